@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv --quiet
+INSTALL := $(UV) pip install --python $(BIN)/python
+COMPILE := $(UV) pip compile --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate
+
+.PHONY: demo test lint chaos install lock
+
+demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by itself.
+	@$(BIN)/fleetwire demo $(ARGS)
+
+test: .venv/.dev  ## The whole suite, on real servers that it fetches and starts.
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/.installed  ## The fleetwire command, in .venv/bin.
+
+lock: .venv/.bootstrap  ## Run after changing a dependency. ARGS=--upgrade moves the pins.
+	$(COMPILE) $(ARGS) --group bootstrap -o requirements/bootstrap.txt
+	$(COMPILE) $(ARGS) pyproject.toml --extra all -c requirements/bootstrap.txt \
+		-o requirements/all.txt
+	$(COMPILE) $(ARGS) --group dev -c requirements/bootstrap.txt -c requirements/all.txt \
+		-o requirements/dev.txt
+
+.venv/.bootstrap: requirements/bootstrap.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Fleetwire needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --require-hashes -r $<
+	@touch $@
+
+.venv/.installed: requirements/all.txt pyproject.toml .venv/.bootstrap
+	$(INSTALL) --compile-bytecode --require-hashes -r $<
+	$(INSTALL) --no-deps --no-build-isolation --editable .
+	@touch $@
+
+.venv/.dev: requirements/dev.txt .venv/.installed
+	$(INSTALL) --require-hashes -r $<
+	@touch $@

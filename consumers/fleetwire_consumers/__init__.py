@@ -1,0 +1,1 @@
+"""Everything that reads the stream: the toolkit, the global hub and the rule runner."""

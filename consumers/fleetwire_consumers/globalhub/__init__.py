@@ -1,0 +1,1 @@
+"""Aggregates every hub into one database, and answers questions from it."""

@@ -1,0 +1,1 @@
+"""Runs ansible-rulebook files on the stream."""

@@ -1,0 +1,1 @@
+"""The database layer that the global hub and the rule runner share."""

@@ -1,0 +1,1 @@
+"""Watches one hub and publishes its transitions: watch, reduce, diff, publish."""

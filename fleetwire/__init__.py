@@ -1,0 +1,1 @@
+"""Fleetwire: what happens on your hubs, as CloudEvents on Kafka."""

@@ -1,0 +1,1 @@
+"""What every service shares: Kafka clients, logging, health, metrics and shutdown."""
