@@ -1,0 +1,96 @@
+"""Fixtures for real servers. Each server starts when a test first asks for it."""
+
+import os
+import uuid
+
+import hypothesis
+import pytest
+
+from tests.servers import providers
+from tests.servers.kube_client import DEFAULT_CRDS, OWN_CRDS, UPSTREAM_CRDS
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, max_examples=50, deadline=None, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_configure():
+    # Every flag is also a variable, so a developer's own settings would leak into the tests.
+    for name in list(os.environ):
+        if name.startswith("FLEETWIRE_") and not name.startswith("FLEETWIRE_TEST_"):
+            del os.environ[name]
+
+
+@pytest.fixture
+def hub():
+    """A hub name that no other test uses."""
+    return f"hub-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with providers.kafka() as server:
+        yield server
+
+
+@pytest.fixture
+def clean_kafka(kafka):
+    """The broker with no topics, for tests whose consumers read every hub."""
+    kafka.delete_topics()
+    return kafka
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with providers.postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    url = postgres.new_database()
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """A value for `--db`: an empty database of each sort."""
+    if request.param == "sqlite":
+        return str(tmp_path / "fleetwire.db")
+    return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture(scope="session")
+def api_server():
+    """An API server with the upstream CRDs where they are present, else with ours."""
+    with providers.api_server(DEFAULT_CRDS) as server:
+        server.client.install_crds()
+        yield server
+
+
+@pytest.fixture(scope="session")
+def api_server_with_own_crds():
+    # A second server, since creates are slow for the first seconds after a CRD is swapped in.
+    with providers.api_server(OWN_CRDS) as server:
+        yield server
+
+
+@pytest.fixture
+def hub_api(api_server):
+    """The API server with the three hub CRDs and no objects of them."""
+    return emptied(api_server)
+
+
+@pytest.fixture(params=["own-crds", "upstream-crds"] if UPSTREAM_CRDS.is_dir() else ["own-crds"])
+def hub_api_each_crds(request):
+    needs_second_server = request.param == "own-crds" and DEFAULT_CRDS != OWN_CRDS
+    fixture = "api_server_with_own_crds" if needs_second_server else "api_server"
+    return emptied(request.getfixturevalue(fixture))
+
+
+def emptied(server):
+    server.client.install_crds()
+    server.client.clear()
+    return server

@@ -1,0 +1,1 @@
+"""Real servers for tests, benchmarks and chaos runs. See docs/testing.md."""

@@ -1,0 +1,115 @@
+"""Server programs, downloaded once into a cache outside the checkout."""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import rattler
+from filelock import FileLock
+
+KUBERNETES = ("kubernetes-server==1.34.3", "etcd==3.4.16")
+POSTGRES = ("postgresql==18.6",)
+JDK = "openjdk=21"
+MAVEN = "maven=3.9"
+OLDEST_JAVA = 17
+KAFKA_POM = Path(__file__).with_name("pom.xml")
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("FLEETWIRE_TEST_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fleetwire"
+
+
+def kubernetes() -> Path:
+    return _conda_prefix("kubernetes", *KUBERNETES)
+
+
+def postgres() -> Path:
+    return _conda_prefix("postgres", *POSTGRES)
+
+
+def java() -> Path:
+    return _machine_java() or (_conda_prefix("jdk", JDK) / "bin/java").resolve()
+
+
+def kafka_jars() -> Path:
+    return _cached("kafka", KAFKA_POM.read_text(), _download_kafka)
+
+
+def clone(prefix: Path, target: Path) -> Path:
+    """Install a cached prefix's packages again elsewhere: a plain copy keeps the old paths."""
+    records = [rattler.PrefixRecord.from_path(path) for path in prefix.glob("conda-meta/*.json")]
+    asyncio.run(_install(records, target))
+    return target
+
+
+def _cached(name: str, recipe: str, build: Callable[[Path], None]) -> Path:
+    target = cache_directory() / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # A conda prefix cannot be renamed into place, so a marker tells it from an interrupted one.
+    complete = target / ".complete"
+    with FileLock(target.with_suffix(".lock")):
+        if not complete.exists():
+            shutil.rmtree(target, ignore_errors=True)
+            build(target)
+            complete.touch()
+    return target
+
+
+def _conda_prefix(name: str, *specs: str) -> Path:
+    async def solve_and_install(target: Path) -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=cache_directory() / "conda-index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await _install(records, target)
+
+    return _cached(name, " ".join(specs), lambda target: asyncio.run(solve_and_install(target)))
+
+
+async def _install(records: list[rattler.RepoDataRecord], target: Path) -> None:
+    packages = cache_directory() / "conda-packages"
+    await rattler.install(records, target_prefix=target, cache_dir=packages, show_progress=False)
+
+
+def _machine_java() -> Path | None:
+    if not (found := shutil.which("java")):
+        return None
+    banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
+    version = re.search(r'version "(\d+)', banner)
+    return Path(found) if version and int(version[1]) >= OLDEST_JAVA else None
+
+
+def _download_kafka(target: Path) -> None:
+    maven = shutil.which("mvn") or _conda_prefix("maven", MAVEN, JDK) / "bin/mvn"
+    environment = dict(os.environ)
+    if not _machine_java():
+        environment["JAVA_HOME"] = str(java().parents[1])
+    target.mkdir()
+    shutil.copy(KAFKA_POM, target)
+    result = subprocess.run(
+        [
+            maven,
+            "--batch-mode",
+            "--quiet",
+            "--strict-checksums",
+            f"-Dmaven.repo.local={target / 'repository'}",
+            "-DoutputDirectory=.",
+            "dependency:copy-dependencies",
+        ],
+        cwd=target,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        raise RuntimeError(f"Maven could not fetch Kafka:\n{result.stdout}{result.stderr}")
+    shutil.rmtree(target / "repository")

@@ -1,0 +1,152 @@
+"""Apache Kafka: one node in KRaft mode."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from tests.servers import fetch
+from tests.servers.local import Command, LocalServer
+from tests.servers.ports import LOOPBACK
+from tests.servers.proxy import FaultProxy
+from tests.servers.waiting import eventually
+
+CLUSTER_ID = "ZmxlZXR3aXJlLXRlc3RzIQ"
+
+SETTINGS = {
+    "auto.create.topics.enable": "false",
+    # One node, and internal topics that are quick to create.
+    "offsets.topic.num.partitions": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    # Groups form, and notice a lost member, as fast as a client asks.
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 500,
+    "group.consumer.min.heartbeat.interval.ms": 500,
+    "group.consumer.heartbeat.interval.ms": 500,
+    "group.consumer.min.session.timeout.ms": 6000,
+    "group.consumer.session.timeout.ms": 10000,
+    # Compaction, retention and transaction timeouts take effect within a second or so.
+    "log.cleaner.backoff.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 32 << 20,
+    "log.initial.task.delay.ms": 500,
+    "log.retention.check.interval.ms": 1000,
+    "log.segment.delete.delay.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    # After a kill, the broker has to wait out its own old session.
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 5000,
+    "num.network.threads": 1,
+    "num.io.threads": 2,
+    "background.threads": 2,
+}
+
+# Trades peak throughput for a quick start and little CPU.
+QUICK_JVM = ("-Xms256m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+
+
+class Kafka:
+    """A broker that runs, whoever started it."""
+
+    def __init__(self, bootstrap: str) -> None:
+        self.bootstrap = bootstrap
+
+    def admin(self) -> AdminClient:
+        """A new admin client. Its futures fail once it is dropped, so keep it in a variable."""
+        return AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
+
+    def topics(self) -> set[str]:
+        """The names of all but Kafka's internal topics."""
+        names = self.admin().list_topics(timeout=30).topics
+        return {name for name in names if not name.startswith("__")}
+
+    def delete_topics(self) -> None:
+        if topics := self.topics():
+            admin = self.admin()
+            for deletion in admin.delete_topics(list(topics)).values():
+                deletion.result()
+            eventually(lambda: topics.isdisjoint(self.topics()))
+
+
+@dataclass(frozen=True)
+class Listener:
+    protocol: str
+    port: int
+    advertised_port: int
+
+
+class KafkaServer(LocalServer, Kafka):
+    """With `proxied`, clients of `proxied_bootstrap` reach the broker only through `proxy`."""
+
+    def __init__(
+        self,
+        settings: Mapping[str, object] | None = None,
+        *,
+        proxied: bool = False,
+        jvm_flags: Sequence[str] = QUICK_JVM,
+    ) -> None:
+        LocalServer.__init__(self)
+        self._settings = {**SETTINGS, **(settings or {})}
+        self._jvm_flags = jvm_flags
+        self._properties = self.directory / "server.properties"
+        self._listeners: dict[str, Listener] = {}
+        self._controller = self._listen("CONTROLLER")
+        Kafka.__init__(self, self._listen("PLAINTEXT"))
+        if proxied:
+            port = self._reserve_port()
+            self.proxy = self._cleanup.enter_context(FaultProxy(port))
+            self.proxied_bootstrap = self.proxy.address
+            self._listeners["PROXIED"] = Listener("PLAINTEXT", port, self.proxy.port)
+
+    def _listen(self, name: str, protocol: str = "PLAINTEXT") -> str:
+        port = self._reserve_port()
+        self._listeners[name] = Listener(protocol, port, port)
+        return f"{LOOPBACK}:{port}"
+
+    def _prepare(self) -> None:
+        settings = self._node_settings() | self._settings
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        self._java = [
+            fetch.java(),
+            *self._jvm_flags,
+            "-XX:-UsePerfData",  # a killed JVM would leave its file behind
+            f"-Djava.io.tmpdir={self.directory}",
+            "-Djava.net.preferIPv4Stack=true",
+            "-Dorg.slf4j.simpleLogger.showDateTime=true",
+            *("-cp", fetch.kafka_jars() / "*"),
+        ]
+        arguments = ["format", "--cluster-id", CLUSTER_ID, "--config", self._properties]
+        self._run([*self._java, "kafka.tools.StorageTool", *arguments])
+
+    def _node_settings(self) -> dict[str, object]:
+        def each_listener(template: str) -> str:
+            return ",".join(
+                template.format(name=name, host=LOOPBACK, **vars(listener))
+                for name, listener in self._listeners.items()
+            )
+
+        return {
+            "node.id": 1,
+            "process.roles": "broker,controller",
+            "log.dirs": self.directory / "data",
+            "controller.quorum.voters": f"1@{self._controller}",
+            "controller.listener.names": "CONTROLLER",
+            "inter.broker.listener.name": "PLAINTEXT",
+            "listeners": each_listener("{name}://{host}:{port}"),
+            "advertised.listeners": each_listener("{name}://{host}:{advertised_port}"),
+            "listener.security.protocol.map": each_listener("{name}:{protocol}"),
+        }
+
+    def _command(self) -> Command:
+        return [*self._java, "kafka.Kafka", self._properties]
+
+    def _is_ready(self) -> bool:
+        try:
+            cluster = self.admin().list_topics(timeout=0.5)
+        except KafkaException:
+            return False
+        partitions = (each for t in cluster.topics.values() for each in t.partitions.values())
+        return bool(cluster.brokers) and all(partition.leader >= 0 for partition in partitions)

@@ -1,0 +1,97 @@
+"""PostgreSQL."""
+
+import os
+import signal
+import subprocess
+import uuid
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import psycopg
+
+from tests.servers import fetch
+from tests.servers.local import Command, LocalServer
+from tests.servers.ports import LOOPBACK
+
+NOBODY = 65534
+
+
+class Postgres:
+    """A server that runs, whoever started it. The user in `url` may create databases."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def new_database(self) -> str:
+        """Create an empty database and return its URL."""
+        name = f"fleetwire_test_{uuid.uuid4().hex[:12]}"
+        self._execute(f"CREATE DATABASE {name}")
+        return urlsplit(self.url)._replace(path=f"/{name}").geturl()
+
+    def drop_database(self, url: str) -> None:
+        self._execute(f"DROP DATABASE IF EXISTS {urlsplit(url).path[1:]} WITH (FORCE)")
+
+    def _execute(self, statement: str) -> None:
+        with psycopg.connect(self.url, autocommit=True, connect_timeout=10) as connection:
+            connection.execute(statement)
+
+
+class PostgresServer(LocalServer, Postgres):
+    """Without `fsync`, data survives a killed server but not a power cut, which no test makes."""
+
+    stop_signal = signal.SIGINT  # on SIGTERM it would wait for its clients to leave
+
+    def __init__(self, *, fsync: bool = False) -> None:
+        LocalServer.__init__(self)
+        self.port = self._reserve_port()
+        self._fsync = fsync
+        Postgres.__init__(self, f"postgresql://postgres@{LOOPBACK}:{self.port}/postgres")
+
+    @property
+    def pids(self) -> list[int]:
+        # Each backend leaves the process group, so a signal to the group would miss it.
+        return [pid for parent in super().pids for pid in (parent, *_children(parent))]
+
+    def _prepare(self) -> None:
+        self._prefix = fetch.postgres()
+        if _is_root():
+            # PostgreSQL refuses root, and no other user may be able to reach root's cache.
+            self._prefix = fetch.clone(self._prefix, self.directory / "program")
+            os.chown(self.directory, NOBODY, NOBODY)
+        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale"]
+        self._run([self._prefix / "bin/initdb", *options, "--no-sync", "data"])
+
+    def _process_options(self) -> dict[str, Any]:
+        return {"user": NOBODY, "group": NOBODY, "extra_groups": []} if _is_root() else {}
+
+    def _command(self) -> Command:
+        return [
+            self._prefix / "bin/postgres",
+            *("-D", "data"),
+            f"--listen_addresses={LOOPBACK}",
+            f"--port={self.port}",
+            f"--fsync={self._fsync}",
+            "--unix_socket_directories=",
+            "--dynamic_shared_memory_type=mmap",  # in the data directory, so a kill leaks none
+        ]
+
+    def _is_ready(self) -> bool:
+        try:
+            self._execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+def _is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def _children(parent: int) -> list[int]:
+    listing = Path(f"/proc/{parent}/task/{parent}/children")
+    if listing.exists():
+        pids = listing.read_text()
+    else:
+        pids = subprocess.run(["pgrep", "-P", str(parent)], capture_output=True, text=True).stdout
+    return [int(pid) for pid in pids.split()]
