@@ -8,6 +8,7 @@ import pytest
 
 from tests.servers import providers
 from tests.servers.kube_client import DEFAULT_CRDS, OWN_CRDS, UPSTREAM_CRDS
+from tests.servers.secure_kafka import SecureKafkaServer
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, database=None
@@ -39,6 +40,12 @@ def clean_kafka(kafka):
     """The broker with no topics, for tests whose consumers read every hub."""
     kafka.delete_topics()
     return kafka
+
+
+@pytest.fixture(scope="session")
+def secure_kafka():
+    with SecureKafkaServer() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

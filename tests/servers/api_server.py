@@ -33,6 +33,13 @@ class KubeApi:
     def client(self) -> KubeClient:
         return KubeClient(self.kubeconfig_path, self.crds)
 
+    def is_ready(self) -> bool:
+        # kube-system, whose uid identifies a hub, can appear a moment after readiness.
+        paths = ("/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default")
+        with suppress(httpx.TransportError):
+            return all(self.client.http.get(path, timeout=5).is_success for path in paths)
+        return False
+
     def kubeconfig(
         self, path: Path, *, token: str | None = None, server: str | None = None
     ) -> Path:
@@ -113,13 +120,13 @@ class EtcdServer(LocalServer):
             "--experimental-watch-progress-notify-interval=5s",  # or quiet watches get no bookmarks
         ]
 
-    def _is_ready(self) -> bool:
+    def is_ready(self) -> bool:
         with suppress(httpx.TransportError):
             return httpx.get(f"{self.url}/health", trust_env=False).is_success
         return False
 
 
-class ApiServer(LocalServer, KubeApi):
+class ApiServer(KubeApi, LocalServer):
     """Stopping, killing and freezing concern kube-apiserver alone; `etcd` has the same methods."""
 
     stop_timeout = 10
@@ -175,10 +182,3 @@ class ApiServer(LocalServer, KubeApi):
             "--shutdown-watch-termination-grace-period=1s",  # or an open watch holds a stop up
             *self._flags,
         ]
-
-    def _is_ready(self) -> bool:
-        # kube-system, whose uid identifies a hub, can appear a moment after readiness.
-        paths = ("/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default")
-        with suppress(httpx.TransportError):
-            return all(self.client.http.get(path, timeout=5).is_success for path in paths)
-        return False

@@ -39,7 +39,7 @@ def java() -> Path:
 
 
 def kafka_jars() -> Path:
-    return _cached("kafka", KAFKA_POM.read_text(), _download_kafka)
+    return cached("kafka", KAFKA_POM.read_text(), _download_kafka)
 
 
 def clone(prefix: Path, target: Path) -> Path:
@@ -49,7 +49,7 @@ def clone(prefix: Path, target: Path) -> Path:
     return target
 
 
-def _cached(name: str, recipe: str, build: Callable[[Path], None]) -> Path:
+def cached(name: str, recipe: str, build: Callable[[Path], None]) -> Path:
     target = cache_directory() / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
     target.parent.mkdir(parents=True, exist_ok=True)
     # A conda prefix cannot be renamed into place, so a marker tells it from an interrupted one.
@@ -72,7 +72,7 @@ def _conda_prefix(name: str, *specs: str) -> Path:
         )
         await _install(records, target)
 
-    return _cached(name, " ".join(specs), lambda target: asyncio.run(solve_and_install(target)))
+    return cached(name, " ".join(specs), lambda target: asyncio.run(solve_and_install(target)))
 
 
 async def _install(records: list[rattler.RepoDataRecord], target: Path) -> None:

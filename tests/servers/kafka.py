@@ -58,6 +58,14 @@ class Kafka:
         """A new admin client. Its futures fail once it is dropped, so keep it in a variable."""
         return AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
 
+    def is_ready(self) -> bool:
+        try:
+            cluster = self.admin().list_topics(timeout=0.5)
+        except KafkaException:
+            return False
+        partitions = (each for t in cluster.topics.values() for each in t.partitions.values())
+        return bool(cluster.brokers) and all(partition.leader >= 0 for partition in partitions)
+
     def topics(self) -> set[str]:
         """The names of all but Kafka's internal topics."""
         names = self.admin().list_topics(timeout=30).topics
@@ -78,7 +86,7 @@ class Listener:
     advertised_port: int
 
 
-class KafkaServer(LocalServer, Kafka):
+class KafkaServer(Kafka, LocalServer):
     """With `proxied`, clients of `proxied_bootstrap` reach the broker only through `proxy`."""
 
     def __init__(
@@ -142,11 +150,3 @@ class KafkaServer(LocalServer, Kafka):
 
     def _command(self) -> Command:
         return [*self._java, "kafka.Kafka", self._properties]
-
-    def _is_ready(self) -> bool:
-        try:
-            cluster = self.admin().list_topics(timeout=0.5)
-        except KafkaException:
-            return False
-        partitions = (each for t in cluster.topics.values() for each in t.partitions.values())
-        return bool(cluster.brokers) and all(partition.leader >= 0 for partition in partitions)

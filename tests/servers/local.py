@@ -1,5 +1,6 @@
 """The life of a server process on this machine."""
 
+import os
 import signal
 import subprocess
 import tempfile
@@ -7,7 +8,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from os import kill as send_signal
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,7 +60,7 @@ class LocalServer(ABC):
     def _command(self) -> Command: ...
 
     @abstractmethod
-    def _is_ready(self) -> bool: ...
+    def is_ready(self) -> bool: ...
 
     @property
     def running(self) -> bool:
@@ -78,7 +78,7 @@ class LocalServer(ABC):
         if not self.running:
             self._spawn(self._command())
         deadline = time.monotonic() + self.start_timeout
-        while not self._is_ready():
+        while not self.is_ready():
             if not self.running:
                 raise self._failure(f"exited with status {self._process.returncode}")
             if time.monotonic() > deadline:
@@ -158,7 +158,7 @@ class LocalServer(ABC):
     def _signal(self, number: signal.Signals) -> None:
         for pid in self.pids:
             with suppress(ProcessLookupError):
-                send_signal(pid, number)
+                os.kill(pid, number)
 
     def _tell_janitor(self, pids: list[int]) -> None:
         if not self._janitor.stdin.closed:

@@ -3,15 +3,16 @@
 import os
 import signal
 import subprocess
+import time
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import psycopg
 
 from tests.servers import fetch
-from tests.servers.local import Command, LocalServer
+from tests.servers.local import Command, LocalServer, ServerFailed
 from tests.servers.ports import LOOPBACK
 
 NOBODY = 65534
@@ -22,6 +23,13 @@ class Postgres:
 
     def __init__(self, url: str) -> None:
         self.url = url
+
+    def is_ready(self) -> bool:
+        try:
+            self._execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
 
     def new_database(self) -> str:
         """Create an empty database and return its URL."""
@@ -37,7 +45,7 @@ class Postgres:
             connection.execute(statement)
 
 
-class PostgresServer(LocalServer, Postgres):
+class PostgresServer(Postgres, LocalServer):
     """Without `fsync`, data survives a killed server but not a power cut, which no test makes."""
 
     stop_signal = signal.SIGINT  # on SIGTERM it would wait for its clients to leave
@@ -52,6 +60,21 @@ class PostgresServer(LocalServer, Postgres):
     def pids(self) -> list[int]:
         # Each backend leaves the process group, so a signal to the group would miss it.
         return [pid for parent in super().pids for pid in (parent, *_children(parent))]
+
+    def start(self) -> Self:
+        # The backends of a killed server can hold its shared memory a moment longer.
+        for _ in range(10):
+            try:
+                return super().start()
+            except ServerFailed as failure:
+                if "old server processes" not in str(failure):
+                    raise
+                time.sleep(0.2)
+        return super().start()
+
+    def close(self) -> None:
+        self.stop()  # a kill would leak a System V memory segment
+        super().close()
 
     def _prepare(self) -> None:
         self._prefix = fetch.postgres()
@@ -75,13 +98,6 @@ class PostgresServer(LocalServer, Postgres):
             "--unix_socket_directories=",
             "--dynamic_shared_memory_type=mmap",  # in the data directory, so a kill leaks none
         ]
-
-    def _is_ready(self) -> bool:
-        try:
-            self._execute("SELECT 1")
-        except psycopg.OperationalError:
-            return False
-        return True
 
 
 def _is_root() -> bool:

@@ -2,10 +2,11 @@
 
 import psycopg
 import pytest
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import NewTopic
+from confluent_kafka import Producer
 
 from tests.servers.kube_client import ApiError, KubeClient
+from tests.servers.topics import create_topic, read_values, write
+from tests.servers.waiting import eventually
 
 POLICY = {
     "apiVersion": "policy.open-cluster-management.io/v1",
@@ -14,32 +15,6 @@ POLICY = {
     "spec": {"disabled": False, "policy-templates": []},
     "status": {"compliant": "Pending"},
 }
-
-
-def create_topic(kafka, name, config=None):
-    admin = kafka.admin()
-    admin.create_topics([NewTopic(name, 1, config=config or {})])[name].result()
-
-
-def read_values(kafka, topic, isolation="read_committed"):
-    consumer = Consumer(
-        {
-            "bootstrap.servers": kafka.bootstrap,
-            "group.id": topic,
-            "isolation.level": isolation,
-            "auto.offset.reset": "earliest",
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "fetch.wait.max.ms": 10,
-        }
-    )
-    consumer.assign([TopicPartition(topic, 0, 0)])
-    values = []
-    while not (record := consumer.poll(30)).error():
-        values.append(record.value())
-    consumer.close()
-    assert record.error().code() == KafkaError._PARTITION_EOF
-    return values
 
 
 def test_aborted_transaction_is_hidden_from_read_committed(kafka, hub):
@@ -52,8 +27,22 @@ def test_aborted_transaction_is_hidden_from_read_committed(kafka, hub):
         producer.flush(30)
         end(30)
 
+    assert eventually(lambda: read_values(kafka, hub)) == [b"kept"]
     assert read_values(kafka, hub, "read_uncommitted") == [b"lost", b"kept"]
-    assert read_values(kafka, hub) == [b"kept"]
+
+
+def test_compaction_and_tombstone_expiry_take_seconds(kafka, hub):
+    eager = {"segment.ms": 100, "min.cleanable.dirty.ratio": 0, "delete.retention.ms": 100}
+    create_topic(kafka, hub, {"cleanup.policy": "compact"} | eager)
+    config = {"bootstrap.servers": kafka.bootstrap}
+    write(config, hub, "deleted", key="a")
+    write(config, hub, None, key="a")
+
+    def only_the_filler_is_left():
+        write(config, hub, "filler", key="b")  # only a write rolls the active segment
+        assert set(read_values(kafka, hub)) == {b"filler"}
+
+    eventually(only_the_filler_is_left)
 
 
 def test_deleting_topics_leaves_none(clean_kafka, hub):

@@ -1,0 +1,39 @@
+"""Plain reads and writes of one-partition topics."""
+
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import NewTopic
+
+
+def create_topic(kafka, name, config=None):
+    admin = kafka.admin()
+    admin.create_topics([NewTopic(name, 1, config=config or {})])[name].result()
+
+
+def read_values(kafka, topic, isolation="read_committed"):
+    consumer = Consumer(
+        {
+            "bootstrap.servers": kafka.bootstrap,
+            "group.id": topic,
+            "isolation.level": isolation,
+            "auto.offset.reset": "earliest",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 10,
+        }
+    )
+    consumer.assign([TopicPartition(topic, 0, 0)])
+    values = []
+    while not (record := consumer.poll(30)).error():
+        values.append(record.value())
+    consumer.close()
+    assert record.error().code() == KafkaError._PARTITION_EOF
+    return values
+
+
+def write(config, topic, value, key=None, timeout=30):
+    """Write one record, and return the error if that failed."""
+    errors = []
+    producer = Producer(config | {"message.timeout.ms": int(timeout * 1000), "log_level": 0})
+    producer.produce(topic, value, key, on_delivery=lambda error, _: errors.append(error))
+    producer.flush()
+    return errors[0]
