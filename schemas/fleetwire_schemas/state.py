@@ -1,0 +1,169 @@
+"""The records of a hub's state topic: one per watched object, and a heartbeat.
+
+They are stored, so a field may be added with a default but never renamed or reused.
+Anything else needs a new `FORMAT`, and a way to read the old one.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetwire_schemas.vocabulary import Compliance, Phase
+
+FORMAT = 1
+
+
+class _Record(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    pass
+
+
+class Mark(_Record, frozen=True, array_like=True):
+    """The latest stamp that a reason has had, and how often a stamp failed to advance."""
+
+    stamp: str
+    repeats: int
+
+
+class ClusterPart(_Record, frozen=True, kw_only=True):
+    """What a ManagedCluster and an installer object both say about their cluster."""
+
+    uid: str
+    phase: Phase
+    since: datetime | None = None
+    created_at: datetime | None = None
+    labels: dict[str, str] = {}
+    cloud: str | None = None
+    region: str | None = None
+    version: str | None = None
+    announced: dict[str, Mark] = {}
+    """The reasons published so far, for the exporter's own use."""
+
+
+class Condition(_Record, frozen=True, kw_only=True):
+    status: str
+    reason: str = ""
+    message: str = ""
+    since: datetime | None = None
+
+
+class ClusterState(ClusterPart, frozen=True, kw_only=True, tag="cluster"):
+    """A ManagedCluster."""
+
+    cluster_id: str | None = None
+    cluster_set: str | None = None
+    openshift_version: str | None = None
+    joined: bool = False
+    joined_at: datetime | None = None
+    imported: bool = False
+    importing: Condition | None = None
+    availability: Condition | None = None
+    available: bool | None = None
+    """As last published: an outage that hibernation explains leaves it true."""
+    detaching: bool = False
+    detaching_at: datetime | None = None
+
+
+class Failure(_Record, frozen=True, kw_only=True):
+    reason: str
+    message: str = ""
+    at: datetime | None = None
+    first_at: datetime | None = None
+
+
+class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
+    """The object that installs a cluster: a ClusterDeployment."""
+
+    platform: str | None = None
+    agent_based: bool = False
+    started_at: datetime | None = None
+    installed: bool = False
+    installed_at: datetime | None = None
+    attempt: int = 0
+    attempts_begun: int = 0
+    attempts_failed: int = 0
+    stage: Condition | None = None
+    failure: Failure | None = None
+    """The latest failed attempt. The installer may still be retrying."""
+    gave_up: Failure | None = None
+    blockers: dict[str, Condition] = {}
+    waiting_for: str | None = None
+    power_state: str | None = None
+    hibernating: bool = False
+    power_since: datetime | None = None
+    deprovision: Condition | None = None
+    deleting_at: datetime | None = None
+
+
+class PolicyState(_Record, frozen=True, kw_only=True, tag="policy"):
+    """A root Policy. Its verdicts per cluster are in its replicas."""
+
+    uid: str
+    compliance: Compliance = Compliance.UNKNOWN
+    disabled: bool = False
+    severity: str | None = None
+    remediation_action: str | None = None
+    standards: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+
+
+class TemplateState(_Record, frozen=True, array_like=True):
+    verdict: Compliance | None
+    declared: Compliance | None
+    """What the status itself said, which can lag behind its history."""
+    seen: bytes
+    """Short hashes of the history entries that are published."""
+
+
+class ReplicaState(_Record, frozen=True, kw_only=True, tag="replica"):
+    """A replicated Policy: one root policy on one cluster."""
+
+    uid: str
+    cluster: str
+    policy_namespace: str
+    policy_name: str
+    compliance: Compliance
+    message: str = ""
+    since: datetime | None = None
+    templates: dict[str, TemplateState] = {}
+    unexplained_changes: int = 0
+    """Changes of verdict that came with no history entry, which have no stamp of their own."""
+
+
+State = ClusterState | InstallerState | PolicyState | ReplicaState
+
+
+class WatcherHealth(_Record, frozen=True, kw_only=True):
+    status: Literal["starting", "watching", "absent", "failing"]
+    """`absent` is healthy: the kind's CRD is not installed."""
+    cause: str | None = None
+
+    @property
+    def healthy(self) -> bool:
+        return self.status in ("watching", "absent")
+
+
+class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
+    """Ends every batch, and is sent alone every 15 s while nothing changes."""
+
+    id: str
+    time: datetime
+    instance: str
+    """The exporter process that wrote it."""
+    hub_uid: str
+    """The uid of the hub's kube-system namespace."""
+    epoch: str
+    """Changes with each new baseline, so that counters which start again make new ids."""
+    count: int
+    digest: str
+    """With `count`, the `Tally` of the live object records up to here."""
+    baselined: tuple[str, ...] = ()
+    watchers: dict[str, WatcherHealth] = {}
+    paused: str | None = None
+    filters: str | None = None
+    listed_at: dict[str, datetime] = {}
+
+    @property
+    def healthy(self) -> bool:
+        return self.paused is None and all(each.healthy for each in self.watchers.values())

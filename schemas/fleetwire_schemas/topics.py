@@ -1,0 +1,42 @@
+"""Hub names and the topics that belong to a hub."""
+
+import re
+from dataclasses import dataclass
+
+EVENTS_PREFIX = "gh-status."
+STATE_PREFIX = "fleetwire-state."
+
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+def is_hub_name(name: str) -> bool:
+    return _DNS_LABEL.fullmatch(name) is not None
+
+
+def hub_of(topic: str, prefix: str) -> str | None:
+    """The hub that owns `topic`, if it is one of the per-hub topics under `prefix`."""
+    hub = topic.removeprefix(prefix)
+    return hub if topic.startswith(prefix) and is_hub_name(hub) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Topics:
+    """How topics are named: a prefix, then the hub's name."""
+
+    events_prefix: str = EVENTS_PREFIX
+    state_prefix: str = STATE_PREFIX
+
+    def events(self, hub: str) -> str:
+        return self.events_prefix + hub
+
+    def state(self, hub: str) -> str:
+        return self.state_prefix + hub
+
+    def events_hub(self, topic: str) -> str | None:
+        return hub_of(topic, self.events_prefix)
+
+    def state_hub(self, topic: str) -> str | None:
+        return hub_of(topic, self.state_prefix)
+
+
+DEFAULT_TOPICS = Topics()
