@@ -1,0 +1,136 @@
+"""Opens SQLite or PostgreSQL, and brings its tables up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
+
+_MIGRATION_LOCK = 0x666C656574  # any number that all our processes agree on
+_POSTGRES_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "application_name": "fleetwire",
+}
+_SQLITE_PRAGMAS = ("synchronous=NORMAL", "cache_size=-131072", "wal_autocheckpoint=20000")
+
+
+class Database:
+    def __init__(self, location: str, *, must_exist: bool = False) -> None:
+        """`location` is a file's path or a `postgresql://` URL."""
+        if "://" in location:
+            self._engine = _postgres_engine(location)
+            self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
+        else:
+            path = Path(location).expanduser()
+            if must_exist and not path.is_file():
+                raise Failure(f"there is no database at {path}; name yours with --db")
+            self._engine = _sqlite_engine(path)
+            self.name = str(path)
+
+    @property
+    def is_postgres(self) -> bool:
+        return self._engine.dialect.name == "postgresql"
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction. A fault that may pass is raised as `Unavailable`."""
+        with self._faults(), self._engine.begin() as connection:
+            if not self.is_postgres:
+                # Waits for the write lock now; a later upgrade from reading would fail at once.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """One snapshot."""
+        with self._faults(), self._engine.connect() as connection:
+            if self.is_postgres:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            else:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def session(self) -> Iterator[sa.Connection]:
+        """A connection with no transaction, to hold a lock on."""
+        with self._faults(), self._engine.connect() as connection:
+            yield connection.execution_options(isolation_level="AUTOCOMMIT")
+
+    def migrate(self, component: str, versions: Path) -> None:
+        """Runs the Alembic revisions in `versions`. Each component has its own version table."""
+        from alembic.config import Config
+        from alembic.runtime.environment import EnvironmentContext
+        from alembic.script import ScriptDirectory
+
+        scripts = ScriptDirectory(versions, version_locations=[versions])
+        revisions = {script.revision for script in scripts.walk_revisions()}
+
+        def steps(current: tuple[str, ...], _: object) -> Any:
+            if not revisions.issuperset(current):
+                raise Failure(f"a later release of Fleetwire wrote {self.name}; upgrade this one")
+            return scripts._upgrade_revs("head", current[0] if current else "base")
+
+        with (
+            self.writing() as connection,
+            EnvironmentContext(Config(), scripts, fn=steps) as alembic,
+        ):
+            if self.is_postgres:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            alembic.configure(connection=connection, version_table=f"{component}_version")
+            alembic.run_migrations()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            message = f"cannot use the database {self.name}: {str(error.orig).splitlines()[0]}"
+            passing = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+            raise (Unavailable if passing or error.connection_invalidated else Failure)(
+                message
+            ) from error
+
+
+def upsert_into(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    postgres = connection.dialect.name == "postgresql"
+    return postgresql.insert(table) if postgres else sqlite.insert(table)
+
+
+def _postgres_engine(location: str) -> sa.Engine:
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise WrongCall("--db: expected postgresql://USER@HOST:PORT/DATABASE") from None
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise WrongCall("--db takes the path of a SQLite file, or a postgresql:// URL")
+    url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+    return sa.create_engine(url, hide_parameters=True)
+
+
+def _sqlite_engine(path: Path) -> sa.Engine:
+    if not path.parent.is_dir():
+        raise Failure(f"cannot open the database {path}: there is no folder {path.parent}")
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": 30, "isolation_level": None},  # we say BEGIN ourselves
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def tune(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("journal_mode=WAL", *_SQLITE_PRAGMAS):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine

@@ -1,0 +1,122 @@
+"""Moves a stream into a database, so that each record takes effect exactly once."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.storage import dead_letters, positions
+from fleetwire_consumers.storage.database import Database
+from fleetwire_consumers.toolkit import metrics
+from fleetwire_consumers.toolkit.decoding import report
+from fleetwire_consumers.toolkit.records import Batch, Partition, Position, SetAside
+from fleetwire_consumers.toolkit.stream import LoadPositions, Stream
+from fleetwire_runtime.backoff import Backoff
+from fleetwire_runtime.errors import Unavailable
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
+
+Apply = Callable[[sa.Connection, Batch], Sequence[SetAside]]
+"""Writes a batch's rows, and returns the records that can never be valid."""
+
+_REPLAY_CHECK_SECONDS = 2.0
+
+
+def saved_positions(database: Database, consumer: str) -> LoadPositions:
+    def load(_: Collection[Partition]) -> Mapping[Partition, Position]:
+        with database.reading() as connection:
+            return positions.load(connection, consumer)
+
+    return load
+
+
+class Pump:
+    """The stream's name is the consumer's name in the database.
+
+    `on_rollback` is called when a batch that `apply` may have seen was not committed, or
+    perhaps not: whatever it keeps in memory must then be loaded again.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        database: Database,
+        apply: Apply,
+        on_rollback: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._stream = stream
+        self._database = database
+        self._apply = apply
+        self._on_rollback = on_rollback
+        self._fault: str | None = None
+        self._next_replay_check = 0.0
+
+    def problems(self) -> list[str]:
+        return [problem for problem in (self._fault, self._stream.problem) if problem]
+
+    def run(self, stop: threading.Event, between: Callable[[], None] = lambda: None) -> None:
+        """Until stopped, waiting out faults. `between` runs after each batch, even an empty one."""
+        backoff = Backoff()
+        while not stop.is_set():
+            try:
+                self.step()
+                between()
+            except Unavailable as fault:
+                if str(fault) != self._fault:
+                    log.warning("waiting to try again", cause=str(fault))
+                self._fault = str(fault)
+                metrics.RETRIES.labels(self._stream.name, "unavailable").inc()
+                stop.wait(backoff.next())
+            else:
+                self._fault = None
+                backoff.reset()
+
+    def catch_up(self, stop: threading.Event) -> None:
+        """Up to what is there now. A fault is raised, not waited out."""
+        self._stream.aim_at_the_present()
+        while not stop.is_set():
+            self.step(timeout=0.1)
+            if self._stream.problem:
+                raise Unavailable(self._stream.problem)
+            if self._stream.reached_the_present:
+                return
+
+    def step(self, timeout: float = 0.25) -> None:
+        self._replay_dead_letters()
+        batch = self._stream.poll(timeout)
+        if batch.advances:
+            self._commit(lambda _: batch)
+
+    def _replay_dead_letters(self) -> None:
+        if time.monotonic() < self._next_replay_check:
+            return
+        name = self._stream.name
+        while True:
+            with self._database.reading() as connection:
+                if not dead_letters.replay_is_due(connection, name):
+                    break
+            self._commit(
+                lambda rows: Batch(dead_letters.take_for_replay(rows, name), replayed=True)
+            )
+        self._next_replay_check = time.monotonic() + _REPLAY_CHECK_SECONDS
+
+    def _commit(self, take: Callable[[sa.Connection], Batch]) -> None:
+        name = self._stream.name
+        try:
+            # One transaction: a crash anywhere in here leaves neither the rows nor the positions.
+            with self._database.writing() as connection:
+                batch = take(connection)
+                positions.advance(connection, name, batch.advances)
+                set_aside = self._apply(connection, batch)
+                dead_letters.keep(connection, name, set_aside)
+        except (positions.Overtaken, Unavailable) as error:
+            self._stream.rewind()
+            self._on_rollback()
+            if isinstance(error, Unavailable):
+                raise
+            metrics.RETRIES.labels(name, "overtaken").inc()
+        else:
+            for aside in set_aside:
+                report(aside, name)

@@ -1,0 +1,41 @@
+"""The tables that every consumer with a database has."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.storage.columns import RowId, UtcTime
+from fleetwire_consumers.storage.database import Database
+
+metadata = sa.MetaData()
+
+positions = sa.Table(
+    "positions",
+    metadata,
+    sa.Column("consumer", sa.Text, primary_key=True),
+    sa.Column("topic", sa.Text, primary_key=True),
+    sa.Column("partition_number", sa.Integer, primary_key=True),
+    sa.Column("topic_id", sa.Text, nullable=False),
+    sa.Column("next_offset", sa.BigInteger, nullable=False),
+)
+
+dead_letters = sa.Table(
+    "dead_letters",
+    metadata,
+    sa.Column("id", RowId, primary_key=True),
+    sa.Column("consumer", sa.Text, nullable=False),
+    sa.Column("topic", sa.Text, nullable=False),
+    sa.Column("partition_number", sa.Integer, nullable=False),
+    sa.Column("record_offset", sa.BigInteger, nullable=False),
+    sa.Column("record_digest", sa.Text, nullable=False),
+    sa.Column("record", sa.LargeBinary, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("set_aside_at", UtcTime, nullable=False),
+    sa.Column("replay", sa.Boolean, nullable=False),
+    sa.UniqueConstraint("consumer", "record_digest", name="dead_letters_once"),
+    sa.Index("dead_letters_to_replay", "consumer", "replay"),
+)
+
+
+def migrate(database: Database) -> None:
+    database.migrate("storage", Path(__file__).with_name("migrations"))

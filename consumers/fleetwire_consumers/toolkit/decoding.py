@@ -1,0 +1,33 @@
+"""Turns the records of event topics into typed events."""
+
+from fleetwire_consumers.toolkit import metrics
+from fleetwire_consumers.toolkit.records import Record, SetAside
+from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.cloudevent import Malformed, UnknownType, decode_event
+from fleetwire_schemas.events import Event
+from fleetwire_schemas.topics import Topics
+
+log = get_logger(__name__)
+
+
+def read_event(record: Record, topics: Topics, consumer: str) -> Event | SetAside | None:
+    """None for an event of a type that this release does not know, which is only counted."""
+    try:
+        return decode_event(record.envelope(topics.events_hub(record.topic)))
+    except Malformed as error:
+        return SetAside(record, str(error))
+    except UnknownType:
+        metrics.UNKNOWN_TYPES.labels(consumer).inc()
+        return None
+
+
+def report(aside: SetAside, consumer: str) -> None:
+    record = aside.record
+    metrics.SET_ASIDE.labels(consumer, record.topic).inc()
+    log.warning(
+        "a record was set aside",
+        topic=record.topic,
+        partition=record.partition,
+        offset=record.offset,
+        reason=aside.reason,
+    )

@@ -1,0 +1,70 @@
+"""What a stream hands to its reader."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fleetwire_schemas.cloudevent import Envelope, Headers, Malformed, open_envelope
+
+ANY_TOPIC = ""
+"""The topic id of a position that was saved without one, as Kafka's own tools do."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+class Position(NamedTuple):
+    topic_id: str
+    """An offset means nothing in a later topic of the same name."""
+    offset: int
+    """The next one to read."""
+
+
+class Advance(NamedTuple):
+    before: Position | None
+    """What was saved when reading began, so that a store can compare and set."""
+    after: Position
+
+    @property
+    def topic_replaced(self) -> bool:
+        return self.before is not None and self.before.topic_id != self.after.topic_id
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+    timestamp_ms: int | None = None
+
+    def envelope(self, hub: str | None) -> Envelope:
+        """The CloudEvent inside. On a hub's own topic, it must come from that hub."""
+        envelope = open_envelope(self.headers, self.value)
+        source = envelope.attributes["source"]
+        if hub is not None and source != hub:
+            raise Malformed(f"it claims to come from {source!r}, on the topic of {hub!r}")
+        return envelope
+
+
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    """A record that can never be valid, and why."""
+
+    record: Record
+    reason: str
+
+
+@dataclass(slots=True)
+class Batch:
+    """Records in order within each partition, and the positions to save once they are done."""
+
+    records: list[Record] = field(default_factory=list)
+    advances: dict[Partition, Advance] = field(default_factory=dict)
+    at_end: set[Partition] = field(default_factory=set)
+    """The partitions whose last committed record was in this batch, or came before it."""
+    replayed: bool = False
+    """The records are dead letters on a second try, so later ones have been handled already."""

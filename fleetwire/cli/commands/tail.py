@@ -1,0 +1,79 @@
+"""`fleetwire tail`"""
+
+import json
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.shutdown import stop_on_signals
+from fleetwire_runtime.text import did_you_mean
+from fleetwire_schemas.cloudevent import to_structured
+from fleetwire_schemas.topics import EVENTS_PREFIX
+from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
+
+log = get_logger(__name__)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(tail)
+
+
+def tail(
+    kafka: options.Kafka = None,
+    kafka_config: options.KafkaConfig = None,
+    hub: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this hub. Repeatable.")
+    ] = None,
+    reason: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WORD",
+            help="Only this reason or policy transition, such as Imported. Repeatable.",
+        ),
+    ] = None,
+    from_beginning: options.FromBeginning = False,
+    once: options.Once = False,
+    output: Annotated[
+        Format,
+        typer.Option("--output", "-o", case_sensitive=False, help="json: one CloudEvent a line."),
+    ] = Format.TEXT,
+    events_prefix: options.EventsPrefix = EVENTS_PREFIX,
+) -> None:
+    """Show the live stream of events."""
+    from rich.console import Console
+
+    from fleetwire import subscribe
+    from fleetwire.display import event_line
+
+    reasons = options.each_of(reason)
+    _warn_of_unknown(reasons)
+    console = Console(highlight=False)
+    for event in subscribe(
+        kafka,
+        kafka_config=kafka_config,
+        hubs=[options.hub_name(name) for name in options.each_of(hub)],
+        reasons=reasons,
+        from_beginning=from_beginning,
+        once=once,
+        events_prefix=events_prefix,
+        stop=stop_on_signals(),
+    ):
+        if output is Format.JSON:
+            print(json.dumps(to_structured(event)), flush=True)
+        else:
+            console.print(event_line(event), soft_wrap=True)
+
+
+def _warn_of_unknown(reasons: list[str]) -> None:
+    known = [*map(str, ClusterReason), *map(str, Compliance), POLICY_REASON, POLICY_REMOVED]
+    for reason in reasons:
+        if reason.lower() not in map(str.lower, known):
+            log.warning(f"Fleetwire's exporter sends no {reason!r}.{did_you_mean(reason, known)}")

@@ -1,0 +1,68 @@
+"""The flags that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.text import one_line
+from fleetwire_schemas.topics import is_hub_name
+
+Value = TypeVar("Value")
+
+DEFAULT_DATABASE = "fleetwire.db"
+
+Kafka = Annotated[
+    str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Brokers, with commas between.")
+]
+KafkaConfig = Annotated[
+    Path | None,
+    typer.Option("--kafka-config", metavar="FILE", help="librdkafka properties: TLS, SASL."),
+]
+Database = Annotated[
+    str, typer.Option("--db", metavar="FILE|URL", help="A SQLite file, or a postgresql:// URL.")
+]
+Once = Annotated[bool, typer.Option("--once", help="Catch up with what is there now, and exit.")]
+FromBeginning = Annotated[
+    bool, typer.Option("--from-beginning", help="Start with the oldest event that Kafka holds.")
+]
+Listen = Annotated[
+    str | None,
+    typer.Option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics."),
+]
+EventsPrefix = Annotated[
+    str,
+    typer.Option(
+        "--events-prefix", metavar="TEXT", help="An event topic's name is this, then the hub's."
+    ),
+]
+StatePrefix = Annotated[
+    str,
+    typer.Option(
+        "--state-prefix", metavar="TEXT", help="A state topic's name is this, then the hub's."
+    ),
+]
+
+
+def parsed(flag: str, text: str | None, parse: Callable[[str], Value]) -> Value | None:
+    """The flag's value, if it was given. `parse` raises ValueError for a wrong one."""
+    try:
+        return None if text is None else parse(text)
+    except ValueError as error:
+        raise WrongCall(f"{flag}: {error}") from None
+
+
+def hub_name(name: str) -> str:
+    if not is_hub_name(name):
+        raise WrongCall(
+            f"--hub: '{one_line(name)}' is not a DNS label: use up to 63 lower-case letters, "
+            "digits and dashes, with no dash at either end"
+        )
+    return name
+
+
+def each_of(values: list[str] | None) -> list[str]:
+    """A repeatable flag's values, which may also be given with commas between."""
+    return [part.strip() for value in values or [] for part in value.split(",") if part.strip()]
