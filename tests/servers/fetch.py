@@ -103,7 +103,7 @@ def _download_kafka(target: Path) -> None:
             "--strict-checksums",
             f"-Dmaven.repo.local={target / 'repository'}",
             "-DoutputDirectory=.",
-            "dependency:copy-dependencies",
+            "org.apache.maven.plugins:maven-dependency-plugin:copy-dependencies",
         ],
         cwd=target,
         env=environment,
