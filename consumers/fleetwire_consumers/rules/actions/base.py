@@ -1,0 +1,136 @@
+"""What the rule runner and an action know of each other."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from fleetwire_runtime.kafka import KafkaSettings
+
+
+class ActionError(Exception):
+    """The message is logged and stored, so it must hold no secret."""
+
+
+class RetryLater(ActionError):
+    """The fault may pass. `after` is how many seconds the target asked us to wait."""
+
+    def __init__(self, message: str, after: float | None = None) -> None:
+        super().__init__(message)
+        self.after = after
+
+
+class Rejected(ActionError):
+    """The same call would fail again, so the action goes to the failed list."""
+
+
+class Failed(Rejected):
+    """A playbook or job ran and failed. Only a rule with `retry` or `retries` runs it again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    """What the runner was started with."""
+
+    inventory: Path | None = None
+    rulebook_folder: Path = Path()
+    controller_url: str | None = None
+    controller_token: str | None = field(default=None, repr=False)
+    controller_username: str | None = None
+    controller_password: str | None = field(default=None, repr=False)
+    controller_ssl_verify: bool | str = True
+    """Yes or no, as a boolean or a word; or the path of a CA file."""
+    kafka: KafkaSettings | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Firing:
+    """One match of a rule, as one of its actions sees it."""
+
+    ruleset: str
+    rule: str
+    events: Mapping[str, Mapping[str, Any]]
+    """By binding, after `var_root`. A rule with one condition binds `m`."""
+    hosts: Sequence[str] = ()
+    """The event's `meta.hosts`, or else the ruleset's `hosts`."""
+    idempotency_key: str
+    """The same on every attempt, and different for each action of each match."""
+    attempt: int = 1
+    """Counts every start, also one that a crash cut short and one from `actions retry`."""
+    time_limit: float = 60.0
+    """Seconds for this attempt. The action must keep to it, since a thread cannot be stopped."""
+    fired_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """When the rule matched: the same on every attempt."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Run this action again with the same arguments and firing, also after a restart.
+
+    It replaces any repeat under the same key. A repeated run never overlaps or follows the action
+    that replaces or cancels it. Its outcome is ignored, and if it fails the next is still due.
+    """
+
+    key: str
+    every: float
+    """Seconds."""
+    times: int | None = None
+    """None: until it is cancelled or replaced."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What the runner does, in the transaction that marks the action as done."""
+
+    set_facts: Sequence[Mapping[str, Any]] = ()
+    post_events: Sequence[Mapping[str, Any]] = ()
+    repeat: Repeat | None = None
+    cancel: Sequence[str] = ()
+    """The keys of repeats to stop."""
+
+
+class ActionArguments(BaseModel):
+    """Secrets are `SecretStr`, so a dump of the model is safe to show."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+A = TypeVar("A", bound=ActionArguments)
+
+
+class Action(ABC, Generic[A]):
+    """One instance serves a whole runner, from many threads. Making it must contact nothing."""
+
+    Arguments: type[A]
+    """Without `retry`, `retries`, `delay`, `timeout`, `lock`, `ruleset` and `var_root`."""
+    batch_size: ClassVar[int] = 1
+    """Above 1, the runner hands up to this many waiting calls to `run_batch`."""
+    default_timeout: ClassVar[float] = 60.0
+    """The time limit in seconds, where the rule gives no `timeout`."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+
+    def check(self, arguments: Mapping[str, Any]) -> None:  # noqa: B027
+        """Raise `Rejected` at load if this could never run here. Jinja is not yet rendered."""
+
+    @abstractmethod
+    def run(self, arguments: A, firing: Firing) -> Outcome:
+        """Do it, or raise an `ActionError`."""
+
+    def run_batch(self, calls: Sequence[tuple[A, Firing]]) -> list[Outcome | ActionError]:
+        """One result for each call, in order."""
+        results: list[Outcome | ActionError] = []
+        for arguments, firing in calls:
+            try:
+                results.append(self.run(arguments, firing))
+            except ActionError as error:
+                results.append(error)
+        return results
+
+    def close(self) -> None:  # noqa: B027
+        """The runner is stopping: release connections, and end what still runs."""
