@@ -1,5 +1,6 @@
 """What the rule runner and an action know of each other."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,11 @@ class Environment:
     controller_ssl_verify: bool | str = True
     """Yes or no, as a boolean or a word; or the path of a CA file."""
     kafka: KafkaSettings | None = None
+
+    def find(self, path: Path) -> Path:
+        """A file that a rule names: beside the rulebook, or else from the working directory."""
+        beside = self.rulebook_folder / path
+        return (beside if os.path.exists(beside) else path).absolute()  # noqa: PTH110 never raises
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +102,9 @@ class Outcome:
 class ActionArguments(BaseModel):
     """Secrets are `SecretStr`, so a dump of the model is safe to show."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, coerce_numbers_to_str=True
+    )
 
 
 A = TypeVar("A", bound=ActionArguments)
@@ -115,7 +123,7 @@ class Action(ABC, Generic[A]):
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
 
-    def check(self, arguments: Mapping[str, Any]) -> None:  # noqa: B027
+    def check(self, arguments: Mapping[str, Any]) -> None:
         """Raise `Rejected` at load if this could never run here. Jinja is not yet rendered."""
 
     @abstractmethod
@@ -132,5 +140,5 @@ class Action(ABC, Generic[A]):
                 results.append(error)
         return results
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """The runner is stopping: release connections, and end what still runs."""
