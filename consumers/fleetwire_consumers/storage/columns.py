@@ -3,9 +3,13 @@
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
 
 # SQLite numbers rows by itself only in a column that is spelt INTEGER.
 RowId = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+# Sorts by code point, whatever the server's locale.
+Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+Json = sa.JSON().with_variant(JSONB(), "postgresql")
 
 
 class UtcTime(sa.TypeDecorator[datetime]):

@@ -1,5 +1,6 @@
 """Opens SQLite or PostgreSQL, and brings its tables up to date."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,12 @@ _POSTGRES_DEFAULTS = {
     "keepalives_count": "3",
     "application_name": "fleetwire",
 }
+_POSTGRES_SETTINGS = (
+    "TimeZone = 'UTC'",  # in another zone, the years 1 and 9999 can leave Python's range
+    "idle_in_transaction_session_timeout = '30s'",  # a frozen process must not keep its locks
+)
+_MISTYPED_URL = re.compile(r"^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
+_URL_FORM = "--db: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 _SQLITE_PRAGMAS = ("synchronous=NORMAL", "cache_size=-131072", "wal_autocheckpoint=20000")
 
 
@@ -28,11 +35,13 @@ class Database:
         if "://" in location:
             self._engine = _postgres_engine(location)
             self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
+        elif _MISTYPED_URL.search(location):
+            raise WrongCall(_URL_FORM)  # as a file's name, its password would be shown
         else:
             path = Path(location).expanduser()
             if must_exist and not path.is_file():
                 raise Failure(f"there is no database at {path}; name yours with --db")
-            self._engine = _sqlite_engine(path)
+            self._engine = _sqlite_engine(path, ours=not must_exist)
             self.name = str(path)
 
     @property
@@ -75,7 +84,7 @@ class Database:
 
         def steps(current: tuple[str, ...], _: object) -> Any:
             if not revisions.issuperset(current):
-                raise Failure(f"a later release of Fleetwire wrote {self.name}; upgrade this one")
+                raise self._too_new()
             return scripts._upgrade_revs("head", current[0] if current else "base")
 
         with (
@@ -87,15 +96,36 @@ class Database:
             alembic.configure(connection=connection, version_table=f"{component}_version")
             alembic.run_migrations()
 
+    def require(self, component: str, versions: Path, maker: str) -> None:
+        """For commands that never migrate. `maker` is the command that does.
+
+        A revision's file must be named after it: `0001_what_it_adds.py`.
+        """
+        table = sa.table(f"{component}_version", sa.column("version_num"))
+        with self.reading() as connection:
+            present = sa.inspect(connection).has_table(table.name)
+            current = connection.scalar(sa.select(table)) if present else None
+        known = sorted(file.name.partition("_")[0] for file in versions.glob("[0-9]*.py"))
+        if current is None:
+            raise Failure(f"{self.name} was not written by {maker}; name its database with --db")
+        if current not in known:
+            raise self._too_new()
+        if current != known[-1]:
+            raise Failure(f"an earlier release wrote {self.name}; run {maker} to upgrade it")
+
     def close(self) -> None:
         self._engine.dispose()
+
+    def _too_new(self) -> Failure:
+        return Failure(f"a later release of Fleetwire wrote {self.name}; upgrade this one")
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            message = f"cannot use the database {self.name}: {str(error.orig).splitlines()[0]}"
+            cause = str(error.orig).partition("\n")[0]
+            message = f"cannot use the database {self.name}: {cause}"
             passing = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
             raise (Unavailable if passing or error.connection_invalidated else Failure)(
                 message
@@ -112,14 +142,25 @@ def _postgres_engine(location: str) -> sa.Engine:
     try:
         url = sa.make_url(location)
     except (sa.exc.ArgumentError, ValueError):
-        raise WrongCall("--db: expected postgresql://USER@HOST:PORT/DATABASE") from None
+        raise WrongCall(_URL_FORM) from None
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise WrongCall("--db takes the path of a SQLite file, or a postgresql:// URL")
+    if "@" in f"{url.host}{url.database}":  # the rest of a password, which errors would show
+        raise WrongCall(f"{_URL_FORM}; write an @ in the password as %40")
     url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
-    return sa.create_engine(url, hide_parameters=True)
+    # Nothing is prepared: a plan made while a table was empty would be kept as it fills.
+    engine = sa.create_engine(url, hide_parameters=True, connect_args={"prepare_threshold": None})
+
+    @sa.event.listens_for(engine, "connect")
+    def tune(connection: Any, _: object) -> None:
+        for setting in _POSTGRES_SETTINGS:
+            connection.execute(f"SET {setting}")
+        connection.commit()
+
+    return engine
 
 
-def _sqlite_engine(path: Path) -> sa.Engine:
+def _sqlite_engine(path: Path, *, ours: bool) -> sa.Engine:
     if not path.parent.is_dir():
         raise Failure(f"cannot open the database {path}: there is no folder {path.parent}")
     engine = sa.create_engine(
@@ -130,7 +171,9 @@ def _sqlite_engine(path: Path) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def tune(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in ("journal_mode=WAL", *_SQLITE_PRAGMAS):
+        if ours:  # this one changes the file
+            connection.execute("PRAGMA journal_mode=WAL")
+        for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

@@ -32,6 +32,28 @@ def record_of(row: sa.Row[*tuple[Any, ...]]) -> Record:
     return msgspec.msgpack.decode(row.record, type=Record)
 
 
+def described(row: sa.Row[*tuple[Any, ...]]) -> dict[str, Any]:
+    """The public form of a row of `listing`. Bytes that are not UTF-8 are shown as escapes."""
+
+    def text(raw: bytes | None) -> str | None:
+        return None if raw is None else raw.decode(errors="backslashreplace")
+
+    record = record_of(row)
+    return {
+        "id": row.id,
+        "consumer": row.consumer,
+        "topic": record.topic,
+        "partition": record.partition,
+        "offset": record.offset,
+        "setAsideAt": row.set_aside_at,
+        "replayAsked": row.replay,
+        "reason": row.reason,
+        "key": text(record.key),
+        "value": text(record.value),
+        "headers": {name: text(value) for name, value in record.headers},
+    }
+
+
 def ask_for_replay(
     connection: sa.Connection, consumer: str | None, ids: Collection[int]
 ) -> list[int]:

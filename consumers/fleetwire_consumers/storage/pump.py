@@ -52,6 +52,8 @@ class Pump:
         self._on_rollback = on_rollback
         self._fault: str | None = None
         self._next_replay_check = 0.0
+        self.at_end: Collection[Partition] = ()
+        """The partitions that the last step left committed up to their last record."""
 
     def problems(self) -> list[str]:
         return [problem for problem in (self._fault, self._stream.problem) if problem]
@@ -84,10 +86,11 @@ class Pump:
                 return
 
     def step(self, timeout: float = 0.25) -> None:
+        self.at_end = ()
         self._replay_dead_letters()
         batch = self._stream.poll(timeout)
-        if batch.advances:
-            self._commit(lambda _: batch)
+        if not batch.advances or self._commit(lambda _: batch):
+            self.at_end = batch.at_end
 
     def _replay_dead_letters(self) -> None:
         if time.monotonic() < self._next_replay_check:
@@ -102,7 +105,7 @@ class Pump:
             )
         self._next_replay_check = time.monotonic() + _REPLAY_CHECK_SECONDS
 
-    def _commit(self, take: Callable[[sa.Connection], Batch]) -> None:
+    def _commit(self, take: Callable[[sa.Connection], Batch]) -> bool:
         name = self._stream.name
         try:
             # One transaction: a crash anywhere in here leaves neither the rows nor the positions.
@@ -117,6 +120,7 @@ class Pump:
             if isinstance(error, Unavailable):
                 raise
             metrics.RETRIES.labels(name, "overtaken").inc()
-        else:
-            for aside in set_aside:
-                report(aside, name)
+            return False
+        for aside in set_aside:
+            report(aside, name)
+        return True

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from fleetwire_consumers.storage.columns import RowId, UtcTime
 from fleetwire_consumers.storage.database import Database
 
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
 metadata = sa.MetaData()
 
 positions = sa.Table(
@@ -38,4 +40,8 @@ dead_letters = sa.Table(
 
 
 def migrate(database: Database) -> None:
-    database.migrate("storage", Path(__file__).with_name("migrations"))
+    database.migrate("storage", _MIGRATIONS)
+
+
+def require(database: Database) -> None:
+    database.require("storage", _MIGRATIONS, "`fleetwire serve` or `fleetwire rules run`")

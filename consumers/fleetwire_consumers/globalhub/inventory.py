@@ -1,0 +1,160 @@
+"""Mirrors a hub's state topic in the `objects` table, and keeps the hub's tally."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import joins, values
+from fleetwire_consumers.globalhub.changes import Change, read_change, read_heartbeat
+from fleetwire_consumers.globalhub.hubs import Hub
+from fleetwire_consumers.globalhub.tables import objects
+from fleetwire_consumers.storage import bulk
+from fleetwire_consumers.toolkit.records import Record, SetAside
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat
+
+_HEARTBEAT_KEY = HEARTBEAT_KEY.encode()
+
+
+class _Stored(NamedTuple):
+    fingerprint: int
+    unread: bool
+    name: str | None
+
+
+def apply(
+    connection: sa.Connection, hub: Hub, records: Sequence[Record], *, second_try: bool
+) -> list[SetAside]:
+    """The caller has locked `hub`, and saves it. `second_try` is for replayed dead letters."""
+    set_aside = []
+    changes = []
+    for record in records:
+        try:
+            if record.partition != 0:
+                raise Malformed("state belongs in partition 0: a state topic has only one")
+            if record.key == _HEARTBEAT_KEY:
+                _hear(hub, record, second_try)
+            elif hub.forgotten_at is None:
+                changes.append(change := read_change(record, hub.name))
+                if not second_try:
+                    hub.closing_heartbeat = None
+                if change.fault:
+                    set_aside.append(SetAside(record, change.fault))
+        except (Malformed, NewerFormat) as error:
+            set_aside.append(SetAside(record, str(error)))
+    if changes:
+        stored = _stored(connection, hub, {change.key for change in changes})
+        if second_try:
+            changes = [change for change in changes if _is_awaited(change, stored)]
+        _write(connection, hub, _last_for_each_key(changes), stored)
+    return set_aside if hub.forgotten_at is None else []
+
+
+def begin_replay(connection: sa.Connection, hub: Hub) -> None:
+    """The topic is being read from its start, into a new copy. The old one answers meanwhile."""
+    if hub.replaying:
+        _drop_hidden_copies(connection, hub)
+    if hub.replaying or hub.record_count or _has_objects(connection, hub):
+        hub.generation += 1
+        hub.in_sync = False
+    hub.record_count = hub.record_bits = hub.unread_count = 0
+    hub.closing_heartbeat = None
+
+
+def sweep(connection: sa.Connection, hub: Hub) -> None:
+    """Shows the new copy. Keys that the replay did not see go with the old one."""
+    hub.shown_generation = hub.generation
+    _drop_hidden_copies(connection, hub)
+    joins.refresh(connection, hub, names=None)
+
+
+def _has_objects(connection: sa.Connection, hub: Hub) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(objects.c.hub == hub.name))))
+
+
+def _drop_hidden_copies(connection: sa.Connection, hub: Hub) -> None:
+    hidden = objects.c.generation != hub.shown_generation
+    connection.execute(objects.delete().filter_by(hub=hub.name).where(hidden))
+
+
+def _hear(hub: Hub, record: Record, second_try: bool) -> None:
+    if record.value is None:
+        return
+    record.envelope(hub.name)
+    try:
+        heartbeat = read_heartbeat(record.value)
+    except NewerFormat as error:
+        said, hub.problem = hub.problem, values.text(f"upgrade the global hub: {error}")
+        if second_try or said != hub.problem:  # one dead letter, not one every 15 seconds
+            raise
+        return
+    if hub.is_news(heartbeat) or not (second_try or hub.replaying):
+        hub.hear(heartbeat)
+    if not second_try:
+        hub.closing_heartbeat = record.value
+
+
+def _in_copy(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> sa.ColumnElement[bool]:
+    ours = (objects.c.hub == hub.name) & (objects.c.generation == hub.generation)
+    return ours & bulk.among(connection, objects.c.key, keys)
+
+
+def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:
+    query = sa.select(objects.c["key", "fingerprint", "unread", "name"])
+    rows = connection.execute(query.where(_in_copy(connection, hub, keys))).all()
+    return {key: _Stored(*rest) for key, *rest in rows}
+
+
+def _is_awaited(change: Change, stored: dict[str, _Stored]) -> bool:
+    """A dead letter takes effect only while it is still its key's latest record."""
+    row = stored.get(change.key)
+    return row is not None and row.unread and row.fingerprint == change.fingerprint
+
+
+def _last_for_each_key(changes: Sequence[Change]) -> Collection[Change]:
+    last: dict[str, Change] = {}
+    for change in changes:
+        if change.columns is None and change.key in last:
+            change.columns = last[change.key].columns
+        last[change.key] = change
+    return last.values()
+
+
+def _write(
+    connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
+) -> None:
+    tally = hub.tally
+    gone = []
+    whole: list[dict[str, Any]] = []
+    counted_only: list[dict[str, Any]] = []
+    names = set()
+    for change in changes:
+        if before := stored.get(change.key):
+            tally.remove(before.fingerprint)
+            hub.unread_count -= before.unread
+            names.add(before.name)
+        if change.fingerprint is None:
+            gone.append(change.key)
+            continue
+        tally.add(change.fingerprint)
+        hub.unread_count += change.fault is not None
+        row = {
+            "key": change.key,
+            "hub": hub.name,
+            "generation": hub.generation,
+            "fingerprint": change.fingerprint,
+            "unread": change.fault is not None,
+        }
+        if change.columns is None:
+            counted_only.append(row)
+        else:
+            whole.append(row | change.columns)
+            names.add(change.columns["name"])
+    hub.tally = tally
+    if gone:
+        connection.execute(objects.delete().where(_in_copy(connection, hub, gone)))
+    bulk.upsert(connection, objects, whole)
+    bulk.upsert(connection, objects, counted_only)
+    if not hub.replaying and (touched := {name for name in names if name is not None}):
+        joins.refresh(connection, hub, touched)

@@ -1,0 +1,75 @@
+"""Derives `clusters` and `policies` from a hub's objects, whatever order they came in."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import values
+from fleetwire_consumers.globalhub.hubs import Hub
+from fleetwire_consumers.globalhub.tables import clusters, objects, policies
+from fleetwire_consumers.storage import bulk
+from fleetwire_schemas.cluster import Cluster, choose_installer, join_cluster
+from fleetwire_schemas.ledger import decode_state
+from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState
+
+
+def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) -> None:
+    """Makes the rows of these names again; with None, all of the hub's."""
+
+    def named(table: sa.Table) -> sa.ColumnElement[bool]:
+        name = table.c.name
+        wanted = name.is_not(None) if names is None else bulk.among(connection, name, names)
+        return wanted & (table.c.hub == hub.name)
+
+    managed: dict[str, ClusterState] = {}
+    installers: dict[str, dict[str, InstallerState]] = defaultdict(dict)
+    roots: dict[tuple[str, str], PolicyState] = {}
+    query = sa.select(objects.c["key", "namespace", "name", "state"]).where(named(objects))
+    rows = connection.execute(query.filter_by(generation=hub.shown_generation))
+    for _, namespace, name, stored in sorted(rows):
+        match state := decode_state(stored.encode()):
+            case ClusterState():
+                managed[name] = state
+            case InstallerState():
+                installers[name][namespace] = state
+            case PolicyState():
+                roots[namespace, name] = state
+    joined = {
+        name: join_cluster(managed.get(name), choose_installer(name, installers[name]))
+        for name in managed.keys() | installers.keys()
+    }
+    for table in (clusters, policies):
+        connection.execute(table.delete().where(named(table)))
+    bulk.insert_new(connection, clusters, [_cluster(hub, *each) for each in joined.items()])
+    bulk.insert_new(connection, policies, [_policy(hub, *key, roots[key]) for key in roots])
+
+
+def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:
+    return {
+        "hub": hub.name,
+        "name": name,
+        "cluster_id": cluster.cluster_id,
+        "phase": cluster.phase.value,
+        "since": values.time(cluster.since),
+        "cloud": cluster.cloud,
+        "region": cluster.region,
+        "version": cluster.version,
+        "labels": cluster.labels,
+    }
+
+
+def _policy(hub: Hub, namespace: str, name: str, policy: PolicyState) -> dict[str, Any]:
+    return {
+        "hub": hub.name,
+        "namespace": namespace,
+        "name": name,
+        "policy_id": policy.uid,
+        "disabled": policy.disabled,
+        "severity": policy.severity,
+        "remediation_action": policy.remediation_action,
+        "standards": policy.standards,
+        "categories": policy.categories,
+        "controls": policy.controls,
+    }

@@ -1,0 +1,141 @@
+"""The global hub's tables."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.storage import tables as storage
+from fleetwire_consumers.storage.columns import Json, Name, RowId, UtcTime
+from fleetwire_consumers.storage.database import Database
+
+CONSUMER = "global-hub"
+"""Its name among the positions and the dead letters."""
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
+metadata = sa.MetaData()
+
+identity = sa.Table("global_hub", metadata, sa.Column("id", sa.Text, primary_key=True))
+
+# `hubs.Hub` explains the columns.
+hubs = sa.Table(
+    "hubs",
+    metadata,
+    sa.Column("name", Name, primary_key=True),
+    sa.Column("last_seen", UtcTime),
+    sa.Column("fresh_at", UtcTime),
+    sa.Column("problem", sa.Text),
+    sa.Column("watchers", Json, nullable=False),
+    sa.Column("closing_heartbeat", sa.LargeBinary),
+    sa.Column("in_sync", sa.Boolean),
+    sa.Column("generation", sa.Integer, nullable=False),
+    sa.Column("shown_generation", sa.Integer, nullable=False),
+    sa.Column("record_count", sa.BigInteger, nullable=False),
+    sa.Column("record_bits", sa.BigInteger, nullable=False),
+    sa.Column("unread_count", sa.BigInteger, nullable=False),
+    sa.Column("repairs", sa.Integer, nullable=False),
+    sa.Column("repaired_at", UtcTime),
+    sa.Column("forgotten_at", UtcTime),
+)
+
+# One row for each live record of a state topic. Replicas are nearly all of them, so they are
+# written only here, as columns; any other sort keeps its `state`, which feeds the tables below.
+objects = sa.Table(
+    "objects",
+    metadata,
+    # The key leads, so that a planner with no statistics yet cannot choose to scan a whole hub.
+    sa.Column("key", Name, primary_key=True),
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("generation", sa.Integer, primary_key=True),
+    sa.Column("fingerprint", sa.BigInteger, nullable=False),
+    sa.Column("unread", sa.Boolean, nullable=False),
+    sa.Column("namespace", Name),
+    sa.Column("name", Name),
+    sa.Column("state", sa.Text),
+    sa.Column("cluster", Name),
+    sa.Column("policy_namespace", Name),
+    sa.Column("policy_name", Name),
+    sa.Column("compliance", sa.Text),
+    sa.Column("message", sa.Text),
+    sa.Column("since", UtcTime),
+    sa.Index(
+        "objects_by_name",
+        "name",
+        "hub",
+        sqlite_where=sa.text("name IS NOT NULL"),
+        postgresql_where=sa.text("name IS NOT NULL"),
+    ),
+    sa.Index(
+        "replicas_by_cluster",
+        *("hub", "cluster", "policy_namespace", "policy_name"),
+        sqlite_where=sa.text("policy_name IS NOT NULL"),
+        postgresql_where=sa.text("policy_name IS NOT NULL"),
+    ),
+)
+
+clusters = sa.Table(
+    "clusters",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("name", Name, primary_key=True),
+    sa.Column("cluster_id", sa.Text, nullable=False),
+    sa.Column("phase", sa.Text, nullable=False),
+    sa.Column("since", UtcTime),
+    sa.Column("cloud", sa.Text),
+    sa.Column("region", sa.Text),
+    sa.Column("version", sa.Text),
+    sa.Column("labels", Json, nullable=False),
+)
+
+policies = sa.Table(
+    "policies",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("namespace", Name, primary_key=True),
+    sa.Column("name", Name, primary_key=True),
+    sa.Column("policy_id", sa.Text, nullable=False),
+    sa.Column("disabled", sa.Boolean, nullable=False),
+    sa.Column("severity", sa.Text),
+    sa.Column("remediation_action", sa.Text),
+    sa.Column("standards", Json, nullable=False),
+    sa.Column("categories", Json, nullable=False),
+    sa.Column("controls", Json, nullable=False),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("arrival", RowId, primary_key=True),
+    sa.Column("id", Name, nullable=False),
+    sa.Column("hub", Name, nullable=False),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("transition", sa.Text),
+    sa.Column("cluster", Name),
+    sa.Column("policy_namespace", Name),
+    sa.Column("policy_name", Name),
+    sa.Column("compliance", sa.Text),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("created_at", UtcTime, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+    # History's order. Kubernetes stamps whole seconds, so within one only publishing tells.
+    sa.Column("created_second", sa.BigInteger, nullable=False),
+    sa.Column("published_ms", sa.BigInteger, nullable=False),
+    sa.Column("partition_number", sa.Integer, nullable=False),
+    sa.Column("record_offset", sa.BigInteger, nullable=False),
+    sa.UniqueConstraint("id", "hub", name="events_once"),
+    sa.Index("events_by_time", "created_second", "published_ms"),
+    sa.Index("events_by_cluster", "cluster", "hub", "created_second"),
+)
+
+
+def migrate(database: Database) -> None:
+    storage.migrate(database)
+    database.migrate("globalhub", _MIGRATIONS)
+
+
+def open_existing(location: str) -> Database:
+    """A global hub's database of this release. It is neither created nor upgraded."""
+    database = Database(location, must_exist=True)
+    database.require("globalhub", _MIGRATIONS, "`fleetwire serve`")
+    return database

@@ -1,0 +1,41 @@
+"""Makes whatever a hub sends fit both databases, so that no value can stall a partition."""
+
+import re
+from datetime import UTC, datetime
+from typing import overload
+
+from fleetwire_consumers.storage.columns import storable
+
+MAX_NAME_CHARS = 253  # Kubernetes' own limit; PostgreSQL indexes no more than 2,700 bytes a row
+MAX_TEXT_CHARS = 16_384
+
+_ESCAPED_NUL = re.compile(r"(\\\\)|\\u0000")
+
+
+@overload
+def name(value: str) -> str: ...
+@overload
+def name(value: None) -> None: ...
+def name(value: str | None) -> str | None:
+    return value and storable(value[:MAX_NAME_CHARS])
+
+
+def text(value: str) -> str:
+    return storable(value if len(value) <= MAX_TEXT_CHARS else value[: MAX_TEXT_CHARS - 1] + "…")
+
+
+def json_text(document: str) -> str:
+    """PostgreSQL's JSON functions refuse an escaped NUL too."""
+    if "\\u0000" not in document:
+        return document
+    return _ESCAPED_NUL.sub(lambda match: match[1] or "\ufffd", document)
+
+
+def time(moment: datetime | None) -> datetime | None:
+    """In UTC, which is also what no zone means; None if that takes it out of range."""
+    if moment is None or moment.tzinfo is UTC:
+        return moment
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        return None

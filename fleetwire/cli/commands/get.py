@@ -1,0 +1,175 @@
+"""`fleetwire get`"""
+
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from typing import Annotated, NamedTuple
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire.cli.output import Format, Output, show
+from fleetwire_runtime.durations import parse_duration
+from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.selectors import Selector
+from fleetwire_runtime.text import did_you_mean
+from fleetwire_schemas.vocabulary import Compliance, Phase
+
+log = get_logger(__name__)
+
+DEFAULT_EVENT_LIMIT = 100
+
+
+class Listing(NamedTuple):
+    singular: str
+    table: str
+    """The columns that a table shows."""
+    flags: str
+    """The filters that it takes, beside --hub and --limit."""
+
+
+_LISTINGS = {
+    "hubs": Listing("hub", "name status inSync lastSeen clusters policies problem", ""),
+    "clusters": Listing(
+        "cluster",
+        "hub name phase since cloud region version stale",
+        "--selector --cluster --phase --since",
+    ),
+    "policies": Listing(
+        "policy",
+        "hub namespace name severity compliant nonCompliant pending unknown stale standards",
+        "--selector --cluster --policy --compliance",
+    ),
+    "compliance": Listing(
+        "compliances",
+        "hub cluster policyNamespace policyName compliance since stale message",
+        "--selector --cluster --policy --compliance --since",
+    ),
+    "events": Listing(
+        "event",
+        "createdAt hub cluster reason policyName message",
+        "--selector --cluster --policy --compliance --reason --since",
+    ),
+}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(get)
+
+
+def _repeatable(metavar: str, text: str) -> object:
+    return typer.Option(metavar=metavar, help=f"{text} Repeatable.")
+
+
+def get(
+    what: Annotated[str, typer.Argument(metavar="|".join(_LISTINGS), show_default=False)],
+    db: options.Database = options.DEFAULT_DATABASE,
+    hub: Annotated[list[str] | None, _repeatable("NAME", "Only this hub.")] = None,
+    selector: Annotated[
+        str | None,
+        typer.Option("--selector", "-l", metavar="LABELS", help="Of clusters: env=prod,!canary."),
+    ] = None,
+    cluster: Annotated[list[str] | None, _repeatable("NAME", "Only this cluster.")] = None,
+    policy: Annotated[list[str] | None, _repeatable("NAME", "A name or namespace/name.")] = None,
+    phase: Annotated[list[str] | None, _repeatable("WORD", "Such as Provisioning.")] = None,
+    compliance: Annotated[list[str] | None, _repeatable("WORD", "Such as NonCompliant.")] = None,
+    reason: Annotated[
+        list[str] | None, _repeatable("WORD", "An event's reason, or a policy's new verdict.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="A duration such as 2h, or a date or time.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=2**31 - 1,
+            metavar="N",
+            help=f"At most N rows; 0 for all. Events: the newest {DEFAULT_EVENT_LIMIT} by default.",
+        ),
+    ] = None,
+    stale_after: Annotated[
+        str, typer.Option(metavar="DURATION", help="A hub this long without a heartbeat is stale.")
+    ] = "60s",
+    output: Output = Format.TABLE,
+) -> None:
+    """Ask the global hub's database about hubs, clusters, policies, compliance or events."""
+    from fleetwire_consumers.globalhub import queries, tables
+    from fleetwire_consumers.globalhub.filters import STALE_AFTER, Filters
+
+    name = _listing_called(what)
+    _refuse_others(
+        name,
+        selector=selector,
+        cluster=cluster,
+        policy=policy,
+        phase=phase,
+        compliance=compliance,
+        reason=reason,
+        since=since,
+    )
+    limited_by_default = limit is None and name == "events"
+    patience = options.parsed("--stale-after", stale_after, parse_duration)
+    filters = Filters(
+        hubs=[options.hub_name(each) for each in options.each_of(hub)],
+        selector=options.parsed("--selector", selector or None, Selector.parse),
+        clusters=_names("--cluster", cluster),
+        policies=_names("--policy", policy),
+        phases=_words("--phase", phase, Phase),
+        verdicts=_words("--compliance", compliance, Compliance),
+        reasons=_names("--reason", reason),
+        since=options.parsed("--since", since, _parse_since),
+        limit=DEFAULT_EVENT_LIMIT if limited_by_default else limit or None,
+        stale_after=STALE_AFTER if patience is None else patience,
+    )
+    with closing(tables.open_existing(db)) as database, database.reading() as connection:
+        answer = queries.LISTS[name](connection, filters)
+    table = _LISTINGS[name].table.split()
+    if output is Format.TABLE:
+        if not any(row.get("stale") for row in answer.rows):
+            table = [column for column in table if column != "stale"]
+        for row in answer.rows if name == "events" else ():
+            row["reason"] = row["transition"] or row["reason"]
+    show(answer.rows, output, answer.columns, table=table, empty=f"No {name} found.")
+    if limited_by_default and len(answer.rows) == DEFAULT_EVENT_LIMIT:
+        log.info(f"these are the newest {DEFAULT_EVENT_LIMIT} events; --limit 0 gives all")
+
+
+def _listing_called(what: str) -> str:
+    for name, listing in _LISTINGS.items():
+        if what.lower() in (name, listing.singular):
+            return name
+    hint = did_you_mean(what, _LISTINGS)
+    raise WrongCall(f"cannot get {what!r}; there are {', '.join(_LISTINGS)}.{hint}")
+
+
+def _refuse_others(name: str, **given: object) -> None:
+    for flag in (f"--{key}" for key, value in given.items() if value):
+        takers = [each for each, listing in _LISTINGS.items() if flag in listing.flags.split()]
+        if name not in takers:
+            raise WrongCall(f"{flag} does not apply to {name}, only to {', '.join(takers)}")
+
+
+def _names(flag: str, given: list[str] | None) -> list[str]:
+    names = options.each_of(given)
+    if not all(name.isprintable() for name in names):
+        raise WrongCall(f"{flag}: a name holds a control character, or is not UTF-8")
+    return names
+
+
+def _words(flag: str, given: list[str] | None, known: Iterable[str]) -> list[str]:
+    spelt = {word.lower(): str(word) for word in known}
+    words = options.each_of(given)
+    if wrong := [word for word in words if word.lower() not in spelt]:
+        raise WrongCall(f"{flag}: {wrong[0]!r} is not one of {', '.join(spelt.values())}")
+    return [spelt[word.lower()] for word in words]
+
+
+def _parse_since(text: str) -> datetime:
+    """A time with no zone is local."""
+    with suppress(ValueError):
+        return datetime.now(UTC) - parse_duration(text)
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text.strip().upper()).astimezone(UTC)
+    raise ValueError(f"{text!r} is neither a duration such as 2h nor a time such as 2026-03-01")

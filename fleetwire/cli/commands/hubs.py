@@ -1,0 +1,31 @@
+"""`fleetwire hubs`"""
+
+import sys
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire_runtime.errors import WrongCall
+from fleetwire_schemas.topics import is_hub_name
+
+
+def register(app: typer.Typer) -> None:
+    hubs = typer.Typer(help="Look after the global hub's list of hubs.", no_args_is_help=True)
+    hubs.command()(forget)
+    app.add_typer(hubs, name="hubs")
+
+
+def forget(
+    name: Annotated[str, typer.Argument(metavar="NAME", show_default=False)],
+    db: options.Database = options.DEFAULT_DATABASE,
+) -> None:
+    """Drop a retired hub, with its clusters, policies and history. Its topics are left alone."""
+    from fleetwire_consumers.globalhub import hubs, tables
+
+    if not is_hub_name(name):
+        raise WrongCall(f"{name!r} is not a hub's name; `fleetwire get hubs` lists them")
+    with closing(tables.open_existing(db)) as database, database.writing() as connection:
+        hubs.forget(connection, name)
+    print(f"Forgot {name}. It comes back if its exporter sends a new heartbeat.", file=sys.stderr)
