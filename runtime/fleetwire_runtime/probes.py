@@ -16,7 +16,7 @@ from fleetwire_runtime.logs import get_logger
 log = get_logger(__name__)
 
 Problems = Callable[[], Sequence[str]]
-"""Says why a service is not ready. It is called from another thread."""
+"""Says why a service is not ready. It is called from another thread, as is `before_scrape`."""
 
 
 class Address(NamedTuple):
@@ -39,9 +39,12 @@ class _Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, address: Address, problems: Problems) -> None:
+    def __init__(
+        self, address: Address, problems: Problems, before_scrape: Callable[[], None]
+    ) -> None:
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         self.problems = problems
+        self.before_scrape = before_scrape
         super().__init__(address, _Handler)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -62,6 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
                     503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode()
                 )
             case "/metrics":
+                self.server.before_scrape()
                 self._reply(200, generate_latest(), CONTENT_TYPE_LATEST)
             case _:
                 self._reply(404, b"try /healthz, /readyz or /metrics\n")
@@ -79,12 +83,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve_probes(address: Address | None, problems: Problems) -> Iterator[None]:
+def serve_probes(
+    address: Address | None, problems: Problems, before_scrape: Callable[[], None] = lambda: None
+) -> Iterator[None]:
     if address is None:
         yield
         return
     try:
-        server = _Server(address, problems)
+        server = _Server(address, problems, before_scrape)
     except OSError as error:
         raise Failure(f"cannot listen on {address}: {error.strerror}") from None
     with server:

@@ -76,7 +76,7 @@ def state_message(hub: str, record_id: str, key: str, value: bytes | None) -> Me
     """A state record or heartbeat as a CloudEvent. With no value it is a tombstone."""
     kind = HEARTBEAT_TYPE if key == HEARTBEAT_KEY else STATE_TYPE
     attributes = {"specversion": "1.0", "id": record_id, "source": hub, "type": kind}
-    return Message(key.encode(), value, binary_headers(attributes))
+    return Message(key.encode(errors="surrogateescape"), value, binary_headers(attributes))
 
 
 def fingerprint(key: bytes, value: bytes) -> int:

@@ -161,8 +161,10 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     baselined: tuple[str, ...] = ()
     watchers: dict[str, WatcherHealth] = {}
     paused: str | None = None
-    filters: str | None = None
-    listed_at: dict[str, datetime] = {}
+    atomic: bool = False
+    """Batches are transactions, so no record of the exporter's can follow the last heartbeat."""
+    filtered_at: dict[str, datetime] = {}
+    """When each kind was last listed with a filter on."""
 
     @property
     def healthy(self) -> bool:

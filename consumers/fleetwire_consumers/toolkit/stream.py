@@ -289,6 +289,8 @@ class Stream:
         metrics.LAG.labels(self.name, *partition).set(lag)
 
     def _report(self, error: KafkaError) -> None:
+        if self._group is None and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return  # the client insists on having a group, though we never join it
         if error.fatal() or error.code() in _NOT_ALLOWED:
             raise Failure(f"cannot read from Kafka at {self._connection.address}: {error.str()}")
         if error.code() not in _DISCARDED_ERRORS:

@@ -1,0 +1,66 @@
+"""Outcomes that are committed together."""
+
+from dataclasses import dataclass, field, replace
+
+from fleetwire_exporter import metrics
+from fleetwire_exporter.differ import Outcome
+from fleetwire_exporter.kafka.writer import WireBatch
+from fleetwire_schemas.cloudevent import Message, encode_event
+from fleetwire_schemas.events import Event
+from fleetwire_schemas.ledger import HEARTBEAT_KEY, encode_state, state_message
+from fleetwire_schemas.state import Heartbeat
+
+MAX_RECORDS = 4000
+MAX_STATE_BYTES = 8 * 1024 * 1024
+RECORD_OVERHEAD = 1536
+"""Room for a record's key and headers."""
+
+_TRIMMED_MESSAGE_CHARS = 500
+_BULKY_FIELDS = ("labels", "cluster_labels", "standards", "categories", "controls")
+
+
+@dataclass(slots=True)
+class Batch:
+    events: list[Event] = field(default_factory=list)
+    writes: dict[str, bytes | None] = field(default_factory=dict)
+    """Only each object's last state is written."""
+    state_bytes: int = 0
+
+    def add(self, outcome: Outcome) -> None:
+        self.events += outcome.events
+        self.writes.update(outcome.writes)
+        self.state_bytes += sum(len(value or b"") for _, value in outcome.writes)
+
+    def __len__(self) -> int:
+        return len(self.events) + len(self.writes)
+
+    @property
+    def full(self) -> bool:
+        return len(self) >= MAX_RECORDS or self.state_bytes >= MAX_STATE_BYTES
+
+    def encode(self, hub: str, heartbeat: Heartbeat, max_record_bytes: int) -> WireBatch:
+        states = [
+            state_message(hub, f"{heartbeat.id}-{index}", key, value)
+            for index, (key, value) in enumerate(self.writes.items())
+        ]
+        return WireBatch(
+            [_fitted(event, max_record_bytes - RECORD_OVERHEAD) for event in self.events],
+            states,
+            state_message(hub, heartbeat.id, HEARTBEAT_KEY, encode_state(heartbeat)),
+        )
+
+
+def _fitted(event: Event, limit: int) -> Message:
+    """An event that is too big for its topic still goes out, without its bulk and marked so."""
+    message = encode_event(event)
+    if len(message.value or b"") <= limit:
+        return message
+    metrics.TRIMMED.labels(event.hub).inc()
+    fields = type(event.body).model_fields
+    emptied = {
+        name: fields[name].get_default(call_default_factory=True)
+        for name in _BULKY_FIELDS
+        if name in fields
+    }
+    short = {"message": event.body.message[:_TRIMMED_MESSAGE_CHARS], "trimmed": True}
+    return encode_event(replace(event, body=event.body.model_copy(update=emptied | short)))

@@ -1,0 +1,108 @@
+"""What the hub told us, reduced and ready to be compared with the ledger."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+from typing import Any
+
+import msgspec
+
+from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape
+
+
+class Verb(Enum):
+    SEEN = auto()
+    DELETED = auto()
+    FILTERED = auto()
+    """The object is there, and a filter leaves it out."""
+    UNREADABLE = auto()
+    """The object is there, in a shape that we do not expect. Its last state stands."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: AnyKind
+    verb: Verb
+    key: str
+    uid: str = ""
+    observed: Any = None
+    """The kind's reduction. A delete has the object's last one, unless a relist inferred it."""
+    created_at: datetime | None = None
+    problem: str = ""
+    resource_version: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A complete list: an object that is not in it is gone."""
+
+    kind: AnyKind
+    keys: set[str]
+    started_at: datetime
+    absent: bool = False
+    """The hub does not serve the kind."""
+
+
+@dataclass(slots=True)
+class Delivery:
+    changes: list[Change] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
+    after_gap: bool = False
+    """It holds all that the cluster kinds did while we were away, in no order across kinds."""
+
+
+class _Header(Shape):
+    metadata: Metadata
+
+
+class _BareMetadata(Shape):
+    name: Any = None
+    namespace: Any = None
+    resource_version: Any = None
+
+
+class _BareHeader(Shape):
+    metadata: _BareMetadata = msgspec.field(default_factory=_BareMetadata)
+
+
+_header = msgspec.json.Decoder(_Header).decode
+_bare_header = msgspec.json.Decoder(_BareHeader).decode
+
+Wanted = Callable[[AnyKind, Metadata], bool]
+
+
+def key_of(kind: AnyKind, namespace: str | None, name: str) -> str:
+    return f"{kind.resource}/{namespace or ''}/{name}"
+
+
+def read_change(kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = False) -> Change:
+    try:
+        metadata = _header(raw).metadata
+        verb = Verb.SEEN if wanted(kind, metadata) else Verb.FILTERED
+        observed = kind.reduce(metadata, raw) if verb is Verb.SEEN else None
+    except (msgspec.ValidationError, UnicodeError, OverflowError) as error:
+        return _unreadable(kind, raw, str(error), deleted)
+    return Change(
+        kind,
+        Verb.DELETED if deleted else verb,
+        key_of(kind, metadata.namespace, metadata.name),
+        metadata.uid,
+        observed,
+        metadata.creation_timestamp,
+        resource_version=metadata.resource_version,
+    )
+
+
+def _unreadable(kind: AnyKind, raw: Json, problem: str, deleted: bool) -> Change:
+    try:
+        metadata = _bare_header(raw).metadata
+    except (msgspec.ValidationError, UnicodeError):
+        metadata = _BareMetadata()
+    return Change(
+        kind,
+        Verb.DELETED if deleted else Verb.UNREADABLE,
+        key_of(kind, metadata.namespace, metadata.name or ""),
+        problem=problem,
+        resource_version=str(metadata.resource_version or ""),
+    )

@@ -1,0 +1,189 @@
+"""The core: an event is the difference between what the hub says and what the ledger says.
+
+No I/O happens here. A watch update, a relist and a restart are all the same operation.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, key_of
+from fleetwire_exporter.events import EventMaker, Happening
+from fleetwire_exporter.filters import Filters
+from fleetwire_exporter.joins import Joins
+from fleetwire_exporter.kinds import KINDS, MANAGED_CLUSTER
+from fleetwire_exporter.kinds.base import AnyKind, Circumstances
+from fleetwire_exporter.kinds.installer import is_asleep
+from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage
+from fleetwire_exporter.ledger import Ledger, Write
+from fleetwire_exporter.lifecycle import in_lifecycle_order
+from fleetwire_exporter.restore import check_for_restore
+from fleetwire_exporter.transitions import Transition
+from fleetwire_schemas.events import Event
+from fleetwire_schemas.ledger import ObjectKey, decode_state, encode_state
+from fleetwire_schemas.state import State
+
+_CLOCK_SKEW = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class DiffRules:
+    backfill: timedelta | None = None
+    accept_deletes: bool = False
+    filters: Filters = field(default_factory=Filters)
+    max_state_bytes: int = 1_000_000
+
+
+@dataclass(slots=True)
+class Outcome:
+    """Events and the state that they lead to. They are published together or not at all."""
+
+    events: list[Event] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    refused: list[tuple[Change, str]] = field(default_factory=list)
+    """The objects that cannot be exported, and why."""
+
+
+class Differ:
+    """Advances the ledger as it goes: the caller publishes every outcome, or drops the differ."""
+
+    def __init__(self, hub: str, instance: str, ledger: Ledger, rules: DiffRules) -> None:
+        self.ledger = ledger
+        self.joins = Joins()
+        self._rules = rules
+        self._maker = EventMaker(hub, instance, self.joins)
+        self._left_out: set[str] = set()
+        for key, value in ledger:
+            self.joins.note(ObjectKey.parse(key), decode_state(value))
+
+    def digest(self, delivery: Delivery, now: datetime) -> Iterator[Outcome]:
+        """Raises `RestoreSuspected` before it changes anything."""
+        if delivery.listings and not self._rules.accept_deletes:
+            check_for_restore(self.ledger, delivery)
+        listings = [each for each in delivery.listings if self._is_believable(each)]
+        changes = [*delivery.changes, *self._missed_deletes(listings, delivery.changes)]
+        for together in (
+            _by_cluster(changes) if delivery.after_gap else ([each] for each in changes)
+        ):
+            yield self._outcome(together, now)
+        for listing in listings:
+            resource = listing.kind.resource
+            self.ledger.baselined.add(resource)
+            self.ledger.filtered_at.pop(resource, None)
+            if self._rules.filters.apply_to(listing.kind):
+                self.ledger.filtered_at[resource] = listing.started_at
+
+    def overdue(self, now: datetime) -> Iterator[Outcome]:
+        """Outages that hibernation no longer explains. No object changes when that time comes."""
+        for name, state in list(self.joins.managed.items()):
+            if has_unannounced_outage(state) and not self._around(name, now).asleep:
+                key = key_of(MANAGED_CLUSTER, None, name)
+                yield self._outcome(
+                    [Change(MANAGED_CLUSTER, Verb.SEEN, key, state.uid, state)], now
+                )
+
+    def _is_believable(self, listing: Listing) -> bool:
+        """A 404 is no empty list for a kind that had objects."""
+        had_objects = bool(self.ledger.keys(listing.kind.resource))
+        silent = listing.kind.resource not in self.ledger.baselined
+        return not listing.absent or not had_objects or silent or self._rules.accept_deletes
+
+    def _missed_deletes(self, listings: list[Listing], changes: list[Change]) -> Iterator[Change]:
+        for listing in listings:
+            known = [*self.ledger.keys(listing.kind.resource)]
+            known += [each.key for each in changes if each.kind is listing.kind]
+            for key in dict.fromkeys(key for key in known if key not in listing.keys):
+                yield Change(listing.kind, Verb.DELETED, key)
+
+    def _outcome(self, changes: Sequence[Change], now: datetime) -> Outcome:
+        outcome = Outcome()
+        by_key: defaultdict[str, list[Happening]] = defaultdict(list)
+        for change in changes:
+            by_key[change.key] += self._apply(change, now, outcome)
+        if len(by_key) == 1:
+            happenings = by_key[changes[0].key]
+        else:
+            happenings = in_lifecycle_order((each, self._uid(key)) for key, each in by_key.items())
+        outcome.events = [self._maker.make(each, self.ledger.epoch, now) for each in happenings]
+        return outcome
+
+    def _uid(self, key: str) -> str | None:
+        state = self.ledger.get(key)
+        return state.uid if state else None
+
+    def _apply(self, change: Change, now: datetime, outcome: Outcome) -> list[Happening]:
+        if change.verb is Verb.UNREADABLE:
+            outcome.refused.append((change, change.problem))
+            return []
+        kind, key = change.kind, ObjectKey.parse(change.key)
+        stored = state = self.ledger.get(change.key)
+        steps: list[tuple[State, Sequence[Transition]]] = []
+        if state is not None and change.uid and state.uid != change.uid:
+            steps.append((state, kind.vanish(key.name, state)))
+            state = None
+        if change.observed is not None:
+            quiet = state is None and self._was_left_out(change)
+            state, found = kind.diff(key.name, state, change.observed, self._around(key.name, now))
+            steps.append((state, () if quiet else found))
+        if change.verb is Verb.DELETED and state is not None:
+            steps.append((state, kind.vanish(key.name, state)))
+        kept = state if change.verb is Verb.SEEN else None
+        value = None if kept is None else encode_state(kept)
+        if value is not None and len(value) > self._rules.max_state_bytes:
+            limit = self._rules.max_state_bytes
+            outcome.refused.append(
+                (change, f"its state has {len(value)} bytes; the topic takes {limit}")
+            )
+            return []
+
+        if self.ledger.put(change.key, value):
+            outcome.writes.append((change.key, value))
+            if kept is not None:
+                self.joins.note(key, kept)
+            elif stored is not None:
+                self.joins.drop(key, stored)
+        if change.verb is Verb.FILTERED:
+            self._left_out.add(change.key)
+        else:
+            self._left_out.discard(change.key)
+        return [each for step in steps for each in self._publishable(kind, key, *step, now)]
+
+    def _around(self, name: str, now: datetime) -> Circumstances:
+        installer = self.joins.installer(name)
+        return Circumstances(now, asleep=installer is not None and is_asleep(installer, now))
+
+    def _was_left_out(self, change: Change) -> bool:
+        """An old object that a filter now lets in is new to us, but nothing happened to it."""
+        filtered_at = self.ledger.filtered_at.get(change.kind.resource)
+        if filtered_at and change.created_at and change.created_at < filtered_at - _CLOCK_SKEW:
+            return True
+        return change.key in self._left_out
+
+    def _publishable(
+        self,
+        kind: AnyKind,
+        key: ObjectKey,
+        state: State,
+        found: Sequence[Transition],
+        now: datetime,
+    ) -> list[Happening]:
+        baseline = kind.resource not in self.ledger.baselined
+        backfill = self._rules.backfill
+        happenings = []
+        latest = now
+        for transition in reversed(found):
+            # A step that left no time of its own came no later than the step after it.
+            latest = transition.at or latest
+            recent = backfill is not None and transition.at and transition.at >= now - backfill
+            if recent or not baseline:
+                happenings.append(Happening(kind, key, state, transition, latest))
+        return happenings[::-1]
+
+
+def _by_cluster(changes: list[Change]) -> Iterator[list[Change]]:
+    groups: defaultdict[str, list[Change]] = defaultdict(list)
+    for change in changes:
+        groups[change.key.rpartition("/")[2]].append(change)
+    for group in groups.values():
+        yield sorted(group, key=lambda change: KINDS.index(change.kind))

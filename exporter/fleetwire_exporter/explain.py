@@ -1,0 +1,90 @@
+"""Runs the exporter's core offline, on objects from files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from fleetwire_exporter.changes import Change, Delivery, Verb, read_change
+from fleetwire_exporter.differ import Differ, DiffRules
+from fleetwire_exporter.filters import Filters
+from fleetwire_exporter.kinds import KINDS
+from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.sightings import Sighting
+from fleetwire_runtime.errors import Failure
+from fleetwire_schemas.events import Event
+from fleetwire_schemas.ledger import ObjectKey
+from fleetwire_schemas.state import ClusterState, InstallerState
+
+
+@dataclass
+class Explanation:
+    states: list[dict[str, Any]] = field(default_factory=list)
+    """How each object that is still there reads after its last sighting."""
+    events: list[Event] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """Objects of kinds that are not watched."""
+    unreadable: list[str] = field(default_factory=list)
+
+
+def explain(sightings: Iterable[Sighting], hub: str) -> Explanation:
+    ledger = Ledger()
+    ledger.baselined = {kind.resource for kind in KINDS}
+    differ = Differ(hub, "explain", ledger, DiffRules())
+    result = Explanation()
+    latest: dict[str, Change] = {}
+    for sighting in sightings:
+        kind = _kind_of(sighting.object)
+        if kind is None:
+            result.skipped.append(
+                f"{sighting.place}: {sighting.object['kind']} is not a kind that we watch"
+            )
+            continue
+        change = read_change(kind, _as_json(sighting), Filters().wanted, deleted=sighting.deleted)
+        for outcome in differ.digest(Delivery([change]), datetime.now(UTC)):
+            result.events += outcome.events
+            result.unreadable += [f"{sighting.place}: {problem}" for _, problem in outcome.refused]
+            if change.verb is Verb.SEEN and not outcome.refused:
+                latest[change.key] = change
+    result.states = [_describe(differ, each) for each in latest.values() if ledger.get(each.key)]
+    return result
+
+
+def _kind_of(found: dict[str, Any]) -> AnyKind | None:
+    group = str(found.get("apiVersion") or "").partition("/")[0].lower()
+    named = (kind for kind in KINDS if kind.name.lower() == found["kind"].lower())
+    return next((kind for kind in named if group in ("", kind.group)), None)
+
+
+def _as_json(sighting: Sighting) -> bytes:
+    try:
+        return msgspec.json.encode(sighting.object)
+    except (RecursionError, TypeError, UnicodeError, OverflowError) as error:
+        raise Failure(f"{sighting.place} cannot be a Kubernetes object: {error}") from None
+
+
+def _describe(differ: Differ, change: Change) -> dict[str, Any]:
+    key, state = ObjectKey.parse(change.key), differ.ledger.get(change.key)
+    described: dict[str, Any] = {
+        "apiVersion": change.kind.api_version,
+        "kind": change.kind.name,
+        "namespace": key.namespace or None,
+        "name": key.name,
+    }
+    if isinstance(state, ClusterState | InstallerState):
+        cluster = differ.joins.cluster_of(key.name, state)
+        described |= {
+            "phase": cluster.phase,
+            "since": cluster.since,
+            "clusterId": cluster.cluster_id or None,
+            "cloud": cluster.cloud,
+            "region": cluster.region,
+            "version": cluster.version,
+            "labels": state.labels,
+        }
+    described |= change.kind.describe(change.observed, state) | {"uid": change.uid or None}
+    plain: dict[str, Any] = msgspec.to_builtins(described)
+    return plain

@@ -1,0 +1,1 @@
+"""Talks to the hub: credentials, lists, watches and the lease."""

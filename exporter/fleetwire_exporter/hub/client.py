@@ -1,0 +1,136 @@
+"""Raw requests to the hub. The kubernetes library gives credentials and the connection pool."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+from kubernetes.client.rest import RESTClientObject
+from urllib3 import BaseHTTPResponse
+
+from fleetwire_exporter.hub.credentials import load_credentials
+from fleetwire_exporter.messages import clean_message
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.text import one_line
+
+CONNECT_SECONDS = 5.0
+READ_SECONDS = 15.0
+
+_POOL_PREFIX = re.compile(r"^.*?(?:\(host=[^)]*\)|object at 0x\w+>)[:,] ")
+
+
+class HubError(Unavailable):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status; 0 if there was no answer."""
+
+
+class HubClient:
+    """Safe to share between threads."""
+
+    def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
+        self._source = (kubeconfig, context)
+        self._lock = threading.Lock()
+        self._load()
+
+    def identity(self) -> str:
+        """The uid of kube-system, which lasts as long as the cluster does."""
+        try:
+            return str(self.json("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])
+        except (KeyError, TypeError):
+            raise HubError(f"{self.address} does not answer as a Kubernetes API does") from None
+
+    def json(
+        self, method: str, path: str, body: object = None, timeout: float = READ_SECONDS
+    ) -> Any:
+        with self.request(method, path, body=body, timeout=timeout) as response:
+            data = response.read()
+        try:
+            return msgspec.json.decode(data)
+        except msgspec.DecodeError:
+            raise HubError(f"{self.address} does not answer as a Kubernetes API does") from None
+
+    @contextmanager
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object] | None = None,
+        *,
+        body: object = None,
+        timeout: float = READ_SECONDS,
+    ) -> Iterator[BaseHTTPResponse]:
+        """A successful response, unread. `timeout` limits each silence, not the whole."""
+        target = f"{path}?{urlencode(query)}" if query else path
+        response = None
+        try:
+            response = self._send(method, target, body, timeout)
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                response.drain_conn()
+                self._reload()  # a token or certificate may have been replaced on disk
+                response = self._send(method, target, body, timeout)
+            if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                raise self._refusal(response)
+            yield response
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise HubError(f"cannot reach the hub at {self.address}: {_cause(error)}") from None
+        finally:
+            if response is not None:
+                response.close()
+                response.release_conn()
+
+    def _load(self) -> None:
+        credentials = load_credentials(*self._source)
+        self._configuration = credentials.configuration
+        self._pool = RESTClientObject(credentials.configuration).pool_manager
+        self.namespace = credentials.namespace
+        self._server = credentials.configuration.host.rstrip("/")
+        self.address = re.sub(r"//[^/]*@", "//", self._server)
+
+    def _reload(self) -> None:
+        try:
+            with self._lock:
+                self._load()
+        except Failure as failure:
+            raise HubError(str(failure), HTTPStatus.UNAUTHORIZED) from None
+
+    def _send(self, method: str, target: str, body: object, timeout: float) -> BaseHTTPResponse:
+        headers = {"Accept": "application/json", "User-Agent": "fleetwire"}
+        with self._lock:
+            if login := self._configuration.auth_settings().get("BearerToken"):
+                headers["Authorization"] = str(login["value"]).strip()
+        if not headers.get("Authorization", "").isprintable():
+            raise HubError("the token for the hub has a line break or control character in it")
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+        return self._pool.request(
+            method,
+            self._server + target,
+            body=None if body is None else msgspec.json.encode(body),
+            headers=headers,
+            timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),
+            retries=False,
+            preload_content=False,
+        )
+
+    def _refusal(self, response: BaseHTTPResponse) -> HubError:
+        if response.status == HTTPStatus.UNAUTHORIZED:
+            return HubError(f"the hub at {self.address} does not accept our credentials (401)", 401)
+        try:
+            detail = str(msgspec.json.decode(response.read(65536))["message"])
+        except (msgspec.DecodeError, KeyError, TypeError):
+            detail = response.reason or ""
+        message = f"the hub answered {response.status}: {one_line(clean_message(detail))}"
+        return HubError(message, response.status)
+
+
+def _cause(error: BaseException) -> str:
+    inner = next((each for each in error.args if isinstance(each, BaseException)), error)
+    return one_line(_POOL_PREFIX.sub("", str(inner)))

@@ -1,0 +1,43 @@
+"""The bounded queue between the watches and the publisher."""
+
+import threading
+
+from fleetwire_exporter.changes import Delivery
+
+CAPACITY = 1000
+
+
+class Closed(Exception):
+    """Nobody will take what is put in."""
+
+
+class Inbox:
+    """When it is full the watches wait, and the hub keeps the backlog in our place."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._deliveries: list[Delivery] = []
+        self.size = 0
+        self.closed = False
+
+    def put(self, delivery: Delivery) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.size < CAPACITY or self.closed)
+            if self.closed:
+                raise Closed
+            self._deliveries.append(delivery)
+            self.size += max(len(delivery.changes), 1)
+            self._changed.notify_all()
+
+    def take(self, timeout: float) -> list[Delivery]:
+        """All that is there, also after `close`."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._deliveries or self.closed, timeout)
+            taken, self._deliveries, self.size = self._deliveries, [], 0
+            self._changed.notify_all()
+            return taken
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()

@@ -1,0 +1,138 @@
+"""The list and watch protocol: one request at a time, with objects left as raw JSON."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import TypeVar
+
+import msgspec
+from urllib3 import BaseHTTPResponse
+
+from fleetwire_exporter.hub.client import HubClient, HubError
+from fleetwire_exporter.kinds.base import AnyKind, Json, Shape
+
+PAGE_OBJECTS = 500
+MAX_OBJECT_BYTES = 16 * 1024 * 1024  # etcd stops at 1.5 MiB unless told otherwise
+MAX_PAGE_BYTES = 1024 * 1024 * 1024
+MAX_DEPTH = 200
+LIST_SECONDS = 25.0
+
+_STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
+
+Parsed = TypeVar("Parsed")
+
+
+class _ListMetadata(Shape):
+    resource_version: str = ""
+    continuation: str | None = msgspec.field(default=None, name="continue")
+
+
+class Page(Shape):
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None
+
+
+class WatchEvent(Shape):
+    type: str
+    object: msgspec.Raw
+
+
+class _Bookmark(Shape):
+    metadata: _ListMetadata
+
+
+class _Status(Shape):
+    code: int = 0
+    message: str = ""
+
+
+_pages = msgspec.json.Decoder(Page)
+_events = msgspec.json.Decoder(WatchEvent)
+_bookmarks = msgspec.json.Decoder(_Bookmark)
+_statuses = msgspec.json.Decoder(_Status)
+
+
+def _path(kind: AnyKind) -> str:
+    return f"/apis/{kind.api_version}/{kind.plural}"
+
+
+def list_pages(
+    client: HubClient, kind: AnyKind, selector: str | None = None, limit: int = PAGE_OBJECTS
+) -> Iterator[Page]:
+    """No resourceVersion is asked for: with 0, the server would ignore the limit."""
+    query: dict[str, object] = {"limit": limit} | ({"labelSelector": selector} if selector else {})
+    while True:
+        with client.request("GET", _path(kind), query, timeout=LIST_SECONDS) as response:
+            body = bytearray()
+            for chunk in response.stream(1 << 20):
+                body += chunk
+                if len(body) > MAX_PAGE_BYTES:
+                    raise HubError(f"a page of the list is larger than {MAX_PAGE_BYTES:,} bytes")
+        page = _decode(_pages, body)
+        yield page
+        if not page.metadata.continuation:
+            return
+        query["continue"] = page.metadata.continuation
+
+
+def open_watch(
+    client: HubClient, kind: AnyKind, cursor: str, seconds: int
+) -> AbstractContextManager[BaseHTTPResponse]:
+    """The server ends it after `seconds`. If it does not, the connection is taken for dead."""
+    query = {
+        "watch": "true",
+        "resourceVersion": cursor,
+        "allowWatchBookmarks": "true",
+        "timeoutSeconds": seconds,
+    }
+    return client.request("GET", _path(kind), query, timeout=seconds + 5)
+
+
+def watch_events(response: BaseHTTPResponse) -> Iterator[WatchEvent]:
+    """An ERROR event, such as 410 inside a 200, is raised. A line that was cut off is dropped."""
+    pending = b""
+    while chunk := response.read1(1 << 16):
+        *lines, pending = (pending + chunk).split(b"\n")
+        yield from (_event(line) for line in lines if line.strip())
+        if len(pending) > MAX_OBJECT_BYTES:
+            raise HubError(f"an object is larger than the limit of {MAX_OBJECT_BYTES:,} bytes")
+    if pending.strip():
+        yield _event(pending)
+
+
+def bookmark_version(event: WatchEvent) -> str:
+    return _decode(_bookmarks, event.object).metadata.resource_version
+
+
+def _event(line: bytes) -> WatchEvent:
+    event = _decode(_events, line)
+    if event.type == "ERROR":
+        status = _decode(_statuses, event.object)
+        raise HubError(f"the watch ended with {status.code}: {status.message[:500]}", status.code)
+    return event
+
+
+def _decode(decoder: msgspec.json.Decoder[Parsed], data: Json | bytearray) -> Parsed:
+    try:
+        try:
+            return decoder.decode(data)
+        except RecursionError:
+            return decoder.decode(flattened(bytes(data)))
+    except msgspec.DecodeError as error:
+        raise HubError(f"the hub's answer is not what Kubernetes sends: {error}") from None
+
+
+def flattened(data: bytes) -> bytes:
+    """JSON with null in place of what is nested too deep. No field that we read lies there."""
+    kept = []
+    depth = start = 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == MAX_DEPTH + 1:
+                kept += [data[start : token.start()], b"null"]
+        elif token[0] in (b"]", b"}"):
+            depth -= 1
+            if depth == MAX_DEPTH:
+                start = token.end()
+    return b"".join([*kept, data[start:]])

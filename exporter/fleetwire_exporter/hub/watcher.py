@@ -1,0 +1,102 @@
+"""Follows one kind: where its watch has got to, and how healthy it is."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from urllib3 import BaseHTTPResponse
+
+from fleetwire_exporter.changes import Change, Delivery, Listing, Wanted, read_change
+from fleetwire_exporter.hub import protocol
+from fleetwire_exporter.hub.client import HubClient, HubError
+from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_runtime.backoff import Backoff
+from fleetwire_schemas.state import WatcherHealth
+
+Deliver = Callable[[Delivery], None]
+
+WATCHING = WatcherHealth(status="watching")
+
+
+class Watcher:
+    def __init__(self, client: HubClient, kind: AnyKind, wanted: Wanted) -> None:
+        self.kind = kind
+        self.health = WatcherHealth(status="starting")
+        self.backoff = Backoff(longest=5.0)
+        self.cursor: str | None = None
+        """An opaque version. Only a whole list, a watch event or a bookmark moves it."""
+        self.listed_at = self.heard_at = time.monotonic()
+        self._client = client
+        self._wanted = wanted
+        self._response: BaseHTTPResponse | None = None
+
+    def listing(self) -> Iterator[Delivery]:
+        """A page at a time. Only the last delivery says that the list is complete."""
+        started_at = datetime.now(UTC)
+        keys: set[str] = set()
+        version = None
+        try:
+            for selector in [self.kind.listed_first, None] if self.kind.listed_first else [None]:
+                keys, version = set(), None
+                for page in protocol.list_pages(self._client, self.kind, selector):
+                    self.cursor = None  # it is behind these objects, and would rewind them
+                    self.heard_at = time.monotonic()
+                    version = version or page.metadata.resource_version
+                    changes = [
+                        read_change(self.kind, raw, self._wanted) for raw in page.items or ()
+                    ]
+                    keys.update(change.key for change in changes)
+                    yield Delivery(changes)
+        except HubError as error:
+            if error.status != HTTPStatus.NOT_FOUND or keys:
+                raise
+            self.cursor = version = None
+        self.listed_at = self.heard_at = time.monotonic()
+        self.health = WATCHING if version is not None else WatcherHealth(status="absent")
+        yield Delivery(listings=[Listing(self.kind, keys, started_at, absent=version is None)])
+        self.cursor = version
+
+    def watch(self, deliver: Deliver, seconds: int, interrupted: threading.Event) -> None:
+        """One request, from the cursor."""
+        assert self.cursor is not None
+        try:
+            with protocol.open_watch(self._client, self.kind, self.cursor, seconds) as response:
+                self._response = response
+                if interrupted.is_set():
+                    return
+                self.health = WATCHING
+                for event in protocol.watch_events(response):
+                    self._handle(event, deliver)
+                self.heard_at = time.monotonic()
+        except HubError as error:
+            if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
+                self.cursor = None  # expired, or from the future
+            raise
+        finally:
+            self._response = None
+
+    def probe(self) -> None:
+        """Raises unless the kind can be listed and watched. Delivers nothing."""
+        page = next(protocol.list_pages(self._client, self.kind, limit=1))
+        with protocol.open_watch(self._client, self.kind, page.metadata.resource_version, 1):
+            pass
+
+    def interrupt(self) -> None:
+        """From another thread, ends a blocked read."""
+        if response := self._response:
+            with suppress(OSError, RuntimeError, ValueError):
+                response.shutdown()
+
+    def _handle(self, event: protocol.WatchEvent, deliver: Deliver) -> None:
+        self.heard_at = time.monotonic()
+        if event.type == "BOOKMARK":
+            self.cursor = protocol.bookmark_version(event) or self.cursor
+            return
+        change: Change = read_change(
+            self.kind, event.object, self._wanted, deleted=event.type == "DELETED"
+        )
+        deliver(Delivery([change]))
+        self.cursor = change.resource_version or self.cursor

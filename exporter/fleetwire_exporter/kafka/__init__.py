@@ -1,0 +1,1 @@
+"""Talks to Kafka: the topics, reading the ledger, and publishing batches."""

@@ -1,0 +1,128 @@
+"""Reads the ledger back from the state topic."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+
+from fleetwire_exporter.ledger import Ledger, Write
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.kafka import Connection
+from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat, decode_heartbeat
+from fleetwire_schemas.state import Heartbeat
+
+_TAIL_RECORDS = 64
+_SILENCE_SECONDS = 20.0
+# Our reads name their offsets and need no group, though the client insists on having one.
+_HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
+
+
+@dataclass(frozen=True)
+class StoredLedger:
+    ledger: Ledger
+    heartbeat: Heartbeat | None
+    sealed: bool
+    """The heartbeat is the last record."""
+
+
+class LedgerTopic:
+    """`carry_on` is called while reading, and raises to end it."""
+
+    def __init__(self, connection: Connection, topic: str, carry_on: Callable[[], None]) -> None:
+        self._connection = connection
+        self._topic = topic
+        self._carry_on = carry_on
+
+    def last_heartbeat(self, *, committed: bool) -> Heartbeat | None:
+        """Reads only the end of the topic: every batch ends with one."""
+        first, end = self._bounds(self._topic)
+        span = _TAIL_RECORDS
+        while True:
+            start = max(first, end - span)
+            values = [
+                value for key, value in self._read(start, end, committed) if key == HEARTBEAT_KEY
+            ]
+            if values or start == first:
+                return self._heartbeat(values[-1] if values else None)
+            span *= 16
+
+    def load(self) -> StoredLedger:
+        ledger, heartbeat, sealed = Ledger(), None, False
+        for key, value in self._read(*self._bounds(self._topic), committed=True):
+            sealed = key == HEARTBEAT_KEY
+            if sealed:
+                heartbeat = value
+            else:
+                ledger.put(key, value)
+        return StoredLedger(ledger, self._heartbeat(heartbeat), sealed)
+
+    def has_records(self, topic: str) -> bool:
+        partitions = self._connection.metadata(topic).topics[topic].partitions
+        return any(self._bounds(topic, number)[1] > 0 for number in partitions)
+
+    def _heartbeat(self, value: bytes | None) -> Heartbeat | None:
+        try:
+            return None if value is None else decode_heartbeat(value)
+        except Malformed:
+            return None
+        except NewerFormat as error:
+            raise newer_release(self._topic, error) from None
+
+    def _consumer(self, committed: bool) -> closing[Consumer]:
+        isolation = "read_committed" if committed else "read_uncommitted"
+        required = {"group.id": self._topic, "isolation.level": isolation}
+        return closing(
+            self._connection.consumer(
+                required,
+                fetch_wait_max_ms=10,
+                fetch_queue_backoff_ms=10,
+                queued_max_messages_kbytes=4096,
+            )
+        )
+
+    def _bounds(self, topic: str, partition: int = 0) -> tuple[int, int]:
+        """The end counts open transactions, so that a committed read waits for their outcome."""
+        with self._consumer(committed=False) as consumer:
+            try:
+                bounds = consumer.get_watermark_offsets(
+                    TopicPartition(topic, partition), REQUEST_SECONDS
+                )
+            except KafkaException as exception:
+                raise self._connection.unavailable(exception) from None
+        if bounds is None:
+            raise Unavailable(f"Kafka did not say where the topic {topic} ends")
+        return bounds
+
+    def _read(self, start: int, end: int, committed: bool) -> Iterator[Write]:
+        if start >= end:
+            return
+        with self._consumer(committed) as consumer:
+            consumer.assign([TopicPartition(self._topic, 0, start or OFFSET_BEGINNING)])
+            heard_at = time.monotonic()
+            while time.monotonic() - heard_at < _SILENCE_SECONDS:
+                self._carry_on()
+                for message in consumer.consume(1000, 0.02):
+                    error = message.error()
+                    if error is None:
+                        heard_at = time.monotonic()
+                        yield (
+                            (message.key() or b"").decode(errors="surrogateescape"),
+                            message.value(),
+                        )
+                    elif error.code() not in _HARMLESS:
+                        raise Unavailable(f"cannot read the ledger in {self._topic}: {error.str()}")
+                    elif (
+                        error.code() == KafkaError._PARTITION_EOF and (message.offset() or 0) >= end
+                    ):
+                        return
+        raise Unavailable(
+            f"cannot read {self._topic} to its end: Kafka is silent, or a transaction is open"
+        )
+
+
+def newer_release(topic: str, error: NewerFormat) -> Failure:
+    return Failure(f"a later release of Fleetwire wrote {topic} ({error}); upgrade this one")

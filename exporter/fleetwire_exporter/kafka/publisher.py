@@ -1,0 +1,106 @@
+"""Commits batches one after another, each exactly once, through any outage."""
+
+import time
+from collections.abc import Callable
+
+from fleetwire_exporter import metrics
+from fleetwire_exporter.batch import Batch
+from fleetwire_exporter.kafka.ledger_topic import LedgerTopic
+from fleetwire_exporter.kafka.topics import prepare_topics
+from fleetwire_exporter.kafka.writer import StartOver, WireBatch, Writer, fenced
+from fleetwire_exporter.settings import ExportSettings
+from fleetwire_runtime.backoff import Backoff
+from fleetwire_runtime.errors import Unavailable
+from fleetwire_runtime.kafka import Connection
+from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.state import Heartbeat
+
+log = get_logger(__name__)
+
+
+class Publisher:
+    """`carry_on` is called before every write and during every wait, and raises to end them."""
+
+    def __init__(self, settings: ExportSettings, carry_on: Callable[[], None]) -> None:
+        self._settings = settings
+        self._carry_on = carry_on
+        self._writer: Writer | None = None
+        self._committed: Heartbeat | None = None
+        self._offset = -1
+        self.problem: str | None = None
+        self._connect()
+
+    def take_over(self) -> None:
+        """From here on no earlier exporter of this hub can commit."""
+        self._carry_on()
+        self._writer = Writer(self._connection, self._settings.hub, self.topics, self._carry_on)
+        self._writer.fence_others()
+
+    def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
+        """Returns once Kafka has the batch. Only the first, or one under `once`, gives up."""
+        wire = batch.encode(self._settings.hub, heartbeat, self.topics.max_record_bytes)
+        if self._connection.outdated():
+            self._drop_writer()
+        backoff = Backoff(longest=2.0)
+        while True:
+            try:
+                self._attempt(wire, heartbeat)
+                break
+            except Unavailable as fault:
+                self._drop_writer()
+                if self._settings.once or self._committed is None:
+                    raise
+                if self.problem is None:
+                    log.warning("waiting for Kafka; nothing is lost", cause=str(fault))
+                self.problem = str(fault)
+                metrics.RETRIES.labels(self._settings.hub, "kafka").inc()
+                time.sleep(backoff.next())
+        if self.problem is not None:
+            log.info("Kafka is back")
+        self._committed, self.problem = heartbeat, None
+
+    def close(self) -> None:
+        self._drop_writer()
+        self._connection.close()
+
+    def _connect(self) -> None:
+        self._connection = Connection(self._settings.kafka)
+        try:
+            self.topics = prepare_topics(self._connection, self._settings)
+        finally:
+            self._connection.close()
+        self.ledger_topic = LedgerTopic(self._connection, self.topics.state, self._carry_on)
+
+    def _drop_writer(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+        self._writer = None
+
+    def _attempt(self, wire: WireBatch, heartbeat: Heartbeat) -> None:
+        self._carry_on()
+        if self._writer is None and self._recover(heartbeat):
+            return
+        assert self._writer is not None
+        offset = self._writer.write(wire)
+        if 0 <= offset <= self._offset:
+            raise StartOver("the state topic was replaced")
+        self._offset = offset
+
+    def _recover(self, uncertain: Heartbeat) -> bool:
+        """With a new producer, learns from the ledger whether the batch did commit."""
+        assert self._committed is not None
+        self._connect()
+        self._own(self.ledger_topic.last_heartbeat(committed=False))  # before we fence anyone
+        self.take_over()
+        last = self._own(self.ledger_topic.last_heartbeat(committed=True))
+        if last.id not in (uncertain.id, self._committed.id):
+            raise StartOver("the state topic has lost its last records")
+        return last.id == uncertain.id
+
+    def _own(self, heartbeat: Heartbeat | None) -> Heartbeat:
+        assert self._committed is not None
+        if heartbeat is None:
+            raise StartOver("the state topic was emptied")
+        if heartbeat.instance != self._committed.instance:
+            raise fenced(self._settings.hub)
+        return heartbeat

@@ -1,0 +1,176 @@
+"""One Kafka producer, and the order in which a batch is written."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Message as Report
+
+from fleetwire_exporter.kafka.topics import HubTopics
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.kafka import Connection, error_of
+from fleetwire_schemas.cloudevent import Message
+
+TIMEOUT_SECONDS = 20.0
+_SLICE_SECONDS = 0.5
+_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+_BY_KEY = -1
+
+
+class Fenced(Failure):
+    """Another exporter has started under this hub's name."""
+
+
+class StartOver(Exception):
+    """What is in memory no longer fits the topics. Load the ledger again."""
+
+
+@dataclass(frozen=True, slots=True)
+class WireBatch:
+    events: Sequence[Message]
+    states: Sequence[Message]
+    heartbeat: Message
+
+
+class Writer:
+    """Not usable after an error. `carry_on` is called during every wait, and raises to end it."""
+
+    def __init__(
+        self, connection: Connection, hub: str, topics: HubTopics, carry_on: Callable[[], None]
+    ) -> None:
+        self._connection = connection
+        self._hub = hub
+        self._topics = topics
+        self._carry_on = carry_on
+        self._errors: list[KafkaError] = []
+        self._heartbeat_offset = -1
+        required = {
+            "enable.idempotence": True,
+            "acks": "all",
+            "partitioner": "murmur2_random",  # as Java clients hash keys
+            "message.max.bytes": topics.max_record_bytes,
+        }
+        if topics.transactions:
+            required["transactional.id"] = f"fleetwire.{hub}"
+        timeout_ms = int(TIMEOUT_SECONDS * 1000)
+        self._producer = connection.producer(
+            required,
+            compression_type="gzip",  # the only one that a plain aiokafka reads
+            linger_ms=2,
+            retry_backoff_ms=10,
+            **{
+                "transaction_timeout_ms"
+                if topics.transactions
+                else "message_timeout_ms": timeout_ms
+            },
+        )
+
+    def fence_others(self) -> None:
+        """Also settles the transaction that an earlier producer left open."""
+        if self._topics.transactions:
+            try:
+                self._finish(self._producer.init_transactions)
+            except KafkaException as exception:
+                raise self._unavailable(exception) from None
+
+    def write(self, batch: WireBatch) -> int:
+        """Returns the offset of the batch's heartbeat."""
+        began = time.monotonic()
+        try:
+            if self._topics.transactions:
+                self._write_atomically(batch)
+            else:
+                self._write_in_order(batch)
+        except KafkaException as exception:
+            codes = {error.code() for error in (error_of(exception), *self._errors)}
+            if KafkaError.MSG_SIZE_TOO_LARGE in codes:
+                raise StartOver("a topic's max.message.bytes was lowered") from None
+            # The broker also fences a producer whose transaction it timed out.
+            if codes.intersection(_FENCED) and time.monotonic() - began < TIMEOUT_SECONDS / 2:
+                raise fenced(self._hub) from None
+            raise self._unavailable(exception) from None
+        return self._heartbeat_offset
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer.poll(0)
+
+    def _write_atomically(self, batch: WireBatch) -> None:
+        self._producer.begin_transaction()
+        self._send(self._topics.events, _BY_KEY, batch.events)
+        self._send(self._topics.state, 0, [*batch.states, batch.heartbeat])
+        self._flush()
+        self._carry_on()
+        self._finish(self._producer.commit_transaction)
+
+    def _write_in_order(self, batch: WireBatch) -> None:
+        # A crash after the events repeats them, under the same ids. State first would lose them.
+        self._send(self._topics.events, _BY_KEY, batch.events)
+        self._flush()
+        self._send(self._topics.state, 0, batch.states)
+        self._flush()
+        self._send(self._topics.state, 0, [batch.heartbeat])
+        self._flush()
+
+    def _send(self, topic: str, partition: int, messages: Sequence[Message]) -> None:
+        deadline = time.monotonic() + TIMEOUT_SECONDS * 2
+        for message in messages:
+            while True:
+                try:
+                    self._producer.produce(
+                        topic,
+                        message.value,
+                        message.key,
+                        partition,
+                        self._report,
+                        headers=list(message.headers),
+                    )
+                    break
+                except BufferError:
+                    self._wait(deadline)
+                    self._producer.poll(_SLICE_SECONDS)
+
+    def _report(self, error: KafkaError | None, report: Report) -> None:
+        if error is not None:
+            self._errors.append(error)
+        elif report.topic() == self._topics.state:
+            self._heartbeat_offset = report.offset() or 0
+
+    def _flush(self) -> None:
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while self._producer.flush(_SLICE_SECONDS):
+            self._wait(deadline)
+        if self._errors:
+            raise KafkaException(self._errors[0])
+
+    def _finish(self, step: Callable[[float], None]) -> None:
+        """A transactional call that timed out is resumed by calling it again."""
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while True:
+            try:
+                return step(_SLICE_SECONDS)
+            except KafkaException as exception:
+                if not error_of(exception).retriable():
+                    raise
+                self._producer.poll(0.01)
+                self._wait(deadline)
+
+    def _wait(self, deadline: float) -> None:
+        self._carry_on()
+        if time.monotonic() > deadline:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+
+    def _unavailable(self, exception: KafkaException) -> Unavailable:
+        fault = self._connection.unavailable(exception)
+        if error_of(exception).code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            return Unavailable(
+                f"{fault}; we need Write on {self._topics.events} and {self._topics.state}"
+            )
+        return fault
+
+
+def fenced(hub: str) -> Fenced:
+    return Fenced(
+        f"another exporter has taken over the hub {hub!r}; run one, or several with --leader-elect"
+    )

@@ -1,0 +1,132 @@
+"""What a kind is: a reducer and a differ, both pure."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from fleetwire_exporter.messages import clean_message
+from fleetwire_exporter.transitions import Transition
+from fleetwire_schemas.state import Condition, State
+
+MAX_LABELS = 256
+MAX_WORD_CHARS = 256
+TRIMMED_LABEL = "fleetwire.io/labels-trimmed"
+
+Json = bytes | msgspec.Raw
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+Observed = TypeVar("Observed")
+Kept = TypeVar("Kept", bound=State)
+
+
+class Shape(msgspec.Struct, rename="camel"):
+    """The fields of an object that we read. All others are skipped unparsed."""
+
+
+class Metadata(Shape):
+    name: str
+    namespace: str | None = None
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
+    labels: dict[str, str] | None = None
+
+
+class RawCondition(Shape):
+    type: str = ""
+    status: str = "Unknown"
+    reason: str | None = None
+    message: str | None = None
+    last_transition_time: Time | None = None
+    last_probe_time: Time | None = None
+
+    @property
+    def true(self) -> bool:
+        return self.status == "True"
+
+    def reduced(self, *, with_message: bool = True) -> Condition:
+        return Condition(
+            status=word(self.status),
+            reason=word(self.reason or ""),
+            message=clean_message(self.message or "") if with_message else "",
+            since=self.last_transition_time,
+        )
+
+
+class Conditions(dict[str, RawCondition]):
+    """By type, since their order changes. One that is absent reads as Unknown."""
+
+    def __init__(self, conditions: Sequence[RawCondition] | None) -> None:
+        super().__init__((condition.type, condition) for condition in conditions or ())
+
+    def __missing__(self, condition_type: str) -> RawCondition:
+        return RawCondition(condition_type)
+
+
+def word(text: str) -> str:
+    """A name or reason, which a schema may leave unbounded."""
+    return text[:MAX_WORD_CHARS]
+
+
+def kept_labels(metadata: Metadata) -> dict[str, str]:
+    labels = sorted((metadata.labels or {}).items())
+    if len(labels) <= MAX_LABELS:
+        return dict(labels)
+    return dict(labels[:MAX_LABELS]) | {TRIMMED_LABEL: str(len(labels) - MAX_LABELS)}
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What a differ may know besides the object itself."""
+
+    now: datetime
+    asleep: bool = False
+    """The cluster is hibernating, or has only just resumed."""
+
+
+class Kind(ABC, Generic[Observed, Kept]):
+    name: str
+    group: str
+    version: str
+    plural: str
+    is_cluster_part = False
+    """Its objects are named after a cluster, and tell of that cluster's life."""
+    listed_first: str | None = None
+    """A label selector for the objects that the others are joined to."""
+
+    @property
+    def resource(self) -> str:
+        return f"{self.name}.{self.group}"
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}"
+
+    @abstractmethod
+    def reduce(self, metadata: Metadata, raw: Json) -> Observed:
+        """What matters of an object. Raises `msgspec.ValidationError` for an unexpected shape."""
+
+    @abstractmethod
+    def diff(
+        self, name: str, before: Kept | None, observed: Observed, around: Circumstances
+    ) -> tuple[Kept, Sequence[Transition]]:
+        """The state to keep, and what happened since `before`, oldest first."""
+
+    def vanish(self, name: str, before: Kept) -> Sequence[Transition]:
+        """What it means that the object is gone."""
+        return ()
+
+    @abstractmethod
+    def describe(self, observed: Observed, state: Kept) -> dict[str, Any]:
+        """For `explain`: how we read the object."""
+
+    def namespaces_of(self, metadata: Metadata) -> set[str]:
+        """The namespaces that a filter may know the object by."""
+        return {metadata.namespace} if metadata.namespace else set()
+
+
+AnyKind = Kind[Any, Any]

@@ -1,0 +1,236 @@
+"""Policy: a root in the user's namespace, and a replica of it in each cluster's."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import msgspec
+
+from fleetwire_exporter.kinds.base import Circumstances, Json, Kind, Metadata, Shape, word
+from fleetwire_exporter.kinds.compliance import Replica, Template, diff_replica, verdict_named
+from fleetwire_exporter.kinds.history import RawEntry
+from fleetwire_exporter.transitions import Occurrence, PolicyFacts, PolicyTransition, Transition
+from fleetwire_schemas.state import PolicyState, ReplicaState
+from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
+
+_PREFIX = "policy.open-cluster-management.io/"
+_ROOT_LABEL = _PREFIX + "root-policy"
+_SEVERITIES = ("low", "medium", "high", "critical")
+MAX_ANNOTATION_ITEMS = 64
+
+
+class _Annotations(Shape, rename=lambda field: _PREFIX + field):
+    standards: str | None = None
+    categories: str | None = None
+    controls: str | None = None
+
+
+class _AnnotatedMetadata(Shape):
+    annotations: _Annotations | None = None
+
+
+class _Named(Shape):
+    name: Any = None
+
+
+class _DefinitionSpec(Shape):
+    severity: Any = None  # no schema checks what is inside a template
+    remediation_action: Any = None
+
+
+class _Definition(Shape):
+    metadata: _Named | None = None
+    spec: _DefinitionSpec | str | list[Any] | None = None
+
+
+class _SpecTemplate(Shape):
+    object_definition: _Definition | None = None
+
+
+class _Spec(Shape):
+    disabled: bool | None = None
+    remediation_action: str | None = None
+    templates: list[_SpecTemplate] | None = msgspec.field(default=None, name="policy-templates")
+
+
+class _Detail(Shape):
+    template_meta: _Named | None = None
+    compliant: str | None = None
+    history: list[RawEntry] | None = None
+
+
+class _ClusterStatus(Shape):
+    clustername: str = ""
+    compliant: str | None = None
+
+
+class _Status(Shape):
+    compliant: str | None = None
+    details: list[_Detail] | None = None
+    status: list[_ClusterStatus] | None = None
+
+
+class _Object(Shape):
+    metadata: _AnnotatedMetadata
+    spec: _Spec | None = None
+    status: _Status | None = None
+
+
+_decode = msgspec.json.Decoder(_Object).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Root:
+    state: PolicyState
+    non_compliant_clusters: list[str]
+
+
+class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
+    name = "Policy"
+    group = "policy.open-cluster-management.io"
+    version = "v1"
+    plural = "policies"
+    listed_first = f"!{_ROOT_LABEL}"
+
+    def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica:
+        policy = _decode(raw)
+        spec, status = policy.spec or _Spec(), policy.status or _Status()
+        definitions = _definitions(spec)
+        facts = _facts(policy, spec, definitions)
+        verdict = verdict_named(status.compliant)
+        root = _root_of(metadata)
+        if root is None:
+            state = PolicyState(
+                uid=metadata.uid,
+                compliance=verdict or Compliance.UNKNOWN,
+                disabled=bool(spec.disabled),
+                **asdict(facts),
+            )
+            clusters = status.status or []
+            violating = [each.clustername for each in clusters if each.compliant == "NonCompliant"]
+            return Root(state, violating)
+        return Replica(
+            uid=metadata.uid,
+            cluster=(metadata.labels or {}).get(_PREFIX + "cluster-name")
+            or metadata.namespace
+            or "",
+            policy_namespace=root[0],
+            policy_name=root[1],
+            created_at=metadata.creation_timestamp,
+            verdict=verdict,
+            templates=_templates(status, definitions),
+            template_count=len(spec.templates or ()),
+            facts=facts,
+        )
+
+    def diff(
+        self,
+        name: str,
+        before: PolicyState | ReplicaState | None,
+        observed: Root | Replica,
+        around: Circumstances,
+    ) -> tuple[PolicyState | ReplicaState, Sequence[Transition]]:
+        if isinstance(observed, Root):
+            return observed.state, ()
+        return diff_replica(
+            before if isinstance(before, ReplicaState) else None, observed, around.now
+        )
+
+    def vanish(self, name: str, before: PolicyState | ReplicaState) -> Sequence[Transition]:
+        if isinstance(before, PolicyState):
+            return ()
+        removal = PolicyTransition(
+            occurrence=Occurrence(POLICY_REMOVED),
+            at=None,
+            message=f"The policy no longer applies to {before.cluster}",
+            compliance=Compliance.UNKNOWN,  # a removal is no recovery, and no new violation
+            previous=before.compliance,
+            transition=POLICY_REMOVED,
+        )
+        return [removal]
+
+    def describe(
+        self, observed: Root | Replica, state: PolicyState | ReplicaState
+    ) -> dict[str, Any]:
+        if isinstance(observed, Root):
+            fields = msgspec.structs.asdict(observed.state)
+            fields["remediationAction"] = fields.pop("remediation_action")
+            return {
+                "role": "root",
+                **fields,
+                "nonCompliantClusters": observed.non_compliant_clusters,
+            }
+        assert isinstance(state, ReplicaState)
+        return {
+            "role": "replicated",
+            "cluster": state.cluster,
+            "policyNamespace": state.policy_namespace,
+            "policyName": state.policy_name,
+            "compliance": state.compliance,
+            "violatedTemplates": [
+                name
+                for name, template in state.templates.items()
+                if template.verdict is Compliance.NON_COMPLIANT
+            ],
+            "message": state.message,
+            "since": state.since,
+            "severity": observed.facts.severity,
+        }
+
+    def namespaces_of(self, metadata: Metadata) -> set[str]:
+        root = _root_of(metadata)
+        return super().namespaces_of(metadata) | ({root[0]} if root else set())
+
+
+def _root_of(metadata: Metadata) -> tuple[str, str] | None:
+    """A replica's root, as namespace and name. A name may hold dots; a namespace cannot."""
+    namespace, dot, name = (metadata.labels or {}).get(_ROOT_LABEL, "").partition(".")
+    return (namespace, name) if dot else None
+
+
+def _lowered(value: object) -> str | None:
+    return word(value).lower() if isinstance(value, str) and value else None
+
+
+def _definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
+    return {
+        word(str(definition.metadata.name if definition.metadata else index)): definition.spec
+        for index, template in enumerate(spec.templates or ())
+        if (definition := template.object_definition)
+        and isinstance(definition.spec, _DefinitionSpec)
+    }
+
+
+def _facts(policy: _Object, spec: _Spec, definitions: dict[str, _DefinitionSpec]) -> PolicyFacts:
+    annotations = policy.metadata.annotations or _Annotations()
+    severities = {_lowered(each.severity) for each in definitions.values()}
+    actions = {_lowered(each.remediation_action) for each in definitions.values()} - {None}
+    # The policy's own action overrides its templates'. Without one, any that enforces counts.
+    action = "enforce" if "enforce" in actions else min(filter(None, actions), default=None)
+    return PolicyFacts(
+        severity=next((each for each in reversed(_SEVERITIES) if each in severities), None),
+        remediation_action=_lowered(spec.remediation_action) or action,
+        standards=_items(annotations.standards),
+        categories=_items(annotations.categories),
+        controls=_items(annotations.controls),
+    )
+
+
+def _items(text: str | None) -> tuple[str, ...]:
+    items = (word(item.strip()) for item in (text or "").split(",")[:MAX_ANNOTATION_ITEMS])
+    return tuple(item for item in items if item)
+
+
+def _templates(status: _Status, definitions: dict[str, _DefinitionSpec]) -> dict[str, Template]:
+    templates: dict[str, Template] = {}
+    for index, detail in enumerate(status.details or ()):
+        written = detail.template_meta.name if detail.template_meta else None
+        name = word(str(written or f"template-{index}"))
+        definition = definitions.get(name)
+        # Templates of two kinds can share a name.
+        templates[f"{name}#{index}" if name in templates else name] = Template(
+            declared=verdict_named(detail.compliant),
+            history=detail.history or [],
+            severity=_lowered(definition.severity) if definition else None,
+        )
+    return templates

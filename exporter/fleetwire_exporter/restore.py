@@ -1,0 +1,38 @@
+"""Tells a hub that was restored from a backup from one whose clusters were really removed."""
+
+from fleetwire_exporter.changes import Delivery, Verb
+from fleetwire_exporter.kinds import KINDS
+from fleetwire_exporter.ledger import Ledger
+from fleetwire_runtime.errors import Failure
+
+_FEWEST_SUSPICIOUS = 10
+
+
+class RestoreSuspected(Failure):
+    """Nothing is published until a person decides, or the clusters are back."""
+
+
+def check_for_restore(ledger: Ledger, delivery: Delivery) -> None:
+    """Deletes that a watch saw are certain. Only what a list implies is in doubt."""
+    uids = {each.key: each.uid for each in delivery.changes if each.verb is Verb.SEEN}
+    witnessed = {each.key for each in delivery.changes if each.verb is Verb.DELETED}
+    lost: set[str] = set()
+    for listing in delivery.listings:
+        resource = listing.kind.resource
+        if listing.absent or not listing.kind.is_cluster_part or resource not in ledger.baselined:
+            continue
+        for key in ledger.keys(resource):
+            name, state = key.rpartition("/")[2], ledger.get(key)
+            replaced = state is not None and uids.get(key, state.uid) != state.uid
+            if (replaced or key not in listing.keys) and key not in witnessed:
+                lost.add(name)
+    if len(lost) < _FEWEST_SUSPICIOUS:
+        return
+    parts = [kind.resource for kind in KINDS if kind.is_cluster_part]
+    everything = {key.rpartition("/")[2] for part in parts for key in ledger.keys(part)}
+    if len(lost) * 2 > len(everything):
+        raise RestoreSuspected(
+            f"paused: {len(lost)} of {len(everything)} clusters are gone or replaced, as after a "
+            "restore from backup. Start with --rebaseline to take the hub as it is with no "
+            "events, or with --accept-deletes to publish the changes"
+        )

@@ -1,0 +1,150 @@
+"""The exporter as a service: waits its turn, publishes, starts over when it must, and drains."""
+
+import socket
+import threading
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+
+from fleetwire_exporter import metrics
+from fleetwire_exporter.hub.client import HubClient
+from fleetwire_exporter.hub.lease import Lease, LeaseLost
+from fleetwire_exporter.kafka.publisher import Publisher
+from fleetwire_exporter.kafka.writer import Fenced, StartOver
+from fleetwire_exporter.session import Session
+from fleetwire_exporter.settings import ExportSettings
+from fleetwire_runtime.backoff import Backoff
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.startup import patiently
+
+__all__ = ["ExportSettings", "Exporter"]
+
+log = get_logger(__name__)
+
+
+class _Stopped(Exception):
+    """The time to drain is over."""
+
+
+class Exporter:
+    def __init__(self, settings: ExportSettings) -> None:
+        self._settings = settings
+        self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+        self._lease: Lease | None = None
+        self._session: Session | None = None
+        self._standing_by = False
+        self._fault = "starting"
+        self._has_run = False
+        self._stop = threading.Event()
+        self._stop_seen_at: float | None = None
+
+    def problems(self) -> list[str]:
+        """Empty once the first sync is committed and every watch is healthy, or standing by."""
+        if self._lease is not None and self._lease.problem:
+            return [self._lease.problem]
+        if session := self._session:
+            return session.problems()
+        return [] if self._standing_by else [self._fault]
+
+    def update_gauges(self) -> None:
+        metrics.PUBLISHING.labels(self._settings.hub).set(self._session is not None)
+        if session := self._session:
+            session.update_gauges()
+
+    def run(self, stop: threading.Event) -> None:
+        self._stop = stop
+        self._settings.kafka.resolve()  # a standby must not find out only when its turn comes
+        client = HubClient(self._settings.kubeconfig, self._settings.context)
+        with suppress(_Stopped):
+            if self._settings.leader_elect:
+                self._campaign(client)
+            else:
+                self._publish(client)
+
+    def _campaign(self, client: HubClient) -> None:
+        settings = self._settings
+        patiently(client.identity, self._stop, once=settings.once)
+        self._lease = lease = Lease(
+            client,
+            settings.lease_namespace or client.namespace,
+            f"fleetwire-{settings.hub}",
+            self._instance,
+            settings.lease_duration.total_seconds(),
+        )
+        while not self._stop.is_set():
+            log.info("standing by until the lease is ours", hub=settings.hub)
+            self._standing_by = True
+            if not lease.acquire(self._stop):
+                return
+            self._standing_by = False
+            log.info("the lease is ours", hub=settings.hub)
+            try:
+                with lease.kept():
+                    self._publish(client)
+                return
+            except LeaseLost:
+                log.warning("the lease is lost; publishing has stopped", hub=settings.hub)
+
+    def _publish(self, client: HubClient) -> None:
+        backoff = Backoff(longest=5.0)
+        while not self._stop.is_set():
+            try:
+                self._run_session(client)
+                return
+            except (StartOver, Unavailable) as fault:
+                if self._settings.once or not self._has_run:
+                    raise Failure(str(fault)) from None
+                if str(fault) != self._fault:
+                    log.warning("starting over from the ledger", cause=str(fault))
+                self._fault = str(fault)
+                self._stop.wait(backoff.next())
+
+    def _run_session(self, client: HubClient) -> None:
+        with ExitStack() as ending:
+            begin = partial(self._begin_session, client, ending)
+            try:
+                session = patiently(begin, self._stop, once=self._settings.once or self._has_run)
+            except Unavailable:
+                self._carry_on()
+                raise
+            self._session, self._has_run = session, True
+            # The flag answers for the hub as it was at the start, not for what may come later.
+            self._settings = replace(self._settings, rebaseline=False)
+            log.info("exporting", hub=self._settings.hub, api=client.address)
+            try:
+                session.run(self._stop)
+            except Fenced:
+                if self._lease is not None:
+                    self._lease.check()
+                raise
+            except _Stopped:
+                _report_undelivered(*session.undelivered)
+            finally:
+                self._session = None
+
+    def _begin_session(self, client: HubClient, ending: ExitStack) -> Session:
+        self._carry_on()
+        hub_uid = client.identity()
+        publisher = Publisher(self._settings, self._carry_on)
+        ending.callback(publisher.close)
+        return Session(self._settings, client, hub_uid, publisher, self._instance)
+
+    def _carry_on(self) -> None:
+        if self._lease is not None:
+            self._lease.check()
+        if self._stop.is_set():
+            self._stop_seen_at = self._stop_seen_at or time.monotonic()
+            grace = self._settings.drain_timeout.total_seconds() if self._session else 0
+            if time.monotonic() - self._stop_seen_at >= grace:
+                raise _Stopped
+
+
+def _report_undelivered(events: int, changes: int) -> None:
+    if events or changes:
+        raise Failure(
+            f"stopped with {events} events undelivered and {changes} more changes waiting. "
+            "The ledger records none of them as sent, so the next start publishes them"
+        )

@@ -1,0 +1,206 @@
+"""One spell of publishing: from loading the ledger until it can no longer be trusted."""
+
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from fleetwire_exporter import metrics
+from fleetwire_exporter.baseline import open_ledger
+from fleetwire_exporter.batch import RECORD_OVERHEAD, Batch
+from fleetwire_exporter.changes import Change, Delivery, Verb
+from fleetwire_exporter.differ import Differ, DiffRules, Outcome
+from fleetwire_exporter.hub.client import HubClient
+from fleetwire_exporter.hub.source import Source
+from fleetwire_exporter.hub.watcher import Watcher
+from fleetwire_exporter.kafka.publisher import Publisher
+from fleetwire_exporter.restore import RestoreSuspected
+from fleetwire_exporter.settings import ExportSettings
+from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.state import Heartbeat, WatcherHealth
+
+log = get_logger(__name__)
+
+_TICK_SECONDS = 0.25
+_REFUSALS_REMEMBERED = 10_000
+_STARTING = WatcherHealth(status="starting")
+
+
+class Session:
+    def __init__(
+        self,
+        settings: ExportSettings,
+        client: HubClient,
+        hub_uid: str,
+        publisher: Publisher,
+        instance: str,
+    ) -> None:
+        self._settings = settings
+        self._client = client
+        self._publisher = publisher
+        self._instance = instance
+        self._hub_uid = hub_uid
+        self._ledger, dropped = open_ledger(publisher, settings, self._hub_uid)
+        rules = DiffRules(
+            backfill=None if settings.rebaseline else settings.backfill,
+            accept_deletes=settings.accept_deletes,
+            filters=settings.filters,
+            max_state_bytes=publisher.topics.max_record_bytes - RECORD_OVERHEAD,
+        )
+        self._differ = Differ(settings.hub, instance, self._ledger, rules)
+        self._batch = Batch(writes=dict.fromkeys(dropped))
+        self._source: Source | None = None
+        self._listed: set[str] = set()
+        self._refusals: set[tuple[str, str]] = set()
+        self._paused: str | None = None
+        self._events_published = 0
+        self._looked_for_overdue_at = time.monotonic()
+        self._commit()
+
+    @property
+    def undelivered(self) -> tuple[int, int]:
+        """The events that Kafka has not confirmed, and the changes that wait behind them."""
+        return len(self._batch.events), self._source.inbox.size if self._source else 0
+
+    def problems(self) -> list[str]:
+        """A kind counts as synced only once a committed heartbeat says so."""
+        problems = [self._paused, self._publisher.problem]
+        for kind, health in self._health().items():
+            if health.status == "failing":
+                problems.append(f"{kind}: {health.cause}")
+            elif _STARTING in (health, self._heartbeat.watchers[kind]) and not self._paused:
+                problems.append(f"{kind}: the first sync is not committed yet")
+        return [problem for problem in problems if problem]
+
+    def run(self, stop: threading.Event) -> None:
+        """Until stopped, or under `once` until every kind is synced."""
+        while True:
+            try:
+                self._follow_hub(stop)
+                break
+            except RestoreSuspected as suspicion:
+                self._pause(suspicion)
+                if stop.wait(self._settings.heartbeat_every.total_seconds()):
+                    return
+        if self._settings.once and not stop.is_set():
+            self._add(self._differ.overdue(datetime.now(UTC)))
+            self._commit()
+            if problems := self.problems():
+                raise Failure("; ".join(problems))
+            log.info("caught up", objects=self._ledger.tally.count, events=self._events_published)
+
+    def _follow_hub(self, stop: threading.Event) -> None:
+        source = self._source = Source(self._client, self._hub_uid, self._settings)
+        try:
+            while True:
+                if stop.is_set():
+                    source.close()
+                last_turn = source.inbox.closed
+                for delivery in source.inbox.take(_TICK_SECONDS):
+                    self._digest(delivery)
+                self._commit_if_due()
+                if last_turn:
+                    break
+        finally:
+            source.close()
+        if source.error is not None:
+            raise source.error
+
+    def _digest(self, delivery: Delivery) -> None:
+        self._add(self._differ.digest(delivery, datetime.now(UTC)))
+        self._listed.update(listing.kind.name for listing in delivery.listings)
+        if self._paused and delivery.listings:
+            log.info("the clusters are back; going on", hub=self._settings.hub)
+            self._paused = None
+        for change in delivery.changes:
+            if change.verb is Verb.FILTERED:
+                metrics.FILTERED.labels(self._settings.hub, change.kind.name).inc()
+
+    def _add(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            self._batch.add(outcome)
+            for change, problem in outcome.refused:
+                self._report_refusal(change, problem)
+            if self._batch.full:
+                self._commit()
+
+    def _commit_if_due(self) -> None:
+        interval = self._settings.heartbeat_every.total_seconds()
+        if time.monotonic() - self._looked_for_overdue_at >= interval:
+            self._looked_for_overdue_at = time.monotonic()
+            self._add(self._differ.overdue(datetime.now(UTC)))
+        told = self._heartbeat
+        news = (self._health(), self._ledger.baselined) != (told.watchers, set(told.baselined))
+        if self._batch or news or time.monotonic() - self._committed_at >= interval:
+            self._commit()
+
+    def _commit(self) -> None:
+        hub, ledger = self._settings.hub, self._ledger
+        heartbeat = Heartbeat(
+            id=str(uuid.uuid4()),
+            time=datetime.now(UTC),
+            instance=self._instance,
+            hub_uid=self._hub_uid,
+            epoch=ledger.epoch,
+            count=ledger.tally.count,
+            digest=ledger.tally.digest,
+            baselined=tuple(sorted(ledger.baselined)),
+            watchers=self._health(),
+            paused=self._paused,
+            atomic=self._publisher.topics.transactions,
+            filtered_at=dict(ledger.filtered_at),
+        )
+        self._publisher.commit(self._batch, heartbeat)
+        self._heartbeat, self._committed_at = heartbeat, time.monotonic()
+        batch, self._batch = self._batch, Batch()
+        self._events_published += len(batch.events)
+        metrics.STATE_RECORDS.labels(hub).inc(len(batch.writes))
+        for reason, count in Counter(
+            each.transition or each.reason for each in batch.events
+        ).items():
+            metrics.EVENTS.labels(hub, reason).inc(count)
+
+    def _pause(self, suspicion: RestoreSuspected) -> None:
+        if self._paused is None and not self._settings.once:
+            log.error(str(suspicion), hub=self._settings.hub)
+        self._paused = str(suspicion)
+        self._commit()
+        if self._settings.once:
+            raise suspicion
+
+    def _health(self) -> dict[str, WatcherHealth]:
+        if self._source is None:
+            return {kind.name: _STARTING for kind in self._settings.kinds}
+        return {each.kind.name: self._health_of(each) for each in self._source.watchers}
+
+    def _health_of(self, watcher: Watcher) -> WatcherHealth:
+        health = watcher.health
+        if health.healthy and watcher.kind.name not in self._listed:
+            return _STARTING
+        if health.status == "absent" and (kept := len(self._ledger.keys(watcher.kind.resource))):
+            cause = f"the hub answers 404, yet had {kept}; --accept-deletes takes them as deleted"
+            return WatcherHealth(status="failing", cause=cause)
+        return health
+
+    def _report_refusal(self, change: Change, problem: str) -> None:
+        metrics.REFUSED.labels(self._settings.hub, change.kind.name).inc()
+        if (change.key, problem) not in self._refusals:
+            log.warning(
+                "an object is not exported; the others are", object=change.key, cause=problem
+            )
+        if len(self._refusals) >= _REFUSALS_REMEMBERED:
+            self._refusals.clear()
+        self._refusals.add((change.key, problem))
+
+    def update_gauges(self) -> None:
+        hub = self._settings.hub
+        metrics.QUEUED.labels(hub).set(self.undelivered[1])
+        metrics.PAUSED.labels(hub).set(self._paused is not None)
+        for watcher in self._source.watchers if self._source else ():
+            labels = (hub, watcher.kind.name)
+            metrics.WATCH_AGE.labels(*labels).set(time.monotonic() - watcher.heard_at)
+            metrics.WATCH_HEALTHY.labels(*labels).set(self._health_of(watcher).healthy)
+            metrics.OBJECTS.labels(*labels).set(len(self._ledger.keys(watcher.kind.resource)))

@@ -1,0 +1,40 @@
+"""Everything that an exporter can be told."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+from fleetwire_exporter.filters import Filters
+from fleetwire_exporter.kinds import KINDS
+from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_runtime.kafka import KafkaSettings
+from fleetwire_schemas.ledger import HEARTBEAT_SECONDS
+from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings:
+    hub: str
+    kafka: KafkaSettings
+    kubeconfig: Path | None = None
+    context: str | None = None
+    once: bool = False
+
+    kinds: tuple[AnyKind, ...] = KINDS
+    filters: Filters = field(default_factory=Filters)
+    backfill: timedelta | None = None
+    rebaseline: bool = False
+    accept_deletes: bool = False
+
+    topics: Topics = DEFAULT_TOPICS
+    partitions: int = 3
+    transactions: bool = True
+
+    leader_elect: bool = False
+    lease_namespace: str | None = None
+    lease_duration: timedelta = timedelta(seconds=12)
+
+    watch_timeout: timedelta = timedelta(seconds=30)
+    relist_every: timedelta = timedelta(minutes=30)
+    heartbeat_every: timedelta = timedelta(seconds=HEARTBEAT_SECONDS)
+    drain_timeout: timedelta = timedelta(seconds=20)

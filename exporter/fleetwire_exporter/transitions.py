@@ -1,0 +1,99 @@
+"""What a differ finds, before it is joined to other objects and made into an event."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from fleetwire_schemas.events import Provision
+from fleetwire_schemas.state import Mark
+from fleetwire_schemas.vocabulary import ClusterReason, Compliance
+
+
+@dataclass(frozen=True, slots=True)
+class Occurrence:
+    """Tells one occurrence of a reason from every other on the same object."""
+
+    stamp: str
+    counted: bool = False
+    """The stamp rests on a counter in the ledger, and is unique only within the ledger's epoch."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterTransition:
+    reason: ClusterReason
+    occurrence: Occurrence
+    at: datetime | None
+    """None if the object does not say when."""
+    message: str
+    warning: bool = False
+    provision: Provision | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyFacts:
+    """What a replica copies from its root. It is in events, but not in the replica's state."""
+
+    severity: str | None = None
+    remediation_action: str | None = None
+    standards: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyTransition:
+    occurrence: Occurrence
+    at: datetime | None
+    message: str
+    compliance: Compliance
+    previous: Compliance | None
+    transition: str | None
+    template: str | None = None
+    facts: PolicyFacts | None = None
+
+
+Transition = ClusterTransition | PolicyTransition
+
+
+class Announcer:
+    """Collects one object's cluster transitions, and remembers which reasons it has had."""
+
+    def __init__(self, announced: Mapping[str, Mark]) -> None:
+        self.announced = dict(announced)
+        self.transitions: list[ClusterTransition] = []
+
+    def once(
+        self,
+        reason: ClusterReason,
+        at: datetime | None,
+        message: str,
+        *,
+        warning: bool = False,
+        provision: Provision | None = None,
+    ) -> None:
+        """For what happens once in an object's life, even if its timestamp moves."""
+        if reason.value not in self.announced:
+            self.again(reason, at, message, stamp="once", warning=warning, provision=provision)
+
+    def again(
+        self,
+        reason: ClusterReason,
+        at: datetime | None,
+        message: str,
+        *,
+        stamp: str | datetime | None,
+        warning: bool = False,
+        provision: Provision | None = None,
+    ) -> None:
+        """For what can repeat. A stamp that is not past all earlier ones gets a counter."""
+        text = f"{stamp.timestamp():017.6f}" if isinstance(stamp, datetime) else stamp or ""
+        mark = self.announced.get(reason.value, Mark("", 0))
+        if text > mark.stamp:
+            occurrence, mark = Occurrence(text), Mark(text, mark.repeats)
+        else:
+            mark = Mark(mark.stamp, mark.repeats + 1)
+            occurrence = Occurrence(f"{text}#{mark.repeats}", counted=True)
+        self.announced[reason.value] = mark
+        self.transitions.append(
+            ClusterTransition(reason, occurrence, at, message, warning, provision)
+        )

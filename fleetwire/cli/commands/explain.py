@@ -1,0 +1,81 @@
+"""`fleetwire explain`"""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.text import one_line
+from fleetwire_schemas.cloudevent import format_time, to_structured
+
+if TYPE_CHECKING:
+    from fleetwire_exporter.explain import Explanation
+
+log = get_logger(__name__)
+
+_IN_THE_HEADING = ("apiVersion", "kind", "namespace", "name", "uid", "labels")
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(explain)
+
+
+def explain(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Objects in YAML or JSON, oldest first; - is stdin."
+        ),
+    ],
+    output: Annotated[Format, typer.Option("--output", "-o", case_sensitive=False)] = Format.TEXT,
+    hub: Annotated[str, typer.Option(metavar="NAME", help="The hub's name in the events.")] = "hub",
+) -> None:
+    """Show the states and events that objects in files would give. Needs no hub and no Kafka."""
+    from fleetwire_exporter import explain as offline
+    from fleetwire_exporter.sightings import read_sightings
+
+    paths = [Path("/dev/stdin") if str(path) == "-" else path for path in files]
+    sightings = (each for path in paths for each in read_sightings(path))
+    result = offline.explain(sightings, options.hub_name(hub))
+    for note in result.skipped:
+        log.warning(note)
+    if output is Format.JSON:
+        events = [to_structured(event) for event in result.events]
+        print(json.dumps({"states": result.states, "events": events}, indent=2))
+    else:
+        _print_text(result)
+    if result.unreadable:
+        raise Failure("left out for its unexpected shape: " + "; ".join(result.unreadable))
+
+
+def _print_text(result: "Explanation") -> None:
+    for state in result.states:
+        print(
+            one_line(
+                f"{state['kind']} {'/'.join(filter(None, [state['namespace'], state['name']]))}"
+            )
+        )
+        for name, value in state.items():
+            if name not in _IN_THE_HEADING and value not in (None, "", [], ()):
+                print(f"  {name}: {one_line(_shown(value))}")
+        print()
+    print("Events" if result.events else "No events")
+    for event in result.events:
+        word = event.transition or event.reason
+        print(f"  {format_time(event.body.created_at)}  {word:22}  {one_line(event.body.message)}")
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(value) if isinstance(value, list | tuple) else str(value)

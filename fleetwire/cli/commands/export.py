@@ -1,0 +1,184 @@
+"""`fleetwire export`"""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire_runtime.durations import parse_duration
+from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.kafka import KafkaSettings
+from fleetwire_runtime.probes import Address, serve_probes
+from fleetwire_runtime.selectors import Selector
+from fleetwire_runtime.shutdown import stop_on_signals
+from fleetwire_runtime.text import did_you_mean
+from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, Topics
+
+if TYPE_CHECKING:
+    from fleetwire_exporter.kinds.base import AnyKind
+
+_FILTERS = "What to export"
+_RECOVERY = "After a restore from backup"
+_KAFKA = "Topics"
+_TIMING = "High availability and timing"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(export)
+
+
+def _option(panel: str, help: str, *flags: str, metavar: str | None = None) -> object:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel)
+
+
+def export(
+    hub: Annotated[str, typer.Option(metavar="NAME", help="This hub's name: a DNS label.")],
+    kafka: options.Kafka = None,
+    kafka_config: options.KafkaConfig = None,
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Else $KUBECONFIG, the pod's account, ~/.kube/config."),
+    ] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A kubeconfig context.")
+    ] = None,
+    once: options.Once = False,
+    listen: options.Listen = None,
+    backfill: Annotated[
+        str | None,
+        _option(_FILTERS, "At the first sight of a hub, publish this much history.", metavar="24h"),
+    ] = None,
+    kind: Annotated[
+        list[str] | None, _option(_FILTERS, "Only this kind. Repeatable.", metavar="KIND")
+    ] = None,
+    namespace: Annotated[
+        list[str] | None,
+        _option(_FILTERS, "Of namespaced kinds, only this namespace. Repeatable.", metavar="NAME"),
+    ] = None,
+    selector: Annotated[
+        list[str] | None,
+        _option(
+            _FILTERS,
+            "Only objects with these labels. Repeatable.",
+            "--selector",
+            "-l",
+            metavar="[KIND:]SELECTOR",
+        ),
+    ] = None,
+    rebaseline: Annotated[
+        bool, _option(_RECOVERY, "Take the hub as it is now, with no events.", "--rebaseline")
+    ] = False,
+    accept_deletes: Annotated[
+        bool,
+        _option(
+            _RECOVERY, "Publish that most clusters, or a whole kind, are gone.", "--accept-deletes"
+        ),
+    ] = False,
+    events_prefix: options.EventsPrefix = EVENTS_PREFIX,
+    state_prefix: options.StatePrefix = STATE_PREFIX,
+    partitions: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=1000,
+            metavar="N",
+            help="Of an event topic that we create.",
+            rich_help_panel=_KAFKA,
+        ),
+    ] = 3,
+    no_transactions: Annotated[
+        bool,
+        _option(_KAFKA, "For brokers that have none. Events may then repeat.", "--no-transactions"),
+    ] = False,
+    leader_elect: Annotated[
+        bool, _option(_TIMING, "Publish only while holding a Lease.", "--leader-elect")
+    ] = False,
+    lease_namespace: Annotated[
+        str | None, _option(_TIMING, "Else our own namespace.", metavar="NAME")
+    ] = None,
+    lease_duration: Annotated[
+        str, _option(_TIMING, "How long a dead leader holds on.", metavar="TIME")
+    ] = "12s",
+    watch_timeout: Annotated[
+        str, _option(_TIMING, "How long a silent watch is trusted.", metavar="TIME")
+    ] = "30s",
+    relist_every: Annotated[
+        str, _option(_TIMING, "How often to list everything again.", metavar="TIME")
+    ] = "30m",
+    drain_timeout: Annotated[
+        str, _option(_TIMING, "How long a stop waits for Kafka.", metavar="TIME")
+    ] = "20s",
+) -> None:
+    """Watch one hub, and publish its transitions to Kafka."""
+    from fleetwire_exporter.filters import Filters
+    from fleetwire_exporter.service import Exporter, ExportSettings
+
+    if rebaseline and accept_deletes:
+        raise WrongCall("--rebaseline and --accept-deletes rule each other out; give one")
+    stop = stop_on_signals()
+    settings = ExportSettings(
+        hub=options.hub_name(hub),
+        kafka=KafkaSettings(kafka, kafka_config),
+        kubeconfig=kubeconfig,
+        context=context,
+        once=once,
+        kinds=_kinds("--kind", options.each_of(kind)),
+        filters=Filters(frozenset(options.each_of(namespace)), _selectors(selector or [])),
+        backfill=options.parsed("--backfill", backfill, parse_duration),
+        rebaseline=rebaseline,
+        accept_deletes=accept_deletes,
+        topics=_topics(events_prefix, state_prefix),
+        partitions=partitions,
+        transactions=not no_transactions,
+        leader_elect=leader_elect,
+        lease_namespace=lease_namespace,
+        lease_duration=_seconds("--lease-duration", lease_duration),
+        watch_timeout=_seconds("--watch-timeout", watch_timeout),
+        relist_every=_seconds("--relist-every", relist_every),
+        drain_timeout=_seconds("--drain-timeout", drain_timeout),
+    )
+    exporter = Exporter(settings)
+    address = options.parsed("--listen", listen, Address.parse)
+    with serve_probes(address, exporter.problems, exporter.update_gauges):
+        exporter.run(stop)
+
+
+def _seconds(flag: str, text: str) -> timedelta:
+    duration = options.parsed(flag, text, parse_duration)
+    if duration is None or duration < timedelta(seconds=1):
+        raise WrongCall(f"{flag}: give one second at least")
+    return duration
+
+
+def _topics(events_prefix: str, state_prefix: str) -> Topics:
+    if events_prefix == state_prefix:
+        raise WrongCall("--events-prefix and --state-prefix must differ")
+    return Topics(events_prefix, state_prefix)
+
+
+def _kinds(flag: str, names: list[str]) -> "tuple[AnyKind, ...]":
+    """All of them, if none is named."""
+    from fleetwire_exporter.kinds import KINDS
+
+    known = {
+        name.lower(): kind for kind in KINDS for name in (kind.name, kind.plural, kind.resource)
+    }
+    for name in names:
+        if name.lower() not in known:
+            hint = did_you_mean(name, [kind.name for kind in KINDS])
+            raise WrongCall(f"{flag}: {name!r} is not a kind that we watch.{hint}")
+    named = [known[name.lower()] for name in names]
+    return tuple(kind for kind in KINDS if kind in named or not names)
+
+
+def _selectors(texts: list[str]) -> dict[str, Selector]:
+    selectors: dict[str, Selector] = {}
+    for text in texts:
+        name, _, expression = text.rpartition(":")
+        selector = options.parsed("--selector", expression, Selector.parse) or Selector()
+        for kind in _kinds("--selector", [name.strip()] if name else []):
+            earlier = selectors.get(kind.name, Selector()).requirements
+            selectors[kind.name] = Selector(earlier + selector.requirements)
+    return selectors
