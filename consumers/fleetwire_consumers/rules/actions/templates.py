@@ -1,0 +1,177 @@
+"""`run_job_template` and `run_workflow_template`."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+
+from fleetwire_consumers.rules.actions.base import (
+    Environment,
+    Failed,
+    Firing,
+    Outcome,
+    Rejected,
+    RetryLater,
+)
+from fleetwire_consumers.rules.actions.controller import Controller, Record
+from fleetwire_consumers.rules.actions.deadline import Deadline
+from fleetwire_consumers.rules.actions.fields import Name, Text, Url
+from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments
+from fleetwire_consumers.rules.actions.jobs import FeedbackArguments, host_limit
+from fleetwire_consumers.rules.actions.payload import ansible_eda
+from fleetwire_consumers.rules.actions.redaction import Variables, secrets_in
+from fleetwire_runtime.backoff import Backoff
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
+
+_REQUEST_SECONDS = 30.0
+_UNSUCCESSFUL = ("failed", "error", "canceled")
+_PROMPT_NAMES = {"extra_vars": "variables", "job_tags": "tags", "credentials": "credential"}
+
+
+class TemplateArguments(FeedbackArguments):
+    name: Name
+    organization: Name
+    job_args: Variables = Field(default_factory=dict)
+    include_events: bool = True
+    labels: list[Text] = Field(default_factory=list)
+    add_event_uuid_label: bool = False
+
+    @field_validator("job_args")
+    @classmethod
+    def _variables_are_a_mapping(cls, job_args: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(job_args.get("extra_vars", {}), dict):
+            raise ValueError("extra_vars must be a mapping")
+        return job_args
+
+
+class _Login(LoginArguments):
+    url: Url
+    also_secret: list[SecretStr]
+
+
+class RunJobTemplate(HttpAction[TemplateArguments]):
+    Arguments = TemplateArguments
+    default_timeout = 4 * 3600.0
+    kind: ClassVar[str] = "job_template"
+
+    def __init__(self, environment: Environment) -> None:
+        super().__init__(environment)
+        self._closing = threading.Event()
+
+    def check(self, arguments: Mapping[str, Any]) -> None:
+        self._login([])
+
+    def run(self, arguments: TemplateArguments, firing: Firing) -> Outcome:
+        deadline = Deadline(firing.time_limit)
+        login = self._login(list(secrets_in(arguments)))
+        job = self._start(self._controller(login, firing.time_limit), arguments, firing)
+        name = f"job {job['id']} of {arguments.name!r}"
+        if ignored := job.get("ignored_fields"):
+            fate = self._controller(login).cancel(job)
+            raise Rejected(f"{name} ignored {', '.join(sorted(ignored))}, and {fate}")
+        backoff = Backoff(first=0.1, longest=10)
+        while deadline.left:
+            with suppress(RetryLater):  # the job goes on while the controller is away
+                now = self._controller(login, deadline.left).get(job["url"])
+                if now.get("status") == "successful":
+                    return arguments.outcome(now.get("artifacts") or {})
+                if now.get("status") in _UNSUCCESSFUL:
+                    raise Failed(f"{name} ended with the status {now['status']}")
+            if self._closing.wait(min(backoff.next(), deadline.left)):
+                raise RetryLater(f"{name} goes on, but the runner stops")
+        fate = self._controller(login).cancel(job)
+        raise Failed(f"{name} passed its time limit of {deadline.seconds:g} s, and {fate}")
+
+    def close(self) -> None:
+        self._closing.set()
+        super().close()
+
+    def _start(
+        self, controller: Controller, arguments: TemplateArguments, firing: Firing
+    ) -> Record:
+        template = controller.find_template(self.kind, arguments.name, arguments.organization)
+        if firing.attempt > 1:  # an earlier launch may have worked, though we never heard
+            with suppress(Rejected):
+                job = controller.latest_job(template, firing.idempotency_key, firing.fired_at)
+                if job and job.get("status") not in _UNSUCCESSFUL:
+                    return job
+        prompts = controller.prompts(template)
+        inputs = _inputs(arguments, firing, prompts)
+        if labels := _labels(arguments, firing):
+            if prompts.get("ask_labels_on_launch"):
+                inputs["labels"] = [controller.label_id(template, label) for label in labels]
+            else:
+                log.warning("the template does not prompt for labels", template=arguments.name)
+        job = controller.launch(template, inputs)
+        log.info("launched a job", template=arguments.name, job=job["id"])
+        return job
+
+    def _controller(self, login: _Login, seconds: float = _REQUEST_SECONDS) -> Controller:
+        return Controller(self.target(login.url, login, min(seconds, _REQUEST_SECONDS)))
+
+    def _login(self, secrets: list[str]) -> _Login:
+        given = self.environment
+        if not given.controller_url:
+            raise Rejected("needs --controller-url")
+        credentials: dict[str, str | None]
+        if given.controller_token:
+            credentials = {"token": given.controller_token}
+        elif given.controller_username and given.controller_password:
+            credentials = {"username": given.controller_username}
+            credentials["password"] = given.controller_password
+        else:
+            raise Rejected("needs --controller-token, or a controller username and password")
+        settings = {"url": given.controller_url, "verify": given.controller_ssl_verify}
+        try:
+            return _Login.model_validate({**settings, **credentials, "also_secret": secrets})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise Rejected(f"the controller's {first['loc'][0]}: {first['msg']}") from None
+
+
+class RunWorkflowTemplate(RunJobTemplate):
+    kind = "workflow_job_template"
+
+
+def _inputs(arguments: TemplateArguments, firing: Firing, prompts: Record) -> dict[str, Any]:
+    """Refuses what the controller would drop: without its limit, a job runs on other hosts."""
+    inputs = dict(arguments.job_args)
+    hosts = inputs.pop("limit", firing.hosts) or ()
+    limit = host_limit(hosts if isinstance(hosts, list | tuple | dict) else [hosts])
+    if limit and (prompts.get("ask_limit_on_launch") or limit not in ("all", prompts.get("limit"))):
+        inputs["limit"] = limit
+    variables = inputs.pop("extra_vars", {})
+    if arguments.include_events or prompts.get("ask_variables_on_launch"):
+        variables = {**variables, "ansible_eda": ansible_eda(firing, arguments.include_events)}
+    if variables:
+        inputs["extra_vars"] = variables
+    unprompted = [
+        name
+        for name in inputs
+        if prompts.get(f"ask_{_PROMPT_NAMES.get(name, name)}_on_launch") is False
+    ]
+    if (
+        "extra_vars" in unprompted
+        and prompts.get("survey_enabled")
+        and not arguments.include_events
+    ):
+        unprompted.remove("extra_vars")  # they may be the survey's answers
+    if unprompted:
+        raise Rejected(
+            f"{arguments.name!r} was not launched, as it would ignore {', '.join(unprompted)}: "
+            "turn on 'Prompt on launch' for each"
+        )
+    return inputs
+
+
+def _labels(arguments: TemplateArguments, firing: Firing) -> list[str]:
+    labels = list(arguments.labels)
+    if arguments.add_event_uuid_label:
+        match next(iter(firing.events.values()), None):
+            case {"meta": {"uuid": uuid}}:
+                labels.append(f"eda-event-uuid-{uuid}")
+    return [label for label in dict.fromkeys(labels) if label]
