@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import jinja2
 from pydantic import Field, StringConstraints
 
 from fleetwire_consumers.rules.actions.ansible_run import AnsibleRun, search_path, write_unsafe
@@ -22,7 +23,6 @@ from fleetwire_consumers.rules.actions.payload import ansible_eda
 from fleetwire_consumers.rules.actions.redaction import Redactor, Variables, secrets_in
 
 _IN_COLLECTION = re.compile(r"\w+\.\w+(\.\w+)+(?<!\.yml)(?<!\.yaml)")
-_READS_AN_EVENT = re.compile(r"\{[{%].*?(?<![\w.])(event|fact)s?\b", re.DOTALL)
 _SHELLS = ("shell", "raw", "script", "win_shell")
 
 
@@ -128,11 +128,11 @@ class RunModule(_Ansible[ModuleArguments]):
     def check(self, arguments: Mapping[str, Any]) -> None:
         super().check(arguments)
         given = arguments.get("module_args")
-        if isinstance(given, str) and _READS_AN_EVENT.search(given):
+        if isinstance(given, str) and _reads_an_event(given):
             raise Rejected("event text could add arguments: write module_args as a mapping")
         if isinstance(given, Mapping) and str(arguments.get("name")).split(".")[-1] in _SHELLS:
             for name, value in given.items():
-                if name != "stdin" and _READS_AN_EVENT.search(str(value)):
+                if name != "stdin" and _reads_an_event(str(value)):
                     raise Rejected(
                         f"event text in {name} would reach a shell: "
                         "pass it as stdin, or use ansible.builtin.command with argv"
@@ -146,3 +146,11 @@ class RunModule(_Ansible[ModuleArguments]):
 
     def _data(self, run: AnsibleRun) -> Mapping[str, Any]:
         return run.last_result
+
+
+def _reads_an_event(template: str) -> bool:
+    try:
+        names = jinja2.Environment().parse(template).find_all(jinja2.nodes.Name)
+    except jinja2.TemplateSyntaxError:
+        return False  # the runner reports it, with its place
+    return any(each.name in ("event", "events", "fact", "facts") for each in names)

@@ -70,7 +70,7 @@ class IncidentArguments(ServiceNowArguments):
 
     def values(self) -> dict[str, str]:
         named = {
-            "short_description": shorten(one_line(self.short_description), _TITLE_CHARS),
+            "short_description": _title(self.short_description),
             "description": self.description,
             "work_notes": self.work_notes,
             "impact": str(self.impact or ""),
@@ -126,7 +126,7 @@ def _unresolved(target: Target, correlation: str) -> list[str]:
 
 def _create(target: Target, arguments: IncidentArguments, correlation: str) -> None:
     values = {
-        "short_description": shorten(one_line(arguments.key), _TITLE_CHARS),
+        "short_description": _title(arguments.key),
         "correlation_display": "Fleetwire",
         **arguments.values(),
         "correlation_id": correlation,
@@ -187,4 +187,12 @@ def _result(reply: Reply, kind: type) -> Any:
 
 
 def _inert(values: dict[str, str]) -> dict[str, str]:
-    return {name: _ACTIVE_TEXT.sub(r"\g<0> ", value) for name, value in values.items()}
+    return {name: _inert_text(value) for name, value in values.items()}
+
+
+def _inert_text(text: str) -> str:
+    return _ACTIVE_TEXT.sub(r"\g<0> ", text)
+
+
+def _title(text: str) -> str:
+    return shorten(_inert_text(one_line(text)), _TITLE_CHARS)

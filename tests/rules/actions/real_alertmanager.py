@@ -1,0 +1,48 @@
+"""The real Alertmanager, on loopback and with clustering off."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.servers.local import LocalServer
+from tests.servers.ports import LOOPBACK
+from tests.support import probe
+
+PROGRAM = "prometheus-alertmanager"
+
+
+def _program():
+    if found := shutil.which(PROGRAM):
+        return found
+    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return give_up(f"{PROGRAM} is not installed; .ci/run installs it from Debian's package")
+
+
+class AlertmanagerServer(LocalServer):
+    def __init__(self):
+        self._program = _program()
+        super().__init__()
+        self.port = self._reserve_port()
+        self.url = f"http://{LOOPBACK}:{self.port}"
+
+    def alerts(self):
+        """Those that are firing."""
+        return json.loads(probe(self.port, "/api/v2/alerts")[1])
+
+    def is_ready(self):
+        return probe(self.port, "/-/ready")[0] == 200
+
+    def _prepare(self):
+        config = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
+        (self.directory / "config.yml").write_text(json.dumps(config))
+
+    def _command(self):
+        return [
+            self._program,
+            "--config.file=config.yml",
+            "--storage.path=data",
+            f"--web.listen-address={LOOPBACK}:{self.port}",
+            "--cluster.listen-address=",
+        ]
