@@ -124,6 +124,8 @@ def _explained(failure: Failure | None) -> str:
 def _blocked(name: str, old: InstallerState, new: InstallerState, say: Announcer) -> None:
     for condition_type, blocker in new.blockers.items():
         known = old.blockers.get(condition_type)
+        if known and new.gave_up:  # its new reason is the cause of the failure
+            continue
         if known is None or (known.reason, known.since) != (blocker.reason, blocker.since):
             cause = Failure(reason=blocker.reason or condition_type, message=blocker.message)
             say.again(

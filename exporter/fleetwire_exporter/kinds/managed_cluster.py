@@ -186,7 +186,7 @@ def _availability(
         return old.available
     up = condition.status == "True"
     if not up and around.asleep:
-        return old.available
+        return old.available is not False  # one that is first seen asleep wakes with no news too
 
     def announce(available: bool, at: datetime | None, detail: str = "") -> None:
         reason = ClusterReason.AVAILABLE if available else ClusterReason.UNAVAILABLE
