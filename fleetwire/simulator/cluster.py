@@ -1,0 +1,154 @@
+"""The life of one cluster, across its ManagedCluster, ClusterDeployment and policies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from fleetwire.simulator import installs
+from fleetwire.simulator.cluster_deployment import ClusterDeployment
+from fleetwire.simulator.installs import Fate
+from fleetwire.simulator.managed_cluster import LEASE_GRACE, ManagedCluster
+from fleetwire.simulator.policies import Replica, RootPolicy
+from fleetwire.simulator.sites import BARE_METAL, CLOUDS, RELEASES, new_site
+from fleetwire.simulator.stage import MINUTE, Script, Stage, Steps
+from fleetwire_schemas.vocabulary import Compliance
+
+
+class Route(Enum):
+    """How a cluster comes to its hub."""
+
+    INSTALLER = auto()
+    AGENTS = auto()
+    ADOPTED = auto()
+    IMPORTED = auto()
+    PLAIN_OCM = auto()
+
+
+_CREATED_VIA = {
+    Route.INSTALLER: "hive",
+    Route.AGENTS: "assisted-installer",
+    Route.ADOPTED: "hive",
+    Route.IMPORTED: "other",
+}
+
+
+@dataclass(frozen=True)
+class Arrival:
+    route: Route
+    fate: Fate = Fate()  # noqa: RUF009
+    import_stumbles: bool = False
+
+
+class Cluster:
+    def __init__(self, stage: Stage, number: int, arrival: Arrival) -> None:
+        route = arrival.route
+        platform = BARE_METAL if route is Route.AGENTS else stage.random.choice(CLOUDS)
+        site = new_site(stage.random, platform, number)
+        release = stage.random.randrange(len(RELEASES) - 1)
+        self._stage = stage
+        self._arrival = arrival
+        self._managed = ManagedCluster(stage, site, release, _CREATED_VIA.get(route))
+        self._deployment: ClusterDeployment | None = None
+        if route not in (Route.IMPORTED, Route.PLAIN_OCM):
+            self._deployment = ClusterDeployment(stage, site, release)
+        self.replicas: list[Replica] = []
+        self._drifting: set[Replica] = set()
+
+    @property
+    def reachable(self) -> bool:
+        return self._managed.available
+
+    def arrive(self, policies: Sequence[RootPolicy]) -> Steps[bool]:
+        """Says whether the cluster came up."""
+        arrival, cluster_id = self._arrival, self._managed.cluster_id
+        yield from self._managed.register()
+        if self._deployment and arrival.route is Route.ADOPTED:
+            yield from installs.adopt(self._deployment, cluster_id)
+        elif self._deployment:
+            agents = arrival.route is Route.AGENTS
+            install = installs.run_agents if agents else installs.run_installer
+            if not (yield from install(self._deployment, cluster_id, arrival.fate)):
+                return False
+        yield 10
+        yield from self._managed.join(stumble=arrival.import_stumbles)
+        yield from self._take_policies(policies)
+        return True
+
+    def leave(self) -> Script:
+        yield from self._managed.start_detaching()
+        yield 10
+        while self.replicas:
+            self.replicas.pop().remove()
+        yield self._stage.minutes(1, 3)
+        self._managed.finish_detaching()
+        if self._deployment:
+            yield 30
+            yield from self._deployment.delete(stumble=self._stage.chance(0.15))
+
+    def outage(self) -> Script:
+        if self._stage.chance(0.2):
+            self._managed.lose_api_server()
+        else:
+            self._managed.fall_silent()
+        yield self._stage.minutes(6, 45)
+        self._managed.come_back()
+
+    def upgrade(self) -> Script:
+        if self._managed.release < len(RELEASES) - 1:
+            yield self._stage.minutes(1, 5)
+            self._managed.upgrade()
+
+    def hibernate(self) -> Script:
+        if not self._deployment or self._arrival.route is Route.AGENTS:
+            return
+        yield from self._deployment.hibernate()
+        yield LEASE_GRACE
+        self._managed.fall_silent(expected=True)
+        yield self._stage.minutes(30, 180)
+        yield from self._deployment.start_machines()
+        yield self._stage.minutes(3, 5)
+        self._managed.come_back(expected=True)
+        yield self._stage.minutes(2, 4)
+        self._deployment.finish_resuming()
+
+    def drift(self, minutes: tuple[float, float] | None = None) -> Script:
+        """A violation that lasts until it is enforced away, or someone mends it."""
+        stage = self._stage
+        steady = [replica for replica in self.replicas if replica not in self._drifting]
+        if not steady:
+            return
+        replica = stage.random.choice(steady)
+        entry = replica.root.entry
+        check = stage.random.choice(entry.checks)
+        self._drifting.add(replica)
+        replica.report((check, Compliance.NON_COMPLIANT), broken=stage.chance(0.05))
+        usual = (2, 6) if entry.enforced else stage.random.choice(((10, 60), (60, 900)))
+        yield stage.minutes(*minutes or usual)
+        while replica in self.replicas and not self.reachable:  # its policies are frozen
+            yield 5 * MINUTE
+        if replica in self.replicas:
+            replica.report((check, Compliance.COMPLIANT))
+        self._drifting.remove(replica)
+
+    def recheck(self) -> Script:
+        """News that leaves a policy as it was: a repeated result, or a violation already gone."""
+        for replica in self._stage.random.sample(self.replicas, k=min(1, len(self.replicas))):
+            if replica not in self._drifting:
+                check = replica.root.entry.checks[0]
+                passing = [(check, Compliance.NON_COMPLIANT)] if replica.root.entry.enforced else []
+                replica.report(*passing, (check, Compliance.COMPLIANT))
+        yield from ()
+
+    def _take_policies(self, policies: Sequence[RootPolicy]) -> Script:
+        self.replicas = [Replica(root, self._managed.name) for root in policies]
+        for replica in self.replicas:
+            replica.place()
+        yield 20
+        waiting = [replica for replica in self.replicas if replica.root.entry.depends_on]
+        for replica in self.replicas:
+            result = Compliance.PENDING if replica in waiting else Compliance.COMPLIANT
+            for check in replica.root.entry.checks:
+                replica.report((check, result))
+        yield 60
+        for replica in waiting:
+            replica.report_all(Compliance.COMPLIANT)

@@ -1,0 +1,164 @@
+"""A ClusterDeployment, as Hive writes it: conditions, power, and deprovisioning."""
+
+import string
+
+from fleetwire.simulator.sites import AZURE, BARE_METAL, DOMAIN, RELEASES, Site
+from fleetwire.simulator.stage import Resource, Script, Stage, without_empty
+from fleetwire.simulator.writes import CLUSTER_DEPLOYMENT, Object, Verb
+from fleetwire_schemas.vocabulary import ClusterReason
+
+_TRUE_IS_GOOD = ("Provisioned", "RequirementsMet", "Ready")
+_TRUE_IS_BAD = (
+    "ProvisionFailed",
+    "ProvisionStopped",
+    "AuthenticationFailure",
+    "DNSNotReady",
+    "InstallImagesNotResolved",
+    "InstallerImageResolutionFailed",
+    "InstallLaunchError",
+    "DeprovisionLaunchError",
+    "Hibernating",
+)
+
+
+class ClusterDeployment(Resource):
+    """Scripts replace the values in `spec` and `status`, and never change one in place."""
+
+    kind = CLUSTER_DEPLOYMENT
+    finalizers = ("hive.openshift.io/deprovision",)
+
+    def __init__(self, stage: Stage, site: Site, release: int) -> None:
+        super().__init__(stage, site.name, site.name, site.name)
+        self.site = site
+        self.version = RELEASES[release].openshift
+        self.spec: Object = {
+            "baseDomain": DOMAIN,
+            "clusterName": site.name,
+            "installed": False,
+            "platform": _platform(site),
+            "pullSecretRef": {"name": f"{site.name}-pull-secret"},
+        }
+        self.status: Object = {}
+        self._labels: Object = {}
+        self._conditions: dict[str, Object] = {}
+
+    def create(self, **spec: object) -> Script:
+        self.spec |= spec
+        self.write(Verb.CREATE)
+        yield 1
+        for name in (*_TRUE_IS_GOOD, *_TRUE_IS_BAD):
+            self.set(name, "Unknown", "Initialized", "Condition Initialized")
+        self.write(Verb.STATUS)
+        labels = {"platform": self.site.platform.hive, "region": self.site.region}
+        self._labels = without_empty(
+            {f"hive.openshift.io/cluster-{key}": value for key, value in labels.items()}
+        )
+        self.write(Verb.UPDATE)
+        yield 2
+
+    def set(self, name: str, status: str, reason: str, message: str) -> bool:
+        """Sets a condition for the next write, and says whether that changed it."""
+        before = self._conditions.get(name, {})
+        condition = {"type": name, "status": status, "reason": reason, "message": message}
+        if condition.items() <= before.items():
+            return False
+        now = self.stage.stamp
+        since = before["lastTransitionTime"] if before.get("status") == status else now
+        self._conditions[name] = condition | {"lastTransitionTime": since, "lastProbeTime": now}
+        return True
+
+    def suffix(self) -> str:
+        return "".join(self.stage.random.choices(string.ascii_lowercase + string.digits, k=5))
+
+    def cluster_metadata(self, cluster_id: str) -> Object:
+        return {
+            "clusterID": cluster_id,
+            "infraID": f"{self.name}-{self.suffix()}",
+            "adminKubeconfigSecretRef": {"name": f"{self.name}-admin-kubeconfig"},
+        }
+
+    def come_up(self) -> None:
+        self.status |= {
+            "apiURL": f"https://api.{self.name}.{DOMAIN}:6443",
+            "webConsoleURL": f"https://console.apps.{self.name}.{DOMAIN}",
+        }
+        self._run()
+
+    def hibernate(self) -> Script:
+        self.spec["powerState"] = "Hibernating"
+        self.write(Verb.UPDATE)
+        yield 1
+        self.set("Ready", "False", "StoppingOrHibernating", "Cluster is stopping or hibernating")
+        self._power("Stopping", "False", "Stopping", "Stopping cluster machines")
+        yield self.stage.minutes(1, 2)
+        stopped = ("Hibernating", "True", "Hibernating", "Cluster is stopped")
+        self._power(*stopped, ClusterReason.HIBERNATING)
+
+    def start_machines(self) -> Script:
+        self.spec["powerState"] = "Running"
+        self.write(Verb.UPDATE)
+        yield 1
+        self.set("Ready", "False", "StartingMachines", "Starting cluster machines")
+        self._power("StartingMachines", "False", "ResumingOrRunning", "Cluster is resuming")
+
+    def finish_resuming(self) -> None:
+        self._run(ClusterReason.RESUMED)
+
+    def delete(self, *, stumble: bool) -> Script:
+        """Hive tears down only what it has built in a cloud."""
+        self.write(Verb.DELETE)
+        if "clusterMetadata" in self.spec and "clusterInstallRef" not in self.spec:
+            yield from self._deprovision(stumble)
+        yield 1
+        self.write(Verb.REMOVE)
+
+    def _deprovision(self, stumble: bool) -> Script:
+        under_way = ("Provisioned", "False", "Deprovisioning", "Cluster is being deprovisioned")
+        self.set(*under_way)
+        self.write(Verb.STATUS, ClusterReason.DEPROVISION_STARTED)
+        if stumble:
+            yield 30
+            rejected = "The cloud provider rejected the credentials"
+            self.set("DeprovisionLaunchError", "True", "AuthenticationFailed", rejected)
+            self.set("Provisioned", "False", "DeprovisionFailed", rejected)
+            self.write(Verb.STATUS, ClusterReason.DEPROVISION_FAILED)
+            yield self.stage.minutes(15, 60)
+            self.set("DeprovisionLaunchError", "False", "AuthenticationSucceeded", "Accepted")
+            self.set(*under_way)
+            self.write(Verb.STATUS)
+        yield self.stage.minutes(4, 10)
+        self.set("Provisioned", "False", "Deprovisioned", "Cluster is deprovisioned")
+        self.write(Verb.STATUS, ClusterReason.DEPROVISIONED)
+
+    def _run(self, *words: str) -> None:
+        self.set("Ready", "True", "Running", "Cluster is running")
+        self._power("Running", "False", "ResumingOrRunning", "Cluster is running", *words)
+
+    def _power(self, state: str, hibernating: str, reason: str, message: str, *words: str) -> None:
+        self.status["powerState"] = state
+        self.set("Hibernating", hibernating, reason, message)
+        self.write(Verb.STATUS, *words)
+
+    def content(self) -> Object:
+        conditions = sorted(self._conditions.values(), key=_bad_good_unknown)
+        return {
+            "metadata": {"labels": self._labels},
+            "spec": dict(self.spec),
+            "status": without_empty(self.status | {"conditions": conditions}),
+        }
+
+
+def _bad_good_unknown(condition: Object) -> tuple[int, str]:
+    if condition["status"] == "Unknown":
+        return 2, condition["type"]
+    bad = (condition["status"] == "True") == (condition["type"] in _TRUE_IS_BAD)
+    return 0 if bad else 1, condition["type"]
+
+
+def _platform(site: Site) -> Object:
+    if site.platform is BARE_METAL:
+        return {"agentBareMetal": {"agentSelector": {"matchLabels": {"cluster-name": site.name}}}}
+    cloud: Object = {"region": site.region, "credentialsSecretRef": {"name": f"{site.name}-creds"}}
+    if site.platform is AZURE:
+        cloud["baseDomainResourceGroupName"] = "dns"
+    return {site.platform.hive: cloud}

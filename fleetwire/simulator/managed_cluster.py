@@ -1,0 +1,183 @@
+"""A ManagedCluster, as the hub, the agent and ACM's import controller write it."""
+
+from fleetwire.simulator.sites import DOMAIN, RELEASES, Site
+from fleetwire.simulator.stage import MINUTE, Resource, Script, Stage, without_empty
+from fleetwire.simulator.writes import MANAGED_CLUSTER, Object, Verb
+from fleetwire_schemas.vocabulary import ClusterReason
+
+LEASE_GRACE = 5 * MINUTE
+"""How long the hub waits for a silent agent."""
+
+_AVAILABLE = "ManagedClusterConditionAvailable"
+_IMPORT = "ManagedClusterImportSucceeded"
+_OCM = "open-cluster-management.io"
+
+
+class ManagedCluster(Resource):
+    kind = MANAGED_CLUSTER
+    finalizers = (f"cluster.{_OCM}/resource-cleanup", f"cluster.{_OCM}/api-resource-cleanup")
+
+    def __init__(self, stage: Stage, site: Site, release: int, created_via: str | None) -> None:
+        """With no `created_via` this is plain OCM, which has no import controller or claims."""
+        super().__init__(stage, site.name, None, site.name)
+        self.site = site
+        self.release = release
+        self.joined = False
+        self.available = False
+        self.cluster_id = stage.new_uid()
+        self._created_via = created_via
+        self._claimed = False
+        self._labels = self._first_labels()
+        self._conditions: dict[str, Object] = {}
+
+    def register(self) -> Script:
+        self.write(Verb.CREATE)
+        yield 1
+        accepted = "Accepted by hub cluster admin"
+        self._set("HubAcceptedManagedCluster", "True", "HubClusterAdminAccepted", accepted)
+        if self._created_via:
+            self._set(_IMPORT, "False", "ManagedClusterWaitForImporting", "Wait for importing")
+        self.stage.begin(self._miss_the_first_lease(), LEASE_GRACE)
+
+    def join(self, *, stumble: bool = False) -> Script:
+        if self._created_via:
+            yield from self._deploy_agent(stumble)
+        yield self.stage.minutes(0.5, 1.5)
+        self.joined = True
+        imported = () if self._created_via else (ClusterReason.IMPORTED,)
+        joined = "ManagedClusterJoined"
+        self._set(joined, "True", joined, "Managed cluster joined", *imported)
+        yield 5
+        self.come_back()
+        clock = ("ManagedClusterClockSynced", "The cluster's clock is synced with the hub's.")
+        self._set("ManagedClusterConditionClockSynced", "True", *clock)
+        if self._created_via:
+            yield 15
+            done = ("ManagedClusterImported", "Import succeeded")
+            self._set(_IMPORT, "True", *done, ClusterReason.IMPORTED)
+            yield 30
+            self._claimed = True
+            self._report_version()
+
+    def come_back(self, *, expected: bool = False) -> None:
+        """A change that hibernation explains is `expected`, and no transition."""
+        self.available = True
+        words = () if expected else (ClusterReason.AVAILABLE,)
+        available = ("ManagedClusterAvailable", "Managed cluster is available")
+        self._set(_AVAILABLE, "True", *available, *words)
+
+    def fall_silent(self, *, expected: bool = False) -> None:
+        self.available = False
+        words = () if expected else (ClusterReason.UNAVAILABLE,)
+        message = "Registration agent stopped updating its lease."
+        self._set(_AVAILABLE, "Unknown", "ManagedClusterLeaseUpdateStopped", message, *words)
+
+    def lose_api_server(self) -> None:
+        self.available = False
+        reason = "ManagedClusterKubeAPIServerUnavailable"
+        message = "The kube-apiserver is not ok, status code: 503"
+        self._set(_AVAILABLE, "False", reason, message, ClusterReason.UNAVAILABLE)
+
+    def upgrade(self) -> None:
+        self.release += 1
+        self._report_version(ClusterReason.UPGRADED)
+
+    def start_detaching(self) -> Script:
+        forced = "" if self.available else "Force"
+        self.available = False
+        self.write(Verb.DELETE, ClusterReason.DETACHING)
+        yield 1
+        if self._created_via:
+            message = "The managed cluster is being detached now"
+            self._set(_IMPORT, "False", f"ManagedCluster{forced}Detaching", message)
+        self._set("Deleting", "False", "ResourceRemaining", "The cluster's resources remain.")
+
+    def finish_detaching(self) -> None:
+        self._set("Deleting", "True", "NoResource", "No resources are left.")
+        self.write(Verb.REMOVE, ClusterReason.DETACHED)
+
+    def _deploy_agent(self, stumble: bool) -> Script:
+        importing = ("ManagedClusterImporting", "Importing resources are applied")
+        self._set(_IMPORT, "False", *importing)
+        if stumble:
+            yield 30
+            message = f"Try to import managed cluster, error: dial {self._address}: i/o timeout"
+            failed = "ManagedClusterImportFailed"
+            self._set(_IMPORT, "False", failed, message, ClusterReason.IMPORT_FAILED)
+            yield self.stage.minutes(4, 12)
+            self._set(_IMPORT, "False", *importing)
+
+    def _miss_the_first_lease(self) -> Script:
+        """The hub does not know that there is no agent yet."""
+        if not self.joined and not self.deleted_at:
+            self.fall_silent(expected=True)
+        yield from ()
+
+    def _report_version(self, *words: str) -> None:
+        """The claims change first, and the hub then copies the version into labels."""
+        self.write(Verb.STATUS, *words)
+        if self._claimed:
+            version = RELEASES[self.release].openshift
+            self._labels = self._labels | {
+                "clusterID": self.cluster_id,
+                "openshiftVersion": version,
+                "openshiftVersion-major": version.partition(".")[0],
+                "openshiftVersion-major-minor": version.rpartition(".")[0],
+            }
+            self.write(Verb.UPDATE)
+
+    def _set(self, name: str, status: str, reason: str, message: str, *words: str) -> None:
+        before = self._conditions.get(name, {})
+        since = before["lastTransitionTime"] if before.get("status") == status else self.stage.stamp
+        condition = {"type": name, "status": status, "reason": reason, "message": message}
+        self._conditions[name] = condition | {"lastTransitionTime": since}
+        self.write(Verb.STATUS, *words)
+
+    @property
+    def _address(self) -> str:
+        return f"api.{self.name}.{DOMAIN}:6443"
+
+    def content(self) -> Object:
+        annotations = {"open-cluster-management/created-via": self._created_via}
+        status: Object = {"conditions": list(self._conditions.values())}
+        if self.joined:
+            status |= {
+                "version": {"kubernetes": RELEASES[self.release].kubernetes},
+                "capacity": {"cpu": "48", "memory": "193273528Ki", "pods": "1500"},
+                "allocatable": {"cpu": "45", "memory": "186367672Ki", "pods": "1500"},
+                "clusterClaims": self._claims() if self._claimed else None,
+            }
+        return {
+            "metadata": {"labels": self._labels, "annotations": without_empty(annotations)},
+            "spec": {
+                "hubAcceptsClient": True,
+                "leaseDurationSeconds": 60,
+                "managedClusterClientConfigs": [{"url": f"https://{self._address}"}],
+            },
+            "status": without_empty(status),
+        }
+
+    def _first_labels(self) -> Object:
+        site = self.site
+        labels = {
+            "environment": site.environment,
+            "team": site.team,
+            "region": site.region,
+            f"cluster.{_OCM}/clusterset": site.environment,
+        }
+        if self._created_via:
+            labels |= {"name": self.name, "cloud": site.platform.label, "vendor": "OpenShift"}
+        return without_empty(labels)
+
+    def _claims(self) -> list[Object]:
+        claims = {
+            "id.k8s.io": self.cluster_id,
+            "id.openshift.io": self.cluster_id,
+            "version.openshift.io": RELEASES[self.release].openshift,
+            f"kubeversion.{_OCM}": RELEASES[self.release].kubernetes,
+            f"platform.{_OCM}": self.site.platform.claim,
+            f"product.{_OCM}": "OpenShift",
+            f"region.{_OCM}": self.site.region,
+            f"consoleurl.cluster.{_OCM}": f"https://console.apps.{self.name}.{DOMAIN}",
+        }
+        return [{"name": name, "value": value} for name, value in without_empty(claims).items()]

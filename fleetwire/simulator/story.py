@@ -1,0 +1,202 @@
+"""What happens on one hub, for ever: the same seed gives the same story."""
+
+import itertools
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import UTC, datetime
+from enum import Enum, auto
+from functools import partial
+from random import Random
+from typing import TypeVar
+
+from fleetwire.simulator.cluster import Arrival, Cluster, Route
+from fleetwire.simulator.installs import Fate
+from fleetwire.simulator.policies import Replica, RootPolicy
+from fleetwire.simulator.policy_catalog import policy_entry
+from fleetwire.simulator.stage import DAY, HOUR, MINUTE, Script, Stage
+from fleetwire.simulator.writes import KINDS, Transition, Verb, Write
+from fleetwire_schemas.vocabulary import Compliance
+
+Card = TypeVar("Card")
+
+_STALL = Fate(minutes=(150, 300))
+CLOUD = (
+    *[Arrival(Route.INSTALLER)] * 3,
+    Arrival(Route.INSTALLER, Fate(blocked=True)),
+    Arrival(Route.INSTALLER, Fate(failures=2)),
+    Arrival(Route.INSTALLER, Fate(failures=2, gives_up=True)),
+    Arrival(Route.INSTALLER, Fate(gives_up=True)),
+    Arrival(Route.INSTALLER, _STALL),
+    Arrival(Route.ADOPTED),
+    Arrival(Route.IMPORTED),
+    Arrival(Route.IMPORTED, import_stumbles=True),
+)
+EDGE = (
+    *[Arrival(Route.AGENTS)] * 3,
+    Arrival(Route.AGENTS, Fate(blocked=True)),
+    Arrival(Route.AGENTS, Fate(gives_up=True)),
+    Arrival(Route.AGENTS, _STALL),
+)
+PLAIN_OCM = (Arrival(Route.PLAIN_OCM),)
+MIXED = (*CLOUD, *EDGE, *PLAIN_OCM * 2)
+
+_QUIET_PER_CLUSTER = 8 * HOUR
+_WARM_UP = 12 * HOUR
+
+
+class Scene(Enum):
+    """What a story opens with, whatever its seed. Each is over within 15 minutes of hub time."""
+
+    INSTALL_STARTS = auto()
+    INSTALL_ENDS = auto()
+    """Until then, it is one of the clusters that are asked for, and has no policies."""
+    INSTALL_FAILS = auto()
+    DETACH = auto()
+    DRIFT = auto()
+
+
+class Story:
+    """A fleet of about `clusters` clusters, each with `policies` policies.
+
+    `baseline` gives the hub as it is at `start`, and `advance` what happens from then on. `record`
+    has the transitions of the writes taken so far, as the story meant them: it owes nothing to
+    the exporter, so it can judge it. An endless run sets `keep_record=False`.
+    """
+
+    def __init__(
+        self,
+        hub: str,
+        *,
+        seed: int,
+        start: datetime,
+        clusters: int = 30,
+        policies: int = 10,
+        speed: float = 1.0,
+        arrivals: Sequence[Arrival] = MIXED,
+        opening: Collection[Scene] = tuple(Scene),
+        keep_record: bool = True,
+    ) -> None:
+        self.hub = hub
+        self.record: list[Transition] = []
+        self._keep_record = keep_record
+        self._stage = stage = Stage(hub, seed, start, speed)
+        self._size = clusters
+        self._arrivals = _deck(stage.random, arrivals)
+        self._numbers = itertools.count(1)
+        self._policies: list[RootPolicy] = []
+        self._idle: list[Cluster] = []
+        self._staying = 0
+        stage.begin(self._write_policies(policies), -200 * DAY)
+        newcomers = self._open_with(opening, arrivals[0].route)
+        sound = _deck(stage.random, [each for each in arrivals if not each.fate.gives_up])
+        for age in sorted(stage.random.uniform(2, 180) * DAY for _ in range(clusters - newcomers)):
+            stage.begin(self._arrive(next(sound)), -age)
+        stage.begin(self._direct(), -_WARM_UP)
+        stage.play_the_past()
+
+    def baseline(self) -> Iterator[Write]:
+        """Creates every object as it is at the start, and stands for no transition."""
+        resources = sorted(self._stage.resources.values(), key=lambda each: KINDS.index(each.kind))
+        return (Write(Verb.CREATE, each.kind, each.render()) for each in resources)
+
+    def advance(self, until: datetime) -> Iterator[Write]:
+        for write in self._stage.run(until):
+            if self._keep_record:
+                self.record += write.transitions
+            yield write
+
+    def play(self, apply: Callable[[Write], None], stop: threading.Event) -> None:
+        """Applies each write when the wall clock reaches it, from now until `stop` is set."""
+        self._stage.resume_at(datetime.now(UTC))
+        while not stop.wait((self._stage.next_due - datetime.now(UTC)).total_seconds()):
+            for write in self.advance(datetime.now(UTC)):
+                apply(write)
+                if stop.is_set():
+                    return
+
+    def flip_policies(self, result: Compliance) -> None:
+        """Every policy on every cluster reports `result`, as the story's next writes."""
+        self._stage.begin(self._flip(result))
+
+    def _flip(self, result: Compliance) -> Script:
+        for replica in list(self._stage.resources.values()):
+            if isinstance(replica, Replica) and replica.uid in self._stage.resources:
+                replica.report_all(result)
+                yield 0
+
+    def _write_policies(self, count: int) -> Script:
+        for index in range(count):
+            self._policies.append(RootPolicy(self._stage, policy_entry(index)))
+            self._policies[-1].write(Verb.CREATE)
+            yield MINUTE
+
+    def _open_with(self, scenes: Collection[Scene], route: Route) -> int:
+        """Says how many of the fleet's first clusters are still being installed."""
+        begin = self._stage.begin
+        if Scene.DRIFT in scenes:
+            begin(self._occupy(lambda cluster: cluster.drift((6, 8)), spare=0), 10)
+        if Scene.INSTALL_STARTS in scenes:
+            begin(self._arrive(Arrival(route)), MINUTE)
+        if Scene.INSTALL_FAILS in scenes:
+            doomed = Fate(failures=1, gives_up=True, minutes=(6, 7))
+            begin(self._arrive(Arrival(route, doomed)), 0)
+        if Scene.DETACH in scenes:
+            begin(self._retire(), 11 * MINUTE)
+        if Scene.INSTALL_ENDS not in scenes or self._size < 2:
+            return 0
+        begin(self._arrive(Arrival(route, Fate(minutes=(36, 37)))), -35 * MINUTE)
+        return 1
+
+    def _direct(self) -> Script:
+        upsets = (Cluster.outage, Cluster.upgrade, Cluster.hibernate)
+        cards: list[Callable[[], Script]] = [
+            *[self._turn_over] * 6,
+            *[partial(self._with_any, Cluster.drift)] * 7,
+            *[partial(self._with_any, Cluster.recheck)] * 2,
+            *[partial(self._occupy, upset) for upset in upsets] * 2,
+        ]
+        happenings = _deck(self._stage.random, cards)
+        while True:
+            yield self._stage.random.uniform(0.3, 1.7) * _QUIET_PER_CLUSTER / self._size
+            self._stage.begin(next(happenings)())
+
+    def _turn_over(self) -> Script:
+        """Keeps the fleet level. The past has none, so the baseline has the size asked for."""
+        if self._stage.time >= 0:
+            crowded = self._staying > self._size
+            yield from self._retire() if crowded else self._arrive(next(self._arrivals))
+
+    def _arrive(self, arrival: Arrival) -> Script:
+        cluster = Cluster(self._stage, next(self._numbers), arrival)
+        self._staying += 1
+        if (yield from cluster.arrive(self._policies)):
+            self._idle.append(cluster)
+            return
+        self._staying -= 1
+        yield self._stage.minutes(90, 240)  # until someone has looked at it
+        yield from cluster.leave()
+
+    def _retire(self) -> Script:
+        if self._idle:
+            self._staying -= 1
+            yield from self._take_idle().leave()
+
+    def _occupy(self, upset: Callable[[Cluster], Script], spare: float = 0.5) -> Script:
+        """Nothing else starts on the cluster meanwhile. A `spare` share of the fleet is kept."""
+        if len(self._idle) > self._size * spare:
+            cluster = self._take_idle()
+            yield from upset(cluster)
+            self._idle.append(cluster)
+
+    def _with_any(self, happening: Callable[[Cluster], Script]) -> Script:
+        if self._idle:
+            yield from happening(self._stage.random.choice(self._idle))
+
+    def _take_idle(self) -> Cluster:
+        return self._idle.pop(self._stage.random.randrange(len(self._idle)))
+
+
+def _deck(random: Random, cards: Sequence[Card]) -> Iterator[Card]:
+    """Unlike dice, a deck brings every card up before long."""
+    while True:
+        yield from random.sample(cards, len(cards))

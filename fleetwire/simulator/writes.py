@@ -1,0 +1,62 @@
+"""What a story yields: writes to a hub's objects, and the transitions that they stand for."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+Object = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    name: str
+    group: str
+    plural: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/v1"
+
+    def path(self, namespace: str | None = None) -> str:
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"/apis/{self.api_version}{scope}/{self.plural}"
+
+
+MANAGED_CLUSTER = Kind("ManagedCluster", "cluster.open-cluster-management.io", "managedclusters")
+CLUSTER_DEPLOYMENT = Kind("ClusterDeployment", "hive.openshift.io", "clusterdeployments")
+POLICY = Kind("Policy", "policy.open-cluster-management.io", "policies")
+KINDS = (CLUSTER_DEPLOYMENT, MANAGED_CLUSTER, POLICY)
+
+
+class Verb(Enum):
+    CREATE = auto()
+    UPDATE = auto()
+    """Changes the spec or the labels."""
+    STATUS = auto()
+    DELETE = auto()
+    """Asks for deletion. The object's finalizers hold it until `REMOVE`."""
+    REMOVE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    """One event that a correct exporter publishes."""
+
+    hub: str
+    cluster: str
+    kind: str
+    name: str
+    """The object's. No story uses a name twice, so it holds where a server picks the uid."""
+    uid: str
+    word: str
+    """A cluster's reason, a policy's transition, or `PolicyStatusSync` where it has none."""
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    verb: Verb
+    kind: Kind
+    object: Object
+    """The whole object after the write. Parts are shared with other writes: do not change it."""
+    transitions: tuple[Transition, ...] = ()

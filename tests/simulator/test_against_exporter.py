@@ -1,0 +1,115 @@
+"""The story's record and the exporter were written apart, and must agree."""
+
+import uuid
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from fleetwire import subscribe
+from fleetwire.simulator.api_server import ApiServer
+from fleetwire.simulator.story import Story
+from fleetwire.simulator.writer import HubWriter
+from fleetwire.simulator.writes import MANAGED_CLUSTER, Verb, Write
+from fleetwire_exporter.explain import explain
+from fleetwire_exporter.service import Exporter, ExportSettings
+from fleetwire_exporter.sightings import Sighting
+from fleetwire_runtime.kafka import KafkaSettings
+from fleetwire_schemas.vocabulary import ClusterReason
+from tests.servers.waiting import eventually
+from tests.support import in_thread
+
+START = datetime.now(UTC) - timedelta(days=30)
+
+
+def recorded(record):
+    by_object = defaultdict(list)
+    for each in record:
+        by_object[each.cluster, each.kind, each.name].append(each.word)
+    return dict(by_object)
+
+
+def published(events):
+    by_object = defaultdict(list)
+    for event in events:
+        about = event.body.object
+        by_object[event.cluster, about.kind, about.name].append(event.transition or event.reason)
+    return dict(by_object)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_write_gives_the_transitions_that_it_stands_for(seed):
+    story = Story("east", seed=seed, start=START, clusters=20, policies=3)
+    baseline = [Sighting("baseline", write.object) for write in story.baseline()]
+    writes = story.advance(START + timedelta(days=4))
+    later = [Sighting("story", write.object, write.verb is Verb.REMOVE) for write in writes]
+    explained = explain(baseline + later, "east")
+    events = explained.events[len(explain(baseline, "east").events) :]
+    assert explained.unreadable == []
+    assert published(events) == recorded(story.record)
+    assert [event.body.object.uid for event in events] == [each.uid for each in story.record]
+    assert len({event.id for event in events}) == len(events)
+
+
+def follow(story, until, apply, kubeconfig, kafka):
+    """Plays the story past a running exporter, whose events must come to equal the record."""
+    for write in story.baseline():
+        apply(write)
+    settings = KafkaSettings(kafka.bootstrap)
+    exporter = Exporter(ExportSettings(hub=story.hub, kafka=settings, kubeconfig=kubeconfig))
+    events = []
+
+    def read(stop):
+        for event in subscribe(kafka.bootstrap, hubs=story.hub, stop=stop):
+            events.append(event)
+
+    def catch_up():
+        """The marker's end shows that the exporter has read every ManagedCluster before it."""
+        marker = {"name": "marker", "uid": str(uuid.uuid4())}
+        header = {"apiVersion": MANAGED_CLUSTER.api_version, "kind": MANAGED_CLUSTER.name}
+        seen = len(events)
+        for verb in (Verb.CREATE, Verb.REMOVE):
+            apply(Write(verb, MANAGED_CLUSTER, header | {"metadata": marker, "spec": {}}))
+        eventually(lambda: any(each.cluster == "marker" for each in events[seen:]), 60, 0.005)
+
+    def has_published(record):
+        return sum(event.cluster != "marker" for event in events) >= len(record)
+
+    with in_thread(exporter.run):
+        eventually(lambda: not exporter.problems(), timeout=60)
+        with in_thread(read):
+            # Whether an outage is news depends on the cluster's power. A real hub leaves minutes
+            # between the two, but here days pass in seconds, and two watches keep no common order.
+            for write in story.advance(until):
+                words = {each.word for each in write.transitions}
+                power = write.object.get("status", {}).get("powerState")
+                if power == "Stopping" or "Resumed" in words:
+                    catch_up()
+                apply(write)
+                if words & {"Hibernating", "Resumed"}:
+                    eventually(lambda: has_published(story.record), 60, 0.005)
+            eventually(lambda: has_published(story.record), timeout=60)
+    everything = subscribe(kafka.bootstrap, hubs=story.hub, once=True)
+    assert published(e for e in everything if e.cluster != "marker") == recorded(story.record)
+
+
+def test_the_exporter_on_the_simulator_publishes_the_record(hub, kafka, tmp_path):
+    story = Story(hub, seed=4, start=START, clusters=30, policies=3)
+    with ApiServer() as server:
+        kubeconfig = server.write_kubeconfig(tmp_path / "kubeconfig")
+        follow(story, START + timedelta(days=4), server.apply, kubeconfig, kafka)
+    assert {each.word for each in story.record} >= set(ClusterReason)
+
+
+def test_the_exporter_on_a_real_api_server_publishes_the_record(hub, kafka, hub_api):
+    story = Story(hub, seed=5, start=START, clusters=10, policies=1)
+    writer = HubWriter(hub_api.kubeconfig_path)
+
+    def apply_twice(write):
+        """As a caller does who never heard the first answer."""
+        writer.apply(write)
+        if write.verb is not Verb.STATUS:
+            writer.apply(write)
+
+    follow(story, START + timedelta(days=3), apply_twice, hub_api.kubeconfig_path, kafka)
+    assert {each.word for each in story.record} >= {"Hibernating", "Deprovisioned", "Removed"}
