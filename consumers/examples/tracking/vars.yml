@@ -1,0 +1,1 @@
+alertmanager_url: http://alertmanager.invalid:9093

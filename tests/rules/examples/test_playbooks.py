@@ -1,0 +1,160 @@
+"""The examples' playbooks, on a real API server and with only the rights that the README lists."""
+
+import base64
+import json
+
+import pytest
+import yaml
+
+from fleetwire_consumers.rules.actions import Failed
+from tests.objects import ClusterDeployment, ManagedCluster
+from tests.rules.actions.support import firing, kafka_event, run
+from tests.servers.kube_client import OWN_CRDS
+from tests.support import ROOT
+
+EXAMPLES = ROOT / "consumers/examples"
+HIVE, WORK = "hive.openshift.io", "work.open-cluster-management.io"
+CLUSTER = "cluster.open-cluster-management.io"
+RIGHTS = [
+    {"apiGroups": [CLUSTER], "resources": ["managedclusters"], "verbs": ["get", "patch"]},
+    {"apiGroups": [WORK], "resources": ["manifestworks"], "verbs": ["create", "patch"]},
+    {"apiGroups": [HIVE], "resources": ["clusterdeployments"], "verbs": ["get", "delete"]},
+    {"apiGroups": [HIVE], "resources": ["clusterprovisions"], "verbs": ["list"]},
+]
+LOG = "level=info msg=Password: hunter2\nlevel=error msg=quota {{ 6 * 7 }} exceeded"
+
+
+@pytest.fixture(scope="module")
+def inventory(api_server, tmp_path_factory):
+    """The examples' own, with `hub-a` at the test's server."""
+    folder = tmp_path_factory.mktemp("hub")
+    cluster = yaml.safe_load(api_server.kubeconfig_path.read_text())["clusters"][0]["cluster"]
+    (folder / "ca.crt").write_bytes(base64.b64decode(cluster["certificate-authority-data"]))
+    (folder / "token").write_text(api_server.service_account("examples", RIGHTS))
+    hosts = yaml.safe_load((EXAMPLES / "inventory.yml").read_text())
+    hosts["all"]["vars"]["hubs"]["hub-a"] = {
+        "url": cluster["server"],
+        "token_file": str(folder / "token"),
+        "ca_file": str(folder / "ca.crt"),
+    }
+    (folder / "inventory.yml").write_text(yaml.safe_dump(hosts))
+    model = (OWN_CRDS / f"clusterdeployments.{HIVE}.yaml").read_text()
+    kinds = {"ManifestWork": WORK, "ClusterProvision": HIVE}
+    for kind, group in kinds.items():
+        crd = model.replace("ClusterDeployment", kind).replace("clusterdeployment", kind.lower())
+        (folder / "crd.yml").write_text(crd.replace(HIVE, group))
+        api_server.client.install_crd(folder / "crd.yml")
+    yield folder / "inventory.yml"
+    for kind in kinds:
+        api_server.client.remove_crd(kind)
+
+
+@pytest.fixture
+def play(inventory):
+    def play(name, event, **extra_vars):
+        arguments = {"name": name, "extra_vars": extra_vars, "post_events": True}
+        fired = firing(event, hosts=["localhost"])
+        return run("run_playbook", arguments, fired, inventory=inventory, rulebook_folder=EXAMPLES)
+
+    return play
+
+
+def reference(obj):
+    names = {key: obj["metadata"].get(key) for key in ("namespace", "name", "uid")}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **names}
+
+
+def imported(client, name, cloud):
+    client.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    cluster = ManagedCluster(name).write(client)
+    return kafka_event(name, cloud=cloud, object=reference(cluster))
+
+
+def delivered(client, name):
+    works = client.list("ManifestWork", name)
+    return {work["metadata"]["name"]: work["spec"]["workload"]["manifests"] for work in works}
+
+
+def failed_install(client, name, stopped="True"):
+    deployment = ClusterDeployment(name)
+    deployment.condition("ProvisionStopped", stopped, "LimitReached", 0, LOG)
+    return reference(deployment.write(client))
+
+
+def clean_up(play, failed):
+    play("recovery/clean-up.yml", {"hub": "hub-a", "object": failed}, clean_up=True)
+
+
+def test_day_2_delivers_valid_manifests_for_the_cloud(hub_api, play):
+    client = hub_api.client
+    play("day2/configure.yml", imported(client, "on-aws", "Amazon"), log_collector="logs.invalid")
+    works = delivered(client, "on-aws")
+    assert works.keys() == {"day2-storage", "day2-agents", "day2-security", "day2-network"}
+    assert works["day2-storage"][0]["provisioner"] == "ebs.csi.aws.com"
+    assert "--tag=hub-a.on-aws" in json.dumps(works["day2-agents"])
+    labels = client.get("ManagedCluster", "on-aws")["metadata"]["labels"]
+    assert labels == {"security-baseline": "standard"}
+    for name in ("day2-security", "day2-storage", "day2-network", "day2-agents"):
+        for manifest in works[name]:
+            stored = client.create(manifest)  # raises if the server finds it invalid
+            if manifest["kind"] != "Namespace":
+                client.delete(stored["kind"], *map(stored["metadata"].get, ("name", "namespace")))
+
+
+def test_day_2_skips_storage_on_an_unknown_cloud_and_a_replaced_cluster_wholly(hub_api, play):
+    event = imported(hub_api.client, "on-metal", None)
+    earlier = kafka_event("on-metal", object=event["body"]["object"] | {"uid": "an-earlier-one"})
+    play("day2/configure.yml", earlier, log_collector="logs.invalid")
+    assert not delivered(hub_api.client, "on-metal")
+    play("day2/configure.yml", event, log_collector="logs.invalid")
+    assert delivered(hub_api.client, "on-metal").keys() == {
+        "day2-agents",
+        "day2-security",
+        "day2-network",
+    }
+
+
+def test_recovery_gathers_diagnostics_and_then_cleans_up(hub_api, play):
+    client = hub_api.client
+    failed = failed_install(client, "broken")
+    labels = {f"{HIVE}/cluster-deployment-name": "broken"}
+    provision = {
+        "apiVersion": f"{HIVE}/v1",
+        "kind": "ClusterProvision",
+        "metadata": {"name": "broken-0-abcde", "namespace": "broken", "labels": labels},
+        "spec": {"attempt": 0, "stage": "failed", "installLog": LOG},
+    }
+    client.create(provision)
+    event = kafka_event("broken", "ProvisionFailed", object=failed)
+    [posted] = play("recovery/diagnose.yml", event).post_events
+    assert posted["diagnosis"].splitlines() == [
+        "Conditions of ClusterDeployment broken/broken",
+        "  ProvisionStopped: LimitReached",
+        "    level=error msg=quota {{ 6 * 7 }} exceeded",
+        "",
+        "Attempt 1 (broken-0-abcde): failed",
+        "    level=error msg=quota {{ 6 * 7 }} exceeded",
+    ]
+    play("recovery/clean-up.yml", posted, clean_up=False)
+    assert client.exists("ClusterDeployment", "broken", "broken")
+    play("recovery/clean-up.yml", posted, clean_up=True)
+    assert not client.exists("ClusterDeployment", "broken", "broken")
+
+
+def test_the_clean_up_spares_a_newer_install_of_the_same_name(hub_api, play):
+    first = failed_install(hub_api.client, "again")
+    hub_api.client.delete("ClusterDeployment", "again", "again")
+    second = failed_install(hub_api.client, "again")
+    clean_up(play, first)
+    assert reference(hub_api.client.get("ClusterDeployment", "again", "again")) == second
+
+
+def test_the_clean_up_spares_an_install_that_was_resumed(hub_api, play):
+    clean_up(play, failed_install(hub_api.client, "resumed", stopped="False"))
+    assert hub_api.client.exists("ClusterDeployment", "resumed", "resumed")
+
+
+def test_a_name_from_an_event_cannot_change_the_url(hub_api, play):
+    failed = failed_install(hub_api.client, "other")
+    with pytest.raises(Failed, match="fit for a URL"):
+        clean_up(play, failed | {"name": "other?dryRun=All"})
