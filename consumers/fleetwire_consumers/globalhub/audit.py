@@ -92,6 +92,6 @@ def take(connection: sa.Connection, step: Step, hub: Hub, topics: Topics) -> Non
 def _is_taking_baseline(heartbeat: Heartbeat) -> bool:
     """The exporter is still filling a new topic, so what is missing from it is not gone."""
     return any(
-        watcher.status == "starting" and kind not in heartbeat.baselined
+        watcher.status in ("starting", "watching") and kind not in heartbeat.baselined
         for kind, watcher in heartbeat.watchers.items()
     )

@@ -101,7 +101,7 @@ def _in_copy(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> sa.C
 
 
 def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:
-    query = sa.select(objects.c["key", "fingerprint", "unread", "name"])
+    query = sa.select(*objects.c["key", "fingerprint", "unread", "name"])
     rows = connection.execute(query.where(_in_copy(connection, hub, keys))).all()
     return {key: _Stored(*rest) for key, *rest in rows}
 

@@ -10,9 +10,10 @@ from fleetwire_consumers.globalhub import values
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.tables import clusters, objects, policies
 from fleetwire_consumers.storage import bulk
+from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.cluster import Cluster, choose_installer, join_cluster
-from fleetwire_schemas.ledger import decode_state
-from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState
+from fleetwire_schemas.ledger import NewerFormat, decode_state
+from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState, State
 
 
 def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) -> None:
@@ -26,10 +27,10 @@ def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) 
     managed: dict[str, ClusterState] = {}
     installers: dict[str, dict[str, InstallerState]] = defaultdict(dict)
     roots: dict[tuple[str, str], PolicyState] = {}
-    query = sa.select(objects.c["key", "namespace", "name", "state"]).where(named(objects))
+    query = sa.select(*objects.c["key", "namespace", "name", "state"]).where(named(objects))
     rows = connection.execute(query.filter_by(generation=hub.shown_generation))
     for _, namespace, name, stored in sorted(rows):
-        match state := decode_state(stored.encode()):
+        match state := _read(stored):
             case ClusterState():
                 managed[name] = state
             case InstallerState():
@@ -44,6 +45,14 @@ def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) 
         connection.execute(table.delete().where(named(table)))
     bulk.insert_new(connection, clusters, [_cluster(hub, *each) for each in joined.items()])
     bulk.insert_new(connection, policies, [_policy(hub, *key, roots[key]) for key in roots])
+
+
+def _read(stored: str) -> State | None:
+    """None for a record that a later release stored, before this one was put back."""
+    try:
+        return decode_state(stored.encode())
+    except (Malformed, NewerFormat):
+        return None
 
 
 def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import overload
 
 from fleetwire_consumers.storage.columns import storable
 
-MAX_NAME_CHARS = 253  # Kubernetes' own limit; PostgreSQL indexes no more than 2,700 bytes a row
+MAX_NAME_BYTES = 512  # twice Kubernetes' limit; PostgreSQL indexes at most 2,700 bytes a row
 MAX_TEXT_CHARS = 16_384
 
 _ESCAPED_NUL = re.compile(r"(\\\\)|\\u0000")
@@ -17,7 +17,7 @@ def name(value: str) -> str: ...
 @overload
 def name(value: None) -> None: ...
 def name(value: str | None) -> str | None:
-    return value and storable(value[:MAX_NAME_CHARS])
+    return value and storable(value).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def text(value: str) -> str:

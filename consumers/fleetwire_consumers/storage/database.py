@@ -24,6 +24,8 @@ _POSTGRES_SETTINGS = (
     "TimeZone = 'UTC'",  # in another zone, the years 1 and 9999 can leave Python's range
     "idle_in_transaction_session_timeout = '30s'",  # a frozen process must not keep its locks
 )
+# An InternalError is what a server that has become a standby answers to a write.
+_PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 _MISTYPED_URL = re.compile(r"^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
 _URL_FORM = "--db: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 _SQLITE_PRAGMAS = ("synchronous=NORMAL", "cache_size=-131072", "wal_autocheckpoint=20000")
@@ -126,10 +128,10 @@ class Database:
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
             message = f"cannot use the database {self.name}: {cause}"
-            passing = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
-            raise (Unavailable if passing or error.connection_invalidated else Failure)(
-                message
-            ) from error
+            if not (isinstance(error, _PASSING) or error.connection_invalidated):
+                raise Failure(message) from error
+            self._engine.dispose()  # after a failover, the address leads to another server
+            raise Unavailable(message) from error
 
 
 def upsert_into(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

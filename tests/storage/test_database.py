@@ -1,0 +1,96 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from fleetwire_consumers.globalhub import tables as global_hub
+from fleetwire_consumers.storage import tables
+from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
+
+
+def test_migrations_and_table_definitions_agree(opened):
+    global_hub.migrate(opened)
+    options = {"include_name": lambda name, *_: not str(name).endswith("_version")}
+    with opened.reading() as connection:
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, [tables.metadata, global_hub.metadata]) == []
+
+
+def test_a_later_release_is_refused(opened):
+    with opened.writing() as connection:
+        connection.exec_driver_sql("UPDATE storage_version SET version_num = '9999'")
+    for use in (tables.migrate, tables.require):
+        with pytest.raises(Failure, match="a later release"):
+            use(opened)
+
+
+def test_an_earlier_release_is_named(opened, tmp_path):
+    for name in ("0001_first.py", "0002_second.py"):
+        (tmp_path / name).touch()
+    with pytest.raises(Failure, match=r"an earlier release .* run serve"):
+        opened.require("storage", tmp_path, "serve")
+
+
+def test_another_consumers_database_is_not_a_global_hubs(opened, database):
+    with pytest.raises(Failure, match="not written by `fleetwire serve`"):
+        global_hub.open_existing(database)
+
+
+def test_a_foreign_file_is_refused_and_left_as_it_is(tmp_path):
+    foreign, text = tmp_path / "foreign.db", tmp_path / "notes.txt"
+    with closing(sqlite3.connect(foreign)) as connection:
+        connection.execute("CREATE TABLE hubs (spokes)")
+    text.write_text("These are notes, and no database.\n" * 10)
+    for path, said in ((foreign, "not written by"), (text, "not a database")):
+        before = path.read_bytes()
+        with pytest.raises(Failure, match=said):
+            global_hub.open_existing(str(path))
+        assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "postgresql://me:hunter@hunter@127.0.0.1/db",
+        "postgresql://me:hunter@127.0.0.1:port/db",
+        "postgresql:/me:hunter@127.0.0.1/db",
+        "mysql://me:hunter@127.0.0.1/db",
+        "host=127.0.0.1 password=hunter",
+    ],
+)
+def test_a_mistyped_url_is_refused_without_its_password(location):
+    with pytest.raises(WrongCall) as refusal:
+        Database(location)
+    assert "hunter" not in str(refusal.value)
+
+
+def test_a_password_in_the_query_is_not_in_the_name():
+    assert Database("postgres://127.0.0.1/db?password=hunter").name == "postgresql://127.0.0.1/db"
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(Failure, match="there is no folder"):
+        Database(str(Path(tmp_path, "absent", "fleetwire.db")))
+
+
+def test_a_server_that_has_become_read_only_is_waited_for(postgres_url):
+    with closing(Database(postgres_url)) as database:
+        with database.session() as connection:
+            connection.exec_driver_sql("SET default_transaction_read_only = on")
+        with pytest.raises(Unavailable, match="read-only"):
+            tables.migrate(database)
+        tables.migrate(database)  # on a new connection
+
+
+def test_reading_is_one_snapshot(opened):
+    count = sa.select(sa.func.count()).select_from(tables.positions)
+    with opened.reading() as reader:
+        assert reader.scalar(count) == 0
+        with opened.writing() as writer:
+            writer.execute(tables.positions.insert().values(("me", "topic", 0, "id", 1)))
+        assert reader.scalar(count) == 0
