@@ -138,6 +138,14 @@ def test_errors_hold_no_secret_even_if_the_receiver_echoes_it(receiver, dead_add
         assert hidden not in f"{echoed.value} {refused.value}"
 
 
+def test_a_call_that_meets_a_stopping_runner_is_retried(receiver):
+    with opened("webhook") as webhook:
+        arguments = webhook.Arguments(url=receiver.url)
+        target = webhook.target(arguments.url, arguments, 60)
+    with pytest.raises(RetryLater, match="the runner stops"):
+        target.send_json("POST", target.url, {})
+
+
 def test_no_cookie_passes_from_one_call_to_the_next(receiver):
     receiver.scripted = [(200, "", {"Set-Cookie": "session=first"})]
     with opened("webhook") as webhook:

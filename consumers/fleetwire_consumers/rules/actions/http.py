@@ -148,6 +148,10 @@ class Target:
                         raise late
         except (httpx.ReadTimeout, httpx.WriteTimeout):
             raise late from None
+        except RuntimeError:
+            if not self._client.is_closed:
+                raise
+            raise RetryLater(f"{self.name} was not called, because the runner stops") from None
         except httpx.HTTPError as error:
             cause = self.redactor.excerpt(str(error)) or type(error).__name__
             raise RetryLater(f"cannot reach {self.name}: {cause}") from None
