@@ -5,8 +5,8 @@ No I/O happens here. A watch update, a relist and a restart are all the same ope
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 
 from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, key_of
 from fleetwire_exporter.events import EventMaker, Happening
@@ -116,27 +116,15 @@ class Differ:
         if change.verb is Verb.UNREADABLE:
             outcome.refused.append((change, change.problem))
             return []
-        kind, key = change.kind, ObjectKey.parse(change.key)
-        stored = state = self.ledger.get(change.key)
-        steps: list[tuple[State, Sequence[Transition]]] = []
-        if state is not None and change.uid and state.uid != change.uid:
-            steps.append((state, kind.vanish(key.name, state)))
-            state = None
-        if change.observed is not None:
-            quiet = state is None and self._was_left_out(change)
-            state, found = kind.diff(key.name, state, change.observed, self._around(key.name, now))
-            steps.append((state, () if quiet else found))
-        if change.verb is Verb.DELETED and state is not None:
-            steps.append((state, kind.vanish(key.name, state)))
-        kept = state if change.verb is Verb.SEEN else None
-        value = None if kept is None else encode_state(kept)
-        if value is not None and len(value) > self._rules.max_state_bytes:
-            limit = self._rules.max_state_bytes
-            outcome.refused.append(
-                (change, f"its state has {len(value)} bytes; the topic takes {limit}")
-            )
+        key, stored = ObjectKey.parse(change.key), self.ledger.get(change.key)
+        try:
+            kept, happenings = self._compare(change, key, stored, now)
+            value = self._encoded(kept)
+        except (OverflowError, ValueError) as error:
+            outcome.refused.append((change, f"its status cannot be exported: {error}"))
+            if change.verb is Verb.DELETED and change.observed is not None:
+                return self._apply(replace(change, observed=None), now, outcome)
             return []
-
         if self.ledger.put(change.key, value):
             outcome.writes.append((change.key, value))
             if kept is not None:
@@ -147,7 +135,31 @@ class Differ:
             self._left_out.add(change.key)
         else:
             self._left_out.discard(change.key)
-        return [each for step in steps for each in self._publishable(kind, key, *step, now)]
+        return happenings
+
+    def _compare(
+        self, change: Change, key: ObjectKey, state: State | None, now: datetime
+    ) -> tuple[State | None, list[Happening]]:
+        """The state to keep, if any, and what is to be published. Changes nothing."""
+        kind = change.kind
+        happenings = []
+        if state is not None and change.uid and state.uid != change.uid:
+            happenings += self._publishable(kind, key, state, kind.vanish(key.name, state), now)
+            state = None
+        if change.observed is not None:
+            quiet = state is None and self._was_left_out(change)
+            state, found = kind.diff(key.name, state, change.observed, self._around(key.name, now))
+            happenings += self._publishable(kind, key, state, () if quiet else found, now)
+        if change.verb is Verb.DELETED and state is not None:
+            happenings += self._publishable(kind, key, state, kind.vanish(key.name, state), now)
+        return state if change.verb is Verb.SEEN else None, happenings
+
+    def _encoded(self, state: State | None) -> bytes | None:
+        value = None if state is None else encode_state(state)
+        limit = self._rules.max_state_bytes
+        if value is not None and len(value) > limit:
+            raise ValueError(f"its state has {len(value)} bytes, and the topic takes {limit}")
+        return value
 
     def _around(self, name: str, now: datetime) -> Circumstances:
         installer = self.joins.installer(name)
@@ -174,7 +186,7 @@ class Differ:
         latest = now
         for transition in reversed(found):
             # A step that left no time of its own came no later than the step after it.
-            latest = transition.at or latest
+            latest = transition.at.astimezone(UTC) if transition.at else latest
             recent = backfill is not None and transition.at and transition.at >= now - backfill
             if recent or not baseline:
                 happenings.append(Happening(kind, key, state, transition, latest))

@@ -1,6 +1,7 @@
 """Reads Kubernetes objects from files, in the forms that kubectl and people write them."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml, read_text
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
+_FILLER = re.compile(r"(?:[\s\ufeff]|#.*|---)++")
 _WATCH_EVENTS = ("ADDED", "MODIFIED", "DELETED")
 
 
@@ -45,34 +47,34 @@ def read_sightings(path: Path) -> Iterator[Sighting]:
 
 def _json_values(text: str, path: Path) -> list[Any] | None:
     """One JSON value after another; None if the text is YAML instead."""
-    if not text.lstrip().startswith(("{", "[")):
+    position = _skip_filler(text, 0)
+    if not text.startswith(("{", "["), position):
         return None
-    decoder, values, position = json.JSONDecoder(), [], 0
+    decoder, values = json.JSONDecoder(), []
     try:
-        while (position := _skip_space(text, position)) < len(text):
-            value, position = decoder.raw_decode(text, position)
+        while position < len(text):
+            value, end = decoder.raw_decode(text, position)
             values.append(value)
+            position = _skip_filler(text, end)
     except RecursionError:
         raise Failure(f"{path} is nested too deep") from None
     except json.JSONDecodeError as error:
-        if len(values) > 1 or (values and not text.startswith(("---", "#"), position)):
-            raise Failure(
-                f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}"
-            ) from None
+        if values and "\n---" not in text:
+            place = f"{path}:{error.lineno}:{error.colno}"
+            raise Failure(f"{place}: not valid JSON: {error.msg}") from None
         return None
     return values
 
 
-def _skip_space(text: str, position: int) -> int:
-    while position < len(text) and (text[position].isspace() or text[position] == "\ufeff"):
-        position += 1
-    return position
+def _skip_filler(text: str, position: int) -> int:
+    filler = _FILLER.match(text, position)
+    return filler.end() if filler else position
 
 
 def _flatten(values: list[Any]) -> Iterator[tuple[Any, bool]]:
     for value in values:
         match value:
-            case list():
+            case list() if not any(isinstance(each, list) for each in value):
                 yield from _flatten(value)
             case {"items": list() as items}:
                 # The API's own lists name their kind once, not on each item.

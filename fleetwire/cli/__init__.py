@@ -1,5 +1,6 @@
 """The `fleetwire` command."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -58,6 +59,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a hub's text may not fit the locale
     try:
         build_app()(prog_name="fleetwire")
     except Failure as failure:

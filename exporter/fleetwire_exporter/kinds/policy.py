@@ -18,6 +18,8 @@ _ROOT_LABEL = _PREFIX + "root-policy"
 _SEVERITIES = ("low", "medium", "high", "critical")
 MAX_ANNOTATION_ITEMS = 64
 
+_NoObject = str | float | bool | list[Any] | None
+
 
 class _Annotations(Shape, rename=lambda field: _PREFIX + field):
     standards: str | None = None
@@ -39,8 +41,8 @@ class _DefinitionSpec(Shape):
 
 
 class _Definition(Shape):
-    metadata: _Named | None = None
-    spec: _DefinitionSpec | str | list[Any] | None = None
+    metadata: _Named | _NoObject = None
+    spec: _DefinitionSpec | _NoObject = None
 
 
 class _SpecTemplate(Shape):
@@ -194,7 +196,7 @@ def _lowered(value: object) -> str | None:
 
 def _definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
     return {
-        word(str(definition.metadata.name if definition.metadata else index)): definition.spec
+        word(str(getattr(definition.metadata, "name", index))): definition.spec
         for index, template in enumerate(spec.templates or ())
         if (definition := template.object_definition)
         and isinstance(definition.spec, _DefinitionSpec)

@@ -1,0 +1,89 @@
+"""The exporter's pure core, fed by hand."""
+
+import json
+
+from fleetwire_exporter.changes import Delivery, Listing, read_change
+from fleetwire_exporter.differ import Differ, DiffRules
+from fleetwire_exporter.kinds import KINDS
+from fleetwire_exporter.ledger import Ledger
+from tests.objects import HubObject, moment
+
+KIND_NAMED = {kind.name: kind for kind in KINDS}
+
+
+def words(events):
+    """A policy's status syncs read as "-"."""
+    return [event.transition or "-" for event in events]
+
+
+class Core:
+    def __init__(self, baselined=True, **rules):
+        self.rules = DiffRules(**rules)
+        self.now = 100_000
+        self.topic = {}
+        self.events = []
+        self.refused = []
+        ledger = Ledger()
+        ledger.baselined = {kind.resource for kind in KINDS if baselined}
+        self.differ = Differ("hub", "test", ledger, self.rules)
+
+    def see(self, *objects):
+        return self.deliver(Delivery([self.change(each) for each in objects]))
+
+    def see_deleted(self, obj):
+        return self.deliver(Delivery([self.change(obj, deleted=True)]))
+
+    def relist(self, *objects):
+        """As after a gap: these objects are all that the hub holds."""
+        events = []
+        for delivery in self.listings(objects):
+            events += self.deliver(delivery)
+        return events
+
+    def listings(self, objects):
+        changes = [self.change(each) for each in objects]
+        for clusters in (True, False):
+            kinds = [kind for kind in KINDS if kind.is_cluster_part is clusters]
+            listings = [
+                Listing(kind, {each.key for each in changes if each.kind is kind}, moment(self.now))
+                for kind in kinds
+            ]
+            listed = [each for each in changes if each.kind in kinds]
+            yield Delivery(listed, listings, after_gap=clusters)
+
+    def tick(self, seconds):
+        self.now += seconds
+        return self.commit(self.differ.overdue(moment(self.now)))
+
+    def restart(self):
+        """Memory is rebuilt from what was committed."""
+        old, ledger = self.differ.ledger, Ledger(self.topic.items())
+        ledger.baselined, ledger.filtered_at, ledger.epoch = (
+            old.baselined,
+            old.filtered_at,
+            old.epoch,
+        )
+        self.differ = Differ("hub", "test", ledger, self.rules)
+
+    def phase(self, name="edge-1"):
+        return self.differ.joins.cluster(name).phase
+
+    def change(self, obj, deleted=False):
+        plain = obj.snapshot() if isinstance(obj, HubObject) else obj
+        raw = json.dumps(plain).encode()
+        return read_change(
+            KIND_NAMED[plain["kind"]], raw, self.rules.filters.wanted, deleted=deleted
+        )
+
+    def deliver(self, delivery):
+        return self.commit(self.differ.digest(delivery, moment(self.now)))
+
+    def commit(self, outcomes):
+        events, self.writes = [], []
+        for outcome in outcomes:
+            events += outcome.events
+            self.writes += outcome.writes
+            self.refused += outcome.refused
+            self.topic.update(outcome.writes)
+        self.events += events
+        return events

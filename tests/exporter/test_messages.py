@@ -1,0 +1,70 @@
+import pytest
+
+from fleetwire_exporter.messages import MAX_MESSAGE_CHARS, clean_message
+
+SECRET = "s3cr3tValue9"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'Login to the console with user: "kubeadmin", and password: "{SECRET}"',
+        f'msg="Login with user: \\"kubeadmin\\", and password: \\"{SECRET}\\""',
+        f'password: "two words {SECRET}"',
+        f"aws_secret_access_key = {SECRET}",
+        f"AZURE_CLIENT_SECRET={SECRET}",
+        f'{{"auths":{{"registry.example.com":{{"auth":"{SECRET}"}}}}}}',
+        f"Authorization: Bearer {SECRET}",
+        f"authorization: Basic {SECRET}",
+        f"GET https://admin:{SECRET}@vcenter.example.com/sdk failed",
+        f"GET https://admin:p@ss{SECRET}@vcenter.example.com/sdk failed",
+        f"https://store.example.com/x?sv=1&sig={SECRET}",
+        f"oc login --token {SECRET}",
+        f"client-key-data: {SECRET}",
+        f"-----BEGIN RSA PRIVATE KEY-----\n{SECRET}\n-----END RSA PRIVATE KEY-----",
+        f"-----BEGIN PRIVATE KEY-----\n{SECRET}",
+        f"got eyJhbGciOiJSUzI1NiJ9.{SECRET}.c2ln back",
+        f"sha256~{SECRET}{SECRET}",
+        f"a line of a key: {SECRET * 6}",
+        "filler " * 2000 + f"token={SECRET} " + "filler " * 100,
+    ],
+)
+def test_a_credential_is_redacted(text):
+    assert SECRET not in clean_message(text)
+    assert "[redacted]" in clean_message(text)
+
+
+def test_aws_keys_and_account_numbers_are_redacted():
+    text = "User: arn:aws:iam::123456789012:user/ci with AKIA" + "X" * 16 + " is not authorized"
+    assert (
+        clean_message(text)
+        == "User: arn:aws:iam::[redacted]:user/ci with [redacted] is not authorized"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "NonCompliant; violation - secrets [pull-secret] not found in namespace default",
+        "Platform credentials passed authentication check",
+        "image registry.example.com/release@sha256:" + "0a" * 32 + " is missing",
+        "Get https://api.example.com:6443/healthz: timeout; {{ 6 * 7 }} 集群",
+    ],
+)
+def test_ordinary_text_is_left_as_it_is(text):
+    assert clean_message(text) == text
+
+
+def test_control_characters_and_colours_are_dropped():
+    assert clean_message("a\x00b\x1b[31mc\x1b[0m\nd") == "abc\nd"
+
+
+@pytest.mark.parametrize("unit", ["word ", "x", "://a:", "password", 'token="', "A1+"])
+def test_a_huge_message_is_capped(unit):
+    assert 0 < len(clean_message(unit * 300_000)) <= MAX_MESSAGE_CHARS
+
+
+def test_a_long_log_keeps_its_first_and_last_lines():
+    cleaned = clean_message("the first line\n" + "a line\n" * 9000 + "the cause")
+    assert cleaned.startswith("the first line")
+    assert cleaned.endswith("a line\nthe cause")
