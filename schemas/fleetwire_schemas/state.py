@@ -5,7 +5,7 @@ Anything else needs a new `FORMAT`, and a way to read the old one.
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -131,7 +131,50 @@ class ReplicaState(_Record, frozen=True, kw_only=True, tag="replica"):
     """Changes of verdict that came with no history entry, which have no stamp of their own."""
 
 
-State = ClusterState | InstallerState | PolicyState | ReplicaState
+class ResourceState(_Record, frozen=True, kw_only=True, tag="resource"):
+    """An object of any other kind. Its kind and group are in its key.
+
+    `fields` and `members` by built-in kind (docs/kinds.md has the meanings):
+
+    | Kind | `fields` | each of `members` also has |
+    |---|---|---|
+    | ClusterGroupUpgrade | policies, startedAt, completedAt, reason | policy |
+    | ClusterProvision | attempt, stage, reason, platform, region, installLog | |
+    | PolicySet | compliant, policies | |
+    | ManagedClusterAddOn | available, degraded | |
+    | PlacementDecision | placement | nothing more |
+    | ManifestWork | applied, available, degraded, resources | |
+    | MulticlusterApplicationSetReport | application, clusters | sync, health, revision |
+    | Application | application, sync, health, operation, revision, destination | |
+    | Subscription | application, phase, channel | |
+    | SubscriptionReport | application, reportType | nothing more |
+    | Rollout | phase, revision, step, aborted | |
+
+    A field with no value is left out.
+    """
+
+    uid: str
+    api_version: str
+    cluster: str | None = None
+    """The one cluster that it belongs to. An object that spans clusters has `members`."""
+    status: str = ""
+    """One word, for display."""
+    healthy: bool | None = None
+    """None while that is not known, or has no meaning."""
+    message: str = ""
+    since: datetime | None = None
+    """When `status` took its value."""
+    labels: dict[str, str] = {}
+    fields: dict[str, Any] = {}
+    members: dict[str, dict[str, Any]] = {}
+    """By cluster name. Each has `status` and `healthy`."""
+
+    signs: dict[str, str] = {}
+    """For the exporter's own use, like `announced`: how each transition's trigger last read."""
+    announced: dict[str, Mark] = {}
+
+
+State = ClusterState | InstallerState | PolicyState | ReplicaState | ResourceState
 
 
 class WatcherHealth(_Record, frozen=True, kw_only=True):
