@@ -86,7 +86,7 @@ class Announcer:
         provision: Provision | None = None,
     ) -> None:
         """For what can repeat. A stamp that is not past all earlier ones gets a counter."""
-        text = f"{stamp.timestamp():017.6f}" if isinstance(stamp, datetime) else stamp or ""
+        text = _sortable(stamp)
         mark = self.announced.get(reason.value, Mark("", 0))
         if text > mark.stamp:
             occurrence, mark = Occurrence(text), Mark(text, mark.repeats)
@@ -97,3 +97,22 @@ class Announcer:
         self.transitions.append(
             ClusterTransition(reason, occurrence, at, message, warning, provision)
         )
+
+    def in_turn(
+        self,
+        reason: ClusterReason,
+        at: datetime | None,
+        message: str,
+        *,
+        counting_from: datetime | None,
+        warning: bool = False,
+    ) -> None:
+        """For what a gap can rob of its own time. Its number is the same, seen or rebuilt."""
+        mark = self.announced.get(reason.value, Mark(_sortable(counting_from), 0))
+        mark = self.announced[reason.value] = Mark(mark.stamp, mark.repeats + 1)
+        occurrence = Occurrence(f"{mark.stamp}+{mark.repeats}", counted=not mark.stamp)
+        self.transitions.append(ClusterTransition(reason, occurrence, at, message, warning))
+
+
+def _sortable(stamp: str | datetime | None) -> str:
+    return f"{stamp.timestamp():017.6f}" if isinstance(stamp, datetime) else stamp or ""

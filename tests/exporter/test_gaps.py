@@ -80,6 +80,27 @@ def test_an_id_is_the_same_live_and_rebuilt_and_owes_nothing_to_joined_fields():
     ]
 
 
+@pytest.mark.parametrize("earlier_changes", [1, 2, 3])
+def test_a_flap_rebuilt_after_an_aborted_batch_has_the_ids_that_it_had_in_it(earlier_changes):
+    aborted, retried, cluster = Core(), Core(), ManagedCluster().imported(1)
+    for number in range(earlier_changes + 2):
+        aborted.see((cluster.silent if number % 2 else cluster.available)(10 + number))
+        if number < earlier_changes:
+            retried.see(cluster)
+    retried.restart()
+    assert len(retried.relist(cluster)) == 2
+    assert [event.id for event in retried.events] == [event.id for event in aborted.events]
+
+
+def test_outages_after_a_lost_ledger_repeat_no_id():
+    cluster, ids = ManagedCluster().imported(1), []
+    for at in (10, 20):
+        core = Core(baselined=False)
+        core.relist(cluster.available(at))
+        ids += [event.id for event in core.see(cluster.silent(at + 1))]
+    assert len(set(ids)) == 2
+
+
 def test_counters_that_start_again_after_a_new_baseline_repeat_no_id():
     ids = []
     for _ in range(2):

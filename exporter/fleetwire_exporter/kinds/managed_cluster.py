@@ -187,11 +187,12 @@ def _availability(
     up = condition.status == "True"
     if not up and around.asleep:
         return old.available is not False  # one that is first seen asleep wakes with no news too
+    known = old.availability if old.availability and old.available is not None else condition
 
     def announce(available: bool, at: datetime | None, detail: str = "") -> None:
         reason = ClusterReason.AVAILABLE if available else ClusterReason.UNAVAILABLE
         message = f"{name} is {reason.lower()}" + (f": {detail}" if detail else "")
-        say.again(reason, at, message, stamp=condition.since, warning=not available)
+        say.in_turn(reason, at, message, counting_from=known.since, warning=not available)
 
     if up != old.available:
         announce(up, condition.since, condition.message)
