@@ -13,6 +13,9 @@ demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by 
 test: .venv/.dev  ## The whole suite, on real servers that it fetches and starts.
 	$(BIN)/pytest $(ARGS)
 
+chaos: .venv/.dev  ## 200 faults on real servers. ARGS="--seed 2", --faults, --transitions, --sabotage.
+	@$(BIN)/python -m tests.chaos $(ARGS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

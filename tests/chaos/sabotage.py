@@ -1,0 +1,20 @@
+"""The `fleetwire` command with a bug put in: state is committed before its events."""
+
+import time
+from dataclasses import replace
+
+from fleetwire.cli import main
+from fleetwire_exporter.kafka.writer import WireBatch, Writer
+
+_write_together = Writer.write
+
+
+def _write_state_first(writer: Writer, batch: WireBatch) -> int:
+    _write_together(writer, replace(batch, events=[]))
+    time.sleep(0.1)  # so that a few faults are enough to land between the two
+    return _write_together(writer, replace(batch, states=[]))
+
+
+if __name__ == "__main__":
+    Writer.write = _write_state_first
+    main()
