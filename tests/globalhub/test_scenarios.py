@@ -172,6 +172,6 @@ def test_it_runs_in_a_thread_on_the_built_in_broker(sqlite):
     with in_thread(hub.run):
         eventually(lambda: fields(sqlite, "hubs", "inSync", "clusters") == [(True, 1)])
         assert hub.problems() == []
-        execute(sqlite, "UPDATE hubs SET record_bits = 0")
         execute(sqlite, "DELETE FROM clusters")
+        execute(sqlite, "UPDATE hubs SET record_bits = 0")
         eventually(lambda: fields(sqlite, "hubs", "inSync", "clusters") == [(True, 1)])

@@ -80,12 +80,12 @@ def test_a_replaced_topic_sweeps_nothing_until_its_baseline_is_whole(fleet, sqli
     east.publish(cluster("a"), cluster("b"), cluster("c"))
     fleet.serve_once(sqlite)
     east.replace_topics()
-    watchers = {"ManagedCluster": WatcherHealth(status="watching")}
+    watchers = {"ManagedCluster": WatcherHealth(status="starting")}
     fleet.serve_once(sqlite)
     east.publish(cluster("a"), watchers=watchers)
     fleet.serve_once(sqlite)
     assert fields(sqlite, "hubs", "inSync", "clusters") == [(False, 3)]
-    east.publish(cluster("b"), watchers=watchers, baselined=("ManagedCluster",))
+    east.publish(cluster("b"), watchers=watchers, baselined=("ManagedCluster.example.com",))
     fleet.serve_once(sqlite)
     assert fields(sqlite, "hubs", "inSync", "clusters") == [(True, 2)]
 

@@ -52,7 +52,8 @@ def read_change(record: Record, hub: str) -> Change:
         return Change(key, None, NO_COLUMNS)
     change = Change(key, fingerprint(record.key, record.value))
     try:
-        record.envelope(hub)
+        if ("ce_source", hub.encode()) not in record.headers:  # the usual case, without parsing
+            record.envelope(hub)
         change.columns = _columns(record.key, record.value)
     except (Malformed, NewerFormat) as error:
         change.fault = str(error)

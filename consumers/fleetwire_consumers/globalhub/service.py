@@ -108,7 +108,10 @@ class _Reader:
         self._ingest = Ingest(topics)
         self._reached: dict[Partition, Position | None] = {}
         self._next_review = 0.0
-        self.stream = Stream(kafka, self._wanted, name=CONSUMER, load=self._load, group=group)
+        expected = (topics.events("*"), topics.state("*"))
+        self.stream = Stream(
+            kafka, self._wanted, name=CONSUMER, load=self._load, group=group, expected=expected
+        )
         self.pump = Pump(self.stream, database, self._apply, self._ingest.rolled_back)
 
     def review_when_due(self) -> None:

@@ -17,7 +17,9 @@ def name(value: str) -> str: ...
 @overload
 def name(value: None) -> None: ...
 def name(value: str | None) -> str | None:
-    return value and storable(value).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+    if value is None or (len(value) <= MAX_NAME_BYTES // 4 and "\0" not in value):
+        return value
+    return storable(value).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def text(value: str) -> str:

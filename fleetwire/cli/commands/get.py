@@ -1,5 +1,6 @@
 """`fleetwire get`"""
 
+import sys
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -11,12 +12,9 @@ from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
-from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.vocabulary import Compliance, Phase
-
-log = get_logger(__name__)
 
 DEFAULT_EVENT_LIMIT = 100
 
@@ -133,7 +131,7 @@ def get(
             row["reason"] = row["transition"] or row["reason"]
     show(answer.rows, output, answer.columns, table=table, empty=f"No {name} found.")
     if limited_by_default and len(answer.rows) == DEFAULT_EVENT_LIMIT:
-        log.info(f"these are the newest {DEFAULT_EVENT_LIMIT} events; --limit 0 gives all")
+        print(f"These are the newest {DEFAULT_EVENT_LIMIT}; --limit 0 gives all.", file=sys.stderr)
 
 
 def _listing_called(what: str) -> str:

@@ -1,5 +1,6 @@
 """`fleetwire serve`"""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -40,5 +41,8 @@ def serve(
     address = options.parsed("--listen", listen, Address.parse)
     topics = Topics(events_prefix, state_prefix)
     hub = GlobalHub(KafkaSettings(kafka, kafka_config), db, topics=topics, group=group)
+    # A batch is many short-lived objects with no cycles, which the collector would keep walking.
+    gc.freeze()
+    gc.set_threshold(100_000)
     with serve_probes(address, hub.problems):
         (hub.run_once if once else hub.run)(stop)
