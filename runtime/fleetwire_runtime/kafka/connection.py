@@ -1,17 +1,28 @@
-"""Makes Kafka clients from one reading of the settings, and explains why they fail."""
+"""Makes Kafka clients from one reading of the settings."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicCollection
+from confluent_kafka import (
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.files import read_text
-from fleetwire_runtime.kafka.settings import TOKEN_FILE, KafkaSettings, revision
+from fleetwire_runtime.kafka.faults import Faults
+from fleetwire_runtime.kafka.security import TOKEN_FILE
+from fleetwire_runtime.kafka.settings import KafkaSettings, revision
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -20,7 +31,16 @@ Client = TypeVar("Client")
 
 REQUEST_SECONDS = 10.0
 _ROTATION_CHECK_SECONDS = 5.0
-_TOKEN_REREAD_SECONDS = 60.0
+_TOKEN_REREAD_SECONDS = 10.0
+_FIRST_WAITS = (0.5, 1.0, 1.5)
+_ALL_DOWN_SECONDS = 2.5
+_RIGHTS = {
+    KafkaError.GROUP_AUTHORIZATION_FAILED: ("group.id", "Read on the group"),
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: (
+        "transactional.id",
+        "Write on the transactional id",
+    ),
+}
 _DEFAULTS = {
     "client.id": "fleetwire",
     "socket.keepalive.enable": True,
@@ -41,15 +61,27 @@ def error_of(exception: KafkaException) -> KafkaError:
     return error
 
 
+def checked(answers: list[TopicPartition]) -> list[TopicPartition]:
+    """A request about several partitions succeeds even if it failed for some."""
+    if error := next((each.error for each in answers if each.error), None):
+        raise KafkaException(error)
+    return answers
+
+
 class Connection:
     """librdkafka loads certificates once. When `outdated()`, make a new connection and clients."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._properties = settings.resolve()
-        self._revision = revision(self._properties)
+        try:
+            self._properties = settings.resolve()
+            self._revision = revision(self._properties)
+        except Failure as failure:
+            raise settings.classify(failure) from None
         self._checked_at = time.monotonic()
-        self._last_fault: str | None = None
+        self._unusable: str | None = None
+        self._faults = Faults(self._properties)
+        self._required: dict[str, Any] = {}
         self._admin: AdminClient | None = None
         self.address = self._properties["bootstrap.servers"]
 
@@ -78,23 +110,38 @@ class Connection:
     def metadata(
         self, topic: str | None = None, timeout: float = REQUEST_SECONDS
     ) -> ClusterMetadata:
-        self.admin.poll(0)  # serves callbacks, such as the one that renews a token
-        try:
-            metadata: ClusterMetadata = self.admin.list_topics(topic, timeout=timeout)
-        except KafkaException as exception:
-            self.admin.poll(0)
-            raise self.unavailable(exception) from None
-        self._last_fault = None
-        return metadata
+        """Waits in steps, so that a refused login or connection is reported early."""
+        admin, faults = self.admin, self._faults
+        began = time.monotonic()
+        waits = iter(_FIRST_WAITS)
+        admin.poll(0)  # serves callbacks, such as the one that renews a token
+        while True:
+            wait = max(0.0, min(next(waits, timeout), began + timeout - time.monotonic()))
+            try:
+                metadata: ClusterMetadata = admin.list_topics(topic, timeout=wait)
+            except KafkaException as exception:
+                admin.poll(0)
+                patience = min(timeout, _ALL_DOWN_SECONDS) if faults.all_down else timeout
+                if faults.refused or time.monotonic() - began >= patience:
+                    faults.start_over(mended=False)
+                    raise self.unavailable(exception) from None
+            else:
+                faults.start_over(mended=True)
+                self._settings.note_success(self._properties)
+                return metadata
+
+    def may_see(self, topic: str) -> bool:
+        """Kafka leaves a forbidden topic out of its list, but says so when asked by name."""
+        error = self.metadata(topic).topics[topic].error
+        return error is None or error.code() != KafkaError.TOPIC_AUTHORIZATION_FAILED
 
     def topic_ids(self, metadata: ClusterMetadata, topics: list[str]) -> dict[str, str]:
         """What tells each topic from an earlier one of its name. One that is gone is left out."""
         if not topics or is_mock(metadata):
             return dict.fromkeys(topics, str(metadata.cluster_id))
         ids = {}
-        described = self.admin.describe_topics(
-            TopicCollection(topics), request_timeout=REQUEST_SECONDS
-        )
+        admin = self.admin  # its futures fail if it is dropped
+        described = admin.describe_topics(TopicCollection(topics), request_timeout=REQUEST_SECONDS)
         for topic, future in described.items():
             try:
                 ids[topic] = f"{metadata.cluster_id}/{future.result().topic_id}"
@@ -105,27 +152,33 @@ class Connection:
 
     def unavailable(self, exception: KafkaException) -> Unavailable:
         error = error_of(exception)
-        vague = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._ALL_BROKERS_DOWN)
-        cause = self._last_fault if self._last_fault and error.code() in vague else error.str()
+        cause = self._faults.explain(error)
+        if error.code() in _RIGHTS:
+            name, right = _RIGHTS[error.code()]
+            cause = f"we need {right} {self._required.get(name)}"
         return Unavailable(f"cannot use Kafka at {self.address}: {cause}")
 
     def outdated(self) -> bool:
-        """Whether a certificate, key or secret has changed on disk. Cheap to call often."""
+        """Whether changed credentials are on disk, and Kafka takes them. Cheap to call often."""
         if time.monotonic() - self._checked_at < _ROTATION_CHECK_SECONDS:
             return False
-        self._checked_at = time.monotonic()
         try:
-            if revision(self._settings.resolve()) == self._revision:
-                return False
-            Connection(self._settings).admin.poll(0)  # a new key may not have its certificate yet
+            with closing(Connection(self._settings)) as successor:
+                if successor._revision == self._revision:
+                    return False
+                successor.metadata()  # a new key may not have its certificate yet, or be trusted
         except Failure as failure:
-            log.warning("the changed Kafka settings are not usable yet", cause=str(failure))
+            if str(failure) != self._unusable:
+                log.warning("the changed Kafka settings are not usable yet", cause=str(failure))
+            self._unusable = str(failure)
             return False
+        finally:
+            self._checked_at = time.monotonic()
         log.info("Kafka credentials changed; connecting again")
         return True
 
     def close(self) -> None:
-        """Lets go of the admin client, whose callback would otherwise keep it alive."""
+        """Lets go of the admin client. The next request makes a new one."""
         self._admin = None
 
     def _client(
@@ -135,19 +188,22 @@ class Connection:
         required: Mapping[str, Any],
     ) -> Client:
         config: dict[str, Any] = {**_DEFAULTS, **preferred, **self._properties, **required}
-        config["error_cb"] = self._note_fault
+        config["error_cb"] = self._faults.note
+        self._required.update(required)
         if "debug" not in config:
             config["logger"] = _librdkafka_log
-        if token_file := config.pop(TOKEN_FILE, None):
-            config["oauth_cb"] = _token_reader(Path(token_file))
         try:
+            if token_file := config.pop(TOKEN_FILE, None):
+                config["oauth_cb"] = _token_reader(Path(token_file))
             return make(config)
+        except Failure as failure:
+            cause = str(failure)
         except KafkaException as exception:
-            raise Failure(f"the Kafka settings are wrong: {error_of(exception).str()}") from None
-
-    def _note_fault(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._last_fault = error.str()
+            cause = self._faults.explain(error_of(exception))
+        except (AttributeError, TypeError, ValueError) as error:
+            cause = str(error)  # a property that the Python client wants an object for
+        place = f" in {self._settings.config_file}" if self._settings.config_file else ""
+        raise self._settings.classify(Failure(f"the Kafka settings{place} are wrong: {cause}"))
 
 
 def is_mock(metadata: ClusterMetadata) -> bool:
@@ -156,5 +212,19 @@ def is_mock(metadata: ClusterMetadata) -> bool:
 
 
 def _token_reader(path: Path) -> Callable[[str], tuple[str, float]]:
-    read_text(path)  # fail now, and by name, rather than inside librdkafka
-    return lambda _config: (read_text(path).strip(), time.time() + _TOKEN_REREAD_SECONDS)
+    token = _read_token(path)  # fail now, and by name, rather than inside librdkafka
+
+    def latest(_config: str) -> tuple[str, float]:
+        nonlocal token
+        with suppress(Failure):  # the file is being replaced
+            token = _read_token(path)
+        return token, time.time() + _TOKEN_REREAD_SECONDS
+
+    return latest
+
+
+def _read_token(path: Path) -> str:
+    token = read_text(path).strip()
+    if not re.fullmatch(r"[!-~]+", token):
+        raise Failure(f"{path} ({TOKEN_FILE}) must hold one token, and nothing else")
+    return token

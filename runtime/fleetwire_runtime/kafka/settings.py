@@ -1,28 +1,36 @@
 """Where Kafka is and how to log in: an address, and librdkafka properties."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
 from fleetwire_runtime.files import read_text
+from fleetwire_runtime.kafka.properties import canonical_name, fill_in, read_properties
+from fleetwire_runtime.kafka.security import TOKEN_FILE, check_security, protocol_of, weaknesses
+from fleetwire_runtime.logs import get_logger
 
-TOKEN_FILE = "sasl.oauthbearer.token.file"
-"""Our own property: a file that holds a bearer token, and that something else renews."""
+__all__ = ["TOKEN_FILE", "KafkaSettings", "revision"]
 
-_ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?")
-_REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
-_PROPERTY_NAME = re.compile(r"[a-z][a-z0-9._]*")
+log = get_logger(__name__)
+
+_ADDRESS = re.compile(r"(?:\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 _TLS_FILES = (
+    "https.ca.location",
     "ssl.ca.location",
     "ssl.certificate.location",
     "ssl.key.location",
     "ssl.keystore.location",
     "ssl.crl.location",
 )
+
+
+@dataclass
+class _History:
+    worked_with: str | None = None
+    warnings: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -33,15 +41,39 @@ class KafkaSettings:
     config_file: Path | None = None
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     """These win over the file's."""
+    _history: _History = field(default_factory=_History, init=False, repr=False, compare=False)
 
     def resolve(self) -> dict[str, str]:
         """The checked properties, with `${env:NAME}` and `${file:PATH}` filled in."""
-        written = _read_properties(self.config_file) if self.config_file else {}
-        written.update(self.properties)
-        properties = {name: _fill_in(name, str(value)) for name, value in written.items()}
+        properties = self._read()
         address = self.bootstrap or properties.get("bootstrap.servers")
         properties["bootstrap.servers"] = _checked_address(address)
-        _check_security(properties)
+        check_security(properties)
+        had_tls = (self._history.worked_with or "").endswith("SSL")
+        if had_tls and not protocol_of(properties).endswith("SSL"):
+            raise Failure("the Kafka settings no longer ask for TLS; only a restart turns it off")
+        _trust_folder(properties)
+        revision(properties)  # names a file that cannot be read
+        for weakness in weaknesses(properties):
+            if weakness not in self._history.warnings:
+                self._history.warnings.add(weakness)
+                log.warning(weakness)
+        return properties
+
+    def note_success(self, properties: Mapping[str, str]) -> None:
+        self._history.worked_with = protocol_of(properties)
+
+    def classify(self, failure: Failure) -> Failure:
+        """Settings that worked before are half-way through a rotation, which is worth a wait."""
+        return Unavailable(str(failure)) if self._history.worked_with else failure
+
+    def _read(self) -> dict[str, str]:
+        written = read_properties(self.config_file) if self.config_file else {}
+        for name, value in self.properties.items():
+            written[canonical_name(name, "the Kafka settings")] = str(value)
+        properties = {name: fill_in(name, value) for name, value in written.items()}
+        for name in {"security.protocol", "sasl.mechanism"} & properties.keys():
+            properties[name] = properties[name].upper()
         return properties
 
 
@@ -49,73 +81,36 @@ def revision(properties: Mapping[str, str]) -> bytes:
     """Changes when a property does, or a certificate or key that one names."""
     digest = sha256(repr(sorted(properties.items())).encode())
     for name in _TLS_FILES:
-        path = Path(properties.get(name, ""))
-        if name in properties and not path.is_dir() and str(path) != "probe":
-            try:
+        if properties.get(name, "probe") == "probe":
+            continue
+        path = Path(properties[name])
+        try:
+            if not (name.endswith("ca.location") and path.is_dir()):
                 digest.update(path.read_bytes())
-            except OSError as error:
-                raise Failure(f"cannot read {path} ({name}): {error.strerror}") from None
+        except OSError as error:
+            shown = "the key given in place of a path" if "-----" in str(path) else path
+            raise Failure(f"cannot read {shown} ({name}): {error.strerror}") from None
     return digest.digest()
 
 
-def _read_properties(path: Path) -> dict[str, str]:
-    properties = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if not line.strip() or line.lstrip().startswith(("#", "!")):
-            continue
-        name, equals, value = line.partition("=")
-        name = name.strip().lower()
-        if not equals or not _PROPERTY_NAME.fullmatch(name):
-            raise Failure(f"{path}:{number}: expected name=value")
-        properties[name] = value.strip()
-    return properties
-
-
-def _fill_in(name: str, value: str) -> str:
-    def look_up(reference: re.Match[str]) -> str:
-        kind, where = reference.groups()
-        if kind == "file":
-            return read_text(Path(where)).strip("\n")
-        if where not in os.environ:
-            raise Failure(f"the Kafka property {name} needs the variable {where}, which is not set")
-        return os.environ[where]
-
-    return _REFERENCE.sub(look_up, value)
+def _trust_folder(properties: dict[str, str]) -> None:
+    """OpenSSL finds only hashed names in a folder, and a mounted Secret has none."""
+    if (folder := properties.get("ssl.ca.location")) is None:
+        return
+    try:
+        files = sorted(each for each in Path(folder).iterdir() if each.suffix in (".crt", ".pem"))
+    except OSError:
+        return  # a file, or a fault that `revision` names
+    if files:
+        del properties["ssl.ca.location"]
+        properties["ssl.ca.pem"] = "\n".join(read_text(each) for each in files if each.is_file())
 
 
 def _checked_address(address: str | None) -> str:
     if not address:
         raise WrongCall("say where Kafka is: --kafka HOST:PORT")
     servers = [server.strip() for server in address.split(",") if server.strip()]
-    if not servers or not all(_ADDRESS.fullmatch(server) for server in servers):
+    matches = [_ADDRESS.fullmatch(server) for server in servers]
+    if not servers or not all(match and 0 < int(match[1] or 9092) < 65536 for match in matches):
         raise WrongCall("the Kafka address must be HOST:PORT, or several with commas between")
     return ",".join(servers)
-
-
-def _check_security(properties: Mapping[str, str]) -> None:
-    """librdkafka would ignore half a configuration, and talk plain text."""
-    protocol = properties.get("security.protocol", "plaintext").upper()
-    for name in properties:
-        if name.startswith(("ssl.", "enable.ssl.")) and not protocol.endswith("SSL"):
-            raise Failure(f"{name} is set, but security.protocol is not SSL or SASL_SSL")
-        if name.startswith("sasl.") and not protocol.startswith("SASL"):
-            raise Failure(f"{name} is set, but security.protocol is not SASL_SSL or SASL_PLAINTEXT")
-    certificate = {"ssl.certificate.location", "ssl.certificate.pem"} & properties.keys()
-    key = {"ssl.key.location", "ssl.key.pem"} & properties.keys()
-    if bool(certificate) != bool(key):
-        missing = "ssl.key.location" if certificate else "ssl.certificate.location"
-        raise Failure(f"{min(certificate | key)} is set, but {missing} is not")
-    if protocol.startswith("SASL"):
-        _check_sasl(properties)
-
-
-def _check_sasl(properties: Mapping[str, str]) -> None:
-    mechanism = properties.get("sasl.mechanism") or properties.get("sasl.mechanisms")
-    if not mechanism:
-        raise Failure(
-            "sasl.mechanism is not set: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
-        )
-    if mechanism.upper().startswith(("PLAIN", "SCRAM")):
-        for name in ("sasl.username", "sasl.password"):
-            if not properties.get(name):
-                raise Failure(f"sasl.mechanism is {mechanism}, but {name} is not set")

@@ -1,0 +1,67 @@
+"""Explains why Kafka clients fail, in words that hold no secret."""
+
+import re
+from collections.abc import Mapping
+
+from confluent_kafka import KafkaError
+
+from fleetwire_runtime.kafka.security import TOKEN_FILE, protocol_of, secrets_in
+from fleetwire_runtime.text import did_you_mean, one_line
+
+_VAGUE = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._ALL_BROKERS_DOWN)
+_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+# These differ from one try to the next, and would make one fault look like many.
+_TIMING = re.compile(r" \(after \d+ms in state [^)]*\)")
+_UNKNOWN_PROPERTY = re.compile(r'No such configuration property: "(.*)"')
+_HINTS = {
+    "certificate verify failed": "the certificate must also name the host that we connect to",
+    "SSL alert number": "the broker may want a client certificate, or another one",
+}
+_COMMON_PROPERTIES = (
+    "bootstrap.servers",
+    "security.protocol",
+    "sasl.mechanism",
+    "sasl.username",
+    "sasl.password",
+    "ssl.ca.location",
+    "ssl.certificate.location",
+    "ssl.key.location",
+    "ssl.key.password",
+    TOKEN_FILE,
+)
+
+
+class Faults:
+    """Clients call `note`. It holds no client, so that a dropped one ends at once."""
+
+    def __init__(self, properties: Mapping[str, str]) -> None:
+        self._secrets = sorted(secrets_in(properties), key=len, reverse=True)
+        self._protocol = protocol_of(properties)
+        self._last: str | None = None
+        self.refused = False
+        """A login or a certificate was turned down, so waiting longer will not help."""
+        self.all_down = False
+
+    def note(self, error: KafkaError) -> None:
+        refusal = error.code() in _REFUSALS or "SSL alert number" in error.str()
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            self.all_down = True
+        elif refusal or not self.refused:
+            self._last, self.refused = error.str(), refusal
+
+    def start_over(self, *, mended: bool) -> None:
+        """The cause outlasts a failed try, since librdkafka does not repeat itself."""
+        self.refused = self.all_down = False
+        if mended:
+            self._last = None
+
+    def explain(self, error: KafkaError) -> str:
+        cause = error.str()
+        if error.code() in _VAGUE:
+            cause = self._last or f"no answer; is its security.protocol {self._protocol}?"
+        if unknown := _UNKNOWN_PROPERTY.search(cause):
+            return f"{one_line(cause)}.{did_you_mean(unknown[1], _COMMON_PROPERTIES)}"
+        for secret in self._secrets:
+            cause = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", cause)
+        hints = [hint for sign, hint in _HINTS.items() if sign in cause]
+        return one_line("; ".join([_TIMING.sub("", cause), *hints]))
