@@ -1,5 +1,8 @@
 """Events as lines for people to read."""
 
+from contextlib import suppress
+from datetime import datetime
+
 from rich.text import Text
 
 from fleetwire_runtime.text import one_line
@@ -18,14 +21,23 @@ def event_line(event: Event) -> Text:
     body = event.body
     word = event.transition or event.reason
     detail = body.message
-    if isinstance(body, PolicyEvent):
-        detail = f"{body.policy_namespace}/{body.policy_name}: {detail}"
+    if isinstance(body, PolicyEvent) and body.policy_name:
+        policy = "/".join(filter(None, (body.policy_namespace, body.policy_name)))
+        detail = f"{policy}: {detail}"
     return Text("  ").join(
         [
-            Text(f"{event.time.astimezone():%H:%M:%S}", "dim"),
+            Text(_local_time(event.time), "dim"),
             Text(one_line(event.hub).ljust(10), "cyan"),
             Text(one_line(event.cluster or event.subject or "-").ljust(18)),
             Text(one_line(word).ljust(22), _STYLE_OF_WORD.get(word, "bold")),
             Text(one_line(detail)),
         ]
     )
+
+
+def _local_time(moment: datetime) -> str:
+    """With its date, unless that is today's."""
+    with suppress(OverflowError, ValueError):  # the year 1 or 9999 has no local time
+        moment = moment.astimezone()
+    today = moment.date() == datetime.now().astimezone().date()
+    return f"{moment:%H:%M:%S}" if today else f"{moment:%Y-%m-%d %H:%M:%S}"

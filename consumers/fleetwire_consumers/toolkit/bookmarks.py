@@ -1,14 +1,14 @@
 """Remembers how far a subscriber has got."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 
 from fleetwire_consumers.toolkit.records import ANY_TOPIC, Partition, Position
-from fleetwire_runtime.errors import Unavailable
+from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import error_of
-from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
+from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, checked
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -19,62 +19,81 @@ _COMMIT_SECONDS = 1.0
 class Bookmarks:
     """In memory: they last as long as the subscription."""
 
-    def __init__(self) -> None:
-        self._finished: dict[Partition, Position] = {}
+    def __init__(self, starts: Mapping[Partition, Position]) -> None:
+        self._finished = dict(starts)
 
-    def load(self, _: Consumer, partitions: Collection[Partition]) -> dict[Partition, Position]:
+    def load(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
         return {each: self._finished[each] for each in partitions if each in self._finished}
 
-    def finish(self, _: Consumer, partition: Partition, position: Position) -> None:
+    def finish(self, partition: Partition, position: Position) -> None:
         self._finished[partition] = position
 
-    def commit(self, _: Consumer) -> None:
+    def commit(self) -> None:
         """Memory needs none."""
 
 
 class GroupBookmarks(Bookmarks):
-    """In the consumer group's offsets, with the topic's id as their metadata."""
+    """In the consumer group's offsets, with the topic's id as their metadata.
 
-    def __init__(self) -> None:
-        super().__init__()
+    `starts` count only for a new group: to an older one, a topic with no offset is a new hub.
+    """
+
+    def __init__(self, stream: Stream, starts: Mapping[Partition, Position]) -> None:
+        super().__init__({})
+        self._stream = stream
+        self._starts = starts
+        self._unsaved: dict[Partition, Position] = {}
         self._committed_at = time.monotonic()
 
-    def load(
-        self, consumer: Consumer, partitions: Collection[Partition]
-    ) -> dict[Partition, Position]:
+    def load(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
+        # Saved before the first event, or a crash on it would let the next run begin past it.
+        starts = {
+            each: at for each, at in self._starts.items() if each.topic in self._stream.topics
+        }
+        if starts and not self._read(starts):
+            self._write(starts)
+        self._starts = {}
+        saved = self._read(partitions)
+        # A commit fails in an outage, and after an event that took longer than the group waits.
+        for partition, own in super().load(partitions).items():
+            theirs = saved.get(partition)
+            behind = theirs is None or theirs.topic_id != own.topic_id or theirs.offset < own.offset
+            if behind and own.topic_id == self._stream.topic_id(partition.topic):
+                saved[partition] = self._unsaved[partition] = own
+        return saved
+
+    def finish(self, partition: Partition, position: Position) -> None:
+        super().finish(partition, position)
+        self._unsaved[partition] = position
+        if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+            self.commit()
+
+    def commit(self) -> None:
+        unsaved, self._unsaved = self._unsaved, {}
         try:
-            saved = consumer.committed(
-                [TopicPartition(*each) for each in partitions], REQUEST_SECONDS
+            self._write(
+                {each: unsaved[each] for each in unsaved if each in self._stream.partitions}
             )
         except KafkaException as exception:
-            raise Unavailable(
-                f"cannot load the group's offsets: {error_of(exception).str()}"
-            ) from None
-        if failed := next((each for each in saved if each.error), None):
-            raise Unavailable(f"cannot load the group's offset in {failed.topic}: {failed.error}")
+            # Not kept for another try: by then another member may own the partition, and be ahead.
+            log.warning(
+                "offsets were not saved; events may repeat", cause=error_of(exception).str()
+            )
+        self._committed_at = time.monotonic()
+
+    def _read(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
+        wanted = [TopicPartition(*each) for each in partitions]
+        saved = checked(self._stream.consumer.committed(wanted, REQUEST_SECONDS))
         return {
             Partition(each.topic, each.partition): Position(each.metadata or ANY_TOPIC, each.offset)
             for each in saved
             if each.offset >= 0
         }
 
-    def finish(self, consumer: Consumer, partition: Partition, position: Position) -> None:
-        super().finish(consumer, partition, position)
-        if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
-            self.commit(consumer)
-
-    def commit(self, consumer: Consumer) -> None:
-        finished, self._finished = self._finished, {}
-        self._committed_at = time.monotonic()
+    def _write(self, positions: Mapping[Partition, Position]) -> None:
         offsets = [
             TopicPartition(*partition, position.offset, position.topic_id)
-            for partition, position in finished.items()
+            for partition, position in positions.items()
         ]
-        try:
-            if offsets:
-                consumer.commit(offsets=offsets, asynchronous=False)
-        except KafkaException as exception:
-            # Not kept for another try: by then another member may own the partition, and be ahead.
-            log.warning(
-                "offsets were not saved; events may repeat", cause=error_of(exception).str()
-            )
+        if offsets:
+            self._stream.consumer.commit(offsets=offsets, asynchronous=False)

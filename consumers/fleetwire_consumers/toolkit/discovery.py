@@ -1,16 +1,22 @@
 """Finds the topics to read, and keeps looking."""
 
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from fnmatch import filter as matching
 from typing import NamedTuple
 
-from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection
+from fleetwire_runtime.kafka.connection import is_mock
 from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.topics import DEFAULT_TOPICS
 
 log = get_logger(__name__)
 
 DISCOVERY_SECONDS = 3.0
+_CLOSE_SECONDS = 1.0
+_USUAL_TOPICS = (DEFAULT_TOPICS.events("*"), DEFAULT_TOPICS.state("*"))
 
 
 class Topic(NamedTuple):
@@ -21,13 +27,17 @@ class Topic(NamedTuple):
 class Discovery:
     """Looks from a thread of its own, so that a silent broker never holds the reader up."""
 
-    def __init__(self, connection: Connection, wanted: Callable[[str], bool]) -> None:
+    def __init__(
+        self, connection: Connection, wanted: Callable[[str], bool], expected: Collection[str] = ()
+    ) -> None:
         self._connection = connection
         self._wanted = wanted
+        self._expected = expected or [each for each in _USUAL_TOPICS if wanted(_example_of(each))]
         self._closed = threading.Event()
         self.topics = self.look()
         self.problem: str | None = None
-        threading.Thread(target=self._keep_looking, name="discovery", daemon=True).start()
+        self._thread = threading.Thread(target=self._keep_looking, name="discovery", daemon=True)
+        self._thread.start()
 
     def look(self) -> dict[str, Topic]:
         metadata = self._connection.metadata()
@@ -36,11 +46,25 @@ class Discovery:
             for name, topic in metadata.topics.items()
             if topic.partitions and self._wanted(name)
         }
+        if not is_mock(metadata):  # which creates any topic that it is asked about
+            self._check_rights(sizes)
         ids = self._connection.topic_ids(metadata, list(sizes))
         return {name: Topic(topic_id, sizes[name]) for name, topic_id in ids.items()}
 
     def close(self) -> None:
+        """A look that Kafka leaves unanswered is not waited for: it ends by its own deadline."""
         self._closed.set()
+        if not sys.is_finalizing() and self._thread is not threading.current_thread():
+            self._thread.join(_CLOSE_SECONDS)
+
+    def _check_rights(self, found: Collection[str]) -> None:
+        for pattern in self._expected:
+            if not matching(found, pattern) and not self._connection.may_see(_example_of(pattern)):
+                topics = "topics" if "*" in pattern else "topic"
+                raise Unavailable(
+                    f"Kafka at {self._connection.address} hides what we are to read: "
+                    f"we need Read on the {topics} {pattern}"
+                )
 
     def _keep_looking(self) -> None:
         while not self._closed.wait(DISCOVERY_SECONDS):
@@ -55,3 +79,7 @@ class Discovery:
                     log.info("Kafka is back")
                 self.problem = None
         self._connection.close()
+
+
+def _example_of(pattern: str) -> str:
+    return pattern.replace("*", "any-hub")

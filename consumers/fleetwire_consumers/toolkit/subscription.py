@@ -1,6 +1,7 @@
 """`subscribe`: typed events from every hub, at least once."""
 
 import threading
+import time
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,19 +9,22 @@ from pathlib import Path
 from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.bookmarks import Bookmarks, GroupBookmarks
 from fleetwire_consumers.toolkit.decoding import read_event, report
-from fleetwire_consumers.toolkit.records import Batch, Partition, Position, SetAside
+from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Record, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.backoff import Backoff
-from fleetwire_runtime.errors import Unavailable
+from fleetwire_runtime.errors import Unavailable, WrongCall
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.events import Event
-from fleetwire_schemas.topics import EVENTS_PREFIX, Topics
+from fleetwire_schemas.topics import EVENTS_PREFIX, Topics, is_hub_name
 
 log = get_logger(__name__)
 
 _NAME = "subscribe"
-_BATCH_RECORDS = 200  # few, because a slow caller must still get back to Kafka in time
+_MOST_RECORDS = 1000
+# A group waits for each member to come back to Kafka, so a batch is sized to the caller's pace.
+_BATCH_SECONDS = 0.5
+_LONGEST_BATCH_SECONDS = 2.0
 
 
 def subscribe(
@@ -55,12 +59,14 @@ def subscribe(
         stop: Set it, from any thread, to end the loop.
 
     Raises:
-        Failure: The settings are wrong, or Kafka cannot be reached at the start.
+        Failure: The settings are wrong, a right is missing, or Kafka cannot be reached at
+            the start.
     """
     topics = Topics(events_prefix=events_prefix)
     wanted_hubs = _as_set(hubs)
     wanted_reasons = {reason.lower() for reason in _as_set(reasons)}
-    bookmarks = GroupBookmarks() if group else Bookmarks()
+    if wrong := [hub for hub in wanted_hubs if not is_hub_name(hub)]:
+        raise WrongCall(f"{wrong[0]!r} cannot be a hub's name, which is a lower-case DNS label")
 
     def wanted_topic(topic: str) -> bool:
         hub = topics.events_hub(topic)
@@ -70,20 +76,19 @@ def subscribe(
         words = {event.reason.lower(), (event.transition or "").lower()}
         return not wanted_reasons or not wanted_reasons.isdisjoint(words)
 
-    stream: Stream = Stream(
+    stream = Stream(
         _settings(kafka, kafka_config),
         wanted_topic,
         name=_NAME,
-        load=lambda partitions: bookmarks.load(stream.consumer, partitions),
-        group=group,
-        from_beginning=from_beginning,
+        load=lambda partitions: bookmarks.load(partitions),
+        group=group or None,
+        expected=[topics.events(hub) for hub in sorted(wanted_hubs) or ["*"]],
     )
-    stop = stop or threading.Event()
-    try:
-        for batch in _batches(stream, once, stop):
-            for record in batch.records:
-                if stop.is_set():
-                    return
+    with stream:
+        starts = {} if from_beginning else stream.ends()
+        bookmarks: Bookmarks = GroupBookmarks(stream, starts) if group else Bookmarks(starts)
+        try:
+            for record in _records(stream, bookmarks, once, stop or threading.Event()):
                 match read_event(record, topics, _NAME):
                     case Event() as event if wanted_event(event):
                         yield event
@@ -91,36 +96,52 @@ def subscribe(
                         report(aside, _NAME)
                         if on_set_aside:
                             on_set_aside(aside)
-                position = Position(stream.topic_id(record.topic), record.offset + 1)
-                bookmarks.finish(
-                    stream.consumer, Partition(record.topic, record.partition), position
-                )
-            for partition, advance in batch.advances.items():
-                bookmarks.finish(stream.consumer, partition, advance.after)
-            bookmarks.commit(stream.consumer)
-    finally:
-        bookmarks.commit(stream.consumer)
-        stream.close()
+        finally:
+            bookmarks.commit()
 
 
-def _batches(stream: Stream, once: bool, stop: threading.Event) -> Iterator[Batch]:
-    backoff = Backoff()
+def _records(
+    stream: Stream, bookmarks: Bookmarks, once: bool, stop: threading.Event
+) -> Iterator[Record]:
+    """A record is finished when the next one is asked for."""
     if once:
         stream.aim_at_the_present()
+    limit = 1
     while not stop.is_set() and not (once and stream.reached_the_present):
+        batch = _next_batch(stream, limit, once, stop)
+        began, done = time.monotonic(), 0
+        for record in batch.records:
+            if stop.is_set() or time.monotonic() - began > _LONGEST_BATCH_SECONDS:
+                stream.rewind(batch.advances)
+                break
+            yield record
+            position = Position(stream.topic_id(record.topic), record.offset + 1)
+            bookmarks.finish(Partition(record.topic, record.partition), position)
+            done += 1
+        else:
+            for partition, advance in batch.advances.items():
+                bookmarks.finish(partition, advance.after)
+        if done:
+            pace = done / max(time.monotonic() - began, 1e-6)
+            limit = max(1, min(int(pace * _BATCH_SECONDS), limit * 2, _MOST_RECORDS))
+        bookmarks.commit()  # before the next poll, which may hand partitions to another member
+
+
+def _next_batch(stream: Stream, limit: int, once: bool, stop: threading.Event) -> Batch:
+    """Waits faults out, unless `once`."""
+    backoff = Backoff()
+    while not stop.is_set():
         try:
-            batch = stream.poll(limit=_BATCH_RECORDS)
             if once and stream.problem:
                 raise Unavailable(stream.problem)
+            return stream.poll(limit=limit)
         except Unavailable as fault:
             if once:
                 raise
             log.warning("waiting for Kafka", cause=str(fault))
             metrics.RETRIES.labels(_NAME, "kafka").inc()
             stop.wait(backoff.next())
-        else:
-            backoff.reset()
-            yield batch
+    return Batch()
 
 
 def _settings(

@@ -1,12 +1,18 @@
 """`fleetwire tail`"""
 
+import io
 import json
+import select
+import sys
+import threading
+from contextlib import closing, suppress
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from fleetwire.cli import options
+from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import did_you_mean
@@ -48,6 +54,8 @@ def tail(
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
 ) -> None:
     """Show the live stream of events."""
+    stop = stop_on_signals()
+
     from rich.console import Console
 
     from fleetwire import subscribe
@@ -56,7 +64,10 @@ def tail(
     reasons = options.each_of(reason)
     _warn_of_unknown(reasons)
     console = Console(highlight=False)
-    for event in subscribe(
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    threading.Thread(target=_stop_when_nobody_reads, args=[stop], daemon=True).start()
+    events = subscribe(
         kafka,
         kafka_config=kafka_config,
         hubs=[options.hub_name(name) for name in options.each_of(hub)],
@@ -64,12 +75,29 @@ def tail(
         from_beginning=from_beginning,
         once=once,
         events_prefix=events_prefix,
-        stop=stop_on_signals(),
-    ):
-        if output is Format.JSON:
-            print(json.dumps(to_structured(event)), flush=True)
-        else:
-            console.print(event_line(event), soft_wrap=True)
+        stop=stop,
+    )
+    try:
+        with closing(events), suppress(BrokenPipeError):
+            for event in events:
+                if output is Format.JSON:
+                    print(json.dumps(to_structured(event)), flush=True)
+                else:
+                    with console.capture() as line:  # on a closed pipe, rich would exit with 1
+                        console.print(event_line(event), soft_wrap=True)
+                    print(line.get(), end="", flush=True)
+    except Unavailable:
+        if not stop.is_set():
+            raise
+
+
+def _stop_when_nobody_reads(stop: threading.Event) -> None:
+    """So that `fleetwire tail | head -1` ends even if no further event comes."""
+    with suppress(AttributeError, OSError):  # no poll on Windows, or no file behind stdout
+        watch = select.poll()
+        watch.register(sys.stdout, select.POLLERR)
+        if any(flags & (select.POLLERR | select.POLLHUP) for _, flags in watch.poll()):
+            stop.set()
 
 
 def _warn_of_unknown(reasons: list[str]) -> None:

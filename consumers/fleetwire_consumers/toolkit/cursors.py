@@ -1,0 +1,96 @@
+"""Tracks how far each partition has been read, and turns messages into batches."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import cast
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
+
+from fleetwire_consumers.toolkit import metrics
+from fleetwire_consumers.toolkit.records import (
+    ANY_TOPIC,
+    Advance,
+    Batch,
+    Partition,
+    Position,
+    Record,
+)
+from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.cloudevent import Headers
+
+log = get_logger(__name__)
+
+
+@dataclass(slots=True)
+class Cursor:
+    topic_id: str
+    reported: Position | None
+    """The position that the caller was last told of, or had saved."""
+    offset: int | None
+    at_end: bool = False
+
+
+class Cursors:
+    def __init__(self, consumer_name: str) -> None:
+        self._name = consumer_name
+        self.open: dict[Partition, Cursor] = {}
+
+    def begin(
+        self, partition: Partition, topic_id: str, saved: Position | None, default: Position | None
+    ) -> None:
+        start = saved or default
+        if start is not None and start.topic_id not in (topic_id, ANY_TOPIC):
+            log.warning("the topic was replaced; reading it from its start", topic=partition.topic)
+            metrics.TOPIC_RESETS.labels(self._name, partition.topic).inc()
+            start = None
+        self.open[partition] = Cursor(topic_id, saved, start.offset if start else None)
+
+    def forget(self, partitions: Iterable[Partition]) -> None:
+        for partition in list(partitions):
+            del self.open[partition]
+            metrics.LAG.remove(self._name, *partition)
+
+    def assignment(self) -> list[TopicPartition]:
+        return [
+            TopicPartition(*each, OFFSET_BEGINNING if cursor.offset is None else cursor.offset)
+            for each, cursor in self.open.items()
+        ]
+
+    def advance(self, messages: Iterable[Message], consumer: Consumer) -> Batch:
+        """Each message is a record, or the end of a partition."""
+        batch = Batch()
+        for message in messages:
+            partition = Partition(message.topic() or "", message.partition() or 0)
+            if (cursor := self.open.get(partition)) is None:
+                continue  # a rebalance took it away during this poll
+            offset = message.offset() or 0
+            cursor.at_end = message.error() is not None
+            # The end lies past the last record when transaction markers follow it.
+            cursor.offset = offset if cursor.at_end else offset + 1
+            if not cursor.at_end:
+                batch.records.append(_record(partition, offset, message))
+        for partition, cursor in self.open.items():
+            if cursor.at_end:
+                batch.at_end.add(partition)
+            if cursor.offset is not None and cursor.reported != (cursor.topic_id, cursor.offset):
+                after = Position(cursor.topic_id, cursor.offset)
+                batch.advances[partition] = Advance(cursor.reported, after)
+                cursor.reported = after
+                _, end = consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+                lag = 0 if cursor.at_end else max(0, end - cursor.offset)
+                metrics.LAG.labels(self._name, *partition).set(lag)
+        for topic, count in Counter(record.topic for record in batch.records).items():
+            metrics.RECORDS.labels(self._name, topic).inc(count)
+        return batch
+
+
+def _record(partition: Partition, offset: int, message: Message) -> Record:
+    try:
+        headers = cast(Headers, message.headers() or [])
+    except (UnicodeDecodeError, SystemError):
+        headers = []  # a header's name is not UTF-8, and the client gives all of them or none
+    stamp = message.timestamp()[1]
+    return Record(
+        *partition, offset, message.key(), message.value(), headers, stamp if stamp > 0 else None
+    )
