@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
 
 _MIGRATION_LOCK = 0x666C656574  # any number that all our processes agree on
+_ALEMBIC = threading.Lock()  # it keeps the running migration in module globals
 _POSTGRES_DEFAULTS = {
     "connect_timeout": "10",
     "keepalives_idle": "10",
@@ -90,6 +92,7 @@ class Database:
             return scripts._upgrade_revs("head", current[0] if current else "base")
 
         with (
+            _ALEMBIC,
             self.writing() as connection,
             EnvironmentContext(Config(), scripts, fn=steps) as alembic,
         ):
