@@ -4,9 +4,11 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from fleetwire_exporter import metrics
 from fleetwire_exporter.hub.client import HubClient
@@ -23,6 +25,8 @@ from fleetwire_runtime.startup import patiently
 __all__ = ["ExportSettings", "Exporter"]
 
 log = get_logger(__name__)
+
+Result = TypeVar("Result")
 
 
 class _Stopped(Exception):
@@ -64,9 +68,16 @@ class Exporter:
             else:
                 self._publish(client)
 
+    def _patiently(self, connect: Callable[[], Result]) -> Result:
+        try:
+            return patiently(connect, self._stop, once=self._settings.once or self._has_run)
+        except Unavailable:
+            self._carry_on()  # being stopped while it waits is no failure
+            raise
+
     def _campaign(self, client: HubClient) -> None:
         settings = self._settings
-        patiently(client.identity, self._stop, once=settings.once)
+        self._patiently(client.identity)
         self._lease = lease = Lease(
             client,
             settings.lease_namespace or client.namespace,
@@ -77,7 +88,7 @@ class Exporter:
         while not self._stop.is_set():
             log.info("standing by until the lease is ours", hub=settings.hub)
             self._standing_by = True
-            if not lease.acquire(self._stop):
+            if not lease.acquire(self._stop, once=settings.once):
                 return
             self._standing_by = False
             log.info("the lease is ours", hub=settings.hub)
@@ -86,6 +97,8 @@ class Exporter:
                     self._publish(client)
                 return
             except LeaseLost:
+                if settings.once:
+                    raise Failure("the lease was lost before the hub was caught up") from None
                 log.warning("the lease is lost; publishing has stopped", hub=settings.hub)
 
     def _publish(self, client: HubClient) -> None:
@@ -94,6 +107,10 @@ class Exporter:
             try:
                 self._run_session(client)
                 return
+            except Fenced:
+                if self._lease is not None:
+                    self._lease.check()  # by our successor: we stand by, and do not exit
+                raise
             except (StartOver, Unavailable) as fault:
                 if self._settings.once or not self._has_run:
                     raise Failure(str(fault)) from None
@@ -104,28 +121,20 @@ class Exporter:
 
     def _run_session(self, client: HubClient) -> None:
         with ExitStack() as ending:
-            begin = partial(self._begin_session, client, ending)
-            try:
-                session = patiently(begin, self._stop, once=self._settings.once or self._has_run)
-            except Unavailable:
-                self._carry_on()
-                raise
-            self._session, self._has_run = session, True
+            session = self._patiently(partial(self._begin_session, client, ending))
+            self._session, self._has_run, self._fault = session, True, "starting"
             # The flag answers for the hub as it was at the start, not for what may come later.
             self._settings = replace(self._settings, rebaseline=False)
             log.info("exporting", hub=self._settings.hub, api=client.address)
             try:
                 session.run(self._stop)
-            except Fenced:
-                if self._lease is not None:
-                    self._lease.check()
-                raise
             except _Stopped:
                 _report_undelivered(*session.undelivered)
             finally:
                 self._session = None
 
     def _begin_session(self, client: HubClient, ending: ExitStack) -> Session:
+        ending.close()  # an earlier try's producer
         self._carry_on()
         hub_uid = client.identity()
         publisher = Publisher(self._settings, self._carry_on)

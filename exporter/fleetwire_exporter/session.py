@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
@@ -53,6 +53,7 @@ class Session:
         self._differ = Differ(settings.hub, instance, self._ledger, rules)
         self._batch = Batch(writes=dict.fromkeys(dropped))
         self._source: Source | None = None
+        self._taken: deque[Delivery] = deque()
         self._listed: set[str] = set()
         self._refusals: set[tuple[str, str]] = set()
         self._paused: str | None = None
@@ -63,7 +64,8 @@ class Session:
     @property
     def undelivered(self) -> tuple[int, int]:
         """The events that Kafka has not confirmed, and the changes that wait behind them."""
-        return len(self._batch.events), self._source.inbox.size if self._source else 0
+        taken = sum(len(delivery.changes) for delivery in self._taken.copy())
+        return len(self._batch.events), taken + (self._source.inbox.size if self._source else 0)
 
     def problems(self) -> list[str]:
         """A kind counts as synced only once a committed heartbeat says so."""
@@ -94,13 +96,16 @@ class Session:
 
     def _follow_hub(self, stop: threading.Event) -> None:
         source = self._source = Source(self._client, self._hub_uid, self._settings)
+        self._taken.clear()
         try:
             while True:
+                self._publisher.carry_on()
                 if stop.is_set():
                     source.close()
                 last_turn = source.inbox.closed
-                for delivery in source.inbox.take(_TICK_SECONDS):
-                    self._digest(delivery)
+                self._taken.extend(source.inbox.take(_TICK_SECONDS))
+                while self._taken:
+                    self._digest(self._taken.popleft())
                 self._commit_if_due()
                 if last_turn:
                     break
@@ -110,9 +115,13 @@ class Session:
             raise source.error
 
     def _digest(self, delivery: Delivery) -> None:
+        listed = {listing.kind.name for listing in delivery.listings}
+        parts = {kind.name for kind in self._settings.kinds if kind.is_cluster_part}
+        if self._paused and not listed >= parts:
+            raise RestoreSuspected(self._paused)  # a list that failed clears nothing
         self._add(self._differ.digest(delivery, datetime.now(UTC)))
-        self._listed.update(listing.kind.name for listing in delivery.listings)
-        if self._paused and delivery.listings:
+        self._listed |= listed
+        if self._paused:
             log.info("the clusters are back; going on", hub=self._settings.hub)
             self._paused = None
         for change in delivery.changes:

@@ -37,4 +37,4 @@ class ExportSettings:
     watch_timeout: timedelta = timedelta(seconds=30)
     relist_every: timedelta = timedelta(minutes=30)
     heartbeat_every: timedelta = timedelta(seconds=HEARTBEAT_SECONDS)
-    drain_timeout: timedelta = timedelta(seconds=20)
+    drain_timeout: timedelta = timedelta(seconds=15)

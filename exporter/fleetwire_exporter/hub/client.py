@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -12,6 +13,7 @@ from urllib.parse import urlencode
 import msgspec
 import urllib3
 from kubernetes.client.rest import RESTClientObject
+from kubernetes.config import ConfigException
 from urllib3 import BaseHTTPResponse
 
 from fleetwire_exporter.hub.credentials import load_credentials
@@ -21,6 +23,7 @@ from fleetwire_runtime.text import one_line
 
 CONNECT_SECONDS = 5.0
 READ_SECONDS = 15.0
+BUSY_SECONDS = 8.0
 
 _POOL_PREFIX = re.compile(r"^.*?(?:\(host=[^)]*\)|object at 0x\w+>)[:,] ")
 
@@ -72,6 +75,11 @@ class HubClient:
         response = None
         try:
             response = self._send(method, target, body, timeout)
+            deadline = time.monotonic() + min(timeout, BUSY_SECONDS)
+            while (pause := _retry_after(response)) and time.monotonic() + pause < deadline:
+                response.drain_conn()
+                time.sleep(pause)
+                response = self._send(method, target, body, timeout)
             if response.status == HTTPStatus.UNAUTHORIZED:
                 response.drain_conn()
                 self._reload()  # a token or certificate may have been replaced on disk
@@ -80,6 +88,7 @@ class HubClient:
                 raise self._refusal(response)
             yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
+            self._pool.clear()  # its idle connections may be just as dead, and each costs a timeout
             raise HubError(f"cannot reach the hub at {self.address}: {_cause(error)}") from None
         finally:
             if response is not None:
@@ -101,13 +110,21 @@ class HubClient:
         except Failure as failure:
             raise HubError(str(failure), HTTPStatus.UNAUTHORIZED) from None
 
+    def _login(self) -> str:
+        try:
+            with self._lock:  # the library may read a file or run a plugin here
+                bearer = self._configuration.auth_settings().get("BearerToken")
+        except ConfigException:
+            raise HubError("the credentials for the hub cannot be renewed") from None
+        login = str(bearer["value"]).replace("\ufeff", "").strip() if bearer else ""
+        if not (login.isascii() and login.isprintable()):
+            raise HubError("the token for the hub has a line break or a foreign character in it")
+        return login
+
     def _send(self, method: str, target: str, body: object, timeout: float) -> BaseHTTPResponse:
         headers = {"Accept": "application/json", "User-Agent": "fleetwire"}
-        with self._lock:
-            if login := self._configuration.auth_settings().get("BearerToken"):
-                headers["Authorization"] = str(login["value"]).strip()
-        if not headers.get("Authorization", "").isprintable():
-            raise HubError("the token for the hub has a line break or control character in it")
+        if login := self._login():
+            headers["Authorization"] = login
         if body is not None:
             headers["Content-Type"] = "application/json"
         return self._pool.request(
@@ -131,6 +148,13 @@ class HubClient:
         return HubError(message, response.status)
 
 
+def _retry_after(response: BaseHTTPResponse) -> int:
+    """A server that has just started, or is overloaded, says when to ask again."""
+    seconds = response.headers.get("Retry-After", "")
+    busy = response.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+    return int(seconds) if busy and seconds.isdecimal() else 0
+
+
 def _cause(error: BaseException) -> str:
     inner = next((each for each in error.args if isinstance(each, BaseException)), error)
-    return one_line(_POOL_PREFIX.sub("", str(inner)))
+    return one_line(clean_message(_POOL_PREFIX.sub("", str(inner))))

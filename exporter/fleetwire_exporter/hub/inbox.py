@@ -11,6 +11,10 @@ class Closed(Exception):
     """Nobody will take what is put in."""
 
 
+class Stalled(Exception):
+    """It stayed full for longer than the caller would wait."""
+
+
 class Inbox:
     """When it is full the watches wait, and the hub keeps the backlog in our place."""
 
@@ -20,11 +24,16 @@ class Inbox:
         self.size = 0
         self.closed = False
 
-    def put(self, delivery: Delivery) -> None:
+    def wait_for_room(self, timeout: float | None = None) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self.size < CAPACITY or self.closed)
+            if not self._changed.wait_for(lambda: self.size < CAPACITY or self.closed, timeout):
+                raise Stalled
             if self.closed:
                 raise Closed
+
+    def put(self, delivery: Delivery, timeout: float | None = None) -> None:
+        with self._changed:
+            self.wait_for_room(timeout)
             self._deliveries.append(delivery)
             self.size += max(len(delivery.changes), 1)
             self._changed.notify_all()

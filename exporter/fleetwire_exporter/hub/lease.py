@@ -12,6 +12,7 @@ from typing import Any
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.text import one_line
 
 log = get_logger(__name__)
 
@@ -39,6 +40,7 @@ class Lease:
         self._seconds = seconds
         self._good_until = 0.0
         self._last_seen: tuple[str | None, float] = (None, 0.0)
+        self._live_holder: str | None = None
         self._has_answered = False
         self.problem: str | None = None
 
@@ -46,9 +48,16 @@ class Lease:
         if time.monotonic() >= self._good_until:
             raise LeaseLost
 
-    def acquire(self, stop: threading.Event) -> bool:
-        """Waits its turn. False if stopped first."""
+    def acquire(self, stop: threading.Event, *, once: bool) -> bool:
+        """Waits its turn; under `once`, only for a holder that is dead. False if stopped first."""
         while not self._try():
+            if once and self.problem:
+                raise Failure(self.problem)
+            if once and self._live_holder:
+                raise Failure(
+                    f"the exporter {one_line(self._live_holder)} holds the lease {self._name} "
+                    "and is running, so --once would never get its turn"
+                )
             if stop.wait(_POLL_SECONDS):
                 return False
         return True
@@ -115,6 +124,8 @@ class Lease:
     def _has_lapsed(self, lease: dict[str, Any]) -> bool:
         version = lease["metadata"]["resourceVersion"]
         if version != self._last_seen[0]:
+            if self._last_seen[0] is not None:
+                self._live_holder = lease["spec"]["holderIdentity"]
             self._last_seen = (version, time.monotonic())
         duration = lease["spec"].get("leaseDurationSeconds") or self._seconds
         return bool(time.monotonic() - self._last_seen[1] > duration)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from http import HTTPStatus
 from typing import TypeVar
 
 import msgspec
@@ -89,13 +90,18 @@ def open_watch(
 
 
 def watch_events(response: BaseHTTPResponse) -> Iterator[WatchEvent]:
-    """An ERROR event, such as 410 inside a 200, is raised. A line that was cut off is dropped."""
-    pending = b""
+    """Raises for an ERROR event, such as 410 inside a 200, and for a line that was cut off."""
+    pending = bytearray()
     while chunk := response.read1(1 << 16):
-        *lines, pending = (pending + chunk).split(b"\n")
-        yield from (_event(line) for line in lines if line.strip())
+        pending += chunk
+        if b"\n" in chunk:
+            *lines, pending = pending.split(b"\n")
+            yield from (_event(line) for line in lines if line.strip())
         if len(pending) > MAX_OBJECT_BYTES:
-            raise HubError(f"an object is larger than the limit of {MAX_OBJECT_BYTES:,} bytes")
+            raise HubError(
+                f"an object is larger than the limit of {MAX_OBJECT_BYTES:,} bytes",
+                HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+            )
     if pending.strip():
         yield _event(pending)
 
@@ -104,7 +110,7 @@ def bookmark_version(event: WatchEvent) -> str:
     return _decode(_bookmarks, event.object).metadata.resource_version
 
 
-def _event(line: bytes) -> WatchEvent:
+def _event(line: bytearray) -> WatchEvent:
     event = _decode(_events, line)
     if event.type == "ERROR":
         status = _decode(_statuses, event.object)

@@ -15,9 +15,10 @@ from http import HTTPStatus
 from fleetwire_exporter import metrics
 from fleetwire_exporter.changes import Delivery
 from fleetwire_exporter.hub.client import HubClient, HubError
-from fleetwire_exporter.hub.inbox import Closed, Inbox
+from fleetwire_exporter.hub.inbox import Closed, Inbox, Stalled
 from fleetwire_exporter.hub.watcher import Deliver, Watcher
 from fleetwire_exporter.settings import ExportSettings
+from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.state import WatcherHealth
@@ -26,6 +27,8 @@ log = get_logger(__name__)
 
 _REPLAY_SECONDS = 1
 _STEADY_SECONDS = 1.0
+_STALL_SECONDS = 3.0
+_STRAGGLER_SECONDS = 2.0
 
 
 class Source:
@@ -33,7 +36,7 @@ class Source:
 
     def __init__(self, client: HubClient, hub_uid: str, settings: ExportSettings) -> None:
         self.inbox = Inbox()
-        self.error: Failure | None = None
+        self.error: Exception | None = None
         self.watchers = [Watcher(client, kind, settings.filters.wanted) for kind in settings.kinds]
         self._client = client
         self._hub_uid = hub_uid
@@ -50,13 +53,12 @@ class Source:
             self._round()
             while not self._settings.once:
                 self._round_over.clear()
-                if self.inbox.closed:
-                    return
+                self.inbox.wait_for_room()
                 self._round()
-        except Failure as failure:
-            self.error = failure
         except Closed:
             pass
+        except Exception as error:
+            self.error = error
         finally:
             self.inbox.close()
 
@@ -94,16 +96,27 @@ class Source:
 
         ready = []
         for watcher in self.watchers:
-            try:
-                if watcher.kind.is_cluster_part and not self._replay(watcher, gather):
-                    for delivery in list(watcher.listing()):  # all of a list, or none of it
-                        gather(delivery)
-            except Exception as error:
-                self._note_failure(watcher, error)
-            else:
+            if not watcher.kind.is_cluster_part or self._catch_up(watcher, gather):
                 ready.append(watcher)
         self.inbox.put(gap)
         return ready
+
+    def _catch_up(self, watcher: Watcher, gather: Deliver) -> bool:
+        """A hub that has just come back may refuse one kind for a moment. The others wait."""
+        deadline, backoff = time.monotonic() + _STRAGGLER_SECONDS, Backoff()
+        while True:
+            try:
+                if not self._replay(watcher, gather):
+                    for delivery in list(watcher.listing()):  # all of a list, or none of it
+                        gather(delivery)
+                return True
+            except Exception as error:
+                self._note_failure(watcher, error)
+                if time.monotonic() < deadline and not self._round_over.wait(backoff.next()):
+                    continue
+                if self._settings.once and _status_of(error) == 0:
+                    raise  # each further kind would take as long to get no answer
+                return False
 
     def _replay(self, watcher: Watcher, deliver: Deliver) -> bool:
         """Reads what the hub has kept since the cursor. Returns whether that spares a list."""
@@ -137,10 +150,12 @@ class Source:
             if watcher.cursor is None or self._settings.once:
                 return False
             self._keep_watching(watcher)
+        except Stalled:
+            return True
         except Closed:
             raise
         except Exception as error:
-            expired = isinstance(error, HubError) and error.status == HTTPStatus.GONE
+            expired = _status_of(error) == HTTPStatus.GONE and not self._settings.once
             if not expired and not self._round_over.is_set():
                 self._note_failure(watcher, error)
             return False
@@ -148,9 +163,11 @@ class Source:
 
     def _keep_watching(self, watcher: Watcher) -> None:
         seconds = max(1, int(self._settings.watch_timeout.total_seconds()))
+        # What piles up behind a stalled publisher is a gap too, and needs a round to order it.
+        patience = _STALL_SECONDS if watcher.kind.is_cluster_part else None
         while not self._round_over.is_set():
             began = time.monotonic()
-            watcher.watch(self.inbox.put, seconds, self._round_over)
+            watcher.watch(partial(self.inbox.put, timeout=patience), seconds, self._round_over)
             if self._relist_is_due(watcher):
                 return
             if time.monotonic() - began >= _STEADY_SECONDS:
@@ -162,8 +179,8 @@ class Source:
         while not self._round_over.wait(watcher.backoff.next()):
             try:
                 watcher.probe()
-            except HubError as error:
-                if error.status != HTTPStatus.NOT_FOUND:
+            except Exception as error:
+                if _status_of(error) != HTTPStatus.NOT_FOUND:
                     self._note_failure(watcher, error)
                 elif watcher.health.status != "absent":
                     return  # the next round's list finds that the kind is gone
@@ -187,6 +204,10 @@ class Source:
                 exc_info=not expected,
             )
         watcher.health = health
+
+
+def _status_of(error: Exception) -> int | None:
+    return error.status if isinstance(error, HubError) else None
 
 
 def _start(work: Callable[[], None], name: str) -> threading.Thread:

@@ -19,6 +19,13 @@ from fleetwire_schemas.state import WatcherHealth
 Deliver = Callable[[Delivery], None]
 
 WATCHING = WatcherHealth(status="watching")
+# No watch gets past these from the same cursor. Only a list does.
+_DEAD_ENDS = (
+    HTTPStatus.GONE,
+    HTTPStatus.GATEWAY_TIMEOUT,  # a cursor from the future
+    HTTPStatus.NOT_FOUND,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+)
 
 
 class Watcher:
@@ -72,8 +79,8 @@ class Watcher:
                     self._handle(event, deliver)
                 self.heard_at = time.monotonic()
         except HubError as error:
-            if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
-                self.cursor = None  # expired, or from the future
+            if error.status in _DEAD_ENDS:
+                self.cursor = None
             raise
         finally:
             self._response = None

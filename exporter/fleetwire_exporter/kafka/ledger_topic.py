@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 from fleetwire_exporter.ledger import Ledger, Write
 from fleetwire_runtime.errors import Failure, Unavailable
-from fleetwire_runtime.kafka import Connection
+from fleetwire_runtime.kafka import Connection, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat, decode_heartbeat
@@ -19,6 +19,13 @@ _TAIL_RECORDS = 64
 _SILENCE_SECONDS = 20.0
 # Our reads name their offsets and need no group, though the client insists on having one.
 _HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
+# What a broker says of a topic that was created a moment ago.
+_NO_LEADER_YET = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNKNOWN_PARTITION,
+)
 
 
 @dataclass(frozen=True)
@@ -86,16 +93,22 @@ class LedgerTopic:
 
     def _bounds(self, topic: str, partition: int = 0) -> tuple[int, int]:
         """The end counts open transactions, so that a committed read waits for their outcome."""
-        with self._consumer(committed=False) as consumer:
-            try:
-                bounds = consumer.get_watermark_offsets(
-                    TopicPartition(topic, partition), REQUEST_SECONDS
-                )
-            except KafkaException as exception:
-                raise self._connection.unavailable(exception) from None
-        if bounds is None:
-            raise Unavailable(f"Kafka did not say where the topic {topic} ends")
-        return bounds
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while True:
+            self._carry_on()
+            with self._consumer(committed=False) as consumer:
+                try:
+                    bounds = consumer.get_watermark_offsets(
+                        TopicPartition(topic, partition), REQUEST_SECONDS
+                    )
+                except KafkaException as exception:
+                    if error_of(exception).code() in _NO_LEADER_YET and time.monotonic() < deadline:
+                        time.sleep(0.1)
+                        continue
+                    raise self._connection.unavailable(exception) from None
+            if bounds is None:
+                raise Unavailable(f"Kafka did not say where the topic {topic} ends")
+            return bounds
 
     def _read(self, start: int, end: int, committed: bool) -> Iterator[Write]:
         if start >= end:
@@ -113,6 +126,8 @@ class LedgerTopic:
                             (message.key() or b"").decode(errors="surrogateescape"),
                             message.value(),
                         )
+                    elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                        raise Unavailable(f"we need Read on the topic {self._topic}, our ledger")
                     elif error.code() not in _HARMLESS:
                         raise Unavailable(f"cannot read the ledger in {self._topic}: {error.str()}")
                     elif (

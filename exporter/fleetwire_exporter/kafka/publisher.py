@@ -23,17 +23,18 @@ class Publisher:
 
     def __init__(self, settings: ExportSettings, carry_on: Callable[[], None]) -> None:
         self._settings = settings
-        self._carry_on = carry_on
+        self.carry_on = carry_on
         self._writer: Writer | None = None
         self._committed: Heartbeat | None = None
-        self._offset = -1
+        self._offset: int | None = None
+        self._markers: int | None = None
         self.problem: str | None = None
         self._connect()
 
     def take_over(self) -> None:
         """From here on no earlier exporter of this hub can commit."""
-        self._carry_on()
-        self._writer = Writer(self._connection, self._settings.hub, self.topics, self._carry_on)
+        self.carry_on()
+        self._writer = Writer(self._connection, self._settings, self.topics, self.carry_on)
         self._writer.fence_others()
 
     def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
@@ -69,7 +70,7 @@ class Publisher:
             self.topics = prepare_topics(self._connection, self._settings)
         finally:
             self._connection.close()
-        self.ledger_topic = LedgerTopic(self._connection, self.topics.state, self._carry_on)
+        self.ledger_topic = LedgerTopic(self._connection, self.topics.state, self.carry_on)
 
     def _drop_writer(self) -> None:
         if self._writer is not None:
@@ -77,18 +78,27 @@ class Publisher:
         self._writer = None
 
     def _attempt(self, wire: WireBatch, heartbeat: Heartbeat) -> None:
-        self._carry_on()
+        self.carry_on()
         if self._writer is None and self._recover(heartbeat):
             return
         assert self._writer is not None
-        offset = self._writer.write(wire)
-        if 0 <= offset <= self._offset:
+        previous, self._offset = self._offset, self._writer.write(wire)
+        if previous is not None and self._offset >= 0:
+            self._check_spacing(self._offset - previous - len(wire.states) - 1)
+
+    def _check_spacing(self, strangers: int) -> None:
+        """Only a transaction's markers lie between two batches. Brokers differ in how many."""
+        if strangers < 0:
             raise StartOver("the state topic was replaced")
-        self._offset = offset
+        if self.topics.transactions and self._markers is not None and strangers > self._markers:
+            raise StartOver("something else has written to the state topic")
+        self._markers = strangers
 
     def _recover(self, uncertain: Heartbeat) -> bool:
         """With a new producer, learns from the ledger whether the batch did commit."""
         assert self._committed is not None
+        self._offset = None  # an aborted attempt takes up offsets too
+        self._connection.close()
         self._connect()
         self._own(self.ledger_topic.last_heartbeat(committed=False))  # before we fence anyone
         self.take_over()

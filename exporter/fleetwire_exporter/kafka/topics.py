@@ -70,7 +70,7 @@ def _create(connection: Connection, topic: NewTopic) -> None:
         if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
             raise Unavailable(
                 f"the topic {topic.topic} is missing or hidden from us, "
-                f"and we cannot create it: {error.str()}"
+                f"and we cannot create it (Create): {error.str()}"
             ) from None
     else:
         log.info("created a topic", topic=topic.topic)

@@ -2,17 +2,20 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka import Message as Report
 
 from fleetwire_exporter.kafka.topics import HubTopics
+from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection, error_of
 from fleetwire_schemas.cloudevent import Message
 
 TIMEOUT_SECONDS = 20.0
+"""How long one attempt at a batch may take, unless the user sets transaction.timeout.ms."""
 _SLICE_SECONDS = 0.5
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 _BY_KEY = -1
@@ -37,10 +40,15 @@ class Writer:
     """Not usable after an error. `carry_on` is called during every wait, and raises to end it."""
 
     def __init__(
-        self, connection: Connection, hub: str, topics: HubTopics, carry_on: Callable[[], None]
+        self,
+        connection: Connection,
+        settings: ExportSettings,
+        topics: HubTopics,
+        carry_on: Callable[[], None],
     ) -> None:
         self._connection = connection
-        self._hub = hub
+        self._hub = settings.hub
+        self._timeout = _timeout_of(settings)
         self._topics = topics
         self._carry_on = carry_on
         self._errors: list[KafkaError] = []
@@ -52,25 +60,21 @@ class Writer:
             "message.max.bytes": topics.max_record_bytes,
         }
         if topics.transactions:
-            required["transactional.id"] = f"fleetwire.{hub}"
-        timeout_ms = int(TIMEOUT_SECONDS * 1000)
+            required["transactional.id"] = f"fleetwire.{settings.hub}"
+        timeout_name = "transaction_timeout_ms" if topics.transactions else "message_timeout_ms"
         self._producer = connection.producer(
             required,
             compression_type="gzip",  # the only one that a plain aiokafka reads
             linger_ms=2,
             retry_backoff_ms=10,
-            **{
-                "transaction_timeout_ms"
-                if topics.transactions
-                else "message_timeout_ms": timeout_ms
-            },
+            **{timeout_name: int(self._timeout * 1000)},
         )
 
     def fence_others(self) -> None:
         """Also settles the transaction that an earlier producer left open."""
         if self._topics.transactions:
             try:
-                self._finish(self._producer.init_transactions)
+                self._finish(Producer.init_transactions)
             except KafkaException as exception:
                 raise self._unavailable(exception) from None
 
@@ -87,14 +91,17 @@ class Writer:
             if KafkaError.MSG_SIZE_TOO_LARGE in codes:
                 raise StartOver("a topic's max.message.bytes was lowered") from None
             # The broker also fences a producer whose transaction it timed out.
-            if codes.intersection(_FENCED) and time.monotonic() - began < TIMEOUT_SECONDS / 2:
+            if codes.intersection(_FENCED) and time.monotonic() - began < self._timeout / 2:
                 raise fenced(self._hub) from None
             raise self._unavailable(exception) from None
         return self._heartbeat_offset
 
     def close(self) -> None:
+        """A producer that lingered would go on connecting, and could fence its successor."""
         self._producer.purge()
-        self._producer.poll(0)
+        with suppress(KafkaException):  # a fatal error, which the caller has had already
+            self._producer.poll(0)
+        del self._producer  # its own close() waits for the broker
 
     def _write_atomically(self, batch: WireBatch) -> None:
         self._producer.begin_transaction()
@@ -102,7 +109,7 @@ class Writer:
         self._send(self._topics.state, 0, [*batch.states, batch.heartbeat])
         self._flush()
         self._carry_on()
-        self._finish(self._producer.commit_transaction)
+        self._finish(Producer.commit_transaction)
 
     def _write_in_order(self, batch: WireBatch) -> None:
         # A crash after the events repeats them, under the same ids. State first would lose them.
@@ -114,7 +121,8 @@ class Writer:
         self._flush()
 
     def _send(self, topic: str, partition: int, messages: Sequence[Message]) -> None:
-        deadline = time.monotonic() + TIMEOUT_SECONDS * 2
+        self._carry_on()
+        deadline = time.monotonic() + self._timeout
         for message in messages:
             while True:
                 try:
@@ -138,18 +146,20 @@ class Writer:
             self._heartbeat_offset = report.offset() or 0
 
     def _flush(self) -> None:
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        deadline = time.monotonic() + self._timeout
         while self._producer.flush(_SLICE_SECONDS):
             self._wait(deadline)
         if self._errors:
+            if self._topics.transactions and self._errors[0].code() == KafkaError._PURGE_QUEUE:
+                self._producer.begin_transaction()  # raises what made the transaction fail
             raise KafkaException(self._errors[0])
 
-    def _finish(self, step: Callable[[float], None]) -> None:
+    def _finish(self, step: Callable[[Producer, float], None]) -> None:
         """A transactional call that timed out is resumed by calling it again."""
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        deadline = time.monotonic() + self._timeout
         while True:
             try:
-                return step(_SLICE_SECONDS)
+                return step(self._producer, _SLICE_SECONDS)
             except KafkaException as exception:
                 if not error_of(exception).retriable():
                     raise
@@ -168,6 +178,11 @@ class Writer:
                 f"{fault}; we need Write on {self._topics.events} and {self._topics.state}"
             )
         return fault
+
+
+def _timeout_of(settings: ExportSettings) -> float:
+    written = settings.kafka.resolve().get("transaction.timeout.ms", "")
+    return int(written) / 1000 if written.isdecimal() else TIMEOUT_SECONDS
 
 
 def fenced(hub: str) -> Fenced:

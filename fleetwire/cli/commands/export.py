@@ -1,5 +1,6 @@
 """`fleetwire export`"""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,10 +15,13 @@ from fleetwire_runtime.probes import Address, serve_probes
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import did_you_mean
-from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, Topics
+from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, Topics, is_hub_name
 
 if TYPE_CHECKING:
     from fleetwire_exporter.kinds.base import AnyKind
+
+# Kafka takes 249 characters, and a hub's name has up to 63.
+_TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,186}")
 
 _FILTERS = "What to export"
 _RECOVERY = "After a restore from backup"
@@ -109,7 +113,7 @@ def export(
     ] = "30m",
     drain_timeout: Annotated[
         str, _option(_TIMING, "How long a stop waits for Kafka.", metavar="TIME")
-    ] = "20s",
+    ] = "15s",
 ) -> None:
     """Watch one hub, and publish its transitions to Kafka."""
     from fleetwire_exporter.filters import Filters
@@ -125,7 +129,10 @@ def export(
         context=context,
         once=once,
         kinds=_kinds("--kind", options.each_of(kind)),
-        filters=Filters(frozenset(options.each_of(namespace)), _selectors(selector or [])),
+        filters=Filters(
+            frozenset(_namespace("--namespace", each) for each in options.each_of(namespace)),
+            _selectors(selector or []),
+        ),
         backfill=options.parsed("--backfill", backfill, parse_duration),
         rebaseline=rebaseline,
         accept_deletes=accept_deletes,
@@ -133,7 +140,7 @@ def export(
         partitions=partitions,
         transactions=not no_transactions,
         leader_elect=leader_elect,
-        lease_namespace=lease_namespace,
+        lease_namespace=lease_namespace and _namespace("--lease-namespace", lease_namespace),
         lease_duration=_seconds("--lease-duration", lease_duration),
         watch_timeout=_seconds("--watch-timeout", watch_timeout),
         relist_every=_seconds("--relist-every", relist_every),
@@ -152,7 +159,19 @@ def _seconds(flag: str, text: str) -> timedelta:
     return duration
 
 
+def _namespace(flag: str, name: str) -> str:
+    if not is_hub_name(name):  # both are DNS labels
+        raise WrongCall(f"{flag}: {name!r} cannot be the name of a namespace")
+    return name
+
+
 def _topics(events_prefix: str, state_prefix: str) -> Topics:
+    for flag, prefix in (("--events-prefix", events_prefix), ("--state-prefix", state_prefix)):
+        if not _TOPIC_PREFIX.fullmatch(prefix):
+            raise WrongCall(
+                f"{flag}: {prefix!r} cannot begin a topic's name: use up to 186 letters, "
+                "digits, dots, dashes and underscores"
+            )
     if events_prefix == state_prefix:
         raise WrongCall("--events-prefix and --state-prefix must differ")
     return Topics(events_prefix, state_prefix)
