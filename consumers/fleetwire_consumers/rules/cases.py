@@ -1,0 +1,153 @@
+"""Runs a rulebook's test cases on a virtual clock. Nothing is sent anywhere."""
+
+import math
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from fleetwire_consumers.rules.engine.engine import Engine
+from fleetwire_consumers.rules.engine.memory import Item, Memory
+from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.rulebook.document import Document
+from fleetwire_consumers.rules.rulebook.loader import load_rulebook
+from fleetwire_consumers.rules.rulebook.model import Rulebook, Ruleset
+from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
+from fleetwire_consumers.rules.sources.base import event_time, with_meta
+from fleetwire_consumers.rules.sources.filters import Event, Unfit
+from fleetwire_runtime.errors import Failure
+
+MAX_FIRINGS = 1_000_000
+
+_SUFFIXES = (".json", ".yml", ".yaml")
+_ADDED_META = ("uuid", "source", "received_at", "rule_engine")
+_LATEST_START = 2e11  # leaves the delays room before the year 9999
+
+
+class _Fired(Keys):
+    rule: str
+    events: dict[str, Any] | None = None
+    """Left out, any events will do."""
+
+
+class _Case(Keys):
+    name: str | None = None
+    about: str | None = None
+    quirk: Any = None
+    rulebook: Any
+    vars: dict[str, Any] | None = None
+    events: list[Event] = Field(default_factory=list)
+    delays: list[Wait] | None = None
+    settle: Wait = 0
+    fired: list[_Fired] | None = None
+    error: bool = False
+
+    @model_validator(mode="after")
+    def _a_delay_for_each_event(self) -> Self:
+        if self.delays is not None and len(self.delays) != len(self.events):
+            raise ValueError(f"{len(self.events)} events need {len(self.events)} delays")
+        return self
+
+
+def run_cases(paths: Sequence[Path], variables: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A path is a folder of cases, or a file that holds one or a list."""
+    for path in paths:
+        files = [path]
+        if path.is_dir():
+            files = sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES)
+            if not files:
+                raise Failure(f"{path} holds no .json, .yml or .yaml file")
+        for file in files:
+            document = Document.read(file)
+            several = isinstance(document.data, list)
+            for number, written in enumerate(document.items("cases") if several else [document]):
+                name = f"{file.stem}[{number}]" if several else file.stem
+                yield _run(written, name, variables)
+
+
+def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dict[str, Any]:
+    case = written.validate(_Case)
+    result: dict[str, Any] = {"name": case.name or default_name}
+    source = written["rulebook"]
+    if isinstance(case.rulebook, str):
+        path = written.path.parent / case.rulebook
+        if not path.is_file():
+            raise source.error(f"there is no rulebook at {path}")
+    try:
+        document = Document.read(path) if isinstance(case.rulebook, str) else source
+        rulebook = load_rulebook(document, variables | (case.vars or {}), for_case=True)
+    except Failure as failure:
+        return result | {"error": True, "message": str(failure), "passed": case.error}
+    matches = _play(rulebook, case, written)
+    fired = [{"rule": match.rule, "events": _bindings(match)} for match in matches]
+    difference = "the rulebook loaded, but an error was expected" if case.error else None
+    if case.fired is not None:
+        difference = _difference(case.fired, fired)
+    expects = case.error or case.fired is not None
+    result |= {"fired": fired, "passed": difference is None if expects else None}
+    if difference:
+        result["message"] = difference
+    faults = [(m.rule, each) for m in matches for each in m.rehearsed if "error" in each]
+    if faults:
+        said = (f"rule {rule!r}: {each['action']}: {each['error']}" for rule, each in faults)
+        result["warnings"] = list(dict.fromkeys(said))
+    return result
+
+
+def _play(rulebook: Rulebook, case: _Case, written: Document) -> list[Match]:
+    engine = Engine(rulebook, Memory())
+    times = (event_time(event, math.inf) for event in case.events)
+    now = next((each for each in times if each < _LATEST_START), float(int(time.time())))
+
+    def wait(seconds: float) -> None:
+        nonlocal now
+        now += seconds
+        while (due := engine.memory.next_due) <= now and not engine.shutdown:
+            engine.advance(due)
+            if len(engine.fired) > MAX_FIRINGS:
+                raise written.error(f"the rules fired more than {MAX_FIRINGS:,} times")
+        engine.memory.now = now
+
+    for index, event in enumerate(case.events):
+        wait(case.delays[index] if case.delays else 0)
+        for name, ruleset in rulebook.rulesets.items():
+            for data in [] if engine.shutdown else _from_source(ruleset, event, now):
+                engine.accept(name, Item(data, str(index), now, event_time(event, now)))
+    wait(case.settle)
+    return engine.fired
+
+
+def _from_source(ruleset: Ruleset, event: Event, now: float) -> list[Event]:
+    identity = str(uuid.uuid4())
+    if not ruleset.sources:
+        return [with_meta(event, {"name": "case", "type": "case"}, now, identity)]
+    try:
+        return ruleset.sources[0].events(event, now, identity)
+    except Unfit:
+        return []
+
+
+def _bindings(match: Match) -> dict[str, Any]:
+    def shown(event: Event, identity: str) -> Any:
+        if identity.isdecimal():
+            return int(identity)
+        meta = {key: value for key, value in event["meta"].items() if key not in _ADDED_META}
+        content = {key: value for key, value in event.items() if key != "meta"}
+        return {"fact": content | ({"meta": meta} if meta else {})}
+
+    return {name: shown(event, match.event_ids[name]) for name, event in match.events.items()}
+
+
+def _difference(expected: list[_Fired], fired: list[dict[str, Any]]) -> str | None:
+    for number, (wanted, got) in enumerate(zip(expected, fired, strict=False), start=1):
+        if wanted.rule != got["rule"] or wanted.events not in (None, got["events"]):
+            return f"firing {number}: expected {wanted.model_dump(exclude_none=True)}, got {got}"
+    if len(fired) > len(expected):
+        return f"firing {len(expected) + 1}: expected nothing, got {fired[len(expected)]}"
+    if len(fired) < len(expected):
+        wanted = expected[len(fired)]
+        return f"firing {len(fired) + 1}: expected {wanted.model_dump(exclude_none=True)}, got none"
+    return None

@@ -1,0 +1,105 @@
+"""The entries of a condition, split into what one event decides and what needs the others."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fleetwire_consumers.rules.conditions.compiler import Compiler, Test, all_of
+from fleetwire_consumers.rules.conditions.tree import (
+    ConditionError,
+    Constant,
+    Node,
+    Operation,
+    Path,
+    Steps,
+    conjuncts,
+    paths_in,
+)
+from fleetwire_consumers.rules.conditions.values import as_list, bucket
+from fleetwire_runtime.text import did_you_mean
+
+
+class Field(NamedTuple):
+    slot: int
+    """The position of an entry in its condition."""
+    steps: Steps
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    tree: Node
+    fits: Test
+    """Takes one event."""
+    needs: dict[Steps, set[Hashable]]
+    """The values that fields must have for `fits` to hold, for the index."""
+    joins: Test | None
+    """Takes the events of all entries, by position."""
+    links: tuple[tuple[Field, Field], ...]
+    """The pairs of fields that must be equal for `joins` to hold."""
+    missing_fact: bool
+    """The entry is `fact.x is not defined`: it asks that no fact `fits`."""
+
+
+def split_binding(tree: Node) -> tuple[str | None, Node]:
+    match tree:
+        case Operation(operator="<<", operands=(Path(root="events" | "facts") as name, test)) if (
+            len(name.steps) == 1
+        ):
+            return str(name.steps[0]), test
+        case Operation(operator="<<"):
+            raise ConditionError("before << comes a name such as events.start", tree.at)
+    return None, tree
+
+
+def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> Entry:
+    def field(path: Path) -> Field:
+        if path.is_own:
+            return Field(slot, path.steps)
+        name = str(path.steps[0])
+        if name not in names:
+            hint = did_you_mean(name, names)
+            raise ConditionError(f"no entry of this condition is called {name}.{hint}", path.at)
+        return Field(slot if name == names[slot] else names.index(name), path.steps[1:])
+
+    alone = Compiler(lambda path: field(path).steps)
+    together = Compiler(lambda path: (field(path).slot, *field(path).steps))
+    match tree:
+        case Operation(operator="is not defined", operands=(Path(root="fact"),)):
+            return Entry(names[slot], tree, alone.test(tree, wanted=False), {}, None, (), True)
+    own, shared, links = [], [], []
+    needs: dict[Steps, set[Hashable]] = {}
+    for part in conjuncts(tree):
+        if all(field(path).slot == slot for path in paths_in(part)):
+            own.append(alone.test(part))
+            if need := _need(part):
+                needs[need[0]] = need[1]
+            continue
+        shared.append(together.test(part))
+        match part:
+            case Operation(operator="==", operands=(Path() as left, Path() as right)):
+                links.append((field(left), field(right)))
+    joins = all_of(shared) if shared else None
+    return Entry(names[slot], tree, all_of(own), needs, joins, tuple(links), False)
+
+
+def wanted_values(test: Node) -> tuple[Path, list[object]] | None:
+    """For `field == value` and `field in [values]`."""
+    match test:
+        case (
+            Operation(operator="==", operands=(Path() as path, Constant(value=value)))
+            | Operation(operator="==", operands=(Constant(value=value), Path() as path))
+        ):
+            return path, [value]
+        case Operation(operator="in", operands=(Path() as path, Constant(value=value))):
+            return path, as_list(value)
+    return None
+
+
+def _need(test: Node) -> tuple[Steps, set[Hashable]] | None:
+    if isinstance(test, Operation) and test.operator == "or":
+        needs = [need for operand in test.operands if (need := _need(operand))]
+        if len(needs) == len(test.operands) and len({steps for steps, _ in needs}) == 1:
+            return needs[0][0], {value for _, values in needs for value in values}
+    wanted = wanted_values(test)
+    return (wanted[0].steps, set(map(bucket, wanted[1]))) if wanted and wanted[0].is_own else None

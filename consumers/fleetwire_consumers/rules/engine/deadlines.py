@@ -1,0 +1,117 @@
+"""`not_all`: fires when a set of events is not complete in time."""
+
+from collections.abc import Sequence
+
+from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
+from fleetwire_consumers.rules.engine.memory import Item, Shelf
+from fleetwire_consumers.rules.engine.pool import Pool
+from fleetwire_consumers.rules.rulebook.model import Rule
+
+
+class _Deadline(Matcher):
+    sees_used_events = True
+
+    def __init__(self, rule: Rule, scope: Scope) -> None:
+        super().__init__(rule, scope)
+        self._timeout = rule.timeout or 0.0
+        self._pool = Pool(rule.entries)
+
+    def _deadline(self, item: Item) -> float:
+        return item.time + self._timeout
+
+    def _admit(self, item: Item, slots: list[int]) -> bool:
+        self._pool.add(item, slots)
+        return bool(slots)
+
+
+class NotAll(_Deadline):
+    """With no join, every event opens a window, and one complete set silences them all."""
+
+    def __init__(self, rule: Rule, scope: Scope) -> None:
+        super().__init__(rule, scope)
+        self._waiting = Shelf(
+            scope.memory,
+            self.label("not_all"),
+            Item,
+            self._deadline,
+            on_due=self._alarm,
+            on_restore=lambda item: self._admit(item, self.slots_of(item)),
+            on_remove=self._pool.remove,
+        )
+
+    def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        def near(other: Item) -> bool:
+            return abs(other.time - item.time) <= self._timeout
+
+        self._admit(item, slots)
+        self._waiting.put(str(item.sequence), item)
+        held = self._pool.slots
+        if not (all(held) and all(any(map(near, reversed(each.values()))) for each in held)):
+            return ()
+        silenced = list(filter(near, self._waiting.values.values()))
+        for each in silenced:
+            self._waiting.remove(str(each.sequence))
+        return silenced
+
+    def _alarm(self, key: str) -> None:
+        item = self._waiting.values[key]
+        slot = next(slot for slot, held in enumerate(self._pool.slots) if item.sequence in held)
+        self._waiting.remove(key)
+        self.fire({self.rule.entries[slot].name: item}, self._deadline(item))
+        self.scope.use_up([item])
+
+
+class JoinedNotAll(_Deadline):
+    """Only the first entry opens a window, and only its own partners close it.
+
+    It uses no event up, so other rules can still act on the start and on the completion.
+    """
+
+    def __init__(self, rule: Rule, scope: Scope) -> None:
+        super().__init__(rule, scope)
+        self._later_slots = range(1, len(rule.entries))
+        self._openers = Shelf(
+            scope.memory,
+            self.label("opener"),
+            Item,
+            self._deadline,
+            on_due=self._alarm,
+            on_restore=lambda item: self._admit(item, [0] if 0 in self.slots_of(item) else []),
+            on_remove=lambda item: self._pool.remove(item, [0]),
+        )
+        # Kept for a set of three or more, and for an opener that is read after its partner.
+        self._partners = Shelf(
+            scope.memory,
+            self.label("partner"),
+            Item,
+            lambda item: max(item.time, item.arrived) + self._timeout,
+            on_restore=lambda item: self._admit(item, [s for s in self.slots_of(item) if s]),
+            on_remove=lambda item: self._pool.remove(item, self._later_slots),
+        )
+
+    def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        closed: set[int] = set()
+        late: set[int] = set()
+        for slot in slots:
+            for combination in self._pool.combinations(item, slot):
+                opener = combination[0]
+                moments = [(each.time, each.sequence) for each in combination.values()]
+                if min(moments) == (opener.time, opener.sequence):
+                    in_time = max(moments)[0] <= self._deadline(opener)
+                    (closed if in_time else late).add(opener.sequence)
+        for sequence in closed:
+            self._openers.remove(str(sequence))
+        if slots[0] == 0 and item.sequence not in closed:
+            self._pool.add(item, [0])
+            self._openers.put(str(item.sequence), item)
+        spent = len(self.rule.entries) == 2 and (closed | late) - {item.sequence}
+        if not spent and self._admit(item, [slot for slot in slots if slot]):
+            self._partners.put(str(item.sequence), item)
+        # A late partner proves the alarm, which must precede whatever else that partner sets off.
+        for sequence in sorted(late - closed, reverse=True):
+            self._alarm(str(sequence), first=True)
+        return ()
+
+    def _alarm(self, key: str, *, first: bool = False) -> None:
+        if opener := self._openers.remove(key):
+            self.fire({self.rule.entries[0].name: opener}, self._deadline(opener), first=first)

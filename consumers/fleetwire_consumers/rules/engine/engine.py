@@ -1,0 +1,150 @@
+"""Runs a rulebook: takes events and the time, and follows each firing through its actions."""
+
+import uuid
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from fleetwire_consumers.rules.actions import ActionError, Outcome, Rejected
+from fleetwire_consumers.rules.builtins import BuiltIn, Call, Shutdown
+from fleetwire_consumers.rules.engine.memory import Item, Label, Memory
+from fleetwire_consumers.rules.engine.network import Hits, Network
+from fleetwire_consumers.rules.match import Events, Match
+from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.sources.base import with_meta
+from fleetwire_consumers.rules.variables import Redactor, masked
+
+MAX_CHAIN = 10_000
+"""How many facts and events one event may lead to. Rules can feed each other for ever."""
+
+
+class Queue(Protocol):
+    """Where actions go that cannot be done at once."""
+
+    def is_waiting_on(self, match: Match) -> bool: ...
+    def add(self, match: Match, step: Step, error: str | None = None) -> None: ...
+
+
+class Engine:
+    def __init__(self, rulebook: Rulebook, memory: Memory, queue: Queue | None = None) -> None:
+        """With no queue it only rehearses: facts are kept, but nothing is printed or sent."""
+        self.rulebook = rulebook
+        self.memory = memory
+        self.fired: list[Match] = []
+        self.lines: list[str] = []
+        """The caller empties these two."""
+        self.shutdown: Shutdown | None = None
+        self.shown_variables: dict[str, Any] = masked(rulebook.variables)
+        self.redact = Redactor(rulebook.variables)
+        self._queue = queue
+        self._new: list[Match] = []
+        self._chain = 0
+        self.networks = {
+            name: Network(ruleset, memory, self._new) for name, ruleset in rulebook.rulesets.items()
+        }
+
+    def restore(self, saved: Iterable[tuple[Label, str, bytes]]) -> None:
+        """What no rule wants any more is noted as removed."""
+        memory, values = self.memory, []
+        for label, key, stored in saved:
+            if label in memory.shelves:
+                values.append((label, key, memory.shelves[label].decode(stored)))
+            else:
+                memory.changes[label, key] = None
+        for label, key, value in sorted(values, key=lambda each: each[2].sequence):
+            memory.sequence = value.sequence
+            if not memory.shelves[label].restore(key, value):
+                memory.changes[label, key] = None
+
+    def accept(self, ruleset: str, item: Item, hits: Hits | None = None) -> None:
+        network = self.networks[ruleset]
+        network.accept(item, network.hits(item.data) if hits is None else hits)
+        self._follow_firings()
+
+    def advance(self, time: float) -> None:
+        """Rings the timers up to `time`. Every event from before it must have been accepted."""
+        while (due := self.memory.next_due) <= time and not self.shutdown:
+            self.memory.now = max(self.memory.now, due)
+            self.memory.ring_next()
+            self._follow_firings()
+
+    def perform(self, step: Step, ruleset: str, rule: str, events: Events) -> None:
+        """A built-in action whose turn in the queue has come."""
+        self._perform(step, ruleset, rule, events)
+        self._follow_firings()
+
+    def feed_back(self, step: Step, ruleset: str, outcome: Outcome) -> None:
+        try:
+            for fact, items in ((True, outcome.set_facts), (False, outcome.post_events)):
+                for data in items:
+                    self.insert(
+                        step.controls.ruleset or ruleset, dict(data), step.action, fact=fact
+                    )
+        finally:
+            self._follow_firings()
+
+    def write(self, line: str) -> None:
+        self.lines.append(line)
+
+    def insert(self, ruleset: str, data: dict[str, Any], source: str, *, fact: bool) -> None:
+        self._chain += 1
+        if self._chain > MAX_CHAIN:
+            raise Rejected(f"one event led to {MAX_CHAIN:,} others: the rules feed each other")
+        now, identity = self.memory.now, str(uuid.uuid4())
+        data = with_meta(data, {"name": source, "type": "internal"}, now, identity)
+        network = self.networks[ruleset]
+        network.accept(Item(data, identity, now, now, fact), network.hits(data))
+
+    def retract(self, ruleset: str, fact: dict[str, Any], *, partial: bool) -> None:
+        self.networks[ruleset].retract(fact, partial=partial)
+
+    def shut_down(self, request: Shutdown) -> None:
+        self.shutdown = self.shutdown or request
+
+    def _follow_firings(self) -> None:
+        waiting: deque[Match] = deque()
+        while self._new or waiting:
+            waiting.extend(self._new)
+            self._new.clear()
+            match = waiting.popleft()
+            self.fired.append(match)
+            steps = self.rulebook.rulesets[match.ruleset].rules[match.rule].steps
+            if self._queue is None:
+                match.rehearsed.extend(self._rehearse(match, step) for step in steps)
+            else:
+                self._start(match, steps, self._queue)
+        self._chain = 0
+
+    def _start(self, match: Match, steps: Iterable[Step], queue: Queue) -> None:
+        queued = False
+        for step in steps:
+            # A change of facts keeps its place among the cluster's actions; printing need not.
+            in_order = issubclass(step.model, BuiltIn) and step.model.changes_memory
+            queued = queued or bool(step.outside) or (in_order and queue.is_waiting_on(match))
+            if queued:
+                queue.add(match, step)
+                continue
+            try:
+                self._perform(step, match.ruleset, match.rule, match.events)
+            except ActionError as error:
+                queue.add(match, step, str(error))
+
+    def _rehearse(self, match: Match, step: Step) -> dict[str, Any]:
+        try:
+            arguments = self._prepared(step, match.events)
+            if isinstance(arguments, BuiltIn) and not arguments.prints:
+                self._perform(step, match.ruleset, match.rule, match.events)
+        except ActionError as error:
+            return {"action": step.action, "error": self.redact(str(error))}
+        shown = arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
+        return {"action": step.action, "arguments": self.redact(shown)}
+
+    def _perform(self, step: Step, ruleset: str, rule: str, events: Events) -> None:
+        if step.action != "none":
+            call = Call(self, step.controls.ruleset or ruleset, rule, step.narrowed(events))
+            self._prepared(step, events).run(call)
+
+    def _prepared(self, step: Step, events: Events) -> Any:
+        prints = issubclass(step.model, BuiltIn) and step.model.prints
+        return step.prepared(events, self.shown_variables if prints else self.rulebook.variables)

@@ -1,0 +1,52 @@
+"""Finds the few entries that an event may fit, among thousands, by their equality tests."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+from typing import Any, Generic, TypeVar
+
+from fleetwire_consumers.rules.conditions.tree import Steps
+from fleetwire_consumers.rules.conditions.values import CONTAINER, Getter, getter
+
+Target = TypeVar("Target")
+Needs = Mapping[Steps, set[Hashable]]
+
+_MAX_DEPTH = 3
+_MAX_FIELDS = 16
+_MAX_COPIES = 200  # of one target, as each value of an `in` list takes it down another branch
+
+
+class Index(Generic[Target]):
+    """A tree: each branch reads one field, and goes on with the targets that want its value."""
+
+    def __init__(self, targets: list[tuple[Needs, Target]], depth: int = 0) -> None:
+        self._branches: list[tuple[Getter, dict[Hashable, Index[Target]]]] = []
+        worthwhile = depth == 0 or (depth < _MAX_DEPTH and len(targets) > 1)
+        while worthwhile and len(self._branches) < _MAX_FIELDS:
+            wanted = Counter(steps for needs, _ in targets for steps in needs)
+            if not wanted:
+                break
+            field = wanted.most_common(1)[0][0]
+            by_value: dict[Hashable, list[tuple[Needs, Target]]] = defaultdict(list)
+            for needs, target in targets:
+                values = needs.get(field, set())
+                others = {
+                    steps: more
+                    for steps, more in needs.items()
+                    if steps != field and len(values) * len(more) <= _MAX_COPIES
+                }
+                for value in values:
+                    by_value[value].append((others, target))
+            children = {value: Index(some, depth + 1) for value, some in by_value.items()}
+            self._branches.append((getter(field), children))
+            targets = [each for each in targets if field not in each[0]]
+        self._rest = [target for _, target in targets]
+
+    def candidates(self, event: Any) -> list[Target]:
+        """In no order. The list must not be changed."""
+        found = self._rest
+        for get, children in self._branches:
+            value = get(event)
+            child = children.get(CONTAINER if type(value) in (list, dict) else value)
+            if child is not None:
+                found = found + child.candidates(event)
+        return found

@@ -1,0 +1,73 @@
+"""What every kind of rule has in common, and the kind that needs no memory."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from fleetwire_consumers.rules.engine.memory import Item, Label, Memory
+from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
+
+
+@dataclass(slots=True)
+class Scope:
+    """What the rules of one ruleset share."""
+
+    ruleset: Ruleset
+    memory: Memory
+    use_up: Callable[[Iterable[Item]], None]
+    """Takes events out of the partial matches of every rule."""
+    holders: dict[int, list[Callable[[str], object]]] = field(default_factory=dict)
+    """By an event's sequence number: how to take it out of each `all` that holds it."""
+    matches: list[Match] = field(default_factory=list)
+
+
+class Matcher:
+    sees_used_events: ClassVar[bool] = False
+    """An event that an earlier rule used up still counts towards a deadline or a total."""
+
+    def __init__(self, rule: Rule, scope: Scope) -> None:
+        self.rule = rule
+        self.scope = scope
+
+    def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        """The item fits the entries at `slots`. Returns what this used up, itself included."""
+        raise NotImplementedError
+
+    def remember_fact(self, fact: Item) -> None:
+        """After a restart. Nothing fires."""
+
+    def retract(self, item: Item, facts: Iterable[Item]) -> None:
+        """`facts` are the ones that remain."""
+
+    def label(self, kind: str) -> Label:
+        return Label(self.scope.ruleset.name, self.rule.name, kind)
+
+    def slots_of(self, item: Item) -> list[int]:
+        return [slot for slot, entry in enumerate(self.rule.entries) if entry.fits(item.data)]
+
+    def fire(self, bound: Mapping[str, Item], time: float, *, first: bool = False) -> None:
+        events = {name: item.data for name, item in bound.items()}
+        ids = {name: item.id for name, item in bound.items()}
+        match = Match(self.scope.ruleset.name, self.rule.name, events, ids, time)
+        self.scope.matches.insert(0 if first else len(self.scope.matches), match)
+
+
+class AnyOf(Matcher):
+    """A single condition, or `any`."""
+
+    def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        for slot in slots:
+            entry = self.rule.entries[slot]
+            if not entry.joins and not entry.missing_fact:
+                self.fire({entry.name: item}, item.arrived)
+                return (item,)
+        return ()
+
+    def retract(self, item: Item, facts: Iterable[Item]) -> None:
+        for entry in self.rule.entries:
+            if not (item.fact and entry.missing_fact and entry.fits(item.data)):
+                continue
+            if not any(entry.fits(fact.data) for fact in facts):
+                self.fire({entry.name: item}, self.scope.memory.now)
+                return

@@ -1,0 +1,126 @@
+"""The rules of one ruleset, and the facts that they see."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+from fleetwire_consumers.rules.actions import Rejected
+from fleetwire_consumers.rules.conditions.compiler import Test
+from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal
+from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
+from fleetwire_consumers.rules.engine.index import Index
+from fleetwire_consumers.rules.engine.joins import AllOf
+from fleetwire_consumers.rules.engine.matchers import AnyOf, Matcher, Scope
+from fleetwire_consumers.rules.engine.memory import Item, Label, Memory, Shelf
+from fleetwire_consumers.rules.engine.throttles import THROTTLES
+from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
+
+Hits = dict[int, list[int]]
+"""By the position of a rule, in order: the entries of it that an event fits."""
+
+
+class Network:
+    def __init__(self, ruleset: Ruleset, memory: Memory, matches: list[Match]) -> None:
+        """What fires is added to `matches`."""
+        self._scope = Scope(ruleset, memory, self._use_up, matches=matches)
+        self._matchers = [_matcher(rule, self._scope) for rule in ruleset.rules.values()]
+        self._index: Index[tuple[int, int, Test]] = Index(
+            [
+                (entry.needs, (position, slot, entry.fits))
+                for position, rule in enumerate(ruleset.rules.values())
+                for slot, entry in enumerate(rule.entries)
+            ]
+        )
+        self._facts = Shelf(
+            memory,
+            Label(ruleset.name, "", "fact"),
+            Item,
+            lambda _: None,
+            on_restore=self._restore_fact,
+        )
+        self._facts_by_pair: dict[tuple[str, Hashable], dict[int, Item]] = {}
+
+    def hits(self, event: Any) -> Hits:
+        """It changes nothing. Most events end here, with none."""
+        hits: Hits = {}
+        if candidates := self._index.candidates(event):
+            for position, slot in sorted(each[:2] for each in candidates if each[2](event)):
+                hits.setdefault(position, []).append(slot)
+        return hits
+
+    def accept(self, item: Item, hits: Hits) -> None:
+        if item.fact and self._facts.full:
+            raise Rejected("the ruleset holds as many facts as --max-waiting allows; retract some")
+        memory = self._scope.memory
+        item.sequence = memory.sequence = memory.sequence + 1
+        if item.fact:
+            self._facts.put(str(item.sequence), item)
+            self._file(item)
+        shared = item.fact or self._scope.ruleset.match_multiple
+        used: list[Item] = []
+        for position, slots in hits.items():
+            matcher = self._matchers[position]
+            if shared or not used or matcher.sees_used_events:
+                used += matcher.offer(item, slots)
+        self._use_up(used)
+
+    def retract(self, wanted: dict[str, Any], *, partial: bool) -> None:
+        """Also takes back a posted event that still waits."""
+        for item in list(self._retractable(wanted)):
+            if not _is_described(item.data, wanted, partial):
+                continue
+            if not item.fact:
+                self._forget(item)
+                continue
+            self._facts.remove(str(item.sequence))
+            for pair in _pairs(item.data):
+                del self._facts_by_pair[pair][item.sequence]
+                if not self._facts_by_pair[pair]:
+                    del self._facts_by_pair[pair]
+            for position in self.hits(item.data):
+                self._matchers[position].retract(item, self._facts.values.values())
+
+    def _retractable(self, wanted: dict[str, Any]) -> Iterator[Item]:
+        filed = (self._facts_by_pair.get(pair, {}) for pair in _pairs(wanted))
+        yield from min(filed, key=len, default=self._facts.values).values()
+        for matcher in self._matchers:
+            if isinstance(matcher, AllOf):
+                yield from matcher.waiting_events()
+
+    def _file(self, fact: Item) -> None:
+        for pair in _pairs(fact.data):
+            self._facts_by_pair.setdefault(pair, {})[fact.sequence] = fact
+
+    def _restore_fact(self, fact: Item) -> bool:
+        self._file(fact)
+        for position in self.hits(fact.data):
+            self._matchers[position].remember_fact(fact)
+        return True
+
+    def _use_up(self, items: Iterable[Item]) -> None:
+        if self._scope.holders and not self._scope.ruleset.match_multiple:
+            for item in items:
+                self._forget(item)
+
+    def _forget(self, item: Item) -> None:
+        for remove in list(self._scope.holders.get(item.sequence, ())):
+            remove(str(item.sequence))
+
+
+def _matcher(rule: Rule, scope: Scope) -> Matcher:
+    if rule.throttle:
+        return THROTTLES[rule.throttle.kind](rule, scope, rule.throttle)
+    if rule.kind == "not_all":
+        joined = any(entry.joins for entry in rule.entries)
+        return JoinedNotAll(rule, scope) if joined else NotAll(rule, scope)
+    return AllOf(rule, scope) if rule.kind == "all" else AnyOf(rule, scope)
+
+
+def _pairs(data: dict[str, Any]) -> list[tuple[str, Hashable]]:
+    return [(key, bucket(value)) for key, value in data.items()]
+
+
+def _is_described(data: dict[str, Any], wanted: dict[str, Any], partial: bool) -> bool:
+    if not partial and data.keys() - {"meta"} != wanted.keys() - {"meta"}:
+        return False
+    return all(equal(data.get(key, ABSENT), value) for key, value in wanted.items())

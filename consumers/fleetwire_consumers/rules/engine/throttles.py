@@ -1,0 +1,114 @@
+"""`once_within`, `accumulate_within` and `once_after`."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import msgspec
+
+from fleetwire_consumers.rules.conditions.values import ABSENT, getter
+from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
+from fleetwire_consumers.rules.engine.memory import Item, Shelf
+from fleetwire_consumers.rules.rulebook.model import Rule, Throttle
+
+
+class _Window(msgspec.Struct):
+    opened: float
+    count: int
+    first: Item | None = None
+    sequence: int = 0
+
+
+class _Throttled(Matcher):
+    def __init__(self, rule: Rule, scope: Scope, throttle: Throttle) -> None:
+        super().__init__(rule, scope)
+        self._throttle = throttle
+        self._getters = [getter(steps) for steps in throttle.group_by]
+        self._windows = Shelf(
+            scope.memory,
+            self.label(throttle.kind),
+            _Window,
+            lambda window: window.opened + throttle.window,
+        )
+
+    def _group(self, item: Item) -> str | None:
+        """None for an event that lacks an attribute, and so is in no group."""
+        values = [get(item.data) for get in self._getters]
+        if any(value is ABSENT for value in values):
+            return None
+        return blake2b(msgspec.json.encode(values, order="sorted"), digest_size=12).hexdigest()
+
+    def _open_window(self, group: str | None, item: Item) -> _Window | None:
+        window = self._windows.values.get(group or "")
+        # Timers wait while there is a backlog, so the window may be over.
+        over = window is None or abs(item.arrived - window.opened) >= self._throttle.window
+        return None if over else window
+
+
+class OnceWithin(_Throttled):
+    def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        group = self._group(item)
+        if self._open_window(group, item) is None:
+            self.fire({self.rule.entries[0].name: item}, item.arrived)
+            if group:
+                self._windows.put(group, _Window(item.arrived, 1, sequence=item.sequence))
+        return (item,)
+
+
+class AccumulateWithin(_Throttled):
+    sees_used_events = True
+
+    def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        group = self._group(item)
+        window = self._open_window(group, item) or _Window(item.arrived, 0, None, item.sequence)
+        window.count += 1
+        if window.count >= self._throttle.threshold:
+            self.fire({self.rule.entries[0].name: item}, item.arrived)
+            self._windows.remove(group or "")
+        elif group:
+            self._windows.put(group, window)
+        return (item,)
+
+
+class OnceAfter(_Throttled):
+    """All groups share the window that the first event opened, and fire together at its end."""
+
+    sees_used_events = True
+
+    def __init__(self, rule: Rule, scope: Scope, throttle: Throttle) -> None:
+        super().__init__(rule, scope, throttle)
+        self._windows.on_due = lambda _: self._close()
+
+    def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        oldest = next(iter(self._windows.values.values()), None)
+        opened = oldest.opened if oldest else item.arrived
+        if item.arrived - opened >= self._throttle.window or self._windows.full:
+            self._close()
+            opened = item.arrived
+        group = self._group(item) or str(item.sequence)
+        window = self._windows.values.get(group) or _Window(opened, 0, item)
+        window.count += 1
+        window.sequence = item.sequence
+        self._windows.put(group, window)
+        return (item,)
+
+    def _close(self) -> None:
+        windows = sorted(self._windows.values.values(), key=lambda window: window.sequence)
+        for group in list(self._windows.values):
+            self._windows.remove(group)
+        items = [self._counted(window.first, window.count) for window in windows if window.first]
+        names = ["m"] if len(items) == 1 else [f"m_{index}" for index in range(len(items))]
+        if items:
+            self.fire(
+                dict(zip(names, items, strict=True)), windows[0].opened + self._throttle.window
+            )
+
+    def _counted(self, item: Item, count: int) -> Item:
+        meta = {**item.data.get("meta", {}), "rule_engine": {"events_in_window": count}}
+        return msgspec.structs.replace(item, data={**item.data, "meta": meta})
+
+
+THROTTLES = {
+    "once_within": OnceWithin,
+    "accumulate_within": AccumulateWithin,
+    "once_after": OnceAfter,
+}

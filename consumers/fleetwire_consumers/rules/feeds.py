@@ -1,0 +1,210 @@
+"""Brings the events of the sources to the engine."""
+
+import time
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.engine.memory import Item
+from fleetwire_consumers.rules.engine.network import Hits
+from fleetwire_consumers.rules.patterns import Pattern
+from fleetwire_consumers.rules.plan import Route
+from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.sources.base import event_time
+from fleetwire_consumers.rules.sources.filters import Unfit
+from fleetwire_consumers.rules.sources.generated import GeneratedSource
+from fleetwire_consumers.rules.sources.records import Delivery, read_record
+from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.store import memory
+from fleetwire_consumers.storage import positions
+from fleetwire_consumers.storage.pump import Pump
+from fleetwire_consumers.toolkit.records import (
+    ANY_TOPIC,
+    Advance,
+    Batch,
+    Partition,
+    Position,
+    Record,
+    SetAside,
+)
+from fleetwire_consumers.toolkit.stream import Stream
+from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.topics import hub_of
+
+log = get_logger(__name__)
+
+_SECONDS_BETWEEN_AIMS = 0.2
+_GENERATED_AT_ONCE = 2000
+
+
+class _Offer(NamedTuple):
+    ruleset: str
+    item: Item
+    hits: Hits
+    digest: str | None
+
+
+def _matches(patterns: Sequence[str], topic: str) -> bool:
+    return any(Pattern(pattern, anchored=True).found_in(topic) for pattern in patterns)
+
+
+class KafkaFeed:
+    def __init__(
+        self, consumer: str, routes: list[Route], state: State, settings: RunnerSettings
+    ) -> None:
+        self.busy = False
+        self._routes = routes
+        self._state = state
+        self._settings = settings
+        self._by_topic: dict[str, tuple[str | None, list[Route]]] = {}
+        self._patterns = [each for route in routes for each in route.subscription.patterns]
+        self._followed_before = state.lease.topics.get(consumer, [])
+        self._stream = Stream(
+            routes[0].subscription.kafka,
+            lambda topic: bool(self._routes_of(topic)[1]),
+            name=consumer,
+            load=self._positions,
+            from_beginning=False,
+        )
+        self._pump = Pump(self._stream, state.database, self._apply, state.invalidate)
+        self._aimed_at = self._read_up_to = 0.0
+
+    @property
+    def problem(self) -> str | None:
+        return self._stream.problem
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def poll(self, timeout: float) -> None:
+        self.busy = False
+        self._pump.step(timeout)
+        # Only now are the first positions saved. A topic without one will count as new.
+        self._state.lease.note_topics(self._stream.name, self._patterns)
+
+    def read_up_to(self, wanted: float) -> float:
+        """A time before which every record has been read. Asks Kafka if `wanted` has come."""
+        if self._stream.reached_the_present:
+            self._read_up_to, now = self._aimed_at, time.time()
+            if self._aimed_at < wanted <= now and now - self._aimed_at > _SECONDS_BETWEEN_AIMS:
+                self._stream.aim_at_the_present()
+                self._aimed_at = now
+        return self._read_up_to
+
+    def _routes_of(self, topic: str) -> tuple[str | None, list[Route]]:
+        if topic not in self._by_topic:
+            routes = [r for r in self._routes if _matches(r.subscription.patterns, topic)]
+            internal = topic.startswith("__")
+            hub = hub_of(topic, self._settings.events_prefix)
+            self._by_topic[topic] = hub, [] if internal else routes
+        return self._by_topic[topic]
+
+    def _positions(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
+        """The stream begins the rest at their end, unless they appeared while it was open."""
+
+        def from_its_start(topic: str) -> bool:
+            asked = any(route.subscription.from_beginning for route in self._routes_of(topic)[1])
+            return asked or self._settings.from_beginning or _matches(self._followed_before, topic)
+
+        with self._state.database.writing() as connection:
+            self._state.lease.fence(connection)
+            saved = positions.load(connection, self._stream.name)
+            start = Position(ANY_TOPIC, 0)
+            new = [each for each in partitions if each not in saved and from_its_start(each.topic)]
+            advances = dict.fromkeys(new, Advance(None, start))
+            positions.advance(connection, self._stream.name, advances)
+        return saved | dict.fromkeys(new, start)
+
+    def _apply(self, connection: sa.Connection, batch: Batch) -> Sequence[SetAside]:
+        self.busy = bool(batch.records)
+        self._state.refresh(connection)
+        engine = self._state.engine
+        wanted, set_aside = {}, {}
+        for number, record in enumerate(batch.records):
+            try:
+                if offers := list(self._offers(record, engine.memory.now)):
+                    wanted[number] = offers
+            except (Malformed, Unfit) as error:
+                set_aside[number] = SetAside(record, str(error))
+        digests = {offer.digest for offers in wanted.values() for offer in offers if offer.digest}
+        unseen = digests - memory.seen_among(connection, digests)
+        taken: set[str] = set()
+        for number, offers in wanted.items():
+            if engine.shutdown and not batch.replayed:
+                self._unread(connection, batch, number)
+                set_aside = {at: aside for at, aside in set_aside.items() if at < number}
+                break
+            for ruleset, item, hits, digest in offers:
+                if digest is None or (digest in unseen and digest not in taken):
+                    engine.accept(ruleset, item, hits)
+                else:
+                    metrics.REDELIVERED.inc()
+            taken.update(offer.digest for offer in offers if offer.digest)
+        memory.note_seen(connection, taken & unseen, engine.memory.now)
+        self._state.save(connection)
+        return list(set_aside.values())
+
+    def _offers(self, record: Record, now: float) -> Iterator[_Offer]:
+        """For each ruleset that has a use for the record. Only those remember its id."""
+        if (record.timestamp_ms or 0) < self._settings.since * 1000:
+            return
+        hub, routes = self._routes_of(record.topic)
+        delivery: Delivery | None = None
+        encoding = None
+        for ruleset, source, subscription, _ in routes:
+            if subscription.encoding != encoding:
+                encoding = subscription.encoding
+                delivery = read_record(record, hub, encoding, now)
+            if delivery is None:
+                metrics.SKIPPED.inc()
+                return
+            event, identity, repeatable, arrived = delivery
+            for part, data in enumerate(source.events(event, now, event["meta"]["uuid"])):
+                if hits := self._state.engine.networks[ruleset].hits(data):
+                    name = f"{identity}#{part}" if part else identity
+                    item = Item(data, name, arrived, event_time(event, arrived))
+                    digest = memory.digest(self._state.name, ruleset, name) if repeatable else None
+                    yield _Offer(ruleset, item, hits, digest)
+
+    def _unread(self, connection: sa.Connection, batch: Batch, first: int) -> None:
+        """Leaves the records from `first` on for the next run."""
+        back = {}
+        for record in reversed(batch.records[first:]):
+            partition = Partition(record.topic, record.partition)
+            after = batch.advances[partition].after
+            back[partition] = Advance(after, Position(after.topic_id, record.offset))
+        positions.advance(connection, self._stream.name, back)
+
+
+class GeneratedFeed:
+    """It begins again in each run, as it does in ansible-rulebook."""
+
+    def __init__(self, ruleset: str, source: GeneratedSource) -> None:
+        self.ended = False
+        self.resume_at = 0.0
+        self._ruleset = ruleset
+        self._source = source
+        self._script = source.script()
+
+    def poll(self, state: State) -> None:
+        engine = state.engine
+        for _ in range(_GENERATED_AT_ONCE):
+            now = engine.memory.now = time.time()
+            if now < self.resume_at or self.ended or engine.shutdown:
+                return
+            step = next(self._script, None)
+            if not isinstance(step, dict):
+                self.ended, self.resume_at = step is None, now + (step or 0)
+                continue
+            try:
+                events = self._source.events(step, now, str(uuid.uuid4()))
+            except Unfit as error:
+                log.warning("an event was passed over", cause=str(error))
+                continue
+            for data in events if self._ruleset in engine.networks else ():
+                item = Item(data, str(uuid.uuid4()), now, event_time(step, now))
+                engine.accept(self._ruleset, item)

@@ -1,0 +1,68 @@
+"""A firing of a rule: which rule, on which events."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetwire_consumers.rules.conditions.values import as_list, getter
+
+Events = Mapping[str, Any]
+"""By binding: `m` for a lone condition, else `m_0`, `m_1` or the name before `<<`."""
+
+_KEYS = uuid.UUID("0f1ee7a1-4e5c-4c1e-9d55-7a0c1b6d2e93")
+_CLUSTER = getter(("body", "clusterName"))
+_SUBJECT = getter(("meta", "headers", "ce_subject"))
+_HUB = getter(("body", "leafHubName"))
+_HOSTS = getter(("meta", "hosts"))
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    ruleset: str
+    rule: str
+    events: Events
+    event_ids: Mapping[str, str]
+    time: float
+    """Seconds since the epoch: when the last event reached Kafka, or the deadline."""
+    rehearsed: list[dict[str, Any]] = field(default_factory=list)
+    """In a dry run, each action with its `arguments`, or the `error` that would have stopped it."""
+
+    @property
+    def cluster(self) -> str | None:
+        return self._first_text(_CLUSTER)
+
+    @property
+    def hub(self) -> str | None:
+        return self._first_text(_HUB)
+
+    @property
+    def lane(self) -> str:
+        """Actions in one lane run in order: those of a ruleset for one cluster or other object."""
+        subject = self.cluster or self._first_text(_SUBJECT)
+        return self._key(self.hub, subject) if subject else self.idempotency_key("", 0)
+
+    def idempotency_key(self, action: str, occurrence: int) -> str:
+        """Made from the events' ids, so a runner that lost its database still repeats the key."""
+        return self._key(self.rule, sorted(self.event_ids.items()), action, occurrence)
+
+    def _key(self, *parts: Any) -> str:
+        return str(uuid.uuid5(_KEYS, json.dumps([self.ruleset, *parts])))
+
+    def _first_text(self, get: Any) -> str | None:
+        return next((x for x in map(get, self.events.values()) if isinstance(x, str)), None)
+
+
+def template_names(events: Events) -> dict[str, Any]:
+    return {"event": events["m"]} if events.keys() == {"m"} else {"events": events}
+
+
+def hosts_of(events: Events, default: str) -> list[str]:
+    """The events' `meta.hosts`, or else the ruleset's."""
+
+    def split(hosts: Any) -> list[str]:
+        parts = hosts.replace(";", ",").split(",") if isinstance(hosts, str) else as_list(hosts)
+        return [part.strip() for part in parts if isinstance(part, str) and part.strip()]
+
+    return [host for event in events.values() for host in split(_HOSTS(event))] or split(default)

@@ -1,0 +1,21 @@
+"""What the rule runner reports."""
+
+from prometheus_client import Counter, Gauge
+
+ACTIVE = Gauge("fleetwire_rules_active", "1 for the active runner, 0 on standby.", ["runner"])
+FIRINGS = Counter("fleetwire_rules_firings", "Matches of a rule.", ["ruleset", "rule"])
+WAITING = Gauge(
+    "fleetwire_rules_waiting", "Partial matches, throttle groups and facts held.", ["runner"]
+)
+EVICTED = Counter(
+    "fleetwire_rules_evicted", "Waiting state dropped at the cap.", ["ruleset", "rule"]
+)
+REDELIVERED = Counter("fleetwire_rules_redelivered", "Events with an id that was seen before.")
+SKIPPED = Counter("fleetwire_rules_skipped_records", "Records with no body.")
+PATTERN_TIMEOUTS = Counter("fleetwire_rules_pattern_timeouts", "Searches that took too long.")
+QUEUED = Gauge("fleetwire_rules_queued_actions", "Actions that wait or run.", ["runner"])
+FAILED = Gauge("fleetwire_rules_failed_actions", "The length of the failed list.", ["runner"])
+ATTEMPTS = Counter(
+    "fleetwire_rules_action_attempts", "Ended as done, retried or failed.", ["action", "result"]
+)
+RELOADS = Counter("fleetwire_rules_reloads", "Edits that were loaded or refused.", ["result"])

@@ -1,0 +1,90 @@
+"""The rulebook as this runner would run it, and its later editions."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.queue.workers import Workers
+from fleetwire_consumers.rules.rulebook.document import Document
+from fleetwire_consumers.rules.rulebook.loader import load_rulebook
+from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.sources.generated import GeneratedSource
+from fleetwire_consumers.rules.sources.kafka import KafkaSource, Subscription
+from fleetwire_consumers.rules.variables import read_variables
+from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.files import read_text
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
+
+
+class Route(NamedTuple):
+    ruleset: str
+    source: KafkaSource
+    subscription: Subscription
+    number: int
+    """Which of the ruleset's sources this is."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    rulebook: Rulebook
+    connections: list[list[Route]] = field(default_factory=list)
+    """Sources that reach Kafka in the same way share a client."""
+    generated: list[tuple[str, GeneratedSource]] = field(default_factory=list)
+
+
+class Planner:
+    def __init__(self, settings: RunnerSettings, workers: Workers) -> None:
+        self._settings = settings
+        self._workers = workers
+        self._tried = self._last_seen = self._texts()
+        self.plan = self._load()
+
+    def reload(self) -> bool:
+        """Whether there is a new plan. An edit counts once two looks in a row have seen it."""
+        before, self._last_seen = self._last_seen, self._texts()
+        if self._last_seen != before or self._last_seen == self._tried:
+            return False
+        self._tried = self._last_seen
+        try:
+            self.plan = self._load()
+        except Failure as failure:
+            metrics.RELOADS.labels("refused").inc()
+            log.error("the edit was refused; the earlier rulebook stays", cause=str(failure))
+            return False
+        metrics.RELOADS.labels("loaded").inc()
+        log.info("the rulebook was reloaded", rulebook=str(self._settings.rulebook))
+        return True
+
+    def _texts(self) -> list[str]:
+        try:
+            return [read_text(p) for p in (self._settings.rulebook, self._settings.vars_file) if p]
+        except Failure:
+            return []
+
+    def _load(self) -> Plan:
+        settings = self._settings
+        variables = read_variables(settings.vars_file, settings.env_vars)
+        plan = Plan(load_rulebook(Document.read(settings.rulebook), variables))
+        for ruleset in plan.rulebook.rulesets.values():
+            for number, source in enumerate(ruleset.sources):
+                if isinstance(source, KafkaSource):
+                    subscription = source.subscription(settings.kafka)
+                    _route(plan, Route(ruleset.name, source, subscription, number))
+                elif isinstance(source, GeneratedSource):
+                    source.script()
+                    plan.generated.append((ruleset.name, source))
+        if not settings.dry_run:
+            self._workers.check(plan.rulebook)
+        return plan
+
+
+def _route(plan: Plan, route: Route) -> None:
+    for routes in plan.connections:
+        if routes[0].subscription.kafka == route.subscription.kafka:
+            routes.append(route)
+            return
+    route.subscription.kafka.resolve()
+    plan.connections.append([route])

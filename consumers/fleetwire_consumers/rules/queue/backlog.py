@@ -1,0 +1,163 @@
+"""The actions that are not done yet, with a note of each change for the store."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+from hashlib import sha256
+
+from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.actions import ActionError, Outcome, Rejected
+from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.queue.job import Job, Status, retry_wait
+from fleetwire_consumers.rules.queue.schedule import Schedule
+from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.variables import Redactor
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
+
+_LONGEST_ERROR = 2000
+
+
+class Backlog:
+    def __init__(self, rulebook: Rulebook, default_strategy: str) -> None:
+        self.schedule = Schedule()
+        self.saved: dict[int, Job] = {}
+        self.changed: dict[Job, None] = {}
+        """In order. The store empties this and `removed`."""
+        self.removed: list[int] = []
+        self.waiting = 0
+        self._rulebook = rulebook
+        self._default_strategy = default_strategy
+        self._redact = Redactor(rulebook.variables)
+
+    def is_waiting_on(self, match: Match) -> bool:
+        return bool(self.waiting) and match.lane in self.schedule.lanes
+
+    def add(self, match: Match, step: Step, error: str | None = None) -> None:
+        job = Job.of(match, step)
+        self.changed[job] = None
+        if error is None:
+            self.admit(job)
+        else:
+            job.attempts = 1
+            self._give_up(job, error)
+
+    def admit(self, job: Job, running: Collection[int] = ()) -> None:
+        """A new job, or one from the store."""
+        job.step = self._rulebook.find_step(job.ruleset, job.rule, job.action, job.occurrence)
+        try:
+            job.locks = self._locks(job)
+        except Rejected as error:
+            if job.id not in running:
+                self._give_up(job, str(error))
+                return
+        if job.id:
+            self.saved[job.id] = job
+        self.waiting += not job.repeats
+        self.schedule.add(job)
+        if job.id in running:
+            self.schedule.hold(job)
+
+    def take(self, now: float) -> list[Job]:
+        jobs = self.schedule.take(now)
+        for job in jobs:
+            job.attempts += 1
+            self.changed[job] = None
+        return jobs
+
+    def succeed(self, job: Job, outcome: Outcome, now: float) -> None:
+        metrics.ATTEMPTS.labels(job.action, "done").inc()
+        if job.repeats:
+            self._repeat_later(job, None, now)
+            return
+        self.drop(job)
+        repeat = outcome.repeat
+        for key in [*outcome.cancel, *([repeat.key] if repeat else [])]:
+            for earlier in list(self.schedule.lanes.get(_repeat_lane(key), ())):
+                self.drop(earlier)
+        if repeat and repeat.times != 0:
+            again = replace(job, id=0, status=Status.REPEATING, lane=_repeat_lane(repeat.key))
+            again.repeat_every, again.repeats_left = repeat.every, repeat.times
+            again.due, again.error = now + repeat.every, None
+            self.changed[again] = None
+            self.admit(again)
+
+    def fail(self, job: Job, error: ActionError, now: float) -> None:
+        job.failures += 1
+        wait = retry_wait(error, job.failures, job.step.controls) if job.step else None
+        if job.repeats:
+            self._repeat_later(job, error, now)
+        elif wait is None:
+            self._unlist(job)
+            self._give_up(job, str(error))
+        else:
+            self._postpone(job, error, now + wait)
+
+    def drop(self, job: Job) -> None:
+        self._unlist(job)
+        self.changed.pop(job, None)
+        if job.id:
+            self.removed.append(job.id)
+
+    def retry_now(self, stored: Job) -> None:
+        job = self.saved.get(stored.id, stored)
+        job.due, job.failures = 0.0, 0
+        self.changed[job] = None
+        if job is stored:
+            job.status = Status.REPEATING if job.repeat_every else Status.WAITING
+            self.admit(job)
+        else:
+            self.schedule.look_again(job)
+
+    def _repeat_later(self, job: Job, error: ActionError | None, now: float) -> None:
+        if job.repeats_left is not None:
+            job.repeats_left -= 1
+        if job.repeats_left == 0:
+            self.drop(job)
+        else:
+            self._postpone(job, error, now + (job.repeat_every or 0))
+
+    def _postpone(self, job: Job, error: ActionError | None, due: float) -> None:
+        job.due, job.error = due, self._safe(str(error)) if error else None
+        self.changed[job] = None
+        self.schedule.release(job)
+        self.schedule.look_again(job)
+        if error:
+            metrics.ATTEMPTS.labels(job.action, "retried").inc()
+            log.warning("an action will be tried again", **_named(job), cause=job.error)
+
+    def _unlist(self, job: Job) -> None:
+        self.schedule.remove(job)
+        self.saved.pop(job.id, None)
+        self.waiting -= not job.repeats
+
+    def _give_up(self, job: Job, error: str) -> None:
+        job.status, job.error = Status.FAILED, self._safe(error)
+        self.changed[job] = None
+        metrics.ATTEMPTS.labels(job.action, "failed").inc()
+        log.error("an action failed; see `fleetwire actions list`", **_named(job), cause=job.error)
+
+    def _safe(self, error: str) -> str:
+        return str(self._redact(error))[:_LONGEST_ERROR]
+
+    def _locks(self, job: Job) -> tuple[str, ...]:
+        if job.step is None:
+            raise Rejected("the rulebook no longer has this rule, or the rule this action")
+        if job.repeats or not job.step.outside:
+            return ()
+        strategy = self._rulebook.rulesets[job.ruleset].strategy or self._default_strategy
+        locks = [f"ruleset {job.ruleset}"] if strategy == "sequential" else []
+        if job.step.lock is not None:
+            name = job.step.rendered(job.step.lock, job.bound(), self._rulebook.variables)
+            locks.append(f"lock {name}")
+        return tuple(locks)
+
+
+def _repeat_lane(key: str) -> str:
+    return "repeat " + sha256(json.dumps(key).encode()).hexdigest()
+
+
+def _named(job: Job) -> dict[str, object]:
+    return {"rule": job.rule, "action": job.action, "cluster": job.cluster, "attempt": job.attempts}

@@ -1,0 +1,94 @@
+"""One action of one firing."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Self
+
+import msgspec
+
+from fleetwire_consumers.rules.actions import ActionError, Failed, RetryLater
+from fleetwire_consumers.rules.match import Events, Match
+from fleetwire_consumers.rules.rulebook.schema import ControlKeys
+from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_runtime.backoff import Backoff
+
+DEFAULT_RETRIES = 12
+_FIRST_WAIT = 0.5
+_LONGEST_WAIT = 300.0
+_LONGEST_ASKED_WAIT = 3600.0
+
+
+class Status(StrEnum):
+    WAITING = "waiting"
+    FAILED = "failed"
+    REPEATING = "repeating"
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Job:
+    """It holds no arguments: they may hold secrets, and come from the rulebook when it runs."""
+
+    id: int = 0
+    """0 until it is saved."""
+    ruleset: str
+    rule: str
+    action: str
+    occurrence: int
+    lane: str
+    hub: str | None
+    cluster: str | None
+    events: bytes
+    idempotency_key: str
+    fired_at: float
+    status: str = Status.WAITING
+    attempts: int = 0
+    failures: int = 0
+    """Since it was queued, or last retried by hand."""
+    due: float = 0.0
+    error: str | None = None
+    repeat_every: float | None = None
+    repeats_left: int | None = None
+
+    step: Step | None = field(default=None, metadata={"stored": False})
+    turn: int = field(default=0, metadata={"stored": False})
+    locks: tuple[Any, ...] = field(default=(), metadata={"stored": False})
+    running: bool = field(default=False, metadata={"stored": False})
+
+    @classmethod
+    def of(cls, match: Match, step: Step) -> Self:
+        return cls(
+            ruleset=match.ruleset,
+            rule=match.rule,
+            action=step.action,
+            occurrence=step.occurrence,
+            lane=match.lane,
+            hub=match.hub,
+            cluster=match.cluster,
+            events=msgspec.json.encode(match.events),
+            idempotency_key=match.idempotency_key(step.action, step.occurrence),
+            fired_at=match.time,
+        )
+
+    @property
+    def repeats(self) -> bool:
+        return self.status == Status.REPEATING
+
+    def bound(self) -> Events:
+        events: Events = msgspec.json.decode(self.events)
+        return events
+
+
+def retry_wait(error: ActionError, failures: int, controls: ControlKeys) -> float | None:
+    """Seconds until the next attempt. None if there is to be none."""
+    allowed = controls.retries
+    if allowed is None and controls.retry is not None:
+        allowed = int(controls.retry)
+    if allowed is None:
+        allowed = DEFAULT_RETRIES if isinstance(error, RetryLater) else 0
+    if not isinstance(error, RetryLater | Failed) or failures > allowed:
+        return None
+    wait = controls.delay
+    if wait is None:
+        wait = Backoff(min(_FIRST_WAIT * 2 ** min(failures - 1, 20), _LONGEST_WAIT)).next()
+    asked = (error.after or 0) if isinstance(error, RetryLater) else 0
+    return max(wait, min(asked, _LONGEST_ASKED_WAIT))

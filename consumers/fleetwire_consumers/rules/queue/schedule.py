@@ -1,0 +1,117 @@
+"""Decides which jobs may start: in order within a lane, and never two under one lock."""
+
+import heapq
+import itertools
+import math
+from collections import Counter, deque
+from collections.abc import Hashable, Iterable, Iterator
+
+from fleetwire_consumers.rules.queue.job import Job
+
+_Heap = list[tuple[float, int, Job]]
+_READY = None
+_LANES_TRIED_FOR_A_BATCH = 2000
+
+
+class Schedule:
+    """Only the head of each lane is in a heap. An entry that went out of date is skipped."""
+
+    def __init__(self) -> None:
+        self.lanes: dict[str, deque[Job]] = {}
+        self._sleeping: _Heap = []
+        self._blocked: dict[Hashable, _Heap] = {_READY: []}
+        self._held: Counter[Hashable] = Counter()
+        self._counter = itertools.count()
+
+    def heads(self) -> Iterable[Job]:
+        return (lane[0] for lane in self.lanes.values())
+
+    @property
+    def next_due(self) -> float:
+        return self._sleeping[0][0] if self._sleeping else math.inf
+
+    def add(self, job: Job) -> None:
+        job.turn = next(self._counter)
+        self.lanes.setdefault(job.lane, deque()).append(job)
+        self.look_again(job)
+
+    def remove(self, job: Job) -> None:
+        self.release(job)
+        lane = self.lanes[job.lane]
+        lane.remove(job)
+        if lane:
+            self.look_again(lane[0])
+        else:
+            del self.lanes[job.lane]
+
+    def look_again(self, job: Job) -> None:
+        if self.lanes[job.lane][0] is job:
+            heapq.heappush(self._sleeping, (job.due, next(self._counter), job))
+
+    def hold(self, job: Job) -> None:
+        job.running = True
+        self._held.update([*job.locks, _kind(job)])
+
+    def release(self, job: Job) -> None:
+        if job.running:
+            job.running = False
+            self._held -= Counter([*job.locks, _kind(job)])
+
+    def take(self, now: float) -> list[Job]:
+        """The next job that may start, with any that can share its call. They are then held."""
+        while self.next_due <= now:
+            job = heapq.heappop(self._sleeping)[2]
+            self._park(job, _READY)
+        for obstacle in list(reversed(self._blocked)):
+            heap = self._blocked[obstacle]
+            while heap:
+                job = heap[0][2]
+                current = self._may_start(job, now)
+                found = self._obstacle(job) if current else None
+                if found is not None and found == obstacle:
+                    break
+                heapq.heappop(heap)
+                if found is not None:
+                    self._park(job, found)
+                elif current:
+                    return self._batch(job, now)
+            if not heap and obstacle is not _READY:
+                del self._blocked[obstacle]
+        return []
+
+    def _park(self, job: Job, obstacle: Hashable) -> None:
+        entry = (job.turn, next(self._counter), job)
+        heapq.heappush(self._blocked.setdefault(obstacle, []), entry)
+
+    def _may_start(self, job: Job, now: float) -> bool:
+        lane = self.lanes.get(job.lane)
+        return lane is not None and lane[0] is job and not job.running and job.due <= now
+
+    def _obstacle(self, job: Job) -> Hashable:
+        """A repeat never overlaps a call of its action, which may be the one that cancels it."""
+        other_kind = (job.action, not job.repeats)
+        repeats_wait = not job.repeats and self._blocked.get(_kind(job))
+        if self._held[other_kind] or repeats_wait:
+            return other_kind
+        return next((lock for lock in job.locks if self._held[lock]), None)
+
+    def _batch(self, first: Job, now: float) -> list[Job]:
+        def fits(job: Job) -> bool:
+            same = job.step is first.step and job.locks == first.locks and not job.repeats
+            return same and not job.running and job.due <= now
+
+        def others() -> Iterator[Job]:
+            yield from itertools.takewhile(fits, itertools.islice(self.lanes[first.lane], 1, None))
+            for name, lane in itertools.islice(self.lanes.items(), _LANES_TRIED_FOR_A_BATCH):
+                if name != first.lane:
+                    yield from itertools.takewhile(fits, lane)
+
+        size = first.step.outside.batch_size if first.step and first.step.outside else 1
+        batch = [first, *itertools.islice(others(), 0 if first.repeats else size - 1)]
+        for job in batch:
+            self.hold(job)
+        return batch
+
+
+def _kind(job: Job) -> tuple[str, bool]:
+    return job.action, job.repeats

@@ -1,0 +1,118 @@
+"""Runs actions in threads of their own, so that a slow one never holds the reader up."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from fleetwire_consumers.rules.actions import (
+    Action,
+    ActionError,
+    Environment,
+    Firing,
+    Outcome,
+    Rejected,
+    RetryLater,
+)
+from fleetwire_consumers.rules.match import hosts_of
+from fleetwire_consumers.rules.queue.job import Job
+from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.rulebook.steps import Step
+
+Result = Outcome | ActionError
+
+OVERRUN_SECONDS = 10.0
+"""How long past its time limit an action has to end by itself, before it is abandoned."""
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    job_ids: list[int]
+    abandon_at: float
+    results: list[Result] | None = None
+
+
+class Workers:
+    """A call stays here until its results are committed, so a rollback does not lose them."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.calls: list[Call] = []
+        self._environment = environment
+        self._actions: dict[str, Action[Any]] = {}
+        self._ended = threading.Event()
+
+    def check(self, rulebook: Rulebook) -> None:
+        for step in rulebook.steps:
+            try:
+                if step.outside:
+                    self._action(step).check(step.arguments)
+            except ActionError as error:
+                raise step.written.error(f"{step.action}: {error}", at_key=True) from None
+
+    def start(self, jobs: Sequence[Job], rulebook: Rulebook) -> None:
+        step = jobs[0].step
+        assert step is not None
+        action = self._action(step)
+        limit = step.controls.timeout or action.default_timeout
+        call = Call([job.id for job in jobs], time.monotonic() + limit + OVERRUN_SECONDS)
+
+        def work() -> None:
+            try:
+                results = _attempt(action, step, jobs, rulebook, limit)
+            except BaseException as error:  # a user's own action can raise anything
+                fault = f"the action has a fault: {type(error).__name__}: {error}"
+                results = [error if isinstance(error, ActionError) else Rejected(fault)] * len(jobs)
+            call.results = call.results or results
+            self._ended.set()
+
+        self.calls.append(call)
+        threading.Thread(target=work, name=step.action, daemon=True).start()
+
+    def wait(self, seconds: float) -> None:
+        self._ended.wait(seconds)
+
+    def ended(self) -> list[Call]:
+        self._ended.clear()
+        for call in self.calls:
+            if call.results is None and time.monotonic() > call.abandon_at:
+                call.results = [RetryLater("it did not end at its time limit")] * len(call.job_ids)
+        return [call for call in self.calls if call.results is not None]
+
+    def close(self) -> None:
+        for action in self._actions.values():
+            action.close()
+
+    def _action(self, step: Step) -> Action[Any]:
+        if step.action not in self._actions and step.outside:
+            self._actions[step.action] = step.outside(self._environment)
+        return self._actions[step.action]
+
+
+def _attempt(
+    action: Action[Any], step: Step, jobs: Sequence[Job], rulebook: Rulebook, limit: float
+) -> list[Result]:
+    results: dict[Job, Result] = {}
+    calls = {}
+    for job in jobs:
+        events = job.bound()
+        firing = Firing(
+            ruleset=job.ruleset,
+            rule=job.rule,
+            events=step.narrowed(events),
+            hosts=hosts_of(events, rulebook.rulesets[job.ruleset].hosts),
+            idempotency_key=job.idempotency_key,
+            attempt=job.attempts,
+            time_limit=limit,
+            fired_at=datetime.fromtimestamp(job.fired_at, UTC),
+        )
+        try:
+            calls[job] = step.prepared(events, rulebook.variables), firing
+        except Rejected as error:
+            results[job] = error
+    if calls:
+        results.update(zip(calls, action.run_batch(list(calls.values())), strict=True))
+    if not all(isinstance(result, Outcome | ActionError) for result in results.values()):
+        raise Rejected("the action has a fault: it must return an Outcome")
+    return [results[job] for job in jobs]

@@ -1,0 +1,184 @@
+"""A YAML or JSON file that can say where each of its values was written."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from fleetwire_consumers.rules.templates import Location, TemplateError, render, templates_in
+from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.files import MAX_DEPTH, check_yaml_limits, read_text, yaml_errors
+from fleetwire_runtime.text import did_you_mean, one_line
+
+Model = TypeVar("Model", bound=BaseModel)
+
+HOW_TO_SET = "give it with --vars or -E"
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Gives only what JSON can hold."""
+
+
+def _refuse_vault(_: object, node: yaml.Node) -> None:
+    problem = "!vault is not supported; pass the secret with --vars or --env-vars"
+    raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("!vault", _refuse_vault)
+
+
+def nests_too_deep(value: Any, allowed: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return allowed == 0 or any(nests_too_deep(each, allowed - 1) for each in inner)
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """One value of a file. Indexing it gives the values inside."""
+
+    path: Path
+    text: str
+    data: Any
+    location: Location = ()
+    subject: str = ""
+    """Begins each message, such as "rule 'x': "."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        text = read_text(path)
+        try:
+            data = msgspec.json.decode(text)  # YAML knows neither tabs nor surrogate pairs
+        except (msgspec.DecodeError, RecursionError):
+            data = _from_yaml(text, str(path))
+        if nests_too_deep(data):
+            raise Failure(f"{path}: nested deeper than {MAX_DEPTH} levels")
+        return cls(path, text, data)
+
+    def __getitem__(self, key: str | int) -> Self:
+        try:
+            data = self.data[key]
+        except (LookupError, TypeError):
+            data = None
+        return type(self)(self.path, self.text, data, (*self.location, key), self.subject)
+
+    def at(self, location: Location) -> Self:
+        return self[location[0]].at(location[1:]) if location else self
+
+    def about(self, subject: str) -> Self:
+        return type(self)(self.path, self.text, self.data, self.location, f"{subject}: ")
+
+    def items(self, what: str) -> list[Self]:
+        if not isinstance(self.data, list) or not self.data:
+            raise self.error(f"expected a list of {what}")
+        return [self[index] for index in range(len(self.data))]
+
+    def only_pair(self, what: str, beside: tuple[str, ...] = ()) -> tuple[str, Self]:
+        """For `name: arguments`, the form of a source, a filter and an action."""
+        keys = [key for key in self.data if key not in beside] if type(self.data) is dict else []
+        if len(keys) != 1:
+            raise self.error(f"expected one {what}, as its name, a colon and its arguments")
+        arguments = self[keys[0]]
+        if not isinstance(arguments.data, dict | None):
+            raise arguments.error(f"the arguments of {keys[0]} must be a map")
+        return keys[0], arguments
+
+    def rendered(
+        self, variables: dict[str, Any], leave_out: tuple[str, ...] = ()
+    ) -> dict[str, Any]:
+        """A map of arguments, with the templates filled in."""
+        data = {key: each for key, each in (self.data or {}).items() if key not in leave_out}
+        for location, text in templates_in(data):
+            try:
+                render(text, variables)
+            except TemplateError as error:
+                raise self.at(location).error(f"{error}; {HOW_TO_SET}") from None
+        return dict(render(data, variables))
+
+    def validate(self, model: type[Model], data: Any = None) -> Model:
+        """`data` stands in for what was written, once its templates are filled in."""
+        try:
+            return model.model_validate(self.data if data is None else data)
+        except ValidationError as error:
+            raise self.refusal(model, error.errors()) from None
+
+    def refusal(self, model: type[BaseModel], errors: list[ErrorDetails]) -> Failure:
+        # A misspelt key also leaves the right one missing, and is the more useful of the two.
+        error = min(errors, key=lambda each: each["type"] != "extra_forbidden")
+        unknown = error["type"] == "extra_forbidden"
+        return self.at(error["loc"]).error(explain(model, error), at_key=unknown)
+
+    def error(self, message: str, offset: int | None = None, *, at_key: bool = False) -> Failure:
+        return Failure(self.say(message, offset, at_key=at_key))
+
+    def say(self, message: str, offset: int | None = None, *, at_key: bool = False) -> str:
+        """`offset` is a position within this value, if it is a string."""
+        return f"{self._place(offset, at_key)}: {one_line(self.subject + message)}"
+
+    def _place(self, offset: int | None, at_key: bool) -> str:
+        root = _composed(self.text)
+        if root is None:
+            return str(self.path)
+        node = key = root
+        for step in self.location:
+            if isinstance(node, yaml.MappingNode):
+                key, node = next((p for p in node.value[::-1] if p[0].value == step), (node, node))
+            elif isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+                key = node = node.value[int(step)]
+        mark = (key if at_key else node).start_mark
+        line, column = mark.line, mark.column
+        if offset is not None and isinstance(node, yaml.ScalarNode):
+            line, column = _within(self.text, node, offset)
+        return f"{self.path}:{line + 1}:{column + 1}"
+
+
+def explain(model: type[BaseModel], error: ErrorDetails) -> str:
+    """Never quotes the value, which may be a secret."""
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        known = [field.alias or key for key, field in model.model_fields.items()]
+        return f"unknown key {name!r}.{did_you_mean(name, known)}"
+    if error["type"] == "missing":
+        return f"{name} is missing"
+    message = "expected a map" if error["type"] == "model_type" else error["msg"]
+    return (f"{name}: " if name else "") + message.removeprefix("Value error, ")
+
+
+def _from_yaml(text: str, source: str) -> Any:
+    with yaml_errors(source):
+        check_yaml_limits(text, source)
+        documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
+    if len(documents) > 1:
+        raise Failure(f"{source} holds {len(documents)} YAML documents; one was expected")
+    try:
+        return json.loads(json.dumps(documents[0], default=str)) if documents else None
+    except (TypeError, ValueError):
+        raise Failure(f"{source} holds a key or a number that JSON could not") from None
+
+
+@lru_cache(maxsize=1)
+def _composed(text: str) -> yaml.Node | None:
+    try:
+        return next(iter(yaml.compose_all(text, _Loader)), None)
+    except yaml.YAMLError:
+        return None
+
+
+def _within(text: str, node: yaml.ScalarNode, offset: int) -> tuple[int, int]:
+    """Follows the value through its source, past quotes, escapes and folded lines."""
+    start, end = node.start_mark, node.end_mark
+    source = "\n".join(text.split("\n")[start.line : end.line + 1])
+    position = start.column + bool(node.style) - 1
+    for character in "".join(node.value[: offset + 1].split()):
+        position = max(source.find(character, position + 1), position)
+    position = max(position, start.column)
+    line_start = source.rfind("\n", 0, position) + 1
+    return start.line + source.count("\n", 0, position), position - line_start

@@ -1,0 +1,121 @@
+"""Warnings about a rulebook that loads, but will not do what it seems to."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from fleetwire_consumers.rules.conditions.entries import wanted_values
+from fleetwire_consumers.rules.conditions.tree import Node, Operation, Path, Steps, walk
+from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET
+from fleetwire_consumers.rules.rulebook.model import Rule, Rulebook, Ruleset
+from fleetwire_consumers.rules.sources.filters import RESHAPING
+from fleetwire_consumers.rules.sources.kafka import KafkaSource
+from fleetwire_consumers.rules.templates import names_used, paths_used, templates_in
+from fleetwire_runtime.text import did_you_mean
+from fleetwire_schemas.events import BODY_OF_TYPE
+from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
+
+Shape = dict[str, "Shape | None"]
+"""The fields of a map. None stands for a value that may hold anything."""
+
+
+def _shape(annotation: Any) -> Shape | None:
+    for each in (annotation, *get_args(annotation)):
+        if isinstance(each, type) and issubclass(each, BaseModel):
+            fields = each.model_fields
+            return {field.alias or name: _shape(field.annotation) for name, field in fields.items()}
+    return None
+
+
+_BODY = {key: of for model in BODY_OF_TYPE.values() for key, of in (_shape(model) or {}).items()}
+_VERDICTS = [*map(str, Compliance)]
+_WORDS: dict[Steps, list[str]] = {
+    ("body", "reason"): [*map(str, ClusterReason), POLICY_REASON],
+    ("body", "compliance"): _VERDICTS,
+    ("body", "previousCompliance"): _VERDICTS,
+    ("body", "transition"): [*_VERDICTS, POLICY_REMOVED],
+}
+
+
+def warnings(rulebook: Rulebook) -> Iterator[str]:
+    """Raises `Failure` for a source that could not be opened."""
+    posts = any(
+        step.action in ("set_fact", "post_event")
+        or step.arguments.keys() & {"set_facts", "post_events"}
+        for step in rulebook.steps
+    )
+    for ruleset in rulebook.rulesets.values():
+        if ruleset.written["gather_facts"].data:
+            yield ruleset.written["gather_facts"].say("gather_facts has no effect here")
+        for source in ruleset.sources:
+            yield from source.check()
+        ours = _gets_our_events(ruleset)
+        for rule in ruleset.rules.values():
+            for entry, text in zip(rule.entries, rule.written, strict=True):
+                if entry.joins and rule.kind == "any":
+                    yield text.say(
+                        "any binds one event, so an entry that reads another never holds"
+                    )
+                for node in walk(entry.tree):
+                    for message, at in _about_condition(node, ours, posts):
+                        yield text.say(message, at)
+            yield from _about_templates(rule, rulebook.variables, ours)
+
+
+def _gets_our_events(ruleset: Ruleset) -> bool:
+    return all(
+        isinstance(source, KafkaSource) and not RESHAPING.intersection(source.filter_names)
+        for source in ruleset.sources
+    )
+
+
+def _about_condition(node: Node, ours: bool, posts: bool) -> Iterator[tuple[str, int]]:
+    if isinstance(node, Operation) and node.ambiguous:
+        yield "'a or b and c' means '(a or b) and c' here; add brackets to say which", node.at
+    if not ours:
+        return
+    if isinstance(node, Path) and (steps := node.steps if node.is_own else node.steps[1:]):
+        if steps[0] not in ("body", "meta") and not posts:
+            hint = did_you_mean(f"body.{steps[0]}", [f"body.{key}" for key in _BODY])
+            yield f"an event from Kafka has only body and meta, not {steps[0]!r}.{hint}", node.at
+        elif message := _unknown_field(steps):
+            yield message, node.at
+    if (wanted := wanted_values(node)) and (known := _WORDS.get(wanted[0].steps)):
+        for value in wanted[1]:
+            if isinstance(value, str) and value not in known:
+                what = f"{wanted[0].steps[-1]} {value!r}"
+                message = f"no cluster or policy event has the {what}.{did_you_mean(value, known)}"
+                yield message, wanted[0].at
+
+
+def _unknown_field(steps: Steps) -> str | None:
+    shape: Shape | None = _BODY if steps[:1] == ("body",) else None
+    for count, step in enumerate(steps[1:], start=2):
+        if shape is None:
+            break
+        if step not in shape:
+            name = ".".join(map(str, steps[:count]))
+            return f"Fleetwire's events have no field {name}.{did_you_mean(str(step), shape)}"
+        shape = shape[str(step)]
+    return None
+
+
+def _about_templates(rule: Rule, variables: dict[str, Any], ours: bool) -> Iterator[str]:
+    bound = {"event"} if [entry.name for entry in rule.entries] == ["m"] else {"events"}
+    if rule.throttle and rule.throttle.kind == "once_after":
+        bound = {"event", "events"}
+    for step in rule.steps:
+        for location, text in templates_in(step.written.data):
+            say = step.written.at(location).say
+            for name in sorted(names_used(text) - variables.keys() - bound):
+                if name in ("event", "events"):
+                    yield say(f"this rule's templates have {min(bound)}, not {name}")
+                else:
+                    hint = did_you_mean(name, [*variables, *bound])
+                    yield say(f"{name} is not set; {HOW_TO_SET}.{hint}")
+            if ours and not step.controls.var_root:
+                for root, *steps in paths_used(text):
+                    inside = {"event": steps, "events": steps[1:]}.get(str(root), [])
+                    if message := _unknown_field(tuple(inside)):
+                        yield say(message)

@@ -1,0 +1,62 @@
+"""A loaded rulebook."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleetwire_consumers.rules.conditions.entries import Entry
+from fleetwire_consumers.rules.conditions.tree import Steps
+from fleetwire_consumers.rules.rulebook.document import Document
+from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.sources.base import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Throttle:
+    kind: str
+    window: float
+    group_by: tuple[Steps, ...]
+    threshold: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    kind: str
+    """`any`, `all` or `not_all`. A lone condition is `any` with one entry."""
+    entries: tuple[Entry, ...]
+    timeout: float | None
+    throttle: Throttle | None
+    steps: tuple[Step, ...]
+    written: tuple[Document, ...]
+    """The text of each entry."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ruleset:
+    name: str
+    hosts: str
+    sources: tuple[Source, ...]
+    rules: dict[str, Rule]
+    """The enabled ones, in order."""
+    match_multiple: bool
+    strategy: str | None
+    ttl: float
+    written: Document
+
+
+@dataclass(frozen=True, slots=True)
+class Rulebook:
+    path: Path
+    rulesets: dict[str, Ruleset]
+    variables: dict[str, Any]
+
+    @property
+    def steps(self) -> list[Step]:
+        rules = (rule for each in self.rulesets.values() for rule in each.rules.values())
+        return [step for rule in rules for step in rule.steps]
+
+    def find_step(self, ruleset: str, rule: str, action: str, occurrence: int) -> Step | None:
+        found = self.rulesets[ruleset].rules.get(rule) if ruleset in self.rulesets else None
+        steps = found.steps if found else ()
+        return next((s for s in steps if (s.action, s.occurrence) == (action, occurrence)), None)

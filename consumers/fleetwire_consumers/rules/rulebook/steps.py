@@ -1,0 +1,126 @@
+"""One action of a rule: checked at load, and rendered each time that it runs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from fleetwire_consumers.rules.actions import Action, Rejected, action_names, find_action
+from fleetwire_consumers.rules.builtins import BUILT_INS
+from fleetwire_consumers.rules.conditions.values import ABSENT, dotted
+from fleetwire_consumers.rules.match import Events, template_names
+from fleetwire_consumers.rules.rulebook.document import Document, explain
+from fleetwire_consumers.rules.rulebook.schema import ControlKeys
+from fleetwire_consumers.rules.templates import TemplateError, names_used, render, templates_in
+from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.text import did_you_mean
+
+_NO_CONTROLS = ControlKeys()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    action: str
+    occurrence: int
+    """How many actions of this name come before it in the rule. A queued action is found by it."""
+    outside: type[Action[Any]] | None
+    """None for an action that the engine does itself."""
+    model: type[BaseModel]
+    arguments: dict[str, Any]
+    controls: ControlKeys
+    lock: Any
+    written: Document
+
+    def narrowed(self, events: Events) -> Events:
+        """Applies `var_root`."""
+        root = self.controls.var_root
+        if not root:
+            return events
+        roots = {root: root} if isinstance(root, str) else root
+        narrowed = dict(events)
+        for event in events.values():
+            for path, name in roots.items():
+                if (found := dotted(path)(event)) is not ABSENT and found:
+                    narrowed["m" if events.keys() == {"m"} else name] = found
+                    break
+        return narrowed
+
+    def rendered(self, value: Any, events: Events, variables: Mapping[str, Any]) -> Any:
+        try:
+            return render(value, {**variables, **template_names(self.narrowed(events))})
+        except TemplateError as error:
+            raise Rejected(str(error)) from None
+
+    def prepared(self, events: Events, variables: Mapping[str, Any]) -> Any:
+        """The action's checked arguments."""
+        try:
+            return self.model.model_validate(self.rendered(self.arguments, events, variables))
+        except ValidationError as error:
+            raise Rejected(explain(self.model, error.errors()[0])) from None
+
+
+def load_steps(
+    written: list[Document], variables: dict[str, Any], rulesets: Collection[str]
+) -> tuple[Step, ...]:
+    steps: list[Step] = []
+    for each in written:
+        name, arguments = each.only_pair("action")
+        occurrence = sum(step.action == name for step in steps)
+        step = _load_step(name, occurrence, arguments, variables)
+        if (target := step.controls.ruleset) is not None and target not in rulesets:
+            hint = did_you_mean(target, rulesets)
+            raise arguments["ruleset"].error(f"no ruleset is called {target!r}.{hint}")
+        _check_arguments(step)
+        steps.append(step)
+    return tuple(steps)
+
+
+def _load_step(name: str, occurrence: int, written: Document, variables: dict[str, Any]) -> Step:
+    arguments = dict(written.data or {})
+    outside, lock, controls = None, None, _NO_CONTROLS
+    model: type[BaseModel]
+    if name in BUILT_INS:
+        model, for_runner = BUILT_INS[name], BUILT_INS[name].controls
+    else:
+        outside = _find(name, written)
+        model, for_runner = outside.Arguments, tuple(ControlKeys.model_fields)
+        lock = arguments.pop("lock", None)
+    if arguments.keys() & set(for_runner):
+        others = tuple(written.data.keys() - set(for_runner))
+        controls = written.validate(ControlKeys, written.rendered(variables, leave_out=others))
+    arguments = {key: value for key, value in arguments.items() if key not in for_runner}
+    return Step(name, occurrence, outside, model, arguments, controls, lock, written)
+
+
+def _find(name: str, written: Document) -> type[Action[Any]]:
+    try:
+        found = find_action(name)
+    except Failure as failure:
+        raise written.error(str(failure), at_key=True) from None
+    if found is None:
+        hint = did_you_mean(name, [*BUILT_INS, *action_names()])
+        raise written.error(f"no action is called {name!r}.{hint}", at_key=True)
+    return found
+
+
+def _check_arguments(step: Step) -> None:
+    """As far as they can be checked before their templates are filled in."""
+    templated = set()
+    for location, text in templates_in(step.written.data):
+        templated.add(location[0])
+        try:
+            names_used(text)
+        except TemplateError as error:
+            raise step.written.at(location).error(str(error)) from None
+    try:
+        step.model.model_validate(step.arguments)
+    except ValidationError as error:
+        certain = [
+            each
+            for each in error.errors()
+            if each["type"] == "extra_forbidden"
+            or not (each["loc"][0] in templated if each["loc"] else templated)
+        ]
+        if certain:
+            raise step.written.refusal(step.model, certain) from None

@@ -1,0 +1,112 @@
+"""The rule runner: it stands by until it is the active one, and then runs the rulebook."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+
+from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.feeds import GeneratedFeed
+from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.plan import Planner
+from fleetwire_consumers.rules.queue.workers import Workers
+from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.store import tables
+from fleetwire_consumers.rules.store.lease import Deposed, Lease
+from fleetwire_consumers.rules.term import Term
+from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.startup import PATIENCE_SECONDS, patiently
+
+log = get_logger(__name__)
+
+_STANDBY_SECONDS = 0.5
+
+
+def _print(text: str) -> None:
+    print(text, flush=True)
+
+
+class Runner:
+    """Making one loads the rulebook, and raises `Failure` if it cannot run.
+
+    `on_firing` is told of each firing once it is committed. `write` gets what `debug` and
+    `print_event` print. Both are called from the thread that calls `run`.
+    """
+
+    def __init__(
+        self,
+        settings: RunnerSettings,
+        on_firing: Callable[[Match], None] = lambda _: None,
+        write: Callable[[str], None] = _print,
+    ) -> None:
+        self._settings = settings
+        self._on_firing = on_firing
+        self._write = write
+        given = settings.kafka.bootstrap or settings.kafka.config_file
+        environment = replace(
+            settings.environment,
+            rulebook_folder=settings.rulebook.absolute().parent,
+            kafka=settings.environment.kafka or (settings.kafka if given else None),
+        )
+        self._workers = Workers(environment)
+        self._planner = Planner(settings, self._workers)
+        self.rulebook = self._planner.plan.rulebook
+        self._problems: Callable[[], list[str]] = lambda: ["starting"]
+
+    def problems(self) -> list[str]:
+        """Empty once every later event is sure to be read, by this runner or by the active one."""
+        return self._problems()
+
+    def run(self, stop: threading.Event) -> None:
+        settings = self._settings
+        with ExitStack() as stack:
+            location = settings.database
+            if settings.dry_run:
+                location = stack.enter_context(TemporaryDirectory(prefix="fleetwire-")) + "/dry.db"
+            database = stack.enter_context(closing(Database(location)))
+            stack.callback(self._workers.close)
+            patiently(lambda: tables.migrate(database), stop, once=settings.once)
+            lease = Lease(database, settings.runner_name)
+            state = State(settings, database, lease, self._workers, self._on_firing, self._write)
+            generated = [GeneratedFeed(*each) for each in self._planner.plan.generated]
+            has_run = False
+            while self._stand_by(lease, stop):
+                term = Term(settings, self._planner, state, self._workers, generated)
+                self._problems = term.problems
+                metrics.ACTIVE.labels(lease.name).set(1)
+                try:
+                    term.run(stop, patient=has_run)
+                    return
+                except Deposed:
+                    log.warning("this runner lost its place as the active one", runner=lease.name)
+                    has_run = True
+                finally:
+                    lease.release()
+
+    def _stand_by(self, lease: Lease, stop: threading.Event) -> bool:
+        """Whether this runner became the active one before it was stopped."""
+        metrics.ACTIVE.labels(lease.name).set(0)
+        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        said = None
+        while not stop.is_set():
+            try:
+                if lease.acquire():
+                    return True
+                cause = f"another runner called {lease.name!r} is active in this database"
+                self._problems = list
+            except Unavailable as fault:
+                cause = str(fault)
+                self._problems = [cause].copy
+            if self._settings.once and time.monotonic() > give_up_at:
+                raise Failure(f"{cause}; stop it, or give a different rulebook its own --name")
+            if cause != said:
+                log.info("standing by", cause=cause)
+                said = cause
+            stop.wait(_STANDBY_SECONDS)
+            self._planner.reload()
+        return False

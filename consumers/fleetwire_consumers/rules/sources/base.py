@@ -1,0 +1,91 @@
+"""What every source does to its events: the filters, then `meta`."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from fleetwire_consumers.rules.conditions.values import getter
+from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document
+from fleetwire_consumers.rules.sources.filters import FILTERS, Event, Filter
+from fleetwire_consumers.rules.templates import TemplateError, names_used, templates_in
+from fleetwire_runtime.text import did_you_mean
+from fleetwire_schemas.cloudevent import format_time
+
+_TIMES = (getter(("body", "createdAt")), getter(("meta", "headers", "ce_time")))
+
+
+def short_name(plugin: str) -> str:
+    return plugin.removeprefix("ansible.eda.").removeprefix("eda.builtin.")
+
+
+class Source:
+    """Its arguments are rendered only when it is opened, so a check or a test needs no secret."""
+
+    given_by_flags: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, plugin: str, written: Document, variables: dict[str, Any]) -> None:
+        self.arguments = written[plugin]
+        self.variables = variables
+        self.filter_names: list[str] = []
+        self._identity = {"name": str(written["name"].data or plugin), "type": plugin}
+        self._filters: list[Filter] = []
+        for each in written["filters"].items("filters") if written["filters"].data else []:
+            self._add_filter(each)
+
+    def check(self) -> list[str]:
+        """Warns of each variable that is not set. With none, raises if an argument is wrong."""
+        unset = []
+        for location, text in templates_in(self.arguments.data):
+            written = self.arguments.at(location)
+            try:
+                names = sorted(names_used(text) - self.variables.keys())
+            except TemplateError as error:
+                raise written.error(str(error)) from None
+            if location[0] not in self.given_by_flags:
+                unset += [written.say(f"{name} is not set; {HOW_TO_SET}") for name in names]
+        if not unset:
+            self._check_arguments()
+        return unset
+
+    def _check_arguments(self) -> None:
+        raise NotImplementedError
+
+    def events(self, event: Event, now: float, uuid: str) -> list[Event]:
+        """What the rules see of one event. Raises `Unfit`."""
+        events = [event]
+        for each in self._filters:
+            events = [result for one in events for result in each.apply(one)]
+        return [with_meta(one, self._identity, now, uuid) for one in events]
+
+    def _add_filter(self, written: Document) -> None:
+        plugin, arguments = written.only_pair("filter")
+        name = short_name(plugin)
+        if name not in FILTERS:
+            hint = did_you_mean(name, FILTERS)
+            raise arguments.error(f"the filter {plugin} is not supported.{hint}", at_key=True)
+        self.filter_names.append(name)
+        self._filters.append(arguments.validate(FILTERS[name], arguments.rendered(self.variables)))
+
+
+def with_meta(event: Event, source: dict[str, str], now: float, uuid: str) -> Event:
+    """What the event already has is kept."""
+    own = event.get("meta")
+    added = {"source": source, "received_at": timestamp(now), "uuid": uuid}
+    return {**event, "meta": added | own if isinstance(own, dict) else added}
+
+
+@lru_cache(maxsize=16)
+def timestamp(seconds: float) -> str:
+    return format_time(datetime.fromtimestamp(seconds, UTC))
+
+
+def event_time(event: Event, arrived: float) -> float:
+    for get in _TIMES:
+        try:
+            moment = datetime.fromisoformat(get(event).upper())
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except (AttributeError, ValueError, OverflowError):
+            continue
+        if seconds > 0:  # Go writes a time that was never set as the year 1
+            return seconds
+    return arrived

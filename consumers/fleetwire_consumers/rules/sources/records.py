@@ -1,0 +1,106 @@
+"""Turns a Kafka record into an event of the shape that `ansible.eda.kafka` gives."""
+
+import uuid
+from hashlib import sha1
+from typing import Any, NamedTuple
+
+import msgspec
+
+from fleetwire_consumers.rules.rulebook.document import nests_too_deep
+from fleetwire_consumers.rules.sources.base import timestamp
+from fleetwire_consumers.rules.sources.filters import Event
+from fleetwire_consumers.toolkit.records import Record
+from fleetwire_runtime.files import MAX_DEPTH
+from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
+
+_decode = msgspec.json.Decoder().decode
+_OID = uuid.NAMESPACE_OID.bytes
+_LAST_TIMESTAMP_MS = 253_402_300_000_000  # the year 9999
+
+
+class Delivery(NamedTuple):
+    event: Event
+    id: str
+    repeatable: bool
+    """The id is the sender's, so the same event may come again in another record."""
+    arrived: float
+
+
+def read_record(record: Record, hub: str | None, encoding: str, now: float) -> Delivery | None:
+    """None for a record with no body. `hub` owns the topic, if any does. Raises `Malformed`."""
+    if not record.value:
+        return None
+    if len(record.value) > MAX_RECORD_BYTES:
+        raise Malformed(f"the record is larger than the limit of {MAX_RECORD_BYTES:,} bytes")
+    headers = _headers(record, encoding)
+    body = _body(record.value, encoding, strict=hub is not None)
+    if hub is not None:
+        body = _on_a_hubs_topic(record, hub, headers, body)
+    if body == {} or body is None:
+        return None
+    place = f"{record.topic}:{record.partition}:{record.offset}"
+    stamp = record.timestamp_ms if 0 < (record.timestamp_ms or 0) < _LAST_TIMESTAMP_MS else None
+    arrived = stamp / 1000 if stamp else now
+    meta = {"headers": headers, "source_offset": place, "produced_at": timestamp(arrived)}
+    given = headers.get("message_uuid") or (isinstance(body, dict) and body.get("message_uuid"))
+    meta["uuid"] = _uuid5(place)
+    if given:
+        meta["uuid" if _is_uuid(given) else "message_id"] = str(given)
+    if "ce_id" in headers:
+        given = f"{headers.get('ce_source', record.topic)}/{headers['ce_id']}"
+    identity = str(given or f"{place}:{stamp}")
+    return Delivery({"body": body, "meta": meta}, identity, bool(given), arrived)
+
+
+def _headers(record: Record, encoding: str) -> dict[str, str]:
+    headers = {}
+    for name, value in record.headers:
+        if value is not None:
+            headers[name] = text = value.decode(encoding, "replace")
+            if name.startswith("ce-"):
+                headers.setdefault("ce_" + name[3:], text)
+    return headers
+
+
+def _body(value: bytes, encoding: str, *, strict: bool) -> Any:
+    try:
+        text = value.decode(encoding)
+        body = _decode(text.removeprefix("\ufeff"))
+    except UnicodeError:
+        raise Malformed(f"the body is not {encoding} text") from None
+    except RecursionError:
+        body = ...
+    except msgspec.DecodeError as error:
+        if strict:
+            raise Malformed(f"the body is not JSON: {error}") from None
+        return text
+    if body is ... or (text.count("{") + text.count("[") > MAX_DEPTH and nests_too_deep(body)):
+        raise Malformed(f"the body is nested deeper than {MAX_DEPTH} levels")
+    return body
+
+
+def _on_a_hubs_topic(record: Record, hub: str, headers: dict[str, str], body: Any) -> Any:
+    """A structured CloudEvent is unwrapped, so that one rule reads every mode."""
+    if headers.get("ce_source") != hub and isinstance(body, dict):
+        claims = "specversion" in body or any(n.lower().endswith("ce_source") for n in headers)
+        if claims:
+            envelope = record.envelope(hub)
+            headers.update({f"ce_{name}": text for name, text in envelope.attributes.items()})
+            body = _body(envelope.data or b"{}", "utf-8", strict=True)
+    if not isinstance(body, dict):
+        raise Malformed("the body is not a JSON object")
+    return body
+
+
+def _is_uuid(value: Any) -> bool:
+    try:
+        return bool(uuid.UUID(str(value)))
+    except ValueError:
+        return False
+
+
+def _uuid5(name: str) -> str:
+    """`uuid.uuid5` in the OID namespace, at a third of its cost."""
+    text = sha1(_OID + name.encode(), usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(text[16], 16) & 3]
+    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"

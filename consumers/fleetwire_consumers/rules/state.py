@@ -1,0 +1,167 @@
+"""The engine and the action queue, kept in step with the database."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.actions import ActionError, Outcome
+from fleetwire_consumers.rules.engine.engine import Engine
+from fleetwire_consumers.rules.engine.memory import Memory
+from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.queue.backlog import Backlog
+from fleetwire_consumers.rules.queue.job import Job
+from fleetwire_consumers.rules.queue.workers import Result, Workers
+from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.store import jobs, memory
+from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
+
+GRACE_SECONDS = 3.0
+"""A hub that was cut off sends a start that is overdue, and its completion a moment later."""
+
+
+class State:
+    """Memory runs ahead of the database. If a transaction fails, both are loaded again."""
+
+    engine: Engine
+    backlog: Backlog
+
+    def __init__(
+        self,
+        settings: RunnerSettings,
+        database: Database,
+        lease: Lease,
+        workers: Workers,
+        on_firing: Callable[[Match], None],
+        write: Callable[[str], None],
+    ) -> None:
+        self.database = database
+        self.lease = lease
+        self.name = lease.name
+        self._settings = settings
+        self._workers = workers
+        self._on_firing = on_firing
+        self._write = write
+        self._stale = True
+
+    def use(self, rulebook: Rulebook) -> None:
+        self._rulebook = rulebook
+        self.invalidate()
+
+    def invalidate(self) -> None:
+        self._stale = True
+
+    def refresh(self, connection: sa.Connection | None = None) -> None:
+        if self._stale and connection is None:
+            with self.database.reading() as reading:
+                self.refresh(reading)
+        elif self._stale and connection is not None:
+            settings = self._settings
+            held = Memory(settings.max_waiting, 0 if settings.once else GRACE_SECONDS)
+            self.backlog = Backlog(self._rulebook, settings.execution_strategy)
+            self.engine = Engine(self._rulebook, held, None if settings.dry_run else self.backlog)
+            self.engine.restore(memory.load(connection, self.name))
+            running = {job for call in self._workers.calls for job in call.job_ids}
+            for job in jobs.unfinished(connection, self.name):
+                self.backlog.admit(job, running)
+            self._stale = False
+        self.engine.memory.now = time.time()
+
+    def save(self, connection: sa.Connection) -> None:
+        self.lease.fence(connection)
+        memory.save(connection, self.name, self.engine.memory)
+        jobs.save(connection, self.name, self.backlog)
+        # Before the commit: a crash between the two prints a line twice, and never loses one.
+        if self.engine.lines:
+            self._write("\n".join(self.engine.lines))
+            self.engine.lines.clear()
+
+    def announce(self) -> None:
+        """Tells of the firings that have been committed."""
+        fired, self.engine.fired = self.engine.fired, []
+        for match in [] if self._stale else fired:
+            metrics.FIRINGS.labels(match.ruleset, match.rule).inc()
+            self._on_firing(match)
+
+    def dispatch(self, *, start: bool) -> None:
+        """Records the actions that ended, commits, and only then starts the next ones."""
+        ended = self._workers.ended()
+        for call in ended:
+            for job_id, result in zip(call.job_ids, call.results or (), strict=True):
+                if job := self.backlog.saved.get(job_id):
+                    self._record(job, result)
+        free = self._settings.max_concurrent_actions - len(self._workers.calls) + len(ended)
+        batches = self._take(free) if start else []
+        engine, backlog = self.engine, self.backlog
+        if engine.memory.changes or engine.lines or backlog.changed or backlog.removed:
+            with self._transaction():
+                pass
+        for call in ended:
+            self._workers.calls.remove(call)
+        for batch in batches:
+            self._workers.start(batch, self._rulebook)
+        self.announce()
+
+    def follow_requests(self) -> None:
+        """Those of `fleetwire actions retry` and `drop`."""
+        with self.database.reading() as connection:
+            asked = jobs.has_requests(connection, self.name)
+            metrics.FAILED.labels(self.name).set(jobs.count_failed(connection, self.name))
+        metrics.WAITING.labels(self.name).set(self.engine.memory.size)
+        metrics.QUEUED.labels(self.name).set(self.backlog.waiting)
+        if not asked:
+            return
+        with self._transaction() as connection:
+            for request, job in jobs.take_requests(connection, self.name):
+                if request == "retry":
+                    self.backlog.retry_now(job)
+                elif job.id in self.backlog.saved:
+                    self.backlog.drop(self.backlog.saved[job.id])
+                else:
+                    self.backlog.removed.append(job.id)
+
+    def forget_old_ids(self) -> None:
+        with self.database.writing() as connection:
+            memory.forget_old(connection, time.time())
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        self._stale = True
+        with self.database.writing() as connection:
+            yield connection
+            self.save(connection)
+        self._stale = False
+
+    def _take(self, free: int) -> list[list[Job]]:
+        batches: list[list[Job]] = []
+        while len(batches) < free and (batch := self.backlog.take(time.time())):
+            job = batch[0]
+            if job.step is None or job.step.outside:
+                batches.append(batch)
+                continue
+            try:
+                self.engine.perform(job.step, job.ruleset, job.rule, job.bound())
+            except ActionError as error:
+                self.backlog.fail(job, error, time.time())
+            else:
+                self.backlog.drop(job)
+        return batches
+
+    def _record(self, job: Job, result: Result) -> None:
+        if isinstance(result, Outcome) and job.step and not job.repeats:
+            log.info("an action is done", rule=job.rule, action=job.action, cluster=job.cluster)
+            try:
+                self.engine.feed_back(job.step, job.ruleset, result)
+            except ActionError as error:
+                result = error
+        if isinstance(result, Outcome):
+            self.backlog.succeed(job, result, time.time())
+        else:
+            self.backlog.fail(job, result, time.time())

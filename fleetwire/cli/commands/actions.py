@@ -1,0 +1,93 @@
+"""`fleetwire actions`"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire.cli.output import Format, Output, show
+from fleetwire_runtime.errors import Failure, WrongCall
+
+if TYPE_CHECKING:
+    from fleetwire_consumers.storage.database import Database
+
+_TABLE = ("id", "status", "runner", "rule", "action", "cluster", "firedAt", "attempts", "error")
+_MORE = ("ruleset", "hub", "nextAttemptAt", "idempotencyKey", "events")
+
+Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", min=1, max=2**63 - 1)]
+Name = Annotated[str | None, typer.Option(metavar="TEXT", help="Only this runner's.")]
+All = Annotated[bool, typer.Option("--all", help="Every failed action.")]
+
+
+def register(app: typer.Typer) -> None:
+    actions = typer.Typer(help="The actions of rules that failed, or wait.", no_args_is_help=True)
+    actions.command("list")(list_actions)
+    actions.command()(retry)
+    actions.command()(drop)
+    app.add_typer(actions, name="actions")
+
+
+def list_actions(
+    db: options.Database = options.DEFAULT_DATABASE,
+    name: Name = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only the failed ones.")] = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show the actions that are not done. JSON, YAML and CSV hold their events too."""
+    from fleetwire_consumers.rules.store import jobs
+
+    with _opened(db, name) as database, database.reading() as connection:
+        rows = jobs.listing(connection, name)
+    rows = [row for row in rows if not failed or row["status"] == "failed"]
+    show(rows, output, [*_TABLE, *_MORE], table=_TABLE, empty="No action has failed or is waiting.")
+
+
+def retry(
+    ids: Ids = None,
+    db: options.Database = options.DEFAULT_DATABASE,
+    name: Name = None,
+    _every: All = False,
+) -> None:
+    """Run actions again, by the rulebook as it is now. With no ID, every failed one."""
+    count = _ask("retry", ids, db, name)
+    when = "An active runner takes them within seconds; any other, at its next run."
+    print(f"Queued {count} again. {when}" if count else "No action has failed.", file=sys.stderr)
+
+
+def drop(
+    ids: Ids = None,
+    db: options.Database = options.DEFAULT_DATABASE,
+    name: Name = None,
+    every: All = False,
+) -> None:
+    """Give actions up for good."""
+    if not ids and not every:
+        raise WrongCall("name the actions to drop by their ids, or say --all for every failed one")
+    print(f"Dropped {_ask('drop', ids, db, name)}.", file=sys.stderr)
+
+
+def _ask(
+    request: Literal["retry", "drop"], ids: list[int] | None, db: str, name: str | None
+) -> int:
+    from fleetwire_consumers.rules.store import jobs
+
+    with _opened(db, name) as database, database.writing() as connection:
+        found = jobs.ask(connection, request, name, ids or ())
+        if missing := sorted(set(ids or ()) - set(found)):
+            raise Failure(f"there is no action with the id {', '.join(map(str, missing))}")
+    return len(found)
+
+
+@contextmanager
+def _opened(location: str, name: str | None) -> Iterator["Database"]:
+    from fleetwire_consumers.rules.store import tables
+    from fleetwire_consumers.storage.database import Database
+
+    if name and not name.isprintable():
+        raise WrongCall(f"--name: {name!r} is not a runner's name")
+    with closing(Database(location, must_exist=True)) as database:
+        tables.require(database)
+        yield database

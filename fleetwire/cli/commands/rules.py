@@ -1,0 +1,234 @@
+"""`fleetwire rules`"""
+
+import json
+import os
+import sys
+import time
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire.cli.output import Format, Output, show
+from fleetwire_runtime.durations import parse_duration
+from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.shutdown import stop_on_signals
+from fleetwire_runtime.text import one_line
+from fleetwire_schemas.cloudevent import format_time
+from fleetwire_schemas.topics import EVENTS_PREFIX
+
+if TYPE_CHECKING:
+    from fleetwire_consumers.rules.match import Match
+
+_FIRING = ("time", "ruleset", "rule", "hub", "cluster", "actions")
+
+
+class Strategy(StrEnum):
+    SEQUENTIAL = "sequential"
+    PARALLEL = "parallel"
+
+
+Rulebook = Annotated[Path | None, typer.Argument(metavar="RULEBOOK", show_default=False)]
+RulebookFlag = Annotated[
+    Path | None, typer.Option("--rulebook", "-r", metavar="FILE", help="In place of RULEBOOK.")
+]
+Vars = Annotated[Path | None, typer.Option("--vars", "-e", metavar="FILE", help="Variables.")]
+EnvVars = Annotated[
+    list[str] | None,
+    typer.Option("--env-vars", "-E", metavar="A,B", help="Variables from the environment."),
+]
+
+
+def register(app: typer.Typer) -> None:
+    rules = typer.Typer(help="Run, check and test ansible-rulebook files.", no_args_is_help=True)
+    rules.command()(run)
+    rules.command()(check)
+    rules.command("test")(run_tests)
+    rules.command()(replay)
+    app.add_typer(rules, name="rules")
+
+
+def run(
+    path: Rulebook = None,
+    rulebook: RulebookFlag = None,
+    kafka: options.Kafka = None,
+    kafka_config: options.KafkaConfig = None,
+    db: options.Database = options.DEFAULT_DATABASE,
+    vars_file: Vars = None,
+    env_vars: EnvVars = None,
+    inventory: Annotated[
+        Path | None, typer.Option("--inventory", "-i", metavar="PATH", help="For playbooks.")
+    ] = None,
+    once: options.Once = False,
+    from_beginning: options.FromBeginning = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print each firing as JSON; run and save nothing.")
+    ] = False,
+    listen: options.Listen = None,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="What the state is kept under; else the file's name."),
+    ] = None,
+    execution_strategy: Annotated[
+        Strategy, typer.Option(case_sensitive=False, help="For a ruleset that names none.")
+    ] = Strategy.SEQUENTIAL,
+    max_concurrent_actions: Annotated[
+        int, typer.Option("--max-concurrent-actions", "-m", min=1, max=1000, metavar="N")
+    ] = 25,
+    max_waiting: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Events or groups that one rule may hold.")
+    ] = 50_000,
+    shutdown_delay: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="For a shutdown action with no delay.")
+    ] = 60,
+    controller_url: Annotated[str | None, typer.Option(metavar="URL", help="AAP or AWX.")] = None,
+    controller_token: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    controller_username: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    controller_password: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    controller_ssl_verify: Annotated[str | None, typer.Option(metavar="yes|no|FILE")] = None,
+    events_prefix: options.EventsPrefix = EVENTS_PREFIX,
+    _hot_reload: Annotated[bool, typer.Option("--hot-reload", hidden=True)] = False,  # always on
+) -> None:
+    """Run a rulebook, with its state and its queued actions in a database."""
+    from fleetwire_consumers.rules.actions import Environment
+    from fleetwire_consumers.rules.runner import Runner
+    from fleetwire_consumers.rules.settings import RunnerSettings
+    from fleetwire_runtime.kafka import KafkaSettings
+    from fleetwire_runtime.probes import Address, serve_probes
+
+    stop = stop_on_signals()
+    address = options.parsed("--listen", listen, Address.parse)
+    file = _chosen(path, rulebook)
+    if not (name or file.stem).isprintable() or len(name or "") > 200:
+        raise WrongCall("--name takes up to 200 printable characters")
+    environment = Environment(
+        inventory=inventory,
+        controller_url=controller_url or os.getenv("EDA_CONTROLLER_URL"),
+        controller_token=controller_token or os.getenv("EDA_CONTROLLER_TOKEN"),
+        controller_username=controller_username or os.getenv("EDA_CONTROLLER_USERNAME"),
+        controller_password=controller_password or os.getenv("EDA_CONTROLLER_PASSWORD"),
+        controller_ssl_verify=controller_ssl_verify or os.getenv("EDA_CONTROLLER_SSL_VERIFY", True),
+    )
+    settings = RunnerSettings(
+        rulebook=file,
+        database=db,
+        kafka=KafkaSettings(kafka, kafka_config),
+        name=name,
+        vars_file=vars_file,
+        env_vars=options.each_of(env_vars),
+        environment=environment,
+        once=once,
+        from_beginning=from_beginning,
+        dry_run=dry_run,
+        execution_strategy=execution_strategy,
+        max_concurrent_actions=max_concurrent_actions,
+        max_waiting=max_waiting,
+        shutdown_delay=shutdown_delay,
+        events_prefix=events_prefix,
+    )
+    runner = Runner(settings, _print_firing) if dry_run else Runner(settings)
+    with serve_probes(address, runner.problems):
+        runner.run(stop)
+
+
+def check(
+    path: Rulebook = None,
+    rulebook: RulebookFlag = None,
+    vars_file: Vars = None,
+    env_vars: EnvVars = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")] = False,
+) -> None:
+    """Find mistakes in a rulebook, with no server."""
+    from fleetwire_consumers.rules.rulebook.document import Document
+    from fleetwire_consumers.rules.rulebook.lint import warnings
+    from fleetwire_consumers.rules.rulebook.loader import load_rulebook
+    from fleetwire_consumers.rules.variables import read_variables
+
+    variables = read_variables(vars_file, options.each_of(env_vars))
+    loaded = load_rulebook(Document.read(_chosen(path, rulebook)), variables)
+    found = list(dict.fromkeys(warnings(loaded)))
+    for warning in found:
+        print(warning.replace(": ", ": warning: ", 1))
+    rules = sum(len(ruleset.rules) for ruleset in loaded.rulesets.values())
+    print(f"{loaded.path} loads. Rules: {rules}. Warnings: {len(found)}.", file=sys.stderr)
+    if strict and found:
+        raise typer.Exit(1)
+
+
+def run_tests(
+    cases: Annotated[list[Path], typer.Argument(metavar="CASE...", help="Files, or folders.")],
+    vars_file: Vars = None,
+    env_vars: EnvVars = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Run test cases on a virtual clock. No action is run. Exit 1 if a case fails."""
+    from fleetwire_consumers.rules.cases import run_cases
+    from fleetwire_consumers.rules.variables import read_variables
+
+    results = list(run_cases(cases, read_variables(vars_file, options.each_of(env_vars))))
+    show(results, output, ["name", "passed", "message"])
+    for result in results:
+        for warning in result.get("warnings", ()):
+            print(one_line(f"{result['name']}: warning: {warning}"), file=sys.stderr)
+    if failed := sum(result["passed"] is False for result in results):
+        raise Failure(f"{failed} of {len(results)} cases failed")
+
+
+def replay(
+    since: Annotated[str, typer.Option(metavar="7d", help="How far back in Kafka to begin.")],
+    path: Rulebook = None,
+    rulebook: RulebookFlag = None,
+    kafka: options.Kafka = None,
+    kafka_config: options.KafkaConfig = None,
+    vars_file: Vars = None,
+    env_vars: EnvVars = None,
+    output: Output = Format.TABLE,
+    events_prefix: options.EventsPrefix = EVENTS_PREFIX,
+    _db: Annotated[str, typer.Option("--db", hidden=True)] = "",  # so a run's flags can be reused
+) -> None:
+    """Show what a rulebook would have done. Nothing is run or saved."""
+    from fleetwire_consumers.rules.runner import Runner
+    from fleetwire_consumers.rules.settings import RunnerSettings
+    from fleetwire_runtime.kafka import KafkaSettings
+
+    period = options.parsed("--since", since, parse_duration)
+    settings = RunnerSettings(
+        rulebook=_chosen(path, rulebook),
+        kafka=KafkaSettings(kafka, kafka_config),
+        vars_file=vars_file,
+        env_vars=options.each_of(env_vars),
+        once=True,
+        from_beginning=True,
+        since=time.time() - (period.total_seconds() if period else 0),
+        dry_run=True,
+        events_prefix=events_prefix,
+    )
+    rows: list[dict[str, Any]] = []
+    Runner(settings, lambda match: rows.append(_described(match))).run(stop_on_signals())
+    rows.sort(key=lambda row: row["time"])
+    show(rows, output, [*_FIRING, "events"], table=_FIRING, empty="No rule would have fired.")
+
+
+def _chosen(argument: Path | None, flag: Path | None) -> Path:
+    if chosen := argument or flag:
+        return chosen
+    raise WrongCall("name a rulebook file")
+
+
+def _described(match: "Match") -> dict[str, Any]:
+    return {
+        "time": datetime.fromtimestamp(match.time, UTC),
+        "ruleset": match.ruleset,
+        "rule": match.rule,
+        "hub": match.hub,
+        "cluster": match.cluster,
+        "actions": match.rehearsed,
+        "events": match.events,
+    }
+
+
+def _print_firing(match: "Match") -> None:
+    print(json.dumps(_described(match), default=format_time), flush=True)
