@@ -16,7 +16,7 @@ log = get_logger(__name__)
 
 DISCOVERY_SECONDS = 3.0
 _CLOSE_SECONDS = 1.0
-_USUAL_TOPICS = (DEFAULT_TOPICS.events("*"), DEFAULT_TOPICS.state("*"))
+_USUAL_TOPICS = DEFAULT_TOPICS.events("*")
 
 
 class Topic(NamedTuple):
@@ -32,7 +32,7 @@ class Discovery:
     ) -> None:
         self._connection = connection
         self._wanted = wanted
-        self._expected = expected or [each for each in _USUAL_TOPICS if wanted(_example_of(each))]
+        self._expected = expected or ([_USUAL_TOPICS] if wanted(_example_of(_USUAL_TOPICS)) else [])
         self._closed = threading.Event()
         self.topics = self.look()
         self.problem: str | None = None

@@ -41,7 +41,7 @@ class Stream:
     Without `from_beginning`, a partition that is there at the start and has no saved position
     begins at its end. One that appears later always begins at its start.
     `expected` names topics, or patterns with a `*`, that Kafka must not hide from us; by default
-    those of the usual names that are wanted.
+    the usual event topics, if they are wanted.
     """
 
     def __init__(
@@ -106,6 +106,9 @@ class Stream:
     def aim_at_the_present(self) -> None:
         """Notes where each partition ends now, for `reached_the_present`."""
         self._goals = self.ends()
+        for each, cursor in self._cursors.open.items():
+            if each in self._goals and (cursor.offset or 0) < self._goals[each].offset:
+                cursor.at_end = False  # the end that it last saw is no longer the end
 
     @property
     def reached_the_present(self) -> bool:

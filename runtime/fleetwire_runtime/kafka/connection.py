@@ -73,8 +73,8 @@ class Connection:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
+        self._properties = settings.resolve()
         try:
-            self._properties = settings.resolve()
             self._revision = revision(self._properties)
         except Failure as failure:
             raise settings.classify(failure) from None

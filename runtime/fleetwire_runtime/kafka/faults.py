@@ -16,6 +16,7 @@ _UNKNOWN_PROPERTY = re.compile(r'No such configuration property: "(.*)"')
 _HINTS = {
     "certificate verify failed": "the certificate must also name the host that we connect to",
     "SSL alert number": "the broker may want a client certificate, or another one",
+    "SSL connection closed by peer": "if that keeps happening, check that the listener speaks TLS",
 }
 _COMMON_PROPERTIES = (
     "bootstrap.servers",

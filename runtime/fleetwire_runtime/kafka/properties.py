@@ -28,7 +28,10 @@ def read_properties(path: Path) -> dict[str, str]:
             continue
         if (match := _LINE.fullmatch(line)) is None:
             raise Failure(f"{path}:{number}: expected name=value, as in security.protocol=SSL")
-        properties[canonical_name(match[1], f"{path}:{number}")] = match[2].strip()
+        name, value = canonical_name(match[1], f"{path}:{number}"), match[2].strip()
+        if re.fullmatch("\".*\"|'.*'", value):
+            raise Failure(f"{path}:{number}: write the value of {name} without quotes")
+        properties[name] = value
     if not properties:
         raise Failure(f"{path} holds no Kafka properties")
     return properties

@@ -30,6 +30,7 @@ _TLS_FILES = (
 @dataclass
 class _History:
     worked_with: str | None = None
+    piped: dict[str, str] | None = None
     warnings: set[str] = field(default_factory=set)
 
 
@@ -45,15 +46,10 @@ class KafkaSettings:
 
     def resolve(self) -> dict[str, str]:
         """The checked properties, with `${env:NAME}` and `${file:PATH}` filled in."""
-        properties = self._read()
-        address = self.bootstrap or properties.get("bootstrap.servers")
-        properties["bootstrap.servers"] = _checked_address(address)
-        check_security(properties)
-        had_tls = (self._history.worked_with or "").endswith("SSL")
-        if had_tls and not protocol_of(properties).endswith("SSL"):
-            raise Failure("the Kafka settings no longer ask for TLS; only a restart turns it off")
-        _trust_folder(properties)
-        revision(properties)  # names a file that cannot be read
+        try:
+            properties = self._checked(self._read())
+        except Failure as failure:
+            raise self.classify(failure) from None
         for weakness in weaknesses(properties):
             if weakness not in self._history.warnings:
                 self._history.warnings.add(weakness)
@@ -67,13 +63,31 @@ class KafkaSettings:
         """Settings that worked before are half-way through a rotation, which is worth a wait."""
         return Unavailable(str(failure)) if self._history.worked_with else failure
 
+    def _checked(self, properties: dict[str, str]) -> dict[str, str]:
+        address = self.bootstrap or properties.get("bootstrap.servers")
+        properties["bootstrap.servers"] = _checked_address(address)
+        check_security(properties)
+        had_tls = (self._history.worked_with or "").endswith("SSL")
+        if had_tls and not protocol_of(properties).endswith("SSL"):
+            raise Failure("the Kafka settings no longer ask for TLS; only a restart turns it off")
+        _trust_folder(properties)
+        revision(properties)  # names a file that cannot be read
+        return properties
+
     def _read(self) -> dict[str, str]:
-        written = read_properties(self.config_file) if self.config_file else {}
+        written = dict(self._read_file(self.config_file)) if self.config_file else {}
         for name, value in self.properties.items():
             written[canonical_name(name, "the Kafka settings")] = str(value)
         properties = {name: fill_in(name, value) for name, value in written.items()}
         for name in {"security.protocol", "sasl.mechanism"} & properties.keys():
             properties[name] = properties[name].upper()
+        return properties
+
+    def _read_file(self, path: Path) -> Mapping[str, str]:
+        """A pipe, as in `--kafka-config <(vault read …)`, can be read only once."""
+        properties = self._history.piped or read_properties(path)
+        if path.is_fifo():
+            self._history.piped = properties
         return properties
 
 

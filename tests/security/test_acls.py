@@ -1,0 +1,115 @@
+import threading
+
+import pytest
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from fleetwire import Failure, subscribe
+from fleetwire_consumers.globalhub.service import GlobalHub
+from fleetwire_runtime.kafka import KafkaSettings
+from tests.objects import ManagedCluster
+from tests.security.roles import (
+    config_file,
+    documented_rights,
+    export_arguments,
+    grant_role,
+    rules_arguments,
+)
+from tests.servers.topics import write
+from tests.servers.waiting import eventually
+from tests.support import Service, fleetwire, fleetwire_json
+from tests.toolkit.feed import Feed
+
+
+@pytest.fixture
+def edge(hub_api):
+    ManagedCluster("edge-1").imported(1).write(hub_api.client)
+    return hub_api
+
+
+@pytest.mark.parametrize("login", ["mutual-tls", "scram"])
+def test_the_documented_rights_are_enough(secure_kafka, edge, hub, login, tmp_path, postgres_url):
+    def as_role(role):
+        user = f"{hub}-{role.split()[0]}"
+        grant_role(secure_kafka, user, role, hub)
+        if login == "scram":
+            properties = secure_kafka.add_scram_user(user, "a password")
+        else:
+            properties = secure_kafka.mutual_tls_config(user)
+        return ["--kafka-config", config_file(tmp_path / user, properties)]
+
+    export = [*export_arguments(hub, edge), *as_role("export"), "--once"]
+    fleetwire(*export)
+    with Service("serve", "--db", postgres_url, *as_role("serve")) as serve:
+        shown = fleetwire("tail", "--hub", hub, "--from-beginning", "--once", *as_role("tail"))
+        assert "Imported" in shown.stdout
+        fired = fleetwire(*rules_arguments(tmp_path), "--once", *as_role("rules run"))
+        assert f"{hub} has edge-1" in fired.stdout
+        config = as_role("subscribe")[1]
+        events = subscribe(kafka_config=config, group=f"{hub}-group", hubs=hub, once=True)
+        assert "Imported" in [event.reason for event in events]
+        eventually(lambda: "reading the hubs" in serve.stderr)
+        eventually(lambda: fleetwire_json("get", "clusters", "--hub", hub, "--db", postgres_url))
+        assert serve.stop() == 0
+        assert '"warning"' not in serve.stderr + shown.stderr + fired.stderr
+
+
+@pytest.mark.parametrize("right", documented_rights(), ids=" ".join)
+def test_each_right_is_needed_and_named(secure_kafka, hub, right, tmp_path, request):
+    grant_role(secure_kafka, hub, right.role, hub, without=right)
+    config = config_file(tmp_path / "kafka", secure_kafka.mutual_tls_config(hub))
+    if right.role == "export":
+        arguments = export_arguments(hub, request.getfixturevalue("edge"))
+    else:
+        Feed(secure_kafka, "gh-status.").add_hub(hub, ["edge-1"])
+        arguments = {
+            "serve": ["serve", "--db", tmp_path / "hub.db"],
+            "rules run": rules_arguments(tmp_path),
+            "tail": ["tail"],
+        }.get(right.role)
+
+    if right.role == "subscribe":
+        with pytest.raises(Failure) as raised:
+            list(subscribe(kafka_config=config, group=f"{hub}-group", once=True))
+        message = str(raised.value)
+    elif right.resource == "group":  # which `serve --once` does not join
+        global_hub = GlobalHub(KafkaSettings(None, config), request.getfixturevalue("postgres_url"))
+        with pytest.raises(Failure) as raised:
+            global_hub.run(threading.Event())
+        message = str(raised.value)
+    else:
+        arguments += ["--kafka-config", config, "--once"]
+        if (right.role, right.operation) == ("export", "Read"):
+            fleetwire(*arguments)  # a first run has no ledger to read
+        result = fleetwire(*arguments, expect=1)
+        [message] = [line for line in result.stderr.splitlines() if line.startswith("fleetwire:")]
+    assert right.operation in message
+    assert right.name_for(hub).removesuffix("*") in message
+
+
+def test_a_hubs_user_can_do_nothing_as_another_hub(secure_kafka, edge, hub, tmp_path):
+    other = f"{hub}-2"  # a name that begins with the first one's
+    grant_role(secure_kafka, hub, "export", hub)
+    properties = secure_kafka.mutual_tls_config(hub)
+    for prefix in ("gh-status.", "fleetwire-state."):
+        Feed(secure_kafka, prefix).add_hub(other)
+        error = write(properties, prefix + other, "forged")
+        assert error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+    producer = Producer(properties | {"transactional.id": f"fleetwire.{other}"})
+    with pytest.raises(KafkaException, match="TRANSACTIONAL_ID_AUTHORIZATION_FAILED"):
+        producer.init_transactions(30)
+
+
+def test_a_reader_of_one_hub_gets_that_hub_and_is_told_of_what_it_lacks(secure_kafka, hub):
+    feed = Feed(secure_kafka, f"{hub}.")
+    for name in ("eu", "us", "ap"):
+        feed.add_hub(name, [name])
+    secure_kafka.grant(hub, "topic", f"{hub}.eu", "READ")
+    properties = secure_kafka.mutual_tls_config(hub)
+    options = {"kafka": secure_kafka.mutual_tls_bootstrap, "kafka_config": properties}
+    assert feed.read(**options) == ["eu"]
+    with pytest.raises(Failure, match=f"Read on the topic {hub}.us"):
+        feed.read(hubs=["eu", "us"], **options)
+    secure_kafka.grant(hub, "topic", f"{hub}.ap", "DESCRIBE")
+    with pytest.raises(Failure, match=f"Read on the topic {hub}.ap"):
+        feed.read(**options)
