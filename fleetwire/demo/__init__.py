@@ -1,0 +1,1 @@
+"""`fleetwire demo`: simulated hubs and an embedded broker around the real services."""

@@ -1,0 +1,56 @@
+"""The example rulebooks, as one dry run."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fleetwire.demo.narrator import Narrator
+from fleetwire_runtime.files import read_yaml
+from fleetwire_runtime.kafka import KafkaSettings
+from fleetwire_schemas.cloudevent import decode_event, open_envelope
+from fleetwire_schemas.events import Event
+
+if TYPE_CHECKING:
+    from fleetwire_consumers.rules.runner import Runner
+
+RULEBOOKS = ("tracking", "day2", "recovery", "compliance", "splunk")
+FORWARDING = "Splunk forwarding"
+"""The ruleset that fires once for each event."""
+
+_IN_A_WHEEL = Path(__file__).with_name("examples")
+_IN_A_CHECKOUT = Path(__file__).parents[2] / "consumers/examples"
+
+
+def rule_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator) -> "Runner":
+    from fleetwire_consumers.rules.match import Match
+    from fleetwire_consumers.rules.runner import Runner
+    from fleetwire_consumers.rules.settings import RunnerSettings
+
+    examples = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else _IN_A_CHECKOUT
+    rulesets: list[object] = []
+    variables: dict[str, object] = {}
+    for name in RULEBOOKS:
+        rulesets += read_yaml(examples / name / f"{name}.yml")
+        variables |= read_yaml(examples / name / "vars.yml")
+    rulebook, vars_file = folder / "rulebook.yml", folder / "vars.yml"
+    rulebook.write_text(json.dumps(rulesets))
+    vars_file.write_text(json.dumps(variables))
+
+    def tell(match: Match) -> None:
+        actions = [_described(each) for each in match.rehearsed]
+        event = None if match.ruleset == FORWARDING else _decoded(next(iter(match.events.values())))
+        narrator.firing(match.ruleset, match.rule, actions, event)
+
+    settings = RunnerSettings(
+        rulebook=rulebook, vars_file=vars_file, kafka=kafka, from_beginning=True, dry_run=True
+    )
+    return Runner(settings, tell)
+
+
+def _described(step: dict[str, Any]) -> str:
+    return f"{step['action']} (would fail: {step['error']})" if "error" in step else step["action"]
+
+
+def _decoded(event: dict[str, Any]) -> Event:
+    headers = [(name, text.encode()) for name, text in event["meta"]["headers"].items()]
+    return decode_event(open_envelope(headers, json.dumps(event["body"]).encode()))

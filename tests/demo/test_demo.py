@@ -1,0 +1,96 @@
+import os
+import re
+import signal
+import subprocess
+from collections import Counter
+from contextlib import closing, contextmanager
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import tables
+from tests.demo.test_fleet import PROMISED
+from tests.servers.waiting import eventually
+from tests.support import COMMAND, fleetwire, fleetwire_json
+
+
+@contextmanager
+def demo(folder, *arguments):
+    """In a process group of its own, as under a terminal. Leaving the block is Ctrl-C."""
+    out, err = folder / "out", folder / "err"
+    with out.open("w") as stdout, err.open("w") as stderr:
+        process = subprocess.Popen(
+            [*COMMAND, "demo", *arguments],
+            cwd=folder,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    try:
+        yield out.read_text
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.wait(60), err.read_text()) == (0, "")
+    finally:
+        process.kill()
+        process.wait()
+
+
+def get(what, db):
+    return fleetwire_json("get", what, "--db", db, "--limit", 0)
+
+
+def total(name, output):
+    return int(re.search(rf"^{name} +(\d+)", output, re.MULTILINE)[1])
+
+
+def test_shows_the_stream_and_the_rules_and_leaves_a_whole_database(tmp_path):
+    db = tmp_path / "fleetwire-demo.db"
+    db.write_text("what an earlier run left")
+    with demo(tmp_path) as output:
+        eventually(lambda: set(output().split()) >= {*PROMISED, "NonCompliant", "Compliant"}, 60)
+        broker = re.search(r"tail --kafka (\S+)", output())[1]
+        assert (
+            "Imported" in fleetwire("tail", "--kafka", broker, "--from-beginning", "--once").stdout
+        )
+        assert "another demo" in fleetwire("demo", cwd=tmp_path, expect=1).stderr
+    shown = output()
+    assert "ends by itself after 60s" in shown
+    assert "would fail" not in shown
+    events = get("events", db)
+    reasons = Counter(event["reason"] for event in events)
+    assert total("Events", shown) == len(events)
+    assert shown.count("Day 2: A cluster is imported") == reasons["Imported"]
+    assert shown.count("Recovery: An install has failed") == reasons["ProvisionFailed"]
+    assert f"{len(events)} Splunk" in " ".join(shown.split())
+    assert [hub["inSync"] for hub in get("hubs", db)] == [True] * 3
+    assert 95 <= len(get("clusters", db)) == total("Clusters", shown) <= 110
+    assert {path.name for path in tmp_path.iterdir()} == {db.name, "out", "err"}
+
+
+def test_a_named_database_keeps_its_history_and_never_takes_a_real_hub(tmp_path):
+    db = tmp_path / "mine.db"
+    first = fleetwire("demo", "--db", db, "--for", "1s").stdout
+    second = fleetwire("demo", "--db", db, "--for", "1s", "--seed", 2).stdout
+    assert len(get("events", db)) == total("Events", first) + total("Events", second) > 2
+    assert 95 <= total("Clusters", second) <= 110
+    assert "3 of 3 in sync" in second
+
+    with closing(tables.open_existing(str(db))) as database, database.writing() as connection:
+        renamed = sa.update(tables.hubs).where(tables.hubs.c.name == "hub-ocm")
+        connection.execute(renamed.values(name="production"))
+    refused = fleetwire("demo", expect=1, env={"FLEETWIRE_DB": str(db)})
+    assert "holds the hub production" in refused.stderr
+
+
+def test_ctrl_c_during_the_start_is_clean(tmp_path):
+    with demo(tmp_path) as output:
+        eventually(lambda: list(tmp_path.glob("*.lock")), 60, 0.005)
+    assert total("Events", output()) == 0
+    assert fleetwire("get", "hubs", "--db", tmp_path / "fleetwire-demo.db").returncode == 0
+
+
+def test_a_database_that_cannot_be_used_ends_the_demo_and_is_kept(tmp_path):
+    db = tmp_path / "notes.txt"
+    db.write_text("not a database, and not ours to delete\n" * 50)
+    result = fleetwire("demo", "--db", db, expect=1)
+    assert "the global hub has failed" in result.stderr
+    assert db.read_text().startswith("not a database")
