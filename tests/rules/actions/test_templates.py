@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fleetwire_consumers.rules.actions import Failed, Rejected, RetryLater
+from fleetwire_consumers.rules.actions import Failed, Rejected, RetryLater, templates
+from fleetwire_consumers.rules.actions.deadline import Deadline
 from tests.rules.actions.awx import Awx
 from tests.rules.actions.support import AWKWARD, TOKEN, firing, kafka_event, opened, run
 from tests.servers.waiting import eventually
@@ -120,10 +121,12 @@ def test_waiting_outlasts_an_outage(awx):
     assert [job["status"] for job in awx.jobs] == ["successful"]
 
 
-def test_a_late_job_is_canceled(awx):
+def test_a_late_job_is_canceled(awx, monkeypatch):
+    # Only the wait is cut short, since a busy machine may need a while for the launch.
+    monkeypatch.setattr(templates, "Deadline", lambda seconds: Deadline(seconds / 100))
     awx.statuses = ["running"]
-    with pytest.raises(Failed, match="time limit of 2 s, and was canceled"):
-        launch(awx, firing(time_limit=2))
+    with pytest.raises(Failed, match=r"time limit of 0\.3 s, and was canceled"):
+        launch(awx, firing(time_limit=30))
     assert awx.jobs[0]["status"] == "canceled"
 
 

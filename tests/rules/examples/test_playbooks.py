@@ -1,52 +1,16 @@
 """The examples' playbooks, on a real API server and with only the rights that the README lists."""
 
-import base64
 import json
 
 import pytest
-import yaml
 
 from fleetwire_consumers.rules.actions import Failed
 from tests.objects import ClusterDeployment, ManagedCluster
 from tests.rules.actions.support import firing, kafka_event, run
-from tests.servers.kube_client import OWN_CRDS
-from tests.support import ROOT
+from tests.rules.examples.conftest import EXAMPLES, HIVE
+from tests.support import cluster_event
 
-EXAMPLES = ROOT / "consumers/examples"
-HIVE, WORK = "hive.openshift.io", "work.open-cluster-management.io"
-CLUSTER = "cluster.open-cluster-management.io"
-RIGHTS = [
-    {"apiGroups": [CLUSTER], "resources": ["managedclusters"], "verbs": ["get", "patch"]},
-    {"apiGroups": [WORK], "resources": ["manifestworks"], "verbs": ["create", "patch"]},
-    {"apiGroups": [HIVE], "resources": ["clusterdeployments"], "verbs": ["get", "delete"]},
-    {"apiGroups": [HIVE], "resources": ["clusterprovisions"], "verbs": ["list"]},
-]
 LOG = "level=info msg=Password: hunter2\nlevel=error msg=quota {{ 6 * 7 }} exceeded"
-
-
-@pytest.fixture(scope="module")
-def inventory(api_server, tmp_path_factory):
-    """The examples' own, with `hub-a` at the test's server."""
-    folder = tmp_path_factory.mktemp("hub")
-    cluster = yaml.safe_load(api_server.kubeconfig_path.read_text())["clusters"][0]["cluster"]
-    (folder / "ca.crt").write_bytes(base64.b64decode(cluster["certificate-authority-data"]))
-    (folder / "token").write_text(api_server.service_account("examples", RIGHTS))
-    hosts = yaml.safe_load((EXAMPLES / "inventory.yml").read_text())
-    hosts["all"]["vars"]["hubs"]["hub-a"] = {
-        "url": cluster["server"],
-        "token_file": str(folder / "token"),
-        "ca_file": str(folder / "ca.crt"),
-    }
-    (folder / "inventory.yml").write_text(yaml.safe_dump(hosts))
-    model = (OWN_CRDS / f"clusterdeployments.{HIVE}.yaml").read_text()
-    kinds = {"ManifestWork": WORK, "ClusterProvision": HIVE}
-    for kind, group in kinds.items():
-        crd = model.replace("ClusterDeployment", kind).replace("clusterdeployment", kind.lower())
-        (folder / "crd.yml").write_text(crd.replace(HIVE, group))
-        api_server.client.install_crd(folder / "crd.yml")
-    yield folder / "inventory.yml"
-    for kind in kinds:
-        api_server.client.remove_crd(kind)
 
 
 @pytest.fixture
@@ -64,10 +28,9 @@ def reference(obj):
     return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **names}
 
 
-def imported(client, name, cloud):
+def joined(client, name):
     client.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-    cluster = ManagedCluster(name).write(client)
-    return kafka_event(name, cloud=cloud, object=reference(cluster))
+    return reference(ManagedCluster(name).write(client))
 
 
 def delivered(client, name):
@@ -81,13 +44,15 @@ def failed_install(client, name, stopped="True"):
     return reference(deployment.write(client))
 
 
-def clean_up(play, failed):
-    play("recovery/clean-up.yml", {"hub": "hub-a", "object": failed}, clean_up=True)
+def clean_up(play, failed, turned_on=True):
+    play("recovery/clean-up.yml", {"hub": "hub-a", "object": failed}, clean_up=turned_on)
 
 
-def test_day_2_delivers_valid_manifests_for_the_cloud(hub_api, play):
+def test_day_2_delivers_valid_manifests_for_the_cloud(hub_api, inventory, run_example, snow):
     client = hub_api.client
-    play("day2/configure.yml", imported(client, "on-aws", "Amazon"), log_collector="logs.invalid")
+    event = cluster_event("hub-a", "on-aws", cloud="Amazon", object=joined(client, "on-aws"))
+    run_example("day2", [event], "-i", inventory)
+    assert snow.items["hub-a/on-aws"]["values"]["name"] == "on-aws"
     works = delivered(client, "on-aws")
     assert works.keys() == {"day2-storage", "day2-agents", "day2-security", "day2-network"}
     assert works["day2-storage"][0]["provisioner"] == "ebs.csi.aws.com"
@@ -102,7 +67,7 @@ def test_day_2_delivers_valid_manifests_for_the_cloud(hub_api, play):
 
 
 def test_day_2_skips_storage_on_an_unknown_cloud_and_a_replaced_cluster_wholly(hub_api, play):
-    event = imported(hub_api.client, "on-metal", None)
+    event = kafka_event("on-metal", object=joined(hub_api.client, "on-metal"))
     earlier = kafka_event("on-metal", object=event["body"]["object"] | {"uid": "an-earlier-one"})
     play("day2/configure.yml", earlier, log_collector="logs.invalid")
     assert not delivered(hub_api.client, "on-metal")
@@ -114,7 +79,7 @@ def test_day_2_skips_storage_on_an_unknown_cloud_and_a_replaced_cluster_wholly(h
     }
 
 
-def test_recovery_gathers_diagnostics_and_then_cleans_up(hub_api, play):
+def test_recovery_gathers_diagnostics_and_then_cleans_up(hub_api, inventory, run_example, snow):
     client = hub_api.client
     failed = failed_install(client, "broken")
     labels = {f"{HIVE}/cluster-deployment-name": "broken"}
@@ -125,9 +90,13 @@ def test_recovery_gathers_diagnostics_and_then_cleans_up(hub_api, play):
         "spec": {"attempt": 0, "stage": "failed", "installLog": LOG},
     }
     client.create(provision)
-    event = kafka_event("broken", "ProvisionFailed", object=failed)
-    [posted] = play("recovery/diagnose.yml", event).post_events
-    assert posted["diagnosis"].splitlines() == [
+    details = {"object": failed, "provision": {"attempt": 0, "failureReason": "Quota"}}
+    event = cluster_event("hub-a", "broken", "ProvisionFailed", **details)
+    run_example("recovery", [event, event], "-i", inventory, clean_up=True)
+    [incident] = snow.incidents
+    assert "Reason: Quota\nAttempts: 1" in incident["description"]
+    _, diagnosis = incident["notes"]
+    assert diagnosis.splitlines() == [
         "Conditions of ClusterDeployment broken/broken",
         "  ProvisionStopped: LimitReached",
         "    level=error msg=quota {{ 6 * 7 }} exceeded",
@@ -135,9 +104,6 @@ def test_recovery_gathers_diagnostics_and_then_cleans_up(hub_api, play):
         "Attempt 1 (broken-0-abcde): failed",
         "    level=error msg=quota {{ 6 * 7 }} exceeded",
     ]
-    play("recovery/clean-up.yml", posted, clean_up=False)
-    assert client.exists("ClusterDeployment", "broken", "broken")
-    play("recovery/clean-up.yml", posted, clean_up=True)
     assert not client.exists("ClusterDeployment", "broken", "broken")
 
 
@@ -152,6 +118,11 @@ def test_the_clean_up_spares_a_newer_install_of_the_same_name(hub_api, play):
 def test_the_clean_up_spares_an_install_that_was_resumed(hub_api, play):
     clean_up(play, failed_install(hub_api.client, "resumed", stopped="False"))
     assert hub_api.client.exists("ClusterDeployment", "resumed", "resumed")
+
+
+def test_the_clean_up_can_be_turned_off(hub_api, play):
+    clean_up(play, failed_install(hub_api.client, "kept"), turned_on=False)
+    assert hub_api.client.exists("ClusterDeployment", "kept", "kept")
 
 
 def test_a_name_from_an_event_cannot_change_the_url(hub_api, play):

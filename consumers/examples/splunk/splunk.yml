@@ -6,7 +6,6 @@
         host: localhost
         port: 9092
         topic_pattern: ^gh-status\..+
-  execution_strategy: parallel  # so that waiting events can go in one request
   rules:
     - name: Forward the event
       condition: event.body.reason is defined
