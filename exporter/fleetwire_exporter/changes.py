@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape
+from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape, Unreadable
 
 
 class Verb(Enum):
@@ -16,6 +16,8 @@ class Verb(Enum):
     DELETED = auto()
     FILTERED = auto()
     """The object is there, and a filter leaves it out."""
+    IGNORED = auto()
+    """The object is there, and its kind has no use for it."""
     UNREADABLE = auto()
     """The object is there, in a shape that we do not expect. Its last state stands."""
 
@@ -39,9 +41,10 @@ class Listing:
 
     kind: AnyKind
     keys: set[str]
-    started_at: datetime
     absent: bool = False
     """The hub does not serve the kind."""
+    forbidden: bool = False
+    """It is absent in that we may not read it, so it may well have objects."""
 
 
 @dataclass(slots=True)
@@ -50,6 +53,8 @@ class Delivery:
     listings: list[Listing] = field(default_factory=list)
     after_gap: bool = False
     """It holds all that the cluster kinds did while we were away, in no order across kinds."""
+    is_page: bool = False
+    """It is part of a list that is not complete yet."""
 
 
 class _Header(Shape):
@@ -81,8 +86,10 @@ def read_change(kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = Fal
         metadata = _header(raw).metadata
         verb = Verb.SEEN if wanted(kind, metadata) else Verb.FILTERED
         observed = kind.reduce(metadata, raw) if verb is Verb.SEEN else None
-    except (msgspec.ValidationError, UnicodeError, OverflowError) as error:
+    except (msgspec.ValidationError, Unreadable, UnicodeError, OverflowError) as error:
         return _unreadable(kind, raw, str(error), deleted)
+    if verb is Verb.SEEN and observed is None:
+        verb = Verb.IGNORED
     return Change(
         kind,
         Verb.DELETED if deleted else verb,

@@ -4,27 +4,27 @@ No I/O happens here. A watch update, a relist and a restart are all the same ope
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, key_of
 from fleetwire_exporter.events import EventMaker, Happening
-from fleetwire_exporter.filters import Filters
+from fleetwire_exporter.filters import Filters, LeftOut
 from fleetwire_exporter.joins import Joins
-from fleetwire_exporter.kinds import KINDS, MANAGED_CLUSTER
+from fleetwire_exporter.kinds import MANAGED_CLUSTER
 from fleetwire_exporter.kinds.base import AnyKind, Circumstances
 from fleetwire_exporter.kinds.installer import is_asleep
 from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage
+from fleetwire_exporter.kinds.placement_decision import PlacementDecision
 from fleetwire_exporter.ledger import Ledger, Write
 from fleetwire_exporter.lifecycle import in_lifecycle_order
+from fleetwire_exporter.placements import Move, Placements
 from fleetwire_exporter.restore import check_for_restore
 from fleetwire_exporter.transitions import Transition
 from fleetwire_schemas.events import Event
 from fleetwire_schemas.ledger import ObjectKey, decode_state, encode_state
 from fleetwire_schemas.state import State
-
-_CLOCK_SKEW = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Differ:
         self.joins = Joins()
         self._rules = rules
         self._maker = EventMaker(hub, instance, self.joins)
-        self._left_out: set[str] = set()
+        self._left_out = LeftOut(ledger.filtered_at)
+        self._placements = Placements(ledger)
         for key, value in ledger:
             self.joins.note(ObjectKey.parse(key), decode_state(value))
 
@@ -62,17 +63,37 @@ class Differ:
         if delivery.listings and not self._rules.accept_deletes:
             check_for_restore(self.ledger, delivery)
         listings = [each for each in delivery.listings if self._is_believable(each)]
-        changes = [*delivery.changes, *self._missed_deletes(listings, delivery.changes)]
+        changes = [*delivery.changes, *self._missed_deletes(listings, delivery)]
         for together in (
             _by_cluster(changes) if delivery.after_gap else ([each] for each in changes)
         ):
-            yield self._outcome(together, now)
-        for listing in listings:
-            resource = listing.kind.resource
-            self.ledger.baselined.add(resource)
-            self.ledger.filtered_at.pop(resource, None)
-            if self._rules.filters.apply_to(listing.kind):
-                self.ledger.filtered_at[resource] = listing.started_at
+            first = together[0]
+            if isinstance(first.kind, PlacementDecision) and first.verb is not Verb.UNREADABLE:
+                yield from self._moved(self._placements.take(first, now), now)
+            else:
+                yield self._outcome(together, now)
+        if any(isinstance(listing.kind, PlacementDecision) for listing in listings):
+            yield from self.settled(now, all_of_them=True)
+        self.ledger.baselined.update(listing.kind.resource for listing in listings)
+        # What we may not read yet is not new when we may.
+        self.ledger.baselined -= {each.kind.resource for each in listings if each.forbidden}
+        self._left_out.settle(delivery)
+
+    def settled(self, now: datetime, *, all_of_them: bool = False) -> Iterator[Outcome]:
+        """Removals from placements that turned out to be no moves."""
+        return self._moved(self._placements.settled(None if all_of_them else now), now)
+
+    def _moved(self, moves: Iterable[Move], now: datetime) -> Iterator[Outcome]:
+        for move in moves:
+            outcome = Outcome()
+            told = [
+                happening
+                for change in move.changes.values()
+                for happening in self._apply(change, now, outcome)
+            ]
+            epoch = self.ledger.epoch
+            outcome.events = [self._maker.make(each, epoch, now) for each in move.net(told)]
+            yield outcome
 
     def overdue(self, now: datetime) -> Iterator[Outcome]:
         """Outages that hibernation no longer explains. No object changes when that time comes."""
@@ -84,13 +105,15 @@ class Differ:
                 )
 
     def _is_believable(self, listing: Listing) -> bool:
-        """A 404 is no empty list for a kind that had objects."""
+        """A 403 or 404 is no empty list for a kind that had objects."""
         had_objects = bool(self.ledger.keys(listing.kind.resource))
         silent = listing.kind.resource not in self.ledger.baselined
-        return not listing.absent or not had_objects or silent or self._rules.accept_deletes
+        accepted = self._rules.accept_deletes and not listing.forbidden
+        return not listing.absent or not had_objects or silent or accepted
 
-    def _missed_deletes(self, listings: list[Listing], changes: list[Change]) -> Iterator[Change]:
+    def _missed_deletes(self, listings: list[Listing], delivery: Delivery) -> Iterator[Change]:
         for listing in listings:
+            changes = [*delivery.changes, *self._placements.held]
             known = [*self.ledger.keys(listing.kind.resource)]
             known += [each.key for each in changes if each.kind is listing.kind]
             for key in dict.fromkeys(key for key in known if key not in listing.keys):
@@ -131,10 +154,7 @@ class Differ:
                 self.joins.note(key, kept)
             elif stored is not None:
                 self.joins.drop(key, stored)
-        if change.verb is Verb.FILTERED:
-            self._left_out.add(change.key)
-        else:
-            self._left_out.discard(change.key)
+        self._left_out.note(change)
         return happenings
 
     def _compare(
@@ -147,8 +167,10 @@ class Differ:
             happenings += self._publishable(kind, key, state, kind.vanish(key.name, state), now)
             state = None
         if change.observed is not None:
-            quiet = state is None and self._was_left_out(change)
-            state, found = kind.diff(key.name, state, change.observed, self._around(key.name, now))
+            quiet = state is None and change in self._left_out
+            baseline = state is None and kind.resource not in self.ledger.baselined
+            around = self._around(key.name, now, quiet or baseline)
+            state, found = kind.diff(key.name, state, change.observed, around)
             happenings += self._publishable(kind, key, state, () if quiet else found, now)
         if change.verb is Verb.DELETED and state is not None:
             happenings += self._publishable(kind, key, state, kind.vanish(key.name, state), now)
@@ -161,16 +183,9 @@ class Differ:
             raise ValueError(f"its state has {len(value)} bytes, and the topic takes {limit}")
         return value
 
-    def _around(self, name: str, now: datetime) -> Circumstances:
+    def _around(self, name: str, now: datetime, quiet: bool = False) -> Circumstances:
         installer = self.joins.installer(name)
-        return Circumstances(now, asleep=installer is not None and is_asleep(installer, now))
-
-    def _was_left_out(self, change: Change) -> bool:
-        """An old object that a filter now lets in is new to us, but nothing happened to it."""
-        filtered_at = self.ledger.filtered_at.get(change.kind.resource)
-        if filtered_at and change.created_at and change.created_at < filtered_at - _CLOCK_SKEW:
-            return True
-        return change.key in self._left_out
+        return Circumstances(now, installer is not None and is_asleep(installer, now), quiet)
 
     def _publishable(
         self,
@@ -196,6 +211,9 @@ class Differ:
 def _by_cluster(changes: list[Change]) -> Iterator[list[Change]]:
     groups: defaultdict[str, list[Change]] = defaultdict(list)
     for change in changes:
-        groups[change.key.rpartition("/")[2]].append(change)
+        borrowed = change.observed and not change.kind.named_after_cluster
+        name = change.observed.state.cluster if borrowed else change.key.rpartition("/")[2]
+        groups[name].append(change)
+    # Installers come first: whether a cluster hibernates decides what its silence means.
     for group in groups.values():
-        yield sorted(group, key=lambda change: KINDS.index(change.kind))
+        yield sorted(group, key=lambda change: change.kind is MANAGED_CLUSTER)

@@ -115,8 +115,12 @@ class Session:
             raise source.error
 
     def _digest(self, delivery: Delivery) -> None:
-        listed = {listing.kind.name for listing in delivery.listings}
-        parts = {kind.name for kind in self._settings.kinds if kind.is_cluster_part}
+        listed = {listing.kind.label for listing in delivery.listings}
+        parts = {
+            kind.label
+            for kind in self._settings.kinds
+            if kind.is_cluster_part and not kind.optional
+        }
         if self._paused and not listed >= parts:
             raise RestoreSuspected(self._paused)  # a list that failed clears nothing
         self._add(self._differ.digest(delivery, datetime.now(UTC)))
@@ -126,7 +130,7 @@ class Session:
             self._paused = None
         for change in delivery.changes:
             if change.verb is Verb.FILTERED:
-                metrics.FILTERED.labels(self._settings.hub, change.kind.name).inc()
+                metrics.FILTERED.labels(self._settings.hub, change.kind.label).inc()
 
     def _add(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
@@ -137,12 +141,17 @@ class Session:
                 self._commit()
 
     def _commit_if_due(self) -> None:
+        self._add(self._differ.settled(datetime.now(UTC)))
         interval = self._settings.heartbeat_every.total_seconds()
         if time.monotonic() - self._looked_for_overdue_at >= interval:
             self._looked_for_overdue_at = time.monotonic()
             self._add(self._differ.overdue(datetime.now(UTC)))
-        told = self._heartbeat
-        news = (self._health(), self._ledger.baselined) != (told.watchers, set(told.baselined))
+        told, ledger = self._heartbeat, self._ledger
+        news = (
+            told.watchers != self._health()
+            or set(told.baselined) != ledger.baselined
+            or told.filtered_at != ledger.filtered_at
+        )
         if self._batch or news or time.monotonic() - self._committed_at >= interval:
             self._commit()
 
@@ -182,20 +191,20 @@ class Session:
 
     def _health(self) -> dict[str, WatcherHealth]:
         if self._source is None:
-            return {kind.name: _STARTING for kind in self._settings.kinds}
-        return {each.kind.name: self._health_of(each) for each in self._source.watchers}
+            return {kind.label: _STARTING for kind in self._settings.kinds}
+        return {each.kind.label: self._health_of(each) for each in self._source.watchers}
 
     def _health_of(self, watcher: Watcher) -> WatcherHealth:
         health = watcher.health
-        if health.healthy and watcher.kind.name not in self._listed:
+        if health.healthy and watcher.kind.label not in self._listed:
             return _STARTING
         if health.status == "absent" and (kept := len(self._ledger.keys(watcher.kind.resource))):
             cause = f"the hub answers 404, yet had {kept}; --accept-deletes takes them as deleted"
-            return WatcherHealth(status="failing", cause=cause)
+            return WatcherHealth(status="failing", cause=health.cause or cause)
         return health
 
     def _report_refusal(self, change: Change, problem: str) -> None:
-        metrics.REFUSED.labels(self._settings.hub, change.kind.name).inc()
+        metrics.REFUSED.labels(self._settings.hub, change.kind.label).inc()
         if (change.key, problem) not in self._refusals:
             log.warning(
                 "an object is not exported; the others are", object=change.key, cause=problem
@@ -209,7 +218,7 @@ class Session:
         metrics.QUEUED.labels(hub).set(self.undelivered[1])
         metrics.PAUSED.labels(hub).set(self._paused is not None)
         for watcher in self._source.watchers if self._source else ():
-            labels = (hub, watcher.kind.name)
+            labels = (hub, watcher.kind.label)
             metrics.WATCH_AGE.labels(*labels).set(time.monotonic() - watcher.heard_at)
             metrics.WATCH_HEALTHY.labels(*labels).set(self._health_of(watcher).healthy)
             metrics.OBJECTS.labels(*labels).set(len(self._ledger.keys(watcher.kind.resource)))

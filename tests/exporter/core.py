@@ -45,8 +45,7 @@ class Core:
         for clusters in (True, False):
             kinds = [kind for kind in KINDS if kind.is_cluster_part is clusters]
             listings = [
-                Listing(kind, {each.key for each in changes if each.kind is kind}, moment(self.now))
-                for kind in kinds
+                Listing(kind, {each.key for each in changes if each.kind is kind}) for kind in kinds
             ]
             listed = [each for each in changes if each.kind in kinds]
             yield Delivery(listed, listings, after_gap=clusters)

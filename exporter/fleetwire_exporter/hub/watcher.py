@@ -4,13 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from http import HTTPStatus
 
 from urllib3 import BaseHTTPResponse
 
 from fleetwire_exporter.changes import Change, Delivery, Listing, Wanted, read_change
 from fleetwire_exporter.hub import protocol
+from fleetwire_exporter.hub.catalog import Catalog, Collection
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_runtime.backoff import Backoff
@@ -19,6 +19,7 @@ from fleetwire_schemas.state import WatcherHealth
 Deliver = Callable[[Delivery], None]
 
 WATCHING = WatcherHealth(status="watching")
+_ABSENT = WatcherHealth(status="absent")
 # No watch gets past these from the same cursor. Only a list does.
 _DEAD_ENDS = (
     HTTPStatus.GONE,
@@ -29,7 +30,7 @@ _DEAD_ENDS = (
 
 
 class Watcher:
-    def __init__(self, client: HubClient, kind: AnyKind, wanted: Wanted) -> None:
+    def __init__(self, client: HubClient, kind: AnyKind, wanted: Wanted, catalog: Catalog) -> None:
         self.kind = kind
         self.health = WatcherHealth(status="starting")
         self.backoff = Backoff(longest=5.0)
@@ -38,17 +39,22 @@ class Watcher:
         self.listed_at = self.heard_at = time.monotonic()
         self._client = client
         self._wanted = wanted
+        self._catalog = catalog
+        self._collection = Collection(kind.path)
         self._response: BaseHTTPResponse | None = None
 
     def listing(self) -> Iterator[Delivery]:
         """A page at a time. Only the last delivery says that the list is complete."""
-        started_at = datetime.now(UTC)
         keys: set[str] = set()
-        version = None
+        version, absence = None, _ABSENT
+        if self.kind.optional:
+            # Discovery lags behind a server that has just started, so only a list shows absence.
+            self._collection = self._catalog.locate(self.kind) or Collection(self.kind.path)
         try:
             for selector in [self.kind.listed_first, None] if self.kind.listed_first else [None]:
                 keys, version = set(), None
-                for page in protocol.list_pages(self._client, self.kind, selector):
+                limit = self.kind.page_objects
+                for page in protocol.list_pages(self._client, self._collection, selector, limit):
                     self.cursor = None  # it is behind these objects, and would rewind them
                     self.heard_at = time.monotonic()
                     version = version or page.metadata.resource_version
@@ -56,21 +62,26 @@ class Watcher:
                         read_change(self.kind, raw, self._wanted) for raw in page.items or ()
                     ]
                     keys.update(change.key for change in changes)
-                    yield Delivery(changes)
+                    yield Delivery(changes, is_page=True)
         except HubError as error:
-            if error.status != HTTPStatus.NOT_FOUND or keys:
+            if error.status == HTTPStatus.FORBIDDEN and self.kind.optional and not keys:
+                absence = WatcherHealth(status="absent", cause=str(error))
+            elif error.status != HTTPStatus.NOT_FOUND or keys:
                 raise
             self.cursor = version = None
         self.listed_at = self.heard_at = time.monotonic()
-        self.health = WATCHING if version is not None else WatcherHealth(status="absent")
-        yield Delivery(listings=[Listing(self.kind, keys, started_at, absent=version is None)])
+        self.health = WATCHING if version is not None else absence
+        forbidden = absence is not _ABSENT
+        yield Delivery(listings=[Listing(self.kind, keys, version is None, forbidden)])
         self.cursor = version
 
     def watch(self, deliver: Deliver, seconds: int, interrupted: threading.Event) -> None:
         """One request, from the cursor."""
         assert self.cursor is not None
         try:
-            with protocol.open_watch(self._client, self.kind, self.cursor, seconds) as response:
+            with protocol.open_watch(
+                self._client, self._collection, self.cursor, seconds
+            ) as response:
                 self._response = response
                 if interrupted.is_set():
                     return
@@ -79,7 +90,8 @@ class Watcher:
                     self._handle(event, deliver)
                 self.heard_at = time.monotonic()
         except HubError as error:
-            if error.status in _DEAD_ENDS:
+            refused = self.kind.optional and error.status == HTTPStatus.FORBIDDEN
+            if error.status in _DEAD_ENDS or refused:
                 self.cursor = None
             raise
         finally:
@@ -90,6 +102,13 @@ class Watcher:
         page = next(protocol.list_pages(self._client, self.kind, limit=1))
         with protocol.open_watch(self._client, self.kind, page.metadata.resource_version, 1):
             pass
+
+    def is_still_absent(self) -> bool:
+        """Nearly free: one answer from discovery serves every kind that waits."""
+        if self.health.status != "absent" or not self._catalog.rules_out(self.kind):
+            return False
+        self.heard_at = time.monotonic()
+        return True
 
     def interrupt(self) -> None:
         """From another thread, ends a blocked read."""
