@@ -1,8 +1,8 @@
 """One Kafka producer, and the order in which a batch is written."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -74,18 +74,18 @@ class Writer:
         """Also settles the transaction that an earlier producer left open."""
         if self._topics.transactions:
             try:
-                self._finish(Producer.init_transactions)
+                with _fatal_errors():
+                    self._finish(Producer.init_transactions)
             except KafkaException as exception:
                 raise self._unavailable(exception) from None
 
     def write(self, batch: WireBatch) -> int:
         """Returns the offset of the batch's heartbeat."""
         began = time.monotonic()
+        write = self._write_atomically if self._topics.transactions else self._write_in_order
         try:
-            if self._topics.transactions:
-                self._write_atomically(batch)
-            else:
-                self._write_in_order(batch)
+            with _fatal_errors():
+                write(batch)
         except KafkaException as exception:
             codes = {error.code() for error in (error_of(exception), *self._errors)}
             if KafkaError.MSG_SIZE_TOO_LARGE in codes:
@@ -98,8 +98,8 @@ class Writer:
 
     def close(self) -> None:
         """A producer that lingered would go on connecting, and could fence its successor."""
-        self._producer.purge()
-        with suppress(KafkaException):  # a fatal error, which the caller has had already
+        with suppress(KafkaException), _fatal_errors():  # the caller has had that error already
+            self._producer.purge()
             self._producer.poll(0)
         del self._producer  # its own close() waits for the broker
 
@@ -178,6 +178,18 @@ class Writer:
                 f"{fault}; we need Write on {self._topics.events} and {self._topics.state}"
             )
         return fault
+
+
+@contextmanager
+def _fatal_errors() -> Iterator[None]:
+    """The client runs callbacks with a fatal error pending, which Python wraps in a SystemError."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        raise (cause or error) from None
 
 
 def _timeout_of(settings: ExportSettings) -> float:
