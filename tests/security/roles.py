@@ -4,18 +4,7 @@ import re
 from typing import NamedTuple
 
 from tests.support import ROOT
-
-RULEBOOK = """
-- name: Day 2
-  hosts: localhost
-  sources:
-    - ansible.eda.kafka: {topic_pattern: "gh-status.*"}
-  rules:
-    - name: Imported
-      condition: event.body.reason == "Imported"
-      action:
-        debug: {msg: "{{ event.body.leafHubName }} has {{ event.body.clusterName }}"}
-"""
+from tests.test_main_job import RULEBOOK
 
 
 class Right(NamedTuple):
@@ -54,5 +43,5 @@ def export_arguments(hub, hub_api):
 
 def rules_arguments(folder):
     rulebook = folder / "rules.yml"
-    rulebook.write_text(RULEBOOK)
+    rulebook.write_text(RULEBOOK.replace("day 2 for", "{{ event.body.leafHubName }} has"))
     return ["rules", "run", rulebook, "--db", folder / "rules.db", "--from-beginning"]

@@ -45,7 +45,8 @@ def test_p4_every_command_takes_up_a_rotated_certificate(hub, hub_api, tmp_path)
             pair = {"ssl.certificate.location": str(certificate), "ssl.key.location": str(key)}
             return kafka.mutual_tls_config(hub) | pair
 
-        config = config_file(tmp_path / "kafka.properties", login(certificate, key))
+        properties = login(certificate, key) | {"transaction.timeout.ms": 6000}
+        config = config_file(tmp_path / "kafka.properties", properties)
         services = exporter, tail, rules, _ = [
             stack.enter_context(Service(*arguments, "--kafka-config", config))
             for arguments in (

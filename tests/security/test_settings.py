@@ -4,10 +4,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from confluent_kafka import KafkaError
 
 from fleetwire import Failure
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.kafka import Connection, KafkaSettings
+from fleetwire_runtime.kafka.faults import Faults
 from tests.servers.certificates import CertificateAuthority
 from tests.servers.ports import reserve_port
 
@@ -118,6 +120,13 @@ def test_settings_from_a_pipe_serve_more_than_one_client():
     with os.fdopen(reader):
         settings = KafkaSettings("127.0.0.1:9093", Path(f"/dev/fd/{reader}"))
         assert [settings.resolve()["security.protocol"] for _ in range(2)] == ["SSL", "SSL"]
+
+
+def test_one_fault_always_reads_the_same():
+    faults = Faults({})
+    for detail in ("", ", 1 identical error(s) suppressed"):
+        faults.note(KafkaError(KafkaError._TRANSPORT, f"refused (after 3ms in state UP{detail})"))
+        assert faults.explain(KafkaError(KafkaError._TIMED_OUT)) == "refused"
 
 
 @pytest.mark.parametrize("address", [None, ",", "SSL://kafka:9093", "kafka:99999", "a b"])

@@ -11,7 +11,7 @@ from fleetwire_runtime.text import did_you_mean, one_line
 _VAGUE = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._ALL_BROKERS_DOWN)
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 # These differ from one try to the next, and would make one fault look like many.
-_TIMING = re.compile(r" \(after \d+ms in state [^)]*\)")
+_TIMING = re.compile(r" \((after \d+ms in state|\d+ identical error).*\)$")
 _UNKNOWN_PROPERTY = re.compile(r'No such configuration property: "(.*)"')
 _HINTS = {
     "certificate verify failed": "the certificate must also name the host that we connect to",
