@@ -91,7 +91,7 @@ def take(connection: sa.Connection, step: Step, hub: Hub, topics: Topics) -> Non
 
 def _is_taking_baseline(heartbeat: Heartbeat) -> bool:
     """The exporter is still filling a new topic, so what is missing from it is not gone."""
-    whole = {resource.partition(".")[0] for resource in heartbeat.baselined}
+    whole = {*heartbeat.baselined, *(each.partition(".")[0] for each in heartbeat.baselined)}
     return any(
         watcher.status == "starting" and kind not in whole
         for kind, watcher in heartbeat.watchers.items()

@@ -16,7 +16,7 @@ from fleetwire_schemas.ledger import (
     decode_state,
     fingerprint,
 )
-from fleetwire_schemas.state import Heartbeat, ReplicaState
+from fleetwire_schemas.state import Heartbeat, ReplicaState, ResourceState
 
 _MAX_KEY_BYTES = 1000
 
@@ -87,7 +87,8 @@ def _columns(raw_key: bytes, value: bytes) -> dict[str, Any]:
         }
     return NO_COLUMNS | {
         "namespace": values.name(key.namespace),
-        "name": values.name(key.name),
+        # A name joins objects. Resources join none, and thousands of them can share one.
+        "name": None if isinstance(state, ResourceState) else values.name(key.name),
         # As it came, so that a later release finds the fields that this one does not know.
         "state": values.json_text(value.decode(errors="replace")),
     }

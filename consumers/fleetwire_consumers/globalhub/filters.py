@@ -28,12 +28,50 @@ class Filters:
     verdicts: Collection[str] = ()
     reasons: Collection[str] = ()
     since: datetime | None = None
+    until: datetime | None = None
+    """Events and alerts before this time; the later end of `changes`."""
+    as_of: datetime | None = None
+    """For `compliance`: the verdicts that held at this time."""
+    kinds: Collection[str] = ()
+    names: Collection[str] = ()
+    """Of a resource, add-on, upgrade, application or alert."""
+    versions: Collection[str] = ()
+    """`4.16` also matches `4.16.3`, but not `4.160`."""
+    clouds: Collection[str] = ()
+    statuses: Collection[str] = ()
+    """In any letter case. An alert's is `open` or `resolved`."""
+    unhealthy: bool = False
+    """Only what is known to be unhealthy or, of applications, out of sync."""
+    no_policies: bool = False
+    """Leaves out the events of policies."""
+    search: str | None = None
+    """A part of a name, in any case of ASCII letters."""
+    sort: str | None = None
+    """One of the answer's `sortable`; a leading `-` reverses it. Nulls come last."""
+    cursor: str | None = None
+    """The `next_cursor` of the page before, which had the same filters."""
     limit: int | None = None
     stale_after: timedelta = STALE_AFTER
 
 
 def one_of(column: sa.ColumnElement[Any], wanted: Collection[str]) -> Condition:
     return column.in_(wanted) if wanted else sa.true()
+
+
+def any_case_of(column: sa.ColumnElement[Any], wanted: Collection[str]) -> Condition:
+    return sa.func.lower(column).in_(map(sa.func.lower, wanted)) if wanted else sa.true()
+
+
+def version_is(column: sa.ColumnElement[str], wanted: Collection[str]) -> Condition:
+    bare = sa.func.ltrim(column, "v", type_=sa.Text) + "."  # Kubernetes' own begin with a v
+    starts = [
+        bare.startswith(each.lstrip("v").rstrip(".") + ".", autoescape=True) for each in wanted
+    ]
+    return sa.or_(*starts) if wanted else sa.true()
+
+
+def before(column: sa.ColumnElement[Any], until: datetime | None) -> Condition:
+    return sa.true() if until is None else column < until
 
 
 def not_before(column: sa.ColumnElement[Any], since: datetime | None) -> Condition:

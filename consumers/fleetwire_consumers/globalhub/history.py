@@ -10,10 +10,22 @@ from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.events import Event, PolicyEvent
 
+_APPENDING = 0x6576656E7473  # any number that all our processes agree on
+
 
 def append(connection: sa.Connection, events: Iterable[tuple[Record, Event]]) -> None:
     """An event that is there already is passed over."""
-    bulk.insert_new(connection, tables.events, [_row(*each) for each in events])
+    if rows := [_row(*each) for each in events]:
+        if connection.dialect.name == "postgresql":
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_APPENDING)))
+        bulk.insert_new(connection, tables.events, rows)
+
+
+def last_arrival(connection: sa.Connection) -> int:
+    """No event will appear at or below it. Holds up `append` until the transaction ends."""
+    if connection.dialect.name == "postgresql":  # where numbers are not committed in their order
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_APPENDING)))
+    return connection.scalar(sa.select(sa.func.max(tables.events.c.arrival))) or 0
 
 
 def _row(record: Record, event: Event) -> dict[str, Any]:

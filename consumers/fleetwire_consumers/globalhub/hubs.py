@@ -7,7 +7,7 @@ from enum import Enum
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import tables, values
+from fleetwire_consumers.globalhub import marks, tables, values
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_runtime.errors import Failure
@@ -101,11 +101,13 @@ def save(connection: sa.Connection, hub: Hub) -> None:
 
 def forget(connection: sa.Connection, name: str) -> None:
     """Drops all of a hub's data. Its row stays, so that its old records are passed over."""
+    marks.take_turn(connection)
     if name not in lock(connection, [name], Lock.EVERYTHING):
         known = [hub.name for hub in load_all(connection) if hub.forgotten_at is None]
         raise Failure(f"there is no hub called {name!r}.{did_you_mean(name, known)}")
-    for table in (tables.objects, tables.clusters, tables.policies, tables.events):
-        connection.execute(table.delete().filter_by(hub=name))
+    for table in tables.metadata.sorted_tables:
+        if "hub" in table.c and table is not tables.alerts:  # `serve` resolves its alerts
+            connection.execute(table.delete().filter_by(hub=name))
     save(connection, Hub(name, forgotten_at=datetime.now(UTC)))
 
 

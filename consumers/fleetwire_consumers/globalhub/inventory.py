@@ -1,11 +1,12 @@
 """Mirrors a hub's state topic in the `objects` table, and keeps the hub's tally."""
 
 from collections.abc import Collection, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import joins, values
+from fleetwire_consumers.globalhub import counts, joins, resources, values
 from fleetwire_consumers.globalhub.changes import Change, read_change, read_heartbeat
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.tables import objects
@@ -15,12 +16,17 @@ from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat
 
 _HEARTBEAT_KEY = HEARTBEAT_KEY.encode()
+_verdict_of = itemgetter("cluster", "policy_namespace", "policy_name", "compliance")
 
 
 class _Stored(NamedTuple):
     fingerprint: int
     unread: bool
     name: str | None
+    cluster: str | None
+    policy_namespace: str | None
+    policy_name: str | None
+    compliance: str | None
 
 
 def apply(
@@ -66,7 +72,14 @@ def sweep(connection: sa.Connection, hub: Hub) -> None:
     """Shows the new copy. Keys that the replay did not see go with the old one."""
     hub.shown_generation = hub.generation
     _drop_hidden_copies(connection, hub)
+    derive(connection, hub)
+
+
+def derive(connection: sa.Connection, hub: Hub) -> None:
+    """Makes all that follows from the hub's objects again."""
     joins.refresh(connection, hub, names=None)
+    resources.refresh(connection, hub, keys=None)
+    counts.recount_policies(connection, hub)
 
 
 def _has_objects(connection: sa.Connection, hub: Hub) -> bool:
@@ -101,7 +114,7 @@ def _in_copy(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> sa.C
 
 
 def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:
-    query = sa.select(*objects.c["key", "fingerprint", "unread", "name"])
+    query = sa.select(*objects.c["key", *_Stored._fields])
     rows = connection.execute(query.where(_in_copy(connection, hub, keys))).all()
     return {key: _Stored(*rest) for key, *rest in rows}
 
@@ -128,12 +141,10 @@ def _write(
     gone = []
     whole: list[dict[str, Any]] = []
     counted_only: list[dict[str, Any]] = []
-    names = set()
     for change in changes:
         if before := stored.get(change.key):
             tally.remove(before.fingerprint)
             hub.unread_count -= before.unread
-            names.add(before.name)
         if change.fingerprint is None:
             gone.append(change.key)
             continue
@@ -150,11 +161,38 @@ def _write(
             counted_only.append(row)
         else:
             whole.append(row | change.columns)
-            names.add(change.columns["name"])
     hub.tally = tally
     if gone:
         connection.execute(objects.delete().where(_in_copy(connection, hub, gone)))
     bulk.upsert(connection, objects, whole)
     bulk.upsert(connection, objects, counted_only)
-    if not hub.replaying and (touched := {name for name in names if name is not None}):
-        joins.refresh(connection, hub, touched)
+    if not hub.replaying:
+        _follow(connection, hub, changes, stored)
+
+
+def _follow(
+    connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
+) -> None:
+    """Brings the tables that are derived from the objects up to date with these changes."""
+    names, resource_keys, lost, gained = set(), set(), [], []
+    for change in changes:
+        if (after := change.columns) is None:
+            continue
+        if before := stored.get(change.key):
+            if before.compliance:
+                lost.append(before[3:])
+            elif before.name is None:
+                resource_keys.add(change.key)
+            else:
+                names.add(before.name)
+        if after["compliance"]:
+            gained.append(_verdict_of(after))
+        elif after["name"] is not None:
+            names.add(after["name"])
+        elif after["state"]:
+            resource_keys.add(change.key)
+    if names:
+        joins.refresh(connection, hub, names)
+    if resource_keys:
+        resources.refresh(connection, hub, resource_keys)
+    counts.move(connection, hub, lost, gained)

@@ -1,4 +1,4 @@
-"""Derives `clusters` and `policies` from a hub's objects, whatever order they came in."""
+"""Derives clusters, installs and policies from a hub's objects, whatever order they came in."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,12 +8,15 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import values
 from fleetwire_consumers.globalhub.hubs import Hub
-from fleetwire_consumers.globalhub.tables import clusters, objects, policies
+from fleetwire_consumers.globalhub.tables import clusters, installs, objects, policies
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.cluster import Cluster, choose_installer, join_cluster
 from fleetwire_schemas.ledger import NewerFormat, decode_state
 from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState, State
+from fleetwire_schemas.vocabulary import Phase
+
+_NOT_INSTALLED = (Phase.PENDING, Phase.PROVISIONING, Phase.PROVISION_FAILED)
 
 
 def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) -> None:
@@ -29,25 +32,34 @@ def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) 
     roots: dict[tuple[str, str], PolicyState] = {}
     query = sa.select(*objects.c["key", "namespace", "name", "state"]).where(named(objects))
     rows = connection.execute(query.filter_by(generation=hub.shown_generation))
-    for _, namespace, name, stored in sorted(rows):
-        match state := _read(stored):
+    kinds: dict[tuple[str, str], str] = {}
+    for key, namespace, name, stored in sorted(rows):
+        match state := read_state(stored):
             case ClusterState():
                 managed[name] = state
             case InstallerState():
                 installers[name][namespace] = state
+                kinds[namespace, name] = key.partition("/")[0].partition(".")[0]
             case PolicyState():
                 roots[namespace, name] = state
     joined = {
         name: join_cluster(managed.get(name), choose_installer(name, installers[name]))
         for name in managed.keys() | installers.keys()
     }
-    for table in (clusters, policies):
+    unfinished = [
+        _install(hub, kinds[namespace, name], namespace, name, state)
+        for name, by_namespace in installers.items()
+        for namespace, state in by_namespace.items()
+        if state.phase in _NOT_INSTALLED and state is choose_installer(name, by_namespace)
+    ]
+    for table in (clusters, installs, policies):
         connection.execute(table.delete().where(named(table)))
     bulk.insert_new(connection, clusters, [_cluster(hub, *each) for each in joined.items()])
+    bulk.insert_new(connection, installs, unfinished)
     bulk.insert_new(connection, policies, [_policy(hub, *key, roots[key]) for key in roots])
 
 
-def _read(stored: str) -> State | None:
+def read_state(stored: str) -> State | None:
     """None for a record that a later release stored, before this one was put back."""
     try:
         return decode_state(stored.encode())
@@ -66,6 +78,31 @@ def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:
         "region": cluster.region,
         "version": cluster.version,
         "labels": cluster.labels,
+    }
+
+
+def _install(
+    hub: Hub, kind: str, namespace: str, name: str, installer: InstallerState
+) -> dict[str, Any]:
+    failure = installer.gave_up or installer.failure
+    blockers = [
+        {"type": condition, "reason": each.reason, "message": each.message}
+        for condition, each in sorted(installer.blockers.items())
+    ]
+    return {
+        "hub": hub.name,
+        "name": name,
+        "object": {"kind": kind, "namespace": namespace, "name": name, "uid": installer.uid},
+        "phase": installer.phase.value,
+        "platform": installer.platform,
+        "created_at": values.time(installer.created_at),
+        "started_at": values.time(installer.started_at),
+        "gave_up_at": installer.gave_up and values.time(installer.gave_up.at or installer.since),
+        "attempt": min(max(installer.attempt, 0), values.MAX_NUMBER),
+        "stage": installer.waiting_for or (installer.stage and installer.stage.reason),
+        "blockers": blockers,
+        "failure_reason": failure and failure.reason,
+        "failure_message": failure and values.text(failure.message),
     }
 
 

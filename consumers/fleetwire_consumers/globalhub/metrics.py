@@ -7,7 +7,7 @@ from prometheus_client import Counter, Gauge
 
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_schemas.events import Event
-from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
+from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
 EVENTS = Counter("fleetwire_hub_events", "Events read, repeats included.", ["hub", "reason"])
 REPAIRS = Counter("fleetwire_hub_repairs", "Replays begun to bring a hub in sync.", ["hub"])
@@ -18,7 +18,7 @@ _IN_SYNC = Gauge("fleetwire_hub_in_sync", "1 or 0; NaN until first compared.", [
 _DEGRADED = Gauge("fleetwire_hub_degraded", "1 while the exporter reports a problem.", ["hub"])
 _UNREAD = Gauge("fleetwire_hub_unread_records", "Live state records that were set aside.", ["hub"])
 
-_KNOWN_WORDS = frozenset([*ClusterReason, *Compliance, POLICY_REASON, POLICY_REMOVED])
+_KNOWN_WORDS = frozenset([*KNOWN_REASONS, *Compliance, POLICY_REMOVED])
 
 
 def reason_label(event: Event) -> str:

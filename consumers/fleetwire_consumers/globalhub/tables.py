@@ -126,6 +126,165 @@ events = sa.Table(
     sa.UniqueConstraint("id", "hub", name="events_once"),
     sa.Index("events_by_time", "created_second", "published_ms"),
     sa.Index("events_by_cluster", "cluster", "hub", "created_second"),
+    # Policies' events are nearly all of them, and pay nothing for this one.
+    sa.Index(
+        "events_by_reason",
+        *("reason", "created_second"),
+        sqlite_where=sa.text("policy_name IS NULL"),
+        postgresql_where=sa.text("policy_name IS NULL"),
+    ),
+)
+
+# The installs that have not succeeded: waiting, running or given up.
+installs = sa.Table(
+    "installs",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("name", Name, primary_key=True),
+    sa.Column("object", Json, nullable=False),
+    sa.Column("phase", sa.Text, nullable=False),
+    sa.Column("platform", sa.Text),
+    sa.Column("created_at", UtcTime),
+    sa.Column("started_at", UtcTime),
+    sa.Column("gave_up_at", UtcTime),
+    sa.Column("attempt", sa.BigInteger, nullable=False),
+    sa.Column("stage", sa.Text),
+    sa.Column("blockers", Json, nullable=False),
+    sa.Column("failure_reason", sa.Text),
+    sa.Column("failure_message", sa.Text),
+)
+
+resources = sa.Table(
+    "resources",
+    metadata,
+    sa.Column("key", Name, primary_key=True),
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("api_version", Name, nullable=False),
+    sa.Column("kind", Name, nullable=False),
+    sa.Column("namespace", Name, nullable=False),
+    sa.Column("name", Name, nullable=False),
+    sa.Column("cluster", Name),
+    sa.Column("status", Name, nullable=False),
+    sa.Column("healthy", sa.Boolean),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("since", UtcTime),
+    sa.Column("labels", Json, nullable=False),
+    sa.Column("fields", Json, nullable=False),
+    sa.Column("members", Json, nullable=False),
+    sa.Index("resources_in_order", "hub", "kind", "namespace", "name"),
+)
+
+# A resource on one of its clusters. An application that names none has the cluster "".
+members = sa.Table(
+    "resource_members",
+    metadata,
+    sa.Column("key", Name, primary_key=True),
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("cluster", Name, primary_key=True),
+    sa.Column("application", Name),
+    sa.Column("namespace", Name, nullable=False),
+    sa.Column("precedence", sa.Integer),
+    sa.Column("status", Name),
+    sa.Column("healthy", sa.Boolean),
+    sa.Column("sync", Name),
+    sa.Column("health", Name),
+    sa.Column("revision", Name),
+    sa.Index("members_by_cluster", "hub", "cluster"),
+    sa.Index("members_by_application", "application", "hub", "namespace", "cluster"),
+)
+
+# How many replicas have each verdict. Kept with the replicas, in their transaction.
+policy_counts = sa.Table(
+    "policy_counts",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("policy_namespace", Name, primary_key=True),
+    sa.Column("policy_name", Name, primary_key=True),
+    sa.Column("compliance", Name, primary_key=True),
+    sa.Column("replicas", sa.Integer, nullable=False),
+)
+
+# The same by cluster. This table and the next two are kept in the background.
+cluster_counts = sa.Table(
+    "cluster_counts",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("cluster", Name, primary_key=True),
+    sa.Column("compliance", Name, primary_key=True),
+    sa.Column("replicas", sa.Integer, nullable=False),
+)
+
+# `spans.Span` explains the columns.
+spans = sa.Table(
+    "verdict_spans",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("cluster", Name, primary_key=True),
+    sa.Column("policy_namespace", Name, primary_key=True),
+    sa.Column("policy_name", Name, primary_key=True),
+    sa.Column("began", sa.BigInteger, primary_key=True),
+    sa.Column("published_ms", sa.BigInteger, primary_key=True),
+    sa.Column("record_offset", sa.BigInteger, primary_key=True),
+    sa.Column("compliance", sa.Text, nullable=False),
+    sa.Column("previous", sa.Text),
+    sa.Column("arrival", sa.BigInteger),
+    sa.Column("ended", sa.BigInteger, nullable=False),
+    sa.Index("spans_by_beginning", "began"),
+    sqlite_with_rowid=False,
+)
+
+# What each verdict's count gained in the hour up to and including the second `hour`.
+hourly = sa.Table(
+    "verdict_hours",
+    metadata,
+    sa.Column("hour", sa.BigInteger, primary_key=True),
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("compliance", Name, primary_key=True),
+    sa.Column("replicas", sa.Integer, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# The clusters whose replicas one batch changed, until the background has seen to them.
+touched = sa.Table(
+    "touched_clusters",
+    metadata,
+    sa.Column("id", RowId, primary_key=True),
+    sa.Column("hub", Name, nullable=False),
+    sa.Column("clusters", Json, nullable=False),
+)
+
+marks = sa.Table(
+    "marks",
+    metadata,
+    sa.Column("name", Name, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("id", Name, primary_key=True),
+    sa.Column("name", Name, nullable=False),
+    sa.Column("hub", Name, nullable=False),
+    sa.Column("cluster", Name),
+    sa.Column("policy_namespace", Name),
+    sa.Column("policy_name", Name),
+    sa.Column("severity", sa.Text, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("since", UtcTime, nullable=False),
+    sa.Column("opened_at", UtcTime, nullable=False),
+    sa.Column("resolved_at", UtcTime),
+    sa.Column("details", Json, nullable=False),
+    sa.Index("alerts_by_opening", "opened_at"),
+    sa.Index("alerts_by_resolution", "resolved_at"),
+)
+
+outbox = sa.Table(
+    "alert_outbox",
+    metadata,
+    sa.Column("position", RowId, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
 )
 
 

@@ -8,6 +8,7 @@ from fleetwire_consumers.storage.columns import storable
 
 MAX_NAME_BYTES = 512  # twice Kubernetes' limit; PostgreSQL indexes at most 2,700 bytes a row
 MAX_TEXT_CHARS = 16_384
+MAX_NUMBER = 2**31 - 1
 
 _ESCAPED_NUL = re.compile(r"(\\\\)|\\u0000")
 

@@ -1,0 +1,158 @@
+"""Folds new events and changed replicas into the spans and the roll-ups, a little at a time."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import counts, marks, sql
+from fleetwire_consumers.globalhub.spans import FOREVER, Present, Span, rebuilt
+from fleetwire_consumers.globalhub.tables import events, hourly, hubs, objects, spans, touched
+from fleetwire_consumers.storage import bulk
+from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
+
+EVENTS_AT_A_TIME = 5000
+HOUR = 3600
+
+_REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
+_KEY = [column.name for column in spans.primary_key]
+_GONE = Present(POLICY_REMOVED, None)
+
+Replica = tuple[str, ...]
+
+
+def is_due(connection: sa.Connection) -> bool:
+    news = sa.exists().where(events.c.arrival > marks.read(connection, marks.FOLDED))
+    return bool(connection.scalar(sa.select(news | sa.select(touched).exists())))
+
+
+def step(connection: sa.Connection, last_arrival: int) -> bool:
+    """Whether there was anything to do. Events go first, so that state has little to mend."""
+    marks.take_turn(connection)
+    return _fold_events(connection, last_arrival) or _fold_state(connection)
+
+
+def hour_of(second: int) -> int:
+    """The first whole hour that is not before it."""
+    return -(-second // HOUR) * HOUR
+
+
+def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
+    folded = marks.read(connection, marks.FOLDED)
+    later = events.c.arrival > folded
+    first = connection.scalar(sa.select(sa.func.min(events.c.arrival)).where(later))
+    if first is None or first > last_arrival:
+        return False
+    upto = min(first + EVENTS_AT_A_TIME, last_arrival)
+    query = sa.select(
+        *events.c[_REPLICA],
+        *events.c["created_second", "published_ms", "record_offset", "arrival"],
+        *events.c["transition", "compliance"],
+        sql.event_body(connection)["previousCompliance"].as_string(),
+    ).where(later, events.c.arrival <= upto, *(each.is_not(None) for each in events.c[_REPLICA]))
+    news = defaultdict(list)
+    for *replica, second, ms, offset, arrival, transition, verdict, previous in connection.execute(
+        query
+    ):
+        # With no transition, only a replica's first event says something: that it is there.
+        if transition or (previous is None and verdict == Compliance.UNKNOWN):
+            word = POLICY_REMOVED if transition == POLICY_REMOVED else verdict
+            news[tuple(replica)].append(Span(second, ms, offset, word, previous, arrival))
+    _rebuild(connection, news)
+    marks.write(connection, marks.FOLDED, upto)
+    return True
+
+
+def _fold_state(connection: sa.Connection) -> bool:
+    notes = connection.execute(sa.select(touched).order_by("id").limit(1000)).all()
+    if not notes:
+        return False
+    hub = notes[0].hub
+    names: set[str] = set()
+    taken = []
+    for note in notes:
+        if note.hub == hub and (
+            len(names) < counts.CLUSTERS_AT_A_TIME or names.issuperset(note.clusters)
+        ):
+            names.update(note.clusters)
+            taken.append(note.id)
+    connection.execute(touched.delete().where(touched.c.id.in_(taken)))
+    counts.recount_clusters(connection, hub, names)
+
+    def verdicts(table: sa.Table, current: sql.Column) -> set[tuple[str, ...]]:
+        ours = (table.c.hub == hub) & bulk.among(connection, table.c.cluster, names)
+        query = sa.select(*table.c[*_REPLICA, "compliance"]).where(ours, current)
+        return set(map(tuple, connection.execute(query)))
+
+    held = (spans.c.ended == FOREVER) & (spans.c.compliance != POLICY_REMOVED)
+    differing = verdicts(objects, sql.SHOWN_REPLICA) ^ verdicts(spans, held)
+    _rebuild(connection, {each[:4]: [] for each in differing})
+    return True
+
+
+def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> None:
+    stored = defaultdict(list)
+    for replica, values in _rows_of(connection, spans, Span._fields, news):
+        stored[replica].append(Span(*values))
+    present = {
+        replica: Present(verdict, since and sql.second_of(since))
+        for replica, (verdict, since) in _rows_of(
+            connection, objects, ("compliance", "since"), news
+        )
+    }
+    # A hub that sends only events has no state to contradict them.
+    heard = set(connection.scalars(sa.select(hubs.c.name).where(hubs.c.last_seen.is_not(None))))
+    now, pruned = int(time.time()), marks.read(connection, marks.PRUNED)
+    gone, changed = [], []
+    gains: Counter[tuple[int, str, str]] = Counter()
+    for replica, added in news.items():
+        old = stored[replica]
+        state = present.get(replica, _GONE if replica[0] in heard else None)
+        new = rebuilt([*added, *old], state, now, pruned)
+        kept = {span[:3] for span in new}
+        for span in set(old).difference(new):
+            _count(gains, replica[0], span, -1)
+            if span[:3] not in kept:
+                gone.append(dict(zip(_KEY, (*replica, *span[:3]), strict=True)))
+        for span in set(new).difference(old):
+            _count(gains, replica[0], span, +1)
+            changed.append(dict(zip((*_REPLICA, *Span._fields), (*replica, *span), strict=True)))
+    if gone:
+        connection.execute(spans.delete().filter_by(**{n: sa.bindparam(n) for n in _KEY}), gone)
+    bulk.upsert(connection, spans, changed)
+    counts.add(connection, hourly, gains)
+
+
+def _count(gains: Counter[tuple[int, str, str]], hub: str, span: Span, sign: int) -> None:
+    if span.compliance != POLICY_REMOVED:
+        gains[hour_of(span.began), hub, span.compliance] += sign
+        if span.ended != FOREVER:
+            gains[hour_of(span.ended), hub, span.compliance] -= sign
+
+
+def _rows_of(
+    connection: sa.Connection,
+    table: sa.Table,
+    columns: Iterable[str],
+    replicas: Collection[Replica],
+) -> Iterable[tuple[Replica, Any]]:
+    """The replicas go in as one JSON array, and each is looked up by the table's index."""
+    document = json.dumps(list(replicas))
+    parts: list[sql.Column]
+    if connection.dialect.name == "postgresql":
+        array = sa.cast(sa.literal(document, sa.Text), sa.JSON)
+        source = sa.func.json_array_elements(array).table_valued("value")
+        parts = [source.c.value.op("->>")(n) for n in range(len(_REPLICA))]
+    else:
+        source = sa.func.json_each(document).table_valued("value")
+        parts = [sa.func.json_extract(source.c.value, f"$[{n}]") for n in range(len(_REPLICA))]
+    same = [column == part for column, part in zip(table.c[_REPLICA], parts, strict=True)]
+    if table is objects:
+        same.append(sql.SHOWN_REPLICA)
+    query = sa.select(*table.c[*_REPLICA, *columns])
+    # An outer join keeps SQLite to this order, whatever it guesses about the table's size.
+    rows = connection.execute(query.outerjoin_from(source, table, sa.and_(*same))).all()
+    return ((row[:4], row[4:]) for row in rows if row[0] is not None)

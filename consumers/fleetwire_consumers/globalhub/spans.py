@@ -1,0 +1,72 @@
+"""One replica's verdicts over time, from its events and its state, in any order. No I/O."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+from fleetwire_schemas.vocabulary import POLICY_REMOVED
+
+FOREVER = 2**40
+ALWAYS = -FOREVER
+"""The beginning of a verdict that was there before anything that we know."""
+
+# A span with no event has one of these as its `published_ms`, which sorts it within its second.
+_FROM_STATE = -1
+_MAKESHIFT = 2**62
+
+
+class Span(NamedTuple):
+    began: int
+    """In seconds since 1970. The span holds from here, up to but not including `ended`."""
+    published_ms: int
+    record_offset: int
+    compliance: str
+    """A verdict, or `Removed` while there is no replica."""
+    previous: str | None = None
+    arrival: int | None = None
+    """Of the event that began it."""
+    ended: int = FOREVER
+
+
+class Present(NamedTuple):
+    """What the state topic says."""
+
+    compliance: str
+    since: int | None
+
+
+def rebuilt(known: Iterable[Span], present: Present | None, now: int, pruned: int) -> list[Span]:
+    """`known` is the stored spans, and one for each new event. Before `pruned` nothing is made up.
+
+    The last span always agrees with `present`. Where only that dates the difference, the span is a
+    makeshift, which gives way as soon as the missing event or state has come.
+    """
+    ordered = sorted({each[:3]: each for each in known}.values())
+    told = {each.began for each in ordered if each.arrival is not None}
+    firm = [
+        each
+        for each in ordered
+        if each.began != ALWAYS and each.published_ms != _MAKESHIFT
+        if each.arrival is not None or each.began not in told
+    ]
+    if firm and firm[0].previous and (not pruned or firm[0].began > pruned):
+        firm.insert(0, Span(ALWAYS, _FROM_STATE, 0, firm[0].previous))
+    if present and present.compliance != (firm[-1].compliance if firm else POLICY_REMOVED):
+        firm.append(_mending(firm, ordered, present, now))
+    linked = firm[:1]
+    for earlier, later in pairwise(firm):
+        linked[-1] = linked[-1]._replace(ended=later.began)
+        linked.append(later._replace(previous=earlier.compliance))
+    return [*linked[:-1], linked[-1]._replace(ended=FOREVER)] if linked else []
+
+
+def _mending(firm: list[Span], stored: list[Span], present: Present, now: int) -> Span:
+    verdict, since = present
+    if since is not None and (not firm or since > firm[-1].began):
+        return Span(since, _FROM_STATE, 0, verdict)
+    if since is None:
+        makeshifts = (each for each in stored if each.published_ms == _MAKESHIFT)
+        since = next((each.began for each in makeshifts if each.compliance == verdict), now)
+    if not firm:
+        return Span(since, _FROM_STATE, 0, verdict)
+    return Span(max(since, firm[-1].began), _MAKESHIFT, 0, verdict)
