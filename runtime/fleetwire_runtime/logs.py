@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from typing import Any
 
 import structlog
 from structlog.stdlib import BoundLogger, ProcessorFormatter
@@ -12,10 +13,19 @@ from structlog.typing import Processor
 _QUIETED = ("alembic", "httpcore", "httpx", "kubernetes", "urllib3")
 
 
+class _Readable(dict[str, Any]):
+    """What a handler that knows nothing of structlog prints."""
+
+    def __str__(self) -> str:
+        details = (f"{name}={value!r}" for name, value in self.items() if name != "event")
+        return " ".join([str(self["event"]), *details])
+
+
 def get_logger(name: str) -> BoundLogger:
     """Logs through `logging`, so a program that imports us keeps control of its own output."""
     processors: list[Processor] = [
         structlog.stdlib.filter_by_level,
+        lambda _logger, _method, fields: _Readable(fields),
         ProcessorFormatter.wrap_for_formatter,
     ]
     return BoundLogger(logging.getLogger(name), processors, {})
