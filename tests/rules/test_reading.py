@@ -108,7 +108,7 @@ def test_c7_broken_and_forged_records_become_dead_letters(bench):
     deep = b'{"reason": "Imported", "x": ' + b"[" * 500 + b"]" * 500 + b"}"
     bench.send(
         cluster_event(bench.hub, "before"),
-        *(Message(None, value, good.headers) for value in (b"{broken", b"\xff", deep, b"[1]")),
+        *(Message(None, value, good.headers) for value in (b"{broken", b"\xff", deep, b"1")),
         cluster_event("another-hub"),
         Message(None, forged, []),
         cluster_event(bench.hub, "after"),

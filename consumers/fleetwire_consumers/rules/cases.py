@@ -24,7 +24,6 @@ MAX_FIRINGS = 1_000_000
 
 _SUFFIXES = (".json", ".yml", ".yaml")
 _ADDED_META = ("uuid", "source", "received_at", "rule_engine")
-_LATEST_START = 2e11  # leaves the delays room before the year 9999
 
 
 class _Fired(Keys):
@@ -100,7 +99,7 @@ def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dic
 def _play(rulebook: Rulebook, case: _Case, written: Document) -> list[Match]:
     engine = Engine(rulebook, Memory())
     times = (event_time(event, math.inf) for event in case.events)
-    now = next((each for each in times if each < _LATEST_START), float(int(time.time())))
+    now = next((each for each in times if each < math.inf), float(int(time.time())))
 
     def wait(seconds: float) -> None:
         nonlocal now

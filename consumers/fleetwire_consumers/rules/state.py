@@ -65,6 +65,7 @@ class State:
         elif self._stale and connection is not None:
             settings = self._settings
             held = Memory(settings.max_waiting, 0 if settings.once else GRACE_SECONDS)
+            held.now = time.time()  # an overdue timer must wait for a fresh look at Kafka
             self.backlog = Backlog(self._rulebook, settings.execution_strategy)
             self.engine = Engine(self._rulebook, held, None if settings.dry_run else self.backlog)
             self.engine.restore(memory.load(connection, self.name))

@@ -127,28 +127,28 @@ def _compiled(text: str) -> Callable[[Mapping[str, Any]], Any]:
     def run(context: Mapping[str, Any]) -> Any:
         with limited():
             if whole:
-                return _plain(getattr(template.make_module(dict(context)), _RESULT))
+                return plain(getattr(template.make_module(dict(context)), _RESULT))
             parts, size = [], 0
             for part in template.generate(context):
                 parts.append(part)
                 if (size := size + len(part)) > MAX_SIZE:
                     raise TemplateError(f"the template makes more than {MAX_SIZE:,} characters")
-            return _plain("".join(parts))
+            return plain("".join(parts))
 
     return run
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     """Only what JSON can hold, so that the result can be stored and sent."""
     if depth > MAX_DEPTH:
-        raise TemplateError(f"the template's value is nested deeper than {MAX_DEPTH} levels")
+        raise TemplateError(f"a value is nested deeper than {MAX_DEPTH} levels")
     match value:
         case None | bool() | int() | float():
             return value
         case str() | jinja2.Undefined():
             return str(value).encode(errors="replace").decode()
         case Mapping():
-            return {_plain(str(key)): _plain(each, depth + 1) for key, each in value.items()}
+            return {plain(str(key)): plain(each, depth + 1) for key, each in value.items()}
     if not hasattr(value, "__iter__"):
-        raise TemplateError(f"the template gives a {type(value).__name__}, which is no data")
-    return [_plain(each, depth + 1) for each in value]
+        raise TemplateError(f"a {type(value).__name__} is not data that JSON can hold")
+    return [plain(each, depth + 1) for each in value]

@@ -13,6 +13,7 @@ from fleetwire_consumers.rules.match import Events, Match
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import Step
 from fleetwire_consumers.rules.sources.base import with_meta
+from fleetwire_consumers.rules.templates import TemplateError, plain
 from fleetwire_consumers.rules.variables import Redactor, masked
 
 MAX_CHAIN = 10_000
@@ -79,8 +80,10 @@ class Engine:
             for fact, items in ((True, outcome.set_facts), (False, outcome.post_events)):
                 for data in items:
                     self.insert(
-                        step.controls.ruleset or ruleset, dict(data), step.action, fact=fact
+                        step.controls.ruleset or ruleset, plain(data), step.action, fact=fact
                     )
+        except TemplateError as error:
+            raise Rejected(f"the action's result cannot be fed back: {error}") from None
         finally:
             self._follow_firings()
 

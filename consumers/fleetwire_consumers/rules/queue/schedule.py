@@ -19,7 +19,8 @@ class Schedule:
     def __init__(self) -> None:
         self.lanes: dict[str, deque[Job]] = {}
         self._sleeping: _Heap = []
-        self._blocked: dict[Hashable, _Heap] = {_READY: []}
+        self._blocked: dict[Hashable, _Heap] = {}
+        """The jobs that are due, oldest first, by what holds them up."""
         self._held: Counter[Hashable] = Counter()
         self._counter = itertools.count()
 
@@ -62,22 +63,21 @@ class Schedule:
         while self.next_due <= now:
             job = heapq.heappop(self._sleeping)[2]
             self._park(job, _READY)
-        for obstacle in list(reversed(self._blocked)):
-            heap = self._blocked[obstacle]
-            while heap:
-                job = heap[0][2]
-                current = self._may_start(job, now)
-                found = self._obstacle(job) if current else None
-                if found is not None and found == obstacle:
-                    break
-                heapq.heappop(heap)
-                if found is not None:
-                    self._park(job, found)
-                elif current:
+        while movable := [each for each in self._blocked if not self._is_stuck(each, now)]:
+            oldest = min(movable, key=lambda each: self._blocked[each][0])
+            job = heapq.heappop(self._blocked[oldest])[2]
+            if not self._blocked[oldest]:
+                del self._blocked[oldest]
+            if self._may_start(job, now):
+                if (obstacle := self._obstacle(job)) is _READY:
                     return self._batch(job, now)
-            if not heap and obstacle is not _READY:
-                del self._blocked[obstacle]
+                self._park(job, obstacle)
         return []
+
+    def _is_stuck(self, obstacle: Hashable, now: float) -> bool:
+        job = self._blocked[obstacle][0][2]
+        waits = obstacle is not _READY and self._may_start(job, now)
+        return waits and self._obstacle(job) == obstacle
 
     def _park(self, job: Job, obstacle: Hashable) -> None:
         entry = (job.turn, next(self._counter), job)

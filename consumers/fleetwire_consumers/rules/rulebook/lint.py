@@ -14,7 +14,7 @@ from fleetwire_consumers.rules.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.templates import names_used, paths_used, templates_in
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.events import BODY_OF_TYPE
-from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
+from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
 Shape = dict[str, "Shape | None"]
 """The fields of a map. None stands for a value that may hold anything."""
@@ -31,7 +31,7 @@ def _shape(annotation: Any) -> Shape | None:
 _BODY = {key: of for model in BODY_OF_TYPE.values() for key, of in (_shape(model) or {}).items()}
 _VERDICTS = [*map(str, Compliance)]
 _WORDS: dict[Steps, list[str]] = {
-    ("body", "reason"): [*map(str, ClusterReason), POLICY_REASON],
+    ("body", "reason"): [*KNOWN_REASONS],
     ("body", "compliance"): _VERDICTS,
     ("body", "previousCompliance"): _VERDICTS,
     ("body", "transition"): [*_VERDICTS, POLICY_REMOVED],

@@ -11,6 +11,9 @@ from fleetwire_consumers.rules.templates import TemplateError, names_used, templ
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.cloudevent import format_time
 
+LATEST_TIME = 2e11
+"""In the year 8307, so that a deadline after it is still a date."""
+
 _TIMES = (getter(("body", "createdAt")), getter(("meta", "headers", "ce_time")))
 
 
@@ -86,6 +89,6 @@ def event_time(event: Event, arrived: float) -> float:
             seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
         except (AttributeError, ValueError, OverflowError):
             continue
-        if seconds > 0:  # Go writes a time that was never set as the year 1
+        if 0 < seconds < LATEST_TIME:  # Go writes a time that was never set as the year 1
             return seconds
     return arrived

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fleetwire_consumers.rules.rulebook.document import nests_too_deep
-from fleetwire_consumers.rules.sources.base import timestamp
+from fleetwire_consumers.rules.sources.base import LATEST_TIME, timestamp
 from fleetwire_consumers.rules.sources.filters import Event
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.files import MAX_DEPTH
@@ -15,7 +15,6 @@ from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
 
 _decode = msgspec.json.Decoder().decode
 _OID = uuid.NAMESPACE_OID.bytes
-_LAST_TIMESTAMP_MS = 253_402_300_000_000  # the year 9999
 
 
 class Delivery(NamedTuple):
@@ -39,7 +38,7 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     if body == {} or body is None:
         return None
     place = f"{record.topic}:{record.partition}:{record.offset}"
-    stamp = record.timestamp_ms if 0 < (record.timestamp_ms or 0) < _LAST_TIMESTAMP_MS else None
+    stamp = record.timestamp_ms if 0 < (record.timestamp_ms or 0) < LATEST_TIME * 1000 else None
     arrived = stamp / 1000 if stamp else now
     meta = {"headers": headers, "source_offset": place, "produced_at": timestamp(arrived)}
     given = headers.get("message_uuid") or (isinstance(body, dict) and body.get("message_uuid"))
@@ -81,14 +80,14 @@ def _body(value: bytes, encoding: str, *, strict: bool) -> Any:
 
 def _on_a_hubs_topic(record: Record, hub: str, headers: dict[str, str], body: Any) -> Any:
     """A structured CloudEvent is unwrapped, so that one rule reads every mode."""
-    if headers.get("ce_source") != hub and isinstance(body, dict):
-        claims = "specversion" in body or any(n.lower().endswith("ce_source") for n in headers)
-        if claims:
+    if headers.get("ce_source") != hub:
+        structured = isinstance(body, dict) and "specversion" in body
+        if structured or any(name.lower() in ("ce_source", "ce-source") for name in headers):
             envelope = record.envelope(hub)
             headers.update({f"ce_{name}": text for name, text in envelope.attributes.items()})
             body = _body(envelope.data or b"{}", "utf-8", strict=True)
-    if not isinstance(body, dict):
-        raise Malformed("the body is not a JSON object")
+    if not isinstance(body, dict | list):
+        raise Malformed("the body is not a JSON object or list")
     return body
 
 

@@ -13,7 +13,7 @@ from fleetwire_consumers.storage.database import upsert_into
 
 SEEN_SECONDS = 30 * 86400
 """As long as an event topic keeps its records."""
-_FORGOTTEN_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 20_000  # SQLite takes 32,766 parameters
 
 _KEY = ("runner", "ruleset", "rule", "kind", "key")
 _DELETE = waiting.delete().where(*(waiting.c[name] == sa.bindparam(name) for name in _KEY))
@@ -46,10 +46,12 @@ def digest(runner: str, ruleset: str, event_id: str) -> str:
 
 
 def seen_among(connection: sa.Connection, digests: Collection[str]) -> set[str]:
-    if not digests:
-        return set()
-    among = bulk.among(connection, seen.c.digest, digests)
-    return set(connection.scalars(sa.select(seen.c.digest).where(among)))
+    asked = list(digests)
+    found: set[str] = set()
+    for start in range(0, len(asked), _ROWS_AT_ONCE):
+        among = bulk.among(connection, seen.c.digest, asked[start : start + _ROWS_AT_ONCE])
+        found.update(connection.scalars(sa.select(seen.c.digest).where(among)))
+    return found
 
 
 def note_seen(connection: sa.Connection, digests: Collection[str], now: float) -> None:
@@ -58,4 +60,4 @@ def note_seen(connection: sa.Connection, digests: Collection[str], now: float) -
 
 def forget_old(connection: sa.Connection, now: float) -> None:
     old = sa.select(seen.c.digest).where(seen.c.seen_at < int(now - SEEN_SECONDS))
-    connection.execute(seen.delete().where(seen.c.digest.in_(old.limit(_FORGOTTEN_AT_ONCE))))
+    connection.execute(seen.delete().where(seen.c.digest.in_(old.limit(_ROWS_AT_ONCE))))
