@@ -29,7 +29,7 @@ def header(seed: int, broker: str, db: str, probes: Address | None, ending: str)
         "Rules": f"the examples {', '.join(RULEBOOKS)}, in a dry run: nothing is sent",
         "Broker": f"{broker}, a mock with no transactions or compaction: it proves no guarantee",
     }
-    if probes:
+    if probes and probes.port:  # a port that the system picks is in the log
         facts["Probes"] = f"http://{probes}/healthz, /readyz and /metrics"
     return "\n".join(
         [

@@ -40,7 +40,7 @@ def demo(
     stop = stop_on_signals()
 
     from fleetwire.demo.show import Show
-    from fleetwire_runtime.probes import Address
+    from fleetwire_runtime import probes
 
     if duration is not None:
         ending = f"It ends after {duration.strip()}, or at Ctrl-C."
@@ -51,8 +51,9 @@ def demo(
         ending = f"With no terminal, it ends by itself after {duration}; --for changes that."
     if logging.root.level == logging.INFO:  # the services' routine lines would bury the stream
         logging.root.setLevel(logging.WARNING)
+        logging.getLogger(probes.__name__).setLevel(logging.INFO)
     Show(stop, seed, db).run(
-        listen=options.parsed("--listen", listen, Address.parse),
+        listen=options.parsed("--listen", listen, probes.Address.parse),
         lasting=options.parsed("--for", duration, parse_duration),
         ending=ending,
     )
