@@ -15,6 +15,7 @@ from tests.chaos.report import Report
 from tests.chaos.rig import EVENTS_TOPIC, Rig, running_rig
 from tests.chaos.services import Replica, supervise
 from tests.servers.kube_client import HUB_CRDS
+from tests.servers.local import ServerFailed
 from tests.servers.waiting import eventually
 from tests.support import fleetwire_json, in_thread
 
@@ -64,6 +65,9 @@ class _Run:
 
     def _has_baseline(self) -> bool:
         """The first sight of a hub gives no events, so the story must not begin before it."""
+        for replica in self._replicas:
+            if replica.exits:
+                raise ServerFailed(f"a process exited before any fault, with {replica.exits[0]}")
         leading = any(each.leads() and each.serves() for each in self._rig.exporters)
         return leading and all(each.serves() for each in self._rig.global_hubs)
 
