@@ -16,7 +16,17 @@ RECORD_OVERHEAD = 1536
 """Room for a record's key and headers."""
 
 _TRIMMED_MESSAGE_CHARS = 500
-_BULKY_FIELDS = ("labels", "cluster_labels", "standards", "categories", "controls")
+_BULKY_FIELDS = (
+    "labels",
+    "cluster_labels",
+    "standards",
+    "categories",
+    "controls",
+    "previous",
+    "current",
+    "completed_clusters",
+    "timed_out_clusters",
+)
 
 
 @dataclass(slots=True)

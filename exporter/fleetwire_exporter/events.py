@@ -6,19 +6,38 @@ from datetime import datetime
 
 from fleetwire_exporter.joins import Joins
 from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.kinds.upgrade import (
+    COMPLETED,
+    SCOPE_ANNOTATION,
+    TIMED_OUT,
+    ClusterGroupUpgrade,
+    clusters_that,
+)
 from fleetwire_exporter.transitions import (
     ClusterTransition,
     PolicyFacts,
     PolicyTransition,
+    ResourceTransition,
     Transition,
 )
-from fleetwire_schemas.events import ClusterEvent, Event, EventBody, ObjectReference, PolicyEvent
+from fleetwire_schemas.cluster import Cluster
+from fleetwire_schemas.events import (
+    ClusterEvent,
+    Event,
+    EventBody,
+    ObjectReference,
+    PolicyEvent,
+    Provision,
+    ResourceEvent,
+    UpgradeEvent,
+)
 from fleetwire_schemas.ledger import ObjectKey
-from fleetwire_schemas.state import ClusterState, InstallerState, ReplicaState, State
-from fleetwire_schemas.vocabulary import POLICY_REASON
+from fleetwire_schemas.state import ClusterState, InstallerState, ReplicaState, ResourceState, State
+from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason
 
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io")
 _CONTROLLER = "fleetwire"
+_FAILURES = (ClusterReason.PROVISION_ATTEMPT_FAILED, ClusterReason.PROVISION_FAILED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +62,23 @@ class EventMaker:
         event_id = self._id(happening, epoch)
         body: EventBody
         if isinstance(transition, ClusterTransition):
-            assert isinstance(state, ClusterState | InstallerState)
-            body = self._cluster_body(happening, transition, state, event_id)
+            body = self._cluster_body(happening, transition, event_id)
+        elif isinstance(transition, ResourceTransition):
+            assert isinstance(state, ResourceState)
+            if isinstance(happening.kind, ClusterGroupUpgrade):
+                body = self._upgrade_body(happening, transition, state, event_id)
+            else:
+                body = self._resource_body(happening, transition, state)
         else:
             assert isinstance(state, ReplicaState)
             body = self._policy_body(happening, transition, state)
-        subject = body.cluster_name or f"{happening.key.namespace}/{happening.key.name}"
+        assert body.object is not None
+        subject = body.cluster_name or f"{body.object.namespace or ''}/{body.object.name}"
         return Event(event_id, self.hub, subject, now, body)
 
     def _id(self, happening: Happening, epoch: str) -> str:
         transition = happening.transition
-        reason = transition.reason if isinstance(transition, ClusterTransition) else POLICY_REASON
+        reason = POLICY_REASON if isinstance(transition, PolicyTransition) else transition.reason
         parts = [
             self.hub,
             happening.state.uid or str(happening.key),
@@ -68,11 +93,16 @@ class EventMaker:
         self,
         happening: Happening,
         transition: ClusterTransition,
-        state: ClusterState | InstallerState,
         event_id: str,
     ) -> ClusterEvent:
-        name = happening.key.name
-        cluster = self.joins.cluster_of(name, state)
+        name, state = happening.key.name, happening.state
+        cluster: Cluster | None
+        if isinstance(state, ResourceState):
+            name = state.cluster or name
+            cluster = self.joins.cluster(name)
+        else:
+            assert isinstance(state, ClusterState | InstallerState)
+            cluster = self.joins.cluster_of(name, state)
         return ClusterEvent(
             leaf_hub_name=self.hub,
             cluster_name=name,
@@ -81,16 +111,73 @@ class EventMaker:
             created_at=happening.at,
             object=_reference(happening),
             event_namespace=happening.key.namespace or name,
-            event_name=f"{name}.{event_id.replace('-', '')[:16]}",
+            event_name=_event_name(name, event_id),
             reporting_controller=_CONTROLLER,
             reporting_instance=self.instance,
-            type="Warning" if transition.warning else "Normal",
-            cluster_id=cluster.cluster_id or None,
-            labels=cluster.labels,
-            cloud=cluster.cloud,
-            region=cluster.region,
-            version=cluster.version,
-            provision=transition.provision,
+            type=_type(transition),
+            cluster_id=(cluster.cluster_id or None) if cluster else None,
+            labels=cluster.labels if cluster else None,
+            cloud=cluster.cloud if cluster else None,
+            region=cluster.region if cluster else None,
+            version=cluster.version if cluster else None,
+            provision=self._provision(happening, transition),
+        )
+
+    def _provision(self, happening: Happening, transition: ClusterTransition) -> Provision | None:
+        provision = transition.provision
+        if provision is None or transition.reason not in _FAILURES:
+            return provision
+        log = self.joins.install_log(happening.key, happening.state.uid, provision.attempt)
+        return provision.model_copy(update={"install_log": log})
+
+    def _resource_body(
+        self, happening: Happening, transition: ResourceTransition, state: ResourceState
+    ) -> ResourceEvent:
+        about = transition.about or _reference(happening)
+        name = transition.member or state.cluster
+        cluster = self.joins.cluster(name) if name else None
+        return ResourceEvent(
+            leaf_hub_name=self.hub,
+            cluster_name=name,
+            reason=transition.reason,
+            message=transition.message,
+            created_at=happening.at,
+            object=about,
+            api_version=about.api_version,
+            kind=about.kind,
+            namespace=about.namespace,
+            name=about.name,
+            previous=transition.previous,
+            current=transition.current,
+            type=_type(transition),
+            labels=state.labels,
+            cluster_labels=cluster.labels if cluster else None,
+        )
+
+    def _upgrade_body(
+        self,
+        happening: Happening,
+        transition: ResourceTransition,
+        state: ResourceState,
+        event_id: str,
+    ) -> UpgradeEvent:
+        member = transition.member
+        return UpgradeEvent(
+            leaf_hub_name=self.hub,
+            cluster_name=member,
+            reason=transition.reason,
+            message=transition.message,
+            created_at=happening.at,
+            object=_reference(happening),
+            event_namespace=happening.key.namespace,
+            event_name=_event_name(happening.key.name, event_id),
+            reporting_controller=_CONTROLLER,
+            reporting_instance=self.instance,
+            type=_type(transition),
+            cgu_name=happening.key.name,
+            event_annotations={SCOPE_ANNOTATION: "cluster" if member else "global"},
+            completed_clusters=clusters_that(state, COMPLETED, member),
+            timed_out_clusters=clusters_that(state, TIMED_OUT, member),
         )
 
     def _policy_body(
@@ -122,9 +209,19 @@ class EventMaker:
         )
 
 
+def _type(transition: ClusterTransition | ResourceTransition) -> str:
+    return "Warning" if transition.warning else "Normal"
+
+
+def _event_name(name: str, event_id: str) -> str:
+    return f"{name}.{event_id.replace('-', '')[:16]}"
+
+
 def _reference(happening: Happening) -> ObjectReference:
+    state = happening.state
+    served = state.api_version if isinstance(state, InstallerState | ResourceState) else None
     return ObjectReference(
-        api_version=happening.kind.api_version,
+        api_version=served or happening.kind.api_version,
         kind=happening.kind.name,
         namespace=happening.key.namespace or None,
         name=happening.key.name,

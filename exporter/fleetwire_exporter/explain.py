@@ -1,6 +1,6 @@
 """Runs the exporter's core offline, on objects from files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -10,9 +10,9 @@ import msgspec
 from fleetwire_exporter.changes import Change, Delivery, Verb, read_change
 from fleetwire_exporter.differ import Differ, DiffRules
 from fleetwire_exporter.filters import Filters
-from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.registry import built_in_kinds
 from fleetwire_exporter.sightings import Sighting
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.events import Event
@@ -30,33 +30,37 @@ class Explanation:
     unreadable: list[str] = field(default_factory=list)
 
 
-def explain(sightings: Iterable[Sighting], hub: str) -> Explanation:
+def explain(sightings: Iterable[Sighting], hub: str, kinds: Sequence[AnyKind] = ()) -> Explanation:
+    kinds = kinds or built_in_kinds()
     ledger = Ledger()
-    ledger.baselined = {kind.resource for kind in KINDS}
+    ledger.baselined = {kind.resource for kind in kinds}
     differ = Differ(hub, "explain", ledger, DiffRules())
-    result = Explanation()
+    result, now = Explanation(), datetime.now(UTC)
     latest: dict[str, Change] = {}
     for sighting in sightings:
-        kind = _kind_of(sighting.object)
+        kind = _kind_of(sighting.object, kinds)
         if kind is None:
             result.skipped.append(
                 f"{sighting.place}: {sighting.object['kind']} is not a kind that we watch"
             )
             continue
         change = read_change(kind, _as_json(sighting), Filters().wanted, deleted=sighting.deleted)
-        for outcome in differ.digest(Delivery([change]), datetime.now(UTC)):
+        unreadable = len(result.unreadable)
+        for outcome in differ.digest(Delivery([change]), now):
             result.events += outcome.events
             result.unreadable += [f"{sighting.place}: {problem}" for _, problem in outcome.refused]
-            if change.verb is Verb.SEEN and not outcome.refused:
-                latest[change.key] = change
+        if change.verb is Verb.SEEN and len(result.unreadable) == unreadable:
+            latest[change.key] = change
+    for outcome in differ.settled(now, all_of_them=True):
+        result.events += outcome.events
     result.states = [_describe(differ, each) for each in latest.values() if ledger.get(each.key)]
     return result
 
 
-def _kind_of(found: dict[str, Any]) -> AnyKind | None:
-    group = str(found.get("apiVersion") or "").partition("/")[0].lower()
-    named = (kind for kind in KINDS if kind.name.lower() == found["kind"].lower())
-    return next((kind for kind in named if group in ("", kind.group)), None)
+def _kind_of(found: dict[str, Any], kinds: Sequence[AnyKind]) -> AnyKind | None:
+    first = str(found.get("apiVersion") or "").partition("/")[0].lower()
+    named = (kind for kind in kinds if kind.name.lower() == found["kind"].lower())
+    return next((kind for kind in named if first in ("", kind.group or kind.version)), None)
 
 
 def _as_json(sighting: Sighting) -> bytes:

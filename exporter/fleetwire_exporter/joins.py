@@ -3,11 +3,13 @@
 from collections import defaultdict
 from typing import TypeVar
 
+from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT
 from fleetwire_schemas.cluster import Cluster, choose_installer, join_cluster
 from fleetwire_schemas.ledger import ObjectKey
-from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState, State
+from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState, ResourceState, State
 
 _DEPARTED_KEPT = 1000
+_PROVISIONS = "ClusterProvision.hive.openshift.io"
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -20,6 +22,7 @@ class Joins:
         self.managed: dict[str, ClusterState] = {}
         self._installers: defaultdict[str, dict[str, InstallerState]] = defaultdict(dict)
         self._roots: dict[tuple[str, str], PolicyState] = {}
+        self._logs: dict[tuple[str, str | None, int], ResourceState] = {}
         self._departed_clusters: dict[str, Cluster] = {}
         self._departed_roots: dict[tuple[str, str], PolicyState] = {}
 
@@ -28,7 +31,12 @@ class Joins:
             case ClusterState():
                 self.managed[key.name] = state
             case InstallerState():
-                self._installers[key.name][key.namespace] = state
+                self._installers[key.name][_place(key)] = state
+            case ResourceState() if key.resource == _PROVISIONS:
+                if "installLog" in state.fields:
+                    self._logs[_attempt(key, state)] = state
+                else:
+                    self.drop(key, state)
             case PolicyState():
                 self._roots[key.namespace, key.name] = state
 
@@ -38,8 +46,11 @@ class Joins:
                 cluster = join_cluster(state, self.installer(key.name))
                 _keep_recent(self._departed_clusters, key.name, cluster)
                 self.managed.pop(key.name, None)
+            case ResourceState() if key.resource == _PROVISIONS:
+                if self._logs.get(_attempt(key, state), state).uid == state.uid:
+                    self._logs.pop(_attempt(key, state), None)
             case InstallerState():
-                self._installers[key.name].pop(key.namespace, None)
+                self._installers[key.name].pop(_place(key), None)
                 if not self._installers[key.name]:
                     del self._installers[key.name]
             case PolicyState():
@@ -62,8 +73,26 @@ class Joins:
             return join_cluster(part, self.installer(name))
         return join_cluster(self.managed.get(name), part)
 
+    def install_log(self, deployment: ObjectKey, uid: str, attempt: int) -> str | None:
+        """Not that of an earlier deployment of the same name."""
+        provision = self._logs.get((deployment.namespace, deployment.name, attempt))
+        if provision is None or provision.fields.get("deploymentUid", uid) != uid:
+            return None
+        return str(provision.fields["installLog"])
+
     def root(self, namespace: str, name: str) -> PolicyState | None:
         return self._roots.get((namespace, name)) or self._departed_roots.get((namespace, name))
+
+
+def _place(installer: ObjectKey) -> str:
+    """Installers of two kinds can share a namespace and a name. Hive's then comes first."""
+    if installer.resource == CLUSTER_DEPLOYMENT.resource:
+        return installer.namespace
+    return f"{installer.namespace}/{installer.resource}"
+
+
+def _attempt(key: ObjectKey, provision: ResourceState) -> tuple[str, str | None, int]:
+    return key.namespace, provision.cluster, provision.fields["attempt"]
 
 
 def _keep_recent(recent: dict[Key, Value], key: Key, value: Value) -> None:

@@ -30,21 +30,40 @@ _SECRETS = [
 ]
 
 
+_NAMES_A_SECRET = re.compile(rf"(?i){_SECRET_NAME}$")
+
+
 def clean_message(text: str) -> str:
     """An install log ends with its cause, so a long text keeps its start and most of its end."""
     roomy = _shorten(text, 4 * MAX_MESSAGE_CHARS)  # bounds the time that the patterns can take
-    roomy = _CONTROL.sub("", roomy)
+    return _shorten(_redacted(roomy), MAX_MESSAGE_CHARS)
+
+
+def clean_tail(log: str) -> str:
+    return _tail(_redacted(_tail(log, 4 * MAX_MESSAGE_CHARS)), MAX_MESSAGE_CHARS)
+
+
+def names_a_secret(name: str) -> bool:
+    return _NAMES_A_SECRET.search(name) is not None
+
+
+def _redacted(text: str) -> str:
+    text = _CONTROL.sub("", text)
     for pattern in _SECRETS:
-        roomy = pattern.sub(rf"\1{REDACTED}", roomy)
-    return _shorten(roomy.strip(), MAX_MESSAGE_CHARS)
+        text = pattern.sub(rf"\1{REDACTED}", text)
+    return text.strip()
 
 
 def _shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
-    head = text[:_HEAD_CHARS]
-    tail = text[-(limit - _HEAD_CHARS - len(_CUT)) :]
-    # A cut can part a secret from the name that gives it away, so broken lines or words go.
-    head = head.rpartition(" ")[0]
-    tail = tail.partition("\n" if "\n" in tail[: len(tail) // 2] else " ")[2]
-    return head + _CUT + tail
+    head = text[:_HEAD_CHARS].rpartition(" ")[0]
+    return head + _CUT + _tail(text, limit - _HEAD_CHARS - len(_CUT))
+
+
+def _tail(text: str, limit: int) -> str:
+    """A cut can part a secret from the name that gives it away, so a broken line or word goes."""
+    if len(text) <= limit:
+        return text
+    tail = text[-limit:]
+    return tail.partition("\n" if "\n" in tail[: len(tail) // 2] else " ")[2]

@@ -1,8 +1,9 @@
 """Tells a hub that was restored from a backup from one whose clusters were really removed."""
 
 from fleetwire_exporter.changes import Delivery, Verb
-from fleetwire_exporter.kinds import KINDS
+from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.registry import built_in_kinds
 from fleetwire_runtime.errors import Failure
 
 _FEWEST_SUSPICIOUS = 10
@@ -12,6 +13,10 @@ class RestoreSuspected(Failure):
     """Nothing is published until a person decides, or the clusters are back."""
 
 
+def _counts(kind: AnyKind) -> bool:
+    return kind.is_cluster_part and kind.named_after_cluster
+
+
 def check_for_restore(ledger: Ledger, delivery: Delivery) -> None:
     """Deletes that a watch saw are certain. Only what a list implies is in doubt."""
     uids = {each.key: each.uid for each in delivery.changes if each.verb is Verb.SEEN}
@@ -19,7 +24,7 @@ def check_for_restore(ledger: Ledger, delivery: Delivery) -> None:
     lost: set[str] = set()
     for listing in delivery.listings:
         resource = listing.kind.resource
-        if listing.absent or not listing.kind.is_cluster_part or resource not in ledger.baselined:
+        if listing.absent or not _counts(listing.kind) or resource not in ledger.baselined:
             continue
         for key in ledger.keys(resource):
             name, state = key.rpartition("/")[2], ledger.get(key)
@@ -28,7 +33,7 @@ def check_for_restore(ledger: Ledger, delivery: Delivery) -> None:
                 lost.add(name)
     if len(lost) < _FEWEST_SUSPICIOUS:
         return
-    parts = [kind.resource for kind in KINDS if kind.is_cluster_part]
+    parts = [kind.resource for kind in built_in_kinds() if _counts(kind)]
     everything = {key.rpartition("/")[2] for part in parts for key in ledger.keys(part)}
     if len(lost) * 2 > len(everything):
         raise RestoreSuspected(

@@ -5,8 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from fleetwire_exporter.filters import Filters
-from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.registry import built_in_kinds
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.ledger import HEARTBEAT_SECONDS
 from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
@@ -20,7 +20,7 @@ class ExportSettings:
     context: str | None = None
     once: bool = False
 
-    kinds: tuple[AnyKind, ...] = KINDS
+    kinds: tuple[AnyKind, ...] = field(default_factory=built_in_kinds)
     filters: Filters = field(default_factory=Filters)
     backfill: timedelta | None = None
     rebaseline: bool = False

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from fleetwire_schemas.events import Provision
+from fleetwire_schemas.events import ObjectReference, Provision
 from fleetwire_schemas.state import Mark
 from fleetwire_schemas.vocabulary import ClusterReason, Compliance
 
@@ -52,7 +53,35 @@ class PolicyTransition:
     facts: PolicyFacts | None = None
 
 
-Transition = ClusterTransition | PolicyTransition
+@dataclass(frozen=True, slots=True)
+class ResourceTransition:
+    reason: str
+    occurrence: Occurrence
+    at: datetime | None
+    message: str
+    warning: bool
+    member: str | None
+    """The cluster that it is about, of an object that spans several."""
+    previous: dict[str, Any] | None
+    current: dict[str, Any] | None
+    about: ObjectReference | None = None
+    """The object that it happened to, if another one only tells of it."""
+
+
+Transition = ClusterTransition | PolicyTransition | ResourceTransition
+
+
+def next_occurrence(
+    announced: dict[str, Mark], reason: str, stamp: str | datetime | None
+) -> Occurrence:
+    """Notes it in `announced`. A stamp that is not past all earlier ones gets a counter."""
+    text = f"{stamp.timestamp():017.6f}" if isinstance(stamp, datetime) else stamp or ""
+    mark = announced.get(reason, Mark("", 0))
+    if text > mark.stamp:
+        announced[reason] = Mark(text, mark.repeats)
+        return Occurrence(text)
+    announced[reason] = Mark(mark.stamp, mark.repeats + 1)
+    return Occurrence(f"{text}#{mark.repeats + 1}", counted=True)
 
 
 class Announcer:
@@ -85,15 +114,8 @@ class Announcer:
         warning: bool = False,
         provision: Provision | None = None,
     ) -> None:
-        """For what can repeat. A stamp that is not past all earlier ones gets a counter."""
-        text = _sortable(stamp)
-        mark = self.announced.get(reason.value, Mark("", 0))
-        if text > mark.stamp:
-            occurrence, mark = Occurrence(text), Mark(text, mark.repeats)
-        else:
-            mark = Mark(mark.stamp, mark.repeats + 1)
-            occurrence = Occurrence(f"{text}#{mark.repeats}", counted=True)
-        self.announced[reason.value] = mark
+        """For what can repeat."""
+        occurrence = next_occurrence(self.announced, reason.value, stamp)
         self.transitions.append(
             ClusterTransition(reason, occurrence, at, message, warning, provision)
         )

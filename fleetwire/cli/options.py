@@ -63,6 +63,16 @@ def hub_name(name: str) -> str:
     return name
 
 
+Watch = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE_OR_FOLDER", help="Definitions of more kinds. Repeatable."),
+]
+KubernetesEvents = Annotated[
+    bool,
+    typer.Option("--kubernetes-events", help="Pass on Kubernetes Events about the watched kinds."),
+]
+
+
 def each_of(values: list[str] | None) -> list[str]:
     """A repeatable flag's values, which may also be given with commas between."""
     return [part.strip() for value in values or [] for part in value.split(",") if part.strip()]

@@ -75,6 +75,9 @@ class Provision(_Model):
     started_at: Time | None = None
     duration_seconds: int | None = None
     failure_reason: str | None = None
+    stage: str | None = Field(default=None, exclude_if=_is_none)
+    install_log: str | None = Field(default=None, exclude_if=_is_none)
+    """The redacted end of a failed attempt's log."""
 
 
 class ClusterEvent(_KubernetesStyleEvent):
@@ -135,6 +138,9 @@ class ResourceEvent(EventBody):
     name: str
     previous: dict[str, Any] | None = None
     current: dict[str, Any] | None = None
+    type: str = "Normal"
+    labels: dict[str, str] | None = None
+    cluster_labels: dict[str, str] | None = None
 
 
 BODY_OF_TYPE: dict[str, type[EventBody]] = {

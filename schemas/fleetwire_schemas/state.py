@@ -72,8 +72,10 @@ class Failure(_Record, frozen=True, kw_only=True):
 
 
 class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
-    """The object that installs a cluster: a ClusterDeployment."""
+    """The object that installs a cluster: a ClusterDeployment, a HostedCluster or a Cluster."""
 
+    api_version: str | None = None
+    """Where the hub may serve the kind in more than one version."""
     platform: str | None = None
     agent_based: bool = False
     started_at: datetime | None = None
@@ -139,7 +141,7 @@ class ResourceState(_Record, frozen=True, kw_only=True, tag="resource"):
     | Kind | `fields` | each of `members` also has |
     |---|---|---|
     | ClusterGroupUpgrade | policies, startedAt, completedAt, reason | policy |
-    | ClusterProvision | attempt, stage, reason, platform, region, installLog | |
+    | ClusterProvision | attempt, stage, reason, platform, region, installLog, deploymentUid | |
     | PolicySet | compliant, policies | |
     | ManagedClusterAddOn | available, degraded | |
     | PlacementDecision | placement | nothing more |
@@ -179,7 +181,7 @@ State = ClusterState | InstallerState | PolicyState | ReplicaState | ResourceSta
 
 class WatcherHealth(_Record, frozen=True, kw_only=True):
     status: Literal["starting", "watching", "absent", "failing"]
-    """`absent` is healthy: the kind's CRD is not installed."""
+    """`absent` is healthy: the kind's CRD is not installed, or an optional kind is forbidden."""
     cause: str | None = None
 
     @property
@@ -207,7 +209,7 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     atomic: bool = False
     """Batches are transactions, so no record of the exporter's can follow the last heartbeat."""
     filtered_at: dict[str, datetime] = {}
-    """When each kind was last listed with a filter on."""
+    """For each kind, when the youngest object that a filter left out was created."""
 
     @property
     def healthy(self) -> bool:

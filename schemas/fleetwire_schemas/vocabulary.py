@@ -26,6 +26,51 @@ class ClusterReason(StrEnum):
     DEPROVISIONED = "Deprovisioned"
 
 
+class ResourceReason(StrEnum):
+    """What can happen to the other built-in kinds. A watch definition brings its own reasons."""
+
+    CGU_STARTED = "CguStarted"
+    CGU_SUCCESS = "CguSuccess"
+    CGU_TIMEDOUT = "CguTimedout"
+    CGU_FAILED = "CguFailed"
+    CGU_VALIDATION_FAILURE = "CguValidationFailure"
+    CGU_CLUSTER_SUCCESS = "CguClusterSuccess"
+    CGU_CLUSTER_TIMEDOUT = "CguClusterTimedout"
+    POLICY_SET_COMPLIANT = "PolicySetCompliant"
+    POLICY_SET_NON_COMPLIANT = "PolicySetNonCompliant"
+    POLICY_SET_PENDING = "PolicySetPending"
+    ADD_ON_AVAILABLE = "AddOnAvailable"
+    ADD_ON_UNAVAILABLE = "AddOnUnavailable"
+    ADD_ON_DEGRADED = "AddOnDegraded"
+    PLACEMENT_CLUSTER_ADDED = "PlacementClusterAdded"
+    PLACEMENT_CLUSTER_REMOVED = "PlacementClusterRemoved"
+    WORK_APPLIED = "WorkApplied"
+    WORK_APPLY_FAILED = "WorkApplyFailed"
+    WORK_AVAILABLE = "WorkAvailable"
+    WORK_UNAVAILABLE = "WorkUnavailable"
+    WORK_DEGRADED = "WorkDegraded"
+    WORK_COMPLETE = "WorkComplete"
+    WORK_FEEDBACK_CHANGED = "WorkFeedbackChanged"
+    APPLICATION_SYNCED = "ApplicationSynced"
+    APPLICATION_OUT_OF_SYNC = "ApplicationOutOfSync"
+    APPLICATION_HEALTHY = "ApplicationHealthy"
+    APPLICATION_PROGRESSING = "ApplicationProgressing"
+    APPLICATION_DEGRADED = "ApplicationDegraded"
+    APPLICATION_MISSING = "ApplicationMissing"
+    APPLICATION_SUSPENDED = "ApplicationSuspended"
+    APPLICATION_SYNC_FAILED = "ApplicationSyncFailed"
+    APPLICATION_REMOVED = "ApplicationRemoved"
+    SUBSCRIPTION_PROPAGATED = "SubscriptionPropagated"
+    SUBSCRIPTION_PROPAGATION_FAILED = "SubscriptionPropagationFailed"
+    SUBSCRIPTION_DEPLOYED = "SubscriptionDeployed"
+    SUBSCRIPTION_FAILED = "SubscriptionFailed"
+    SUBSCRIPTION_REMOVED = "SubscriptionRemoved"
+    ROLLOUT_PROGRESSING = "RolloutProgressing"
+    ROLLOUT_PAUSED = "RolloutPaused"
+    ROLLOUT_DEGRADED = "RolloutDegraded"
+    ROLLOUT_HEALTHY = "RolloutHealthy"
+
+
 class Phase(StrEnum):
     PENDING = "Pending"
     PROVISIONING = "Provisioning"
@@ -48,3 +93,6 @@ class Compliance(StrEnum):
 
 POLICY_REASON = "PolicyStatusSync"
 POLICY_REMOVED = "Removed"
+
+KNOWN_REASONS = (*map(str, ClusterReason), *map(str, ResourceReason), POLICY_REASON)
+"""Every `reason` that the built-in kinds give."""

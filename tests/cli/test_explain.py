@@ -65,6 +65,17 @@ def test_objects_from_real_hubs_are_read_as_an_operator_would(path, tmp_path):
     assert {name: state[name] for name in expected} == expected
 
 
+@pytest.mark.parametrize(
+    "path",
+    [*SHARED.glob("objects/clustergroupupgrade-*"), *SHARED.glob("objects/clusterprovision-*")],
+    ids=lambda path: path.stem,
+)
+def test_real_upgrades_and_provisions_are_read_as_an_operator_would(path):
+    sample = json.loads(path.read_text())
+    [state] = fleetwire_json("explain", "-", input=json.dumps(sample["object"]))["states"]
+    assert state.items() >= sample["expect"].items()
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_file_gives_the_same_result(form, tmp_path):
     (tmp_path / "objects").write_bytes(FORMS[form](history()))

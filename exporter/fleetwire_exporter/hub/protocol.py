@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 from urllib3 import BaseHTTPResponse
 
+from fleetwire_exporter.hub.catalog import Collection
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.kinds.base import AnyKind, Json, Shape
 
@@ -53,17 +54,16 @@ _bookmarks = msgspec.json.Decoder(_Bookmark)
 _statuses = msgspec.json.Decoder(_Status)
 
 
-def _path(kind: AnyKind) -> str:
-    return f"/apis/{kind.api_version}/{kind.plural}"
-
-
 def list_pages(
-    client: HubClient, kind: AnyKind, selector: str | None = None, limit: int = PAGE_OBJECTS
+    client: HubClient,
+    kind: AnyKind | Collection,
+    selector: str | None = None,
+    limit: int = PAGE_OBJECTS,
 ) -> Iterator[Page]:
     """No resourceVersion is asked for: with 0, the server would ignore the limit."""
     query: dict[str, object] = {"limit": limit} | ({"labelSelector": selector} if selector else {})
     while True:
-        with client.request("GET", _path(kind), query, timeout=LIST_SECONDS) as response:
+        with client.request("GET", kind.path, query, timeout=LIST_SECONDS) as response:
             body = bytearray()
             for chunk in response.stream(1 << 20):
                 body += chunk
@@ -77,7 +77,7 @@ def list_pages(
 
 
 def open_watch(
-    client: HubClient, kind: AnyKind, cursor: str, seconds: int
+    client: HubClient, kind: AnyKind | Collection, cursor: str, seconds: int
 ) -> AbstractContextManager[BaseHTTPResponse]:
     """The server ends it after `seconds`. If it does not, the connection is taken for dead."""
     query = {
@@ -86,7 +86,7 @@ def open_watch(
         "allowWatchBookmarks": "true",
         "timeoutSeconds": seconds,
     }
-    return client.request("GET", _path(kind), query, timeout=seconds + 5)
+    return client.request("GET", kind.path, query, timeout=seconds + 5)
 
 
 def watch_events(response: BaseHTTPResponse) -> Iterator[WatchEvent]:

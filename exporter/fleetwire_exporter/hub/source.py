@@ -3,17 +3,21 @@
 It works in rounds. A round begins by catching the cluster kinds up together, so that a gap's
 events can be ordered across kinds, and then gives each kind a thread. A watch that breaks never
 resumes alone: once its kind answers again, it ends the round for all.
+
+That holds for the three main kinds. An optional kind gets over its troubles alone, and unless it
+tells of a cluster's life it takes no part in rounds.
 """
 
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from http import HTTPStatus
 
 from fleetwire_exporter import metrics
 from fleetwire_exporter.changes import Delivery
+from fleetwire_exporter.hub.catalog import Catalog
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.hub.inbox import Closed, Inbox, Stalled
 from fleetwire_exporter.hub.watcher import Deliver, Watcher
@@ -37,7 +41,14 @@ class Source:
     def __init__(self, client: HubClient, hub_uid: str, settings: ExportSettings) -> None:
         self.inbox = Inbox()
         self.error: Exception | None = None
-        self.watchers = [Watcher(client, kind, settings.filters.wanted) for kind in settings.kinds]
+        catalog = Catalog(client, settings.watch_timeout.total_seconds() / 2)
+        wanted = settings.filters.wanted
+        self.watchers = [Watcher(client, kind, wanted, catalog) for kind in settings.kinds]
+        self._in_rounds = [
+            each for each in self.watchers if each.kind.is_cluster_part or not each.kind.optional
+        ]
+        self._troubled: set[Watcher] = set()
+        self._closed = threading.Event()
         self._client = client
         self._hub_uid = hub_uid
         self._settings = settings
@@ -46,15 +57,18 @@ class Source:
 
     def close(self) -> None:
         self.inbox.close()
+        self._closed.set()
         self._end_round()
+        for watcher in self.watchers:
+            watcher.interrupt()
 
     def _run(self) -> None:
         try:
-            self._round()
+            self._round(self.watchers)
             while not self._settings.once:
                 self._round_over.clear()
                 self.inbox.wait_for_room()
-                self._round()
+                self._round(self._in_rounds)
         except Closed:
             pass
         except Exception as error:
@@ -62,21 +76,26 @@ class Source:
         finally:
             self.inbox.close()
 
-    def _round(self) -> None:
-        ready = self._catch_up_clusters() if self._is_our_hub() else []
-        threads = [
-            _start(partial(self._follow, each, each in ready), each.kind.name)
-            for each in self.watchers
-        ]
-        for thread in threads:
-            thread.join()
+    def _round(self, watchers: list[Watcher]) -> None:
+        ready = self._catch_up_clusters() if self._is_our_hub(watchers) else []
+        threads = {}
+        for each in watchers:
+            follow = self._follow_alone if each.kind.optional else self._follow
+            threads[each] = _start(partial(follow, each, each in ready), each.kind.label)
+        if not self._settings.once:
+            self._round_over.wait()
+        for each in watchers if self._settings.once else self._in_rounds:
+            threads[each].join()
 
-    def _is_our_hub(self) -> bool:
+    def _over(self, watcher: Watcher) -> threading.Event:
+        return self._round_over if watcher in self._in_rounds else self._closed
+
+    def _is_our_hub(self, asking: list[Watcher]) -> bool:
         """Another cluster can appear behind the same address."""
         try:
             uid = self._client.identity()
         except HubError as error:
-            for watcher in self.watchers:
+            for watcher in asking:
                 self._note_failure(watcher, error)
             return False
         if uid != self._hub_uid:
@@ -87,7 +106,12 @@ class Source:
         return True
 
     def _catch_up_clusters(self) -> list[Watcher]:
-        """Returns the watchers that may go on."""
+        """Returns the watchers that may go on. One in lasting trouble does not hold up the rest."""
+        return self._catch_up_together(
+            [each for each in self.watchers if each not in self._troubled]
+        )
+
+    def _catch_up_together(self, watchers: list[Watcher]) -> list[Watcher]:
         gap = Delivery(after_gap=True)
 
         def gather(delivery: Delivery) -> None:
@@ -95,15 +119,19 @@ class Source:
             gap.listings += delivery.listings
 
         ready = []
-        for watcher in self.watchers:
+        for watcher in watchers:
             if not watcher.kind.is_cluster_part or self._catch_up(watcher, gather):
                 ready.append(watcher)
+                self._troubled.discard(watcher)
+            elif watcher.kind.optional:
+                self._troubled.add(watcher)
         self.inbox.put(gap)
         return ready
 
     def _catch_up(self, watcher: Watcher, gather: Deliver) -> bool:
         """A hub that has just come back may refuse one kind for a moment. The others wait."""
-        deadline, backoff = time.monotonic() + _STRAGGLER_SECONDS, Backoff()
+        patience = 0 if watcher in self._troubled else _STRAGGLER_SECONDS
+        deadline, backoff = time.monotonic() + patience, Backoff()
         while True:
             try:
                 if not self._replay(watcher, gather):
@@ -123,7 +151,7 @@ class Source:
         if watcher.cursor is None:
             return False
         try:
-            watcher.watch(deliver, _REPLAY_SECONDS, self._round_over)
+            watcher.watch(deliver, _REPLAY_SECONDS, self._over(watcher))
         except HubError:
             return False
         return not self._relist_is_due(watcher)
@@ -138,6 +166,36 @@ class Source:
                 if not healthy:
                     self._wait_until_it_answers(watcher)
                 self._end_round()
+
+    def _follow_alone(self, watcher: Watcher, ready: bool) -> None:
+        with suppress(Closed):
+            while True:
+                ended_well = ready and self._stream(watcher)
+                absent = watcher.health.status == "absent"
+                if absent and ready and watcher.kind.expected:
+                    _report_absence(watcher.kind.label, watcher.health.cause)
+                if self._settings.once:
+                    return
+                if ended_well and watcher.kind.is_cluster_part:
+                    self._end_round()  # a stall or a relist is a gap, and no trouble
+                slowly = self._settings.watch_timeout.total_seconds()
+                if self._over(watcher).wait(slowly if absent else watcher.backoff.next()):
+                    return
+                ready = self._resume(watcher)
+
+    def _resume(self, watcher: Watcher) -> bool:
+        main = [each.health.status for each in self.watchers if not each.kind.optional]
+        if watcher.kind.is_cluster_part and set(main) == {"failing"}:
+            return False  # the hub is away, and its return begins a round
+        try:
+            if watcher.is_still_absent() or not self._is_our_hub([watcher]):
+                return False
+        except Exception as error:
+            self._note_failure(watcher, error)
+            if not isinstance(error, HubError) and isinstance(error, Failure):
+                self._end_round()  # it is another cluster, as the next round finds too
+            return False
+        return not watcher.kind.is_cluster_part or bool(self._catch_up_together([watcher]))
 
     def _stream(self, watcher: Watcher) -> bool:
         """Returns whether it ended well."""
@@ -156,7 +214,7 @@ class Source:
             raise
         except Exception as error:
             expired = _status_of(error) == HTTPStatus.GONE and not self._settings.once
-            if not expired and not self._round_over.is_set():
+            if not expired and not self._over(watcher).is_set():
                 self._note_failure(watcher, error)
             return False
         return True
@@ -165,15 +223,16 @@ class Source:
         seconds = max(1, int(self._settings.watch_timeout.total_seconds()))
         # What piles up behind a stalled publisher is a gap too, and needs a round to order it.
         patience = _STALL_SECONDS if watcher.kind.is_cluster_part else None
-        while not self._round_over.is_set():
+        over = self._over(watcher)
+        while not over.is_set():
             began = time.monotonic()
-            watcher.watch(partial(self.inbox.put, timeout=patience), seconds, self._round_over)
+            watcher.watch(partial(self.inbox.put, timeout=patience), seconds, over)
             if self._relist_is_due(watcher):
                 return
             if time.monotonic() - began >= _STEADY_SECONDS:
                 watcher.backoff.reset()
             else:
-                self._round_over.wait(watcher.backoff.next())
+                over.wait(watcher.backoff.next())
 
     def _wait_until_it_answers(self, watcher: Watcher) -> None:
         while not self._round_over.wait(watcher.backoff.next()):
@@ -189,21 +248,26 @@ class Source:
 
     def _end_round(self) -> None:
         self._round_over.set()
-        for watcher in self.watchers:
+        for watcher in self._in_rounds:
             watcher.interrupt()
 
     def _note_failure(self, watcher: Watcher, error: Exception) -> None:
         expected = isinstance(error, HubError)
         health = WatcherHealth(status="failing", cause=str(error) if expected else repr(error))
-        metrics.RETRIES.labels(self._settings.hub, watcher.kind.name).inc()
+        metrics.RETRIES.labels(self._settings.hub, watcher.kind.label).inc()
         if health != watcher.health and not self._settings.once and not self.inbox.closed:
             log.warning(
                 "a watch is failing",
-                kind=watcher.kind.name,
+                kind=watcher.kind.label,
                 cause=health.cause,
                 exc_info=not expected,
             )
         watcher.health = health
+
+
+@cache  # once is enough
+def _report_absence(kind: str, cause: str | None) -> None:
+    log.warning("a kind is absent", kind=kind, cause=cause or "the hub does not serve it")
 
 
 def _status_of(error: Exception) -> int | None:

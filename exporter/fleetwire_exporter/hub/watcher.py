@@ -91,7 +91,7 @@ class Watcher:
                 self.heard_at = time.monotonic()
         except HubError as error:
             refused = self.kind.optional and error.status == HTTPStatus.FORBIDDEN
-            if error.status in _DEAD_ENDS or refused:
+            if error.status in _DEAD_ENDS or (refused and not self._can_list()):
                 self.cursor = None
             raise
         finally:
@@ -115,6 +115,12 @@ class Watcher:
         if response := self._response:
             with suppress(OSError, RuntimeError, ValueError):
                 response.shutdown()
+
+    def _can_list(self) -> bool:
+        with suppress(HubError):
+            next(protocol.list_pages(self._client, self._collection, limit=1))
+            return True
+        return False
 
     def _handle(self, event: protocol.WatchEvent, deliver: Deliver) -> None:
         self.heard_at = time.monotonic()

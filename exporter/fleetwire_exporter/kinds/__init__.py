@@ -1,4 +1,4 @@
-"""The kinds that the exporter knows."""
+"""The three main kinds. `registry` adds the optional ones."""
 
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.cluster_deployment import ClusterDeployment
@@ -9,5 +9,4 @@ CLUSTER_DEPLOYMENT = ClusterDeployment()
 MANAGED_CLUSTER = ManagedCluster()
 POLICY = Policy()
 
-# Installers come first: whether a cluster hibernates decides what its silence means.
 KINDS: tuple[AnyKind, ...] = (CLUSTER_DEPLOYMENT, MANAGED_CLUSTER, POLICY)

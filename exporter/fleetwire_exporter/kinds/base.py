@@ -1,5 +1,6 @@
 """What a kind is: a reducer and a differ, both pure."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,10 @@ Json = bytes | msgspec.Raw
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Observed = TypeVar("Observed")
 Kept = TypeVar("Kept", bound=State)
+
+
+class Unreadable(ValueError):
+    """An object cannot be reduced. Its last state stands."""
 
 
 class Shape(msgspec.Struct, rename="camel"):
@@ -72,6 +77,16 @@ def word(text: str) -> str:
     return text[:MAX_WORD_CHARS]
 
 
+def api_root(group: str, version: str) -> str:
+    return f"/apis/{group}/{version}" if group else f"/api/{version}"
+
+
+def _plural_of(name: str) -> str:
+    """As nearly every CRD has it."""
+    stem = re.sub(r"(?<=[^aeiou])y$", "ie", name.lower())
+    return stem + ("es" if stem.endswith(("s", "x", "ch", "sh")) else "s")
+
+
 def kept_labels(metadata: Metadata) -> dict[str, str]:
     labels = sorted((metadata.labels or {}).items())
     if len(labels) <= MAX_LABELS:
@@ -86,6 +101,8 @@ class Circumstances:
     now: datetime
     asleep: bool = False
     """The cluster is hibernating, or has only just resumed."""
+    quiet: bool = False
+    """The object is new to us but not to the hub, as in a baseline."""
 
 
 class Kind(ABC, Generic[Observed, Kept]):
@@ -94,21 +111,45 @@ class Kind(ABC, Generic[Observed, Kept]):
     version: str
     plural: str
     is_cluster_part = False
-    """Its objects are named after a cluster, and tell of that cluster's life."""
+    """Its objects tell of a cluster's life."""
+    named_after_cluster = True
+    """Of a cluster's parts, whether each object stands for the cluster of its name."""
+    optional = False
+    """It is looked up in the hub's discovery, and a hub need not serve it or let us read it."""
+    expected = False
+    """A user asked for it, and is told if it is absent."""
+    page_objects = 500
+    """Fewer for a kind whose objects are large."""
     listed_first: str | None = None
     """A label selector for the objects that the others are joined to."""
 
     @property
     def resource(self) -> str:
-        return f"{self.name}.{self.group}"
+        return f"{self.name}.{self.group}" if self.group else self.name
+
+    @property
+    def label(self) -> str:
+        """Its name in health, logs and metrics. Optional kinds can share a name across groups."""
+        return self.resource if self.optional else self.name
 
     @property
     def api_version(self) -> str:
-        return f"{self.group}/{self.version}"
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def path(self) -> str:
+        return f"{api_root(self.group, self.version)}/{self.plural or _plural_of(self.name)}"
+
+    @property
+    def spellings(self) -> tuple[str, str]:
+        return self.name.lower(), self.path.rpartition("/")[2]
 
     @abstractmethod
-    def reduce(self, metadata: Metadata, raw: Json) -> Observed:
-        """What matters of an object. Raises `msgspec.ValidationError` for an unexpected shape."""
+    def reduce(self, metadata: Metadata, raw: Json) -> Observed | None:
+        """What matters of an object; None if nothing does.
+
+        Raises `msgspec.ValidationError` or `Unreadable` for an unexpected shape.
+        """
 
     @abstractmethod
     def diff(

@@ -18,6 +18,11 @@ MAX_REBUILT_ATTEMPTS = 100
 WAKING_TIME = timedelta(minutes=5)
 
 _POWERING_DOWN = ("Stopping", "WaitingForMachinesToStop")
+_NEWS_OF_STAGE = {
+    "InstallationInProgress": "The hosts of {} are installing",
+    "InfrastructureReady": "The infrastructure of {} is ready",
+    "ControlPlaneInitialized": "The control plane of {} is initialized",
+}
 
 
 class Installer(Kind[InstallerState, InstallerState]):
@@ -171,15 +176,15 @@ def _attempts(name: str, old: InstallerState, new: InstallerState, say: Announce
                 warning=True,
                 provision=_provision(new, attempt, at, failure.reason if failure else None),
             )
-    if _is_installing(new) and not _is_installing(old):
-        message = f"The hosts of {name} are installing"
-        provision = _provision(new, new.attempt)
+    if (stage := _stage(new)) and stage != _stage(old):
+        message = _NEWS_OF_STAGE[stage].format(name)
+        provision = _provision(new, new.attempt).model_copy(update={"stage": stage})
         say.again(ClusterReason.PROVISION_PROGRESS, None, message, stamp=None, provision=provision)
 
 
-def _is_installing(state: InstallerState) -> bool:
-    in_progress = state.stage is not None and state.stage.reason == "InstallationInProgress"
-    return in_progress and state.started_at is not None
+def _stage(state: InstallerState) -> str | None:
+    reason = state.stage.reason if state.stage and state.started_at else None
+    return reason if reason in _NEWS_OF_STAGE else None
 
 
 def _ended(name: str, old: InstallerState, new: InstallerState, say: Announcer) -> None:

@@ -39,14 +39,20 @@ def explain(
     ],
     output: Annotated[Format, typer.Option("--output", "-o", case_sensitive=False)] = Format.TEXT,
     hub: Annotated[str, typer.Option(metavar="NAME", help="The hub's name in the events.")] = "hub",
+    watch: options.Watch = None,
+    kubernetes_events: options.KubernetesEvents = False,
 ) -> None:
     """Show the states and events that objects in files would give. Needs no hub and no Kafka."""
     from fleetwire_exporter import explain as offline
+    from fleetwire_exporter.registry import load_kinds, with_kubernetes_events
     from fleetwire_exporter.sightings import read_sightings
 
+    kinds = load_kinds(watch or ())
+    if kubernetes_events:
+        kinds = with_kubernetes_events(kinds)
     paths = [Path("/dev/stdin") if str(path) == "-" else path for path in files]
     sightings = (each for path in paths for each in read_sightings(path))
-    result = offline.explain(sightings, options.hub_name(hub))
+    result = offline.explain(sightings, options.hub_name(hub), kinds)
     for note in result.skipped:
         log.warning(note)
     if output is Format.JSON:
@@ -66,7 +72,7 @@ def _print_text(result: "Explanation") -> None:
             )
         )
         for name, value in state.items():
-            if name not in _IN_THE_HEADING and value not in (None, "", [], ()):
+            if name not in _IN_THE_HEADING and value not in (None, "", [], (), {}):
                 print(f"  {name}: {one_line(_shown(value))}")
         print()
     print("Events" if result.events else "No events")
@@ -78,4 +84,6 @@ def _print_text(result: "Explanation") -> None:
 def _shown(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
     return ", ".join(value) if isinstance(value, list | tuple) else str(value)

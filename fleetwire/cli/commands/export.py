@@ -14,7 +14,6 @@ from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.probes import Address, serve_probes
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.shutdown import stop_on_signals
-from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, Topics, is_hub_name
 
 if TYPE_CHECKING:
@@ -55,8 +54,11 @@ def export(
         _option(_FILTERS, "At the first sight of a hub, publish this much history.", metavar="24h"),
     ] = None,
     kind: Annotated[
-        list[str] | None, _option(_FILTERS, "Only this kind. Repeatable.", metavar="KIND")
+        list[str] | None,
+        _option(_FILTERS, "Only this kind, or KIND.GROUP. Repeatable.", metavar="KIND"),
     ] = None,
+    watch: options.Watch = None,
+    kubernetes_events: options.KubernetesEvents = False,
     namespace: Annotated[
         list[str] | None,
         _option(_FILTERS, "Of namespaced kinds, only this namespace. Repeatable.", metavar="NAME"),
@@ -117,21 +119,24 @@ def export(
 ) -> None:
     """Watch one hub, and publish its transitions to Kafka."""
     from fleetwire_exporter.filters import Filters
+    from fleetwire_exporter.registry import kinds_named, load_kinds, with_kubernetes_events
     from fleetwire_exporter.service import Exporter, ExportSettings
 
     if rebaseline and accept_deletes:
         raise WrongCall("--rebaseline and --accept-deletes rule each other out; give one")
     stop = stop_on_signals()
+    known = load_kinds(watch or ())
+    kinds = kinds_named("--kind", options.each_of(kind), known)
     settings = ExportSettings(
         hub=options.hub_name(hub),
         kafka=KafkaSettings(kafka, kafka_config),
         kubeconfig=kubeconfig,
         context=context,
         once=once,
-        kinds=_kinds("--kind", options.each_of(kind)),
+        kinds=with_kubernetes_events(kinds) if kubernetes_events else kinds,
         filters=Filters(
             frozenset(_namespace("--namespace", each) for each in options.each_of(namespace)),
-            _selectors(selector or []),
+            _selectors(selector or [], known),
         ),
         backfill=options.parsed("--backfill", backfill, parse_duration),
         rebaseline=rebaseline,
@@ -177,27 +182,14 @@ def _topics(events_prefix: str, state_prefix: str) -> Topics:
     return Topics(events_prefix, state_prefix)
 
 
-def _kinds(flag: str, names: list[str]) -> "tuple[AnyKind, ...]":
-    """All of them, if none is named."""
-    from fleetwire_exporter.kinds import KINDS
+def _selectors(texts: list[str], known: "tuple[AnyKind, ...]") -> dict[str, Selector]:
+    from fleetwire_exporter.registry import kinds_named
 
-    known = {
-        name.lower(): kind for kind in KINDS for name in (kind.name, kind.plural, kind.resource)
-    }
-    for name in names:
-        if name.lower() not in known:
-            hint = did_you_mean(name, [kind.name for kind in KINDS])
-            raise WrongCall(f"{flag}: {name!r} is not a kind that we watch.{hint}")
-    named = [known[name.lower()] for name in names]
-    return tuple(kind for kind in KINDS if kind in named or not names)
-
-
-def _selectors(texts: list[str]) -> dict[str, Selector]:
     selectors: dict[str, Selector] = {}
     for text in texts:
         name, _, expression = text.rpartition(":")
         selector = options.parsed("--selector", expression, Selector.parse) or Selector()
-        for kind in _kinds("--selector", [name.strip()] if name else []):
-            earlier = selectors.get(kind.name, Selector()).requirements
-            selectors[kind.name] = Selector(earlier + selector.requirements)
+        for kind in kinds_named("--selector", [name.strip()] if name else [], known):
+            earlier = selectors.get(kind.label, Selector()).requirements
+            selectors[kind.label] = Selector(earlier + selector.requirements)
     return selectors

@@ -18,7 +18,7 @@ from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.cloudevent import to_structured
 from fleetwire_schemas.topics import EVENTS_PREFIX
-from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
+from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
 log = get_logger(__name__)
 
@@ -101,7 +101,7 @@ def _stop_when_nobody_reads(stop: threading.Event) -> None:
 
 
 def _warn_of_unknown(reasons: list[str]) -> None:
-    known = [*map(str, ClusterReason), *map(str, Compliance), POLICY_REASON, POLICY_REMOVED]
+    known = [*KNOWN_REASONS, *map(str, Compliance), POLICY_REMOVED]
     for reason in reasons:
         if reason.lower() not in map(str.lower, known):
             log.warning(f"Fleetwire's exporter sends no {reason!r}.{did_you_mean(reason, known)}")

@@ -1,0 +1,1 @@
+"""Kinds that are described in YAML and CEL, with no code."""

@@ -1,0 +1,77 @@
+"""Installers that have no attempts: they reconcile until the cluster is there, and ever after."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from fleetwire_exporter.kinds.base import Circumstances, Conditions, Metadata, kept_labels
+from fleetwire_exporter.kinds.installer import Installer
+from fleetwire_exporter.transitions import Announcer, Transition
+from fleetwire_schemas.state import Condition, InstallerState
+from fleetwire_schemas.vocabulary import ClusterReason, Phase
+
+_STAGES = ("InfrastructureReady", "ControlPlaneInitialized")
+
+
+class ReconcilingInstaller(Installer):
+    optional = True
+
+    def diff(
+        self,
+        name: str,
+        before: InstallerState | None,
+        observed: InstallerState,
+        around: Circumstances,
+    ) -> tuple[InstallerState, Sequence[Transition]]:
+        if before is not None:
+            observed = _never_backwards(before, observed)
+        newly = observed.installed and not (around.quiet or (before and before.installed))
+        if newly and observed.installed_at is None:
+            observed = replace(observed, installed_at=around.now)
+        return super().diff(name, before, observed, around)
+
+    def vanish(self, name: str, before: InstallerState) -> Sequence[Transition]:
+        """Finalizers hold the object until the cluster is torn down. It leaves no other sign."""
+        say = Announcer(before.announced)
+        if before.deprovision:
+            say.once(ClusterReason.DEPROVISIONED, None, f"{name} is torn down")
+        return say.transitions
+
+
+def _never_backwards(before: InstallerState, observed: InstallerState) -> InstallerState:
+    """The conditions go on changing with every outage and upgrade, which is no new install."""
+    if before.installed:
+        return replace(
+            observed,
+            started_at=before.started_at,
+            installed=True,
+            installed_at=before.installed_at,
+            stage=None,
+            blockers={},
+            gave_up=None,
+        )
+    stages = [each for each in (before.stage, observed.stage) if each and not observed.installed]
+    return replace(
+        observed,
+        started_at=before.started_at or observed.started_at,
+        stage=max(stages, key=lambda each: _STAGES.index(each.reason), default=None),
+    )
+
+
+def common_state(
+    metadata: Metadata, conditions: Conditions, *, installed: bool, installed_at: datetime | None
+) -> InstallerState:
+    reached = [name for name in _STAGES if conditions[name].true and not installed]
+    deleting = metadata.deletion_timestamp
+    return InstallerState(
+        uid=metadata.uid,
+        phase=Phase.PENDING,
+        created_at=metadata.creation_timestamp,
+        labels=kept_labels(metadata),
+        installed=installed,
+        installed_at=installed_at,
+        stage=Condition(status="True", reason=reached[-1]) if reached else None,
+        deprovision=Condition(status="False", reason="Deprovisioning") if deleting else None,
+        deleting_at=deleting,
+    )

@@ -1,0 +1,41 @@
+"""The events on the global hub's own topic: an alert opens, and later it resolves."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field
+
+from fleetwire_schemas.events import EventBody, Time
+
+ALERTS_TOPIC = "fleetwire-alerts"
+RESOLVED_REASON = "AlertResolved"
+
+
+class AlertName(StrEnum):
+    PROVISION_OVERDUE = "ProvisionOverdue"
+    PROVISION_FAILED = "ProvisionFailed"
+    CLUSTER_UNAVAILABLE = "ClusterUnavailable"
+    HUB_STALE = "HubStale"
+    HUB_OUT_OF_SYNC = "HubOutOfSync"
+    COMPLIANCE_FLAPPING = "ComplianceFlapping"
+
+
+class AlertEvent(EventBody):
+    """`reason` is the alert's name when it opens, and `AlertResolved` when it resolves.
+
+    So a rule on the name alone does not act a second time when the trouble is over.
+    """
+
+    event_type = "io.fleetwire.event.alert"
+
+    alert: str
+    alert_id: str
+    """The same in both events."""
+    status: Literal["open", "resolved"]
+    severity: str
+    policy_namespace: str | None = None
+    policy_name: str | None = None
+    since: Time
+    """When the trouble began."""
+    opened_at: Time
+    details: dict[str, Any] = Field(default_factory=dict)
