@@ -64,7 +64,7 @@ class Rig:
             port = reserve_port(until=ending)
             service = ending.enter_context(Service(*self.command("--listen", f":{port}", *flags)))
             service.port = port
-            eventually(lambda: probe(port, "/readyz")[0] == 200)
+            eventually(lambda: probe(port, "/readyz")[0] == 200, timeout=90)
             yield service
 
     def account(self, rules, suffix="exporter"):
