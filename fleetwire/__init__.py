@@ -1,36 +1,21 @@
 """Fleetwire: what happens on your hubs, as CloudEvents on Kafka.
 
-The names in `__all__` are the public Python API.
+The names in `__all__` are the public Python API. They load on first use, so that a command
+which needs none of them starts sooner.
 """
 
-from fleetwire_consumers.toolkit.records import Record, SetAside
-from fleetwire_consumers.toolkit.subscription import subscribe
-from fleetwire_runtime.errors import Failure
-from fleetwire_schemas.events import (
-    ClusterEvent,
-    Event,
-    EventBody,
-    ObjectReference,
-    PolicyEvent,
-    Provision,
-    ResourceEvent,
-    UpgradeEvent,
-)
-from fleetwire_schemas.vocabulary import ClusterReason, Compliance
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "ClusterEvent",
-    "ClusterReason",
-    "Compliance",
-    "Event",
-    "EventBody",
-    "Failure",
-    "ObjectReference",
-    "PolicyEvent",
-    "Provision",
-    "Record",
-    "ResourceEvent",
-    "SetAside",
-    "UpgradeEvent",
-    "subscribe",
-]
+if TYPE_CHECKING:
+    from fleetwire.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        api = import_module("fleetwire.api")
+        if name == "__all__" or name in api.__all__:
+            return getattr(api, name)
+        raise AttributeError(f"module 'fleetwire' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(import_module("fleetwire.api").__all__)

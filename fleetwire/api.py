@@ -1,0 +1,33 @@
+"""The public Python API, which `fleetwire` passes on."""
+
+from fleetwire_consumers.toolkit.records import Record, SetAside
+from fleetwire_consumers.toolkit.subscription import subscribe
+from fleetwire_runtime.errors import Failure
+from fleetwire_schemas.events import (
+    ClusterEvent,
+    Event,
+    EventBody,
+    ObjectReference,
+    PolicyEvent,
+    Provision,
+    ResourceEvent,
+    UpgradeEvent,
+)
+from fleetwire_schemas.vocabulary import ClusterReason, Compliance
+
+__all__ = [
+    "ClusterEvent",
+    "ClusterReason",
+    "Compliance",
+    "Event",
+    "EventBody",
+    "Failure",
+    "ObjectReference",
+    "PolicyEvent",
+    "Provision",
+    "Record",
+    "ResourceEvent",
+    "SetAside",
+    "UpgradeEvent",
+    "subscribe",
+]
