@@ -185,7 +185,10 @@ class Differ:
 
     def _around(self, name: str, now: datetime, quiet: bool = False) -> Circumstances:
         installer = self.joins.installer(name)
-        return Circumstances(now, installer is not None and is_asleep(installer, now), quiet)
+        if installer is None:
+            return Circumstances(now, quiet=quiet)
+        running_since = installer.power_since if installer.power_state == "Running" else None
+        return Circumstances(now, is_asleep(installer, now), quiet, running_since)
 
     def _publishable(
         self,

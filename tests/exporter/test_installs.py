@@ -198,6 +198,15 @@ def test_hibernation_is_no_outage_unless_the_cluster_stays_away_afterwards(core,
     assert core.tick(300) == []
 
 
+def test_an_outage_that_begins_just_after_a_resume_is_real(core):
+    install, cluster = installed(), ManagedCluster().imported(2500).available(2500)
+    core.see(install, cluster, install.power("Hibernating", 3000))
+    core.see(cluster.silent(3300))
+    core.see(install.power("Running", core.now), cluster.available(core.now))
+    assert words(core.see(cluster.silent(core.now + 30))) == ["Unavailable"]
+    assert words(core.see(cluster.available(core.now + 60))) == ["Available"]
+
+
 def test_deprovisioning_is_no_failure_and_its_steps_share_one_time_of_transition(core):
     install = installed()
     core.see(install)

@@ -103,6 +103,8 @@ class Circumstances:
     """The cluster is hibernating, or has only just resumed."""
     quiet: bool = False
     """The object is new to us but not to the hub, as in a baseline."""
+    running_since: datetime | None = None
+    """Hibernation explains no outage that began after this."""
 
 
 class Kind(ABC, Generic[Observed, Kept]):

@@ -185,7 +185,7 @@ def _availability(
     if condition is None or old.detaching or not _availability_counts(old, new, condition):
         return old.available
     up = condition.status == "True"
-    if not up and around.asleep:
+    if not up and around.asleep and not _is_before(around.running_since, condition.since):
         return old.available is not False  # one that is first seen asleep wakes with no news too
     known = old.availability if old.availability and old.available is not None else condition
 
