@@ -14,6 +14,7 @@ import typer
 import yaml
 from rich.cells import cell_len, set_cell_size
 
+from fleetwire_runtime.cells import as_text, csv_cell
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.cloudevent import format_time
 
@@ -34,8 +35,6 @@ Output = Annotated[
 
 _WIDEST_PADDING = 64  # one long value must not push every other row's cells away
 _NARROWEST_LAST_COLUMN = 40
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _YAML_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _to_json = json.JSONEncoder(default=format_time).encode
@@ -62,7 +61,7 @@ def show(
         case Format.CSV:
             writer = csv.writer(sys.stdout)
             writer.writerow(columns)
-            writer.writerows([_csv_cell(row.get(column)) for column in columns] for row in rows)
+            writer.writerows([csv_cell(row.get(column)) for column in columns] for row in rows)
         case Format.TABLE if rows:
             sys.stdout.writelines(_table(rows, table or columns))
         case Format.TABLE:
@@ -74,24 +73,6 @@ def _yaml_item(row: Row) -> str:
     return yaml.dump([plain], Dumper=_YAML_DUMPER, sort_keys=False, allow_unicode=True)
 
 
-def _text(value: object) -> str:
-    match value:
-        case str():
-            return value
-        case None:
-            return ""
-        case datetime():
-            return format_time(value)
-        case _:
-            return json.dumps(value, default=format_time, ensure_ascii=False)
-
-
-def _csv_cell(value: object) -> str:
-    text = _CONTROL.sub("\ufffd", _text(value))
-    # A spreadsheet would run the cell as a formula; the apostrophe keeps it text.
-    return "'" + text if isinstance(value, str) and _FORMULA.match(text) else text
-
-
 def _table_cell(value: object) -> str:
     match value:
         case str():
@@ -99,11 +80,11 @@ def _table_cell(value: object) -> str:
         case datetime():
             text = format_time(value.replace(microsecond=0))
         case list() | tuple():
-            text = ",".join(map(_text, value))
+            text = ",".join(map(as_text, value))
         case dict():
-            text = ",".join(f"{key}={_text(each)}" for key, each in sorted(value.items()))
+            text = ",".join(f"{key}={as_text(each)}" for key, each in sorted(value.items()))
         case _:
-            text = _text(value)
+            text = as_text(value)
     return (text if text.isprintable() else one_line(text)) or "-"
 
 
