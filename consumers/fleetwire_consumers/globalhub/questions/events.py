@@ -16,7 +16,7 @@ from fleetwire_consumers.globalhub.filters import (
     one_of,
     policy_is,
 )
-from fleetwire_consumers.globalhub.paging import Answer, page
+from fleetwire_consumers.globalhub.paging import Answer, Row, page
 from fleetwire_consumers.globalhub.tables import clusters, events
 from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
 
@@ -37,26 +37,10 @@ def list_events(connection: sa.Connection, filters: Filters) -> Answer:
     The newest `limit`, oldest first, and the next page is the ones before them. The sort
     `-createdAt` gives the same pages newest first; `createdAt` pages on from the oldest.
     """
-    query = sql.select(
-        id=events.c.id,
-        hub=events.c.hub,
-        type=events.c.type,
-        reason=events.c.reason,
-        transition=events.c.transition,
-        cluster=events.c.cluster,
-        policyNamespace=events.c.policy_namespace,
-        policyName=events.c.policy_name,
-        message=events.c.message,
-        createdAt=events.c.created_at,
-        body=events.c.body,
-    ).where(
-        one_of(events.c.compliance, filters.verdicts),
-        policy_is(events.c.policy_namespace, events.c.policy_name, filters.policies),
-    )
     by_time = filters.sort in ("createdAt", "-createdAt")
     answer = page(
         connection,
-        narrowed(connection, query, filters),
+        _matching(connection, filters),
         replace(filters, sort=None) if by_time else filters,
         key=PUBLISHED_ORDER,
         search=list(events.c["cluster", "policy_name"]),
@@ -68,6 +52,15 @@ def list_events(connection: sa.Connection, filters: Filters) -> Answer:
     for row in answer.rows:
         row["body"] = json.loads(row["body"])
     return answer
+
+
+def arrived(connection: sa.Connection, filters: Filters, after: int, upto: int) -> dict[int, Row]:
+    """Rows of `list_events` by their arrival, and in its order."""
+    arrival = events.c.arrival
+    query = _matching(connection, filters).where(arrival > after, arrival <= upto)
+    found = connection.execute(query.add_columns(arrival).order_by(arrival)).mappings()
+    rows = [{**row, "body": json.loads(row["body"])} for row in found]
+    return {row.pop("arrival"): row for row in rows}
 
 
 def timeline(
@@ -99,6 +92,26 @@ def narrowed(connection: sa.Connection, query: sql.Query, filters: Filters) -> s
             events.c.cluster.is_not(None), labelled(filters.selector, _event_label(connection))
         )
     return query
+
+
+def _matching(connection: sa.Connection, filters: Filters) -> sql.Query:
+    query = sql.select(
+        id=events.c.id,
+        hub=events.c.hub,
+        type=events.c.type,
+        reason=events.c.reason,
+        transition=events.c.transition,
+        cluster=events.c.cluster,
+        policyNamespace=events.c.policy_namespace,
+        policyName=events.c.policy_name,
+        message=events.c.message,
+        createdAt=events.c.created_at,
+        body=events.c.body,
+    ).where(
+        one_of(events.c.compliance, filters.verdicts),
+        policy_is(events.c.policy_namespace, events.c.policy_name, filters.policies),
+    )
+    return narrowed(connection, query, filters)
 
 
 def _has_reason(reasons: Collection[str]) -> Condition:
