@@ -87,6 +87,21 @@ def test_a_repeat_never_overlaps_or_follows_the_call_that_cancels_it():
     assert backlog.schedule.lanes == {}
 
 
+def test_a_repeat_whose_rule_was_edited_can_be_cancelled_under_its_new_key():
+    backlog, _ = queued({"webhook": HOOK}, "aa")
+    (first,) = backlog.take(0)
+    backlog.succeed(first, Outcome(repeat=Repeat("old", every=10)), 0)
+    (second,) = backlog.take(0)
+    backlog.fail(second, RetryLater("busy", after=15), 0)
+
+    (again,) = backlog.take(10)
+    backlog.succeed(again, Outcome(repeat=Repeat("new", every=10)), 10)
+    assert backlog.take(15) == [second]
+    backlog.succeed(second, Outcome(cancel=["new"]), 15)
+
+    assert backlog.take(1000) == []
+
+
 @pytest.mark.parametrize(
     ("error", "controls", "attempts"),
     [

@@ -78,7 +78,8 @@ class Repeat:
     """Run this action again with the same arguments and firing, also after a restart.
 
     It replaces any repeat under the same key. A repeated run never overlaps or follows the action
-    that replaces or cancels it. Its outcome is ignored, and if it fails the next is still due.
+    that replaces or cancels it. If it fails the next is still due, and if its outcome names
+    another key it moves there.
     """
 
     key: str

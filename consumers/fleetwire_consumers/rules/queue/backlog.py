@@ -69,11 +69,16 @@ class Backlog:
 
     def succeed(self, job: Job, outcome: Outcome, now: float) -> None:
         metrics.ATTEMPTS.labels(job.action, "done").inc()
-        if job.repeats:
-            self._repeat_later(job, None, now)
-            return
-        self.drop(job)
         repeat = outcome.repeat
+        if job.repeats:
+            # After an edit of its rule, a repeat may be about something else, under another key.
+            if repeat is None or _repeat_lane(repeat.key) == job.lane:
+                self._repeat_later(job, None, now)
+                return
+            if _repeat_lane(repeat.key) in self.schedule.lanes:  # a later firing has that key
+                self.drop(job)
+                return
+        self.drop(job)
         for key in [*outcome.cancel, *([repeat.key] if repeat else [])]:
             for earlier in list(self.schedule.lanes.get(_repeat_lane(key), ())):
                 self.drop(earlier)
