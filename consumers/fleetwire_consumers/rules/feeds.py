@@ -69,6 +69,7 @@ class KafkaFeed:
             name=consumer,
             load=self._positions,
             from_beginning=False,
+            expected=[name for route in routes for name in route.subscription.named_topics],
         )
         self._pump = Pump(self._stream, state.database, self._apply, state.invalidate)
         self._aimed_at = self._read_up_to = 0.0

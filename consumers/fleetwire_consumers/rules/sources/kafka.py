@@ -84,6 +84,7 @@ class Subscription:
     """Each is matched at the start of a topic's name."""
     from_beginning: bool
     encoding: str
+    named_topics: tuple[str, ...]
 
 
 class KafkaSource(Source):
@@ -113,7 +114,9 @@ class KafkaSource(Source):
             kafka = replace(kafka, bootstrap=f"{host}:{keys.port or 9092}")
         names = keys.topics or ([keys.topic] if keys.topic else [])
         patterns = [rf"\Q{name}\E$" for name in names] or [keys.topic_pattern or "(?!)"]
-        return Subscription(kafka, tuple(patterns), keys.offset == "earliest", keys.encoding)
+        return Subscription(
+            kafka, tuple(patterns), keys.offset == "earliest", keys.encoding, tuple(names)
+        )
 
 
 def _properties(keys: _KafkaKeys) -> dict[str, str]:
