@@ -1,11 +1,18 @@
 """The optional kinds on a real API server, from status writes to Kafka and to `get`."""
 
 import json
+from contextlib import closing
+from datetime import timedelta
 from functools import partial
 
 import pytest
 import yaml
 
+from fleetwire_exporter.hub.client import HubClient
+from fleetwire_exporter.hub.source import Source
+from fleetwire_exporter.registry import kinds_named, load_kinds
+from fleetwire_exporter.settings import ExportSettings
+from fleetwire_runtime.kafka import KafkaSettings
 from tests.exporter.kinds.stories import STORIES, at, thing
 from tests.exporter.kinds.test_definitions import from_the_docs
 from tests.objects import ClusterDeployment
@@ -156,44 +163,74 @@ def test_every_built_in_kind_and_one_from_the_docs_reach_kafka_and_get(
     assert [row["inSync"] for row in get("hubs")] == [True]
 
 
-def test_a_kind_that_we_may_not_read_is_absent_until_we_may(api, hub, kafka, tmp_path):
-    client, topics = api.client, Topics(kafka, hub)
+@pytest.fixture(scope="module")
+def gadget(api):
     gadget = thing("example.com/v1", "Gadget", "old", status={"phase": "Broken"})
-    gadget = Served(client, gadget, "gadgets").install().create()
+    return Served(api.client, gadget, "gadgets").install().create()
+
+
+@pytest.fixture
+def allow(api, hub, tmp_path):
+    """Writes a definition, and a kubeconfig for the main kinds. Sets what it may do to gadgets."""
+    client = api.client
     (tmp_path / "gadgets.yaml").write_text(
         "apiVersion: example.com/v1\nkind: Gadget\n"
         "transitions: [{reason: Changed, key: self.status.phase}]"
     )
     main = ["namespaces", "managedclusters", "clusterdeployments", "policies"]
 
-    def allow(*resources):
-        rule = {"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list", "watch"]}
-        client.patch("ClusterRole", hub, {"rules": [rule]})
+    def allow(*verbs):
+        rules = [{"apiGroups": ["*"], "resources": main, "verbs": ["get", "list", "watch"]}]
+        rules += [{"apiGroups": ["*"], "resources": ["gadgets"], "verbs": ["get", *verbs]}]
+        client.patch("ClusterRole", hub, {"rules": rules})
 
     named = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": hub}}
     client.create(named | {"kind": "ClusterRole"})
     binding = {"roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": hub}}
     binding["subjects"] = [{"kind": "ServiceAccount", "name": hub, "namespace": "apps"}]
     client.create(named | {"kind": "ClusterRoleBinding"} | binding)
-    allow(*main)
+    allow()
     client.create(thing("v1", "ServiceAccount", hub))
     token = client.request("POST", f"/api/v1/namespaces/apps/serviceaccounts/{hub}/token", {})
     config = yaml.safe_load(api.kubeconfig_path.read_text())
     config["users"][0]["user"] = {"token": token["status"]["token"]}
     (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    return allow
+
+
+def test_an_optional_kinds_trouble_leaves_the_other_watches_alone(gadget, allow, tmp_path):
+    allow("list")
+    client = HubClient(tmp_path / "kubeconfig")
+    kinds = kinds_named("", ["Policy", "Gadget"], load_kinds([tmp_path / "gadgets.yaml"]))
+    settings = ExportSettings(
+        hub="hub", kafka=KafkaSettings("unused:1"), kinds=kinds, watch_timeout=timedelta(hours=1)
+    )
+    with closing(Source(client, client.identity(), settings)) as source:
+        policies, gadgets = source.watchers
+        first_watch = eventually(lambda: policies._response)
+        eventually(lambda: gadgets.health.status == "failing")
+        allow("list", "watch")
+        eventually(lambda: gadgets._response)
+        assert policies._response is first_watch
+
+
+def test_a_kind_that_we_may_not_read_is_absent_until_we_may(
+    api, gadget, allow, hub, kafka, tmp_path
+):
+    client, topics = api.client, Topics(kafka, hub)
     export = ["export", "--hub", hub, "--kafka", kafka.bootstrap, "--watch-timeout", "1s"]
     export += ["--kubeconfig", tmp_path / "kubeconfig", "--watch", tmp_path / "gadgets.yaml"]
 
     assert "a kind is absent" in fleetwire(*export, "--once").stderr
     assert topics.watchers()["Gadget.example.com"] == "absent"
     with Service(*export):
-        allow(*main, "gadgets")
+        allow("list", "watch")
         eventually(lambda: topics.watchers()["Gadget.example.com"] == "watching")
         gadget.write({"status": {"phase": "Mended"}})
         [event] = eventually(lambda: topics.bodies("old"))
         assert event["previous"] is not None
 
-        allow(*main)
+        allow()
         eventually(lambda: topics.watchers()["Gadget.example.com"] == "failing")
         ClusterDeployment("still-seen").begin_attempt(10).write(client)
         assert eventually(lambda: topics.reasons("still-seen")) == ["ProvisionStarted"]
