@@ -11,6 +11,7 @@ from confluent_kafka.admin import NewTopic
 from fleetwire_consumers.globalhub import queries, tables
 from fleetwire_consumers.globalhub.filters import Filters
 from fleetwire_consumers.globalhub.service import GlobalHub
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.storage import dead_letters
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.kafka import KafkaSettings
@@ -106,7 +107,9 @@ class Fleet:
         self.producer = Producer({"bootstrap.servers": kafka.bootstrap, "enable.idempotence": True})
         unique = uuid.uuid4().hex[:8]
         self.topics = Topics(f"{unique}-events.", f"{unique}-state.")
+        self.alerts_topic = f"{unique}-alerts"
         self.flags = [
+            *("--alerts-topic", self.alerts_topic),
             *("--kafka", kafka.bootstrap),
             *("--events-prefix", self.topics.events_prefix),
             *("--state-prefix", self.topics.state_prefix),
@@ -115,8 +118,10 @@ class Fleet:
     def hub(self, name, **state_config):
         return Exporter(self, name, {"cleanup.policy": "compact", **state_config})
 
-    def global_hub(self, database):
-        return GlobalHub(KafkaSettings(self.kafka.bootstrap), database, topics=self.topics)
+    def global_hub(self, database, **upkeep):
+        settings = UpkeepSettings(**{"alerts_topic": self.alerts_topic} | upkeep)
+        kafka = KafkaSettings(self.kafka.bootstrap)
+        return GlobalHub(kafka, database, topics=self.topics, upkeep=settings)
 
     def serve_once(self, database):
         self.global_hub(database).run_once(threading.Event())

@@ -4,11 +4,11 @@ import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import counts, marks, sql
+from fleetwire_consumers.globalhub import counts, history, marks, sql
 from fleetwire_consumers.globalhub.spans import FOREVER, Present, Span, rebuilt
 from fleetwire_consumers.globalhub.tables import events, hourly, hubs, objects, spans, touched
 from fleetwire_consumers.storage import bulk
@@ -24,15 +24,29 @@ _GONE = Present(POLICY_REMOVED, None)
 Replica = tuple[str, ...]
 
 
+class Backlog(NamedTuple):
+    """Where the work ended at one time, so that hubs that never pause cannot make it endless."""
+
+    last_arrival: int
+    last_note: int
+
+
+def backlog(connection: sa.Connection) -> Backlog:
+    last_note = connection.scalar(sa.select(sa.func.max(touched.c.id))) or 0
+    return Backlog(history.last_arrival(connection), last_note)
+
+
 def is_due(connection: sa.Connection) -> bool:
     news = sa.exists().where(events.c.arrival > marks.read(connection, marks.FOLDED))
     return bool(connection.scalar(sa.select(news | sa.select(touched).exists())))
 
 
-def step(connection: sa.Connection, last_arrival: int) -> bool:
+def step(connection: sa.Connection, backlog: Backlog) -> bool:
     """Whether there was anything to do. Events go first, so that state has little to mend."""
     marks.take_turn(connection)
-    return _fold_events(connection, last_arrival) or _fold_state(connection)
+    return _fold_events(connection, backlog.last_arrival) or _fold_state(
+        connection, backlog.last_note
+    )
 
 
 def hour_of(second: int) -> int:
@@ -43,10 +57,11 @@ def hour_of(second: int) -> int:
 def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
     folded = marks.read(connection, marks.FOLDED)
     later = events.c.arrival > folded
-    first = connection.scalar(sa.select(sa.func.min(events.c.arrival)).where(later))
-    if first is None or first > last_arrival:
+    waiting = sa.select(events.c.arrival).where(later, events.c.arrival <= last_arrival)
+    batch = waiting.order_by(events.c.arrival).limit(EVENTS_AT_A_TIME).subquery()
+    upto = connection.scalar(sa.select(sa.func.max(batch.c.arrival)))
+    if upto is None:
         return False
-    upto = min(first + EVENTS_AT_A_TIME, last_arrival)
     query = sa.select(
         *events.c[_REPLICA],
         *events.c["created_second", "published_ms", "record_offset", "arrival"],
@@ -66,8 +81,9 @@ def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
     return True
 
 
-def _fold_state(connection: sa.Connection) -> bool:
-    notes = connection.execute(sa.select(touched).order_by("id").limit(1000)).all()
+def _fold_state(connection: sa.Connection, last_note: int) -> bool:
+    query = sa.select(touched).where(touched.c.id <= last_note).order_by("id").limit(1000)
+    notes = connection.execute(query).all()
     if not notes:
         return False
     hub = notes[0].hub

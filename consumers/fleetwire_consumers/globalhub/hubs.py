@@ -108,6 +108,7 @@ def forget(connection: sa.Connection, name: str) -> None:
     for table in tables.metadata.sorted_tables:
         if "hub" in table.c and table is not tables.alerts:  # `serve` resolves its alerts
             connection.execute(table.delete().filter_by(hub=name))
+    marks.note_deleted_events(connection)
     save(connection, Hub(name, forgotten_at=datetime.now(UTC)))
 
 

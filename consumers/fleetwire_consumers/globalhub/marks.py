@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.tables import marks
+from fleetwire_consumers.globalhub.tables import events, marks
 from fleetwire_consumers.storage import bulk
 
 FOLDED = "folded"
@@ -35,6 +35,13 @@ def read(connection: sa.Connection, name: str, default: Any = 0) -> Any:
 
 def write(connection: sa.Connection, name: str, value: object) -> None:
     bulk.upsert(connection, marks, [{"name": name, "value": json.dumps(value)}])
+
+
+def note_deleted_events(connection: sa.Connection) -> None:
+    """SQLite gives the numbers of the last rows out again."""
+    if connection.dialect.name == "sqlite":
+        last = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
+        write(connection, FOLDED, min(last, read(connection, FOLDED)))
 
 
 def take_all(connection: sa.Connection, prefix: str) -> list[str]:

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterable
 
+import sqlalchemy as sa
 from prometheus_client import Counter, Gauge
 
-from fleetwire_consumers.globalhub.hubs import Hub
+from fleetwire_consumers.globalhub.hubs import Hub, load_all
+from fleetwire_consumers.globalhub.tables import alerts, outbox
+from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.events import Event
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
@@ -17,6 +20,9 @@ _LAST_SEEN = Gauge(
 _IN_SYNC = Gauge("fleetwire_hub_in_sync", "1 or 0; NaN until first compared.", ["hub"])
 _DEGRADED = Gauge("fleetwire_hub_degraded", "1 while the exporter reports a problem.", ["hub"])
 _UNREAD = Gauge("fleetwire_hub_unread_records", "Live state records that were set aside.", ["hub"])
+_ALERTS = Gauge("fleetwire_alerts_open", "Alerts that are open.", ["hub", "alert"])
+_UNSENT = Gauge("fleetwire_alerts_unpublished", "Alert events that wait for Kafka.")
+UPKEEP_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["job"])
 
 _KNOWN_WORDS = frozenset([*KNOWN_REASONS, *Compliance, POLICY_REMOVED])
 
@@ -40,3 +46,13 @@ def describe(hubs: Iterable[Hub]) -> None:
                 gauge.labels(hub.name).set(reading)
             else:
                 gauge.remove(hub.name)
+
+
+def describe_alerts(connection: sa.Connection) -> None:
+    query = sa.select(alerts.c.hub, alerts.c.name, sa.func.count()).filter_by(resolved_at=None)
+    rows = connection.execute(query.group_by(alerts.c.hub, alerts.c.name))
+    counts = {(hub, name): count for hub, name, count in rows}
+    for hub in load_all(connection):
+        for name in AlertName:
+            _ALERTS.labels(hub.name, name).set(counts.get((hub.name, name), 0))
+    _UNSENT.set(connection.scalar(sa.select(sa.func.count()).select_from(outbox)) or 0)

@@ -4,14 +4,16 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import audit, hubs, metrics, tables
 from fleetwire_consumers.globalhub.ingest import Ingest
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.globalhub.tables import CONSUMER
+from fleetwire_consumers.globalhub.upkeep import CaughtUp, Upkeep
 from fleetwire_consumers.storage import positions
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.pump import Pump, saved_positions
@@ -27,6 +29,8 @@ log = get_logger(__name__)
 
 _REVIEW_SECONDS = 0.5
 _LULL_SECONDS = 5.0
+_AIM_SECONDS = 3.0
+_FETCH_TIME = timedelta(seconds=1)
 
 
 class GlobalHub:
@@ -43,14 +47,21 @@ class GlobalHub:
         *,
         topics: Topics = DEFAULT_TOPICS,
         group: str | None = None,
+        upkeep: UpkeepSettings | None = None,
     ) -> None:
         if topics.events_hub(topics.state("a")) or topics.state_hub(topics.events("a")):
             raise WrongCall("--events-prefix and --state-prefix would name the same topics")
+        upkeep = upkeep or UpkeepSettings()
+        if (ours := upkeep.alerts_topic) and (topics.events_hub(ours) or topics.state_hub(ours)):
+            raise WrongCall(
+                f"the alerts' topic {ours} would be taken for a hub's: see --alerts-topic"
+            )
         kafka.resolve()  # wrong settings must not leave a new database behind
         self._kafka = kafka
         self._database = Database(database)
         self._topics = topics
         self._group = group
+        self._upkeep = Upkeep(self._database, kafka, upkeep)
         self._reader: _Reader | None = None
         self._idle_because = "starting"
 
@@ -61,13 +72,15 @@ class GlobalHub:
 
     def run(self, stop: threading.Event) -> None:
         """Until stopped. Once both servers have answered, their faults are waited out."""
-        with self._reading(stop, once=False) as reader:
+        with self._reading(stop, once=False) as reader, self._upkeep.running():
             reader.pump.run(stop, reader.review_when_due)
 
     def run_once(self, stop: threading.Event) -> None:
-        """Catches up with what is there now, then compares and repairs."""
+        """Catches up with what is there now, compares and repairs, then does the upkeep."""
         with self._reading(stop, once=True) as reader:
             reader.catch_up(stop)
+            self._upkeep.caught_up = CaughtUp(reader.aimed_at, others=frozenset())
+            self._upkeep.run_once(stop)
 
     @contextmanager
     def _reading(self, stop: threading.Event, *, once: bool) -> Iterator["_Reader"]:
@@ -82,8 +95,9 @@ class GlobalHub:
     def _connect(self, once: bool) -> "_Reader":
         try:
             tables.migrate(self._database)
+            self._upkeep.prepare()
             group = None if once else self._group or self._own_group()
-            reader = _Reader(self._kafka, self._database, self._topics, group)
+            reader = _Reader(self._kafka, self._database, self._topics, group, self._upkeep)
         except Unavailable as fault:
             self._idle_because = str(fault)
             raise
@@ -101,8 +115,18 @@ class _Reader:
     """Pumps batches, and between them reviews the hubs whose state topics it reads."""
 
     def __init__(
-        self, kafka: KafkaSettings, database: Database, topics: Topics, group: str | None
+        self,
+        kafka: KafkaSettings,
+        database: Database,
+        topics: Topics,
+        group: str | None,
+        upkeep: Upkeep,
     ) -> None:
+        self.aimed_at = datetime.now(UTC)
+        """When the ends of the partitions were last noted."""
+        self._aiming = False
+        self._next_aim = 0.0
+        self._upkeep = upkeep
         self._database = database
         self._topics = topics
         self._ingest = Ingest(topics)
@@ -118,6 +142,7 @@ class _Reader:
         self._ingest.committed()
         if time.monotonic() >= self._next_review:
             self._review(repair=None)
+            self._note_progress()
             self._next_review = time.monotonic() + _REVIEW_SECONDS
 
     def catch_up(self, stop: threading.Event) -> None:
@@ -126,6 +151,7 @@ class _Reader:
         settled: set[str] = set()
         deadline = None
         while not stop.is_set():
+            self.aimed_at = datetime.now(UTC)
             self.pump.catch_up(stop)
             owned = self._state_partitions()
             settled |= {name for name, each in owned.items() if each in self.pump.at_end}
@@ -139,6 +165,22 @@ class _Reader:
             deadline = deadline or time.monotonic() + _LULL_SECONDS
             if settled >= owned.keys() or time.monotonic() > deadline:
                 return
+
+    def _note_progress(self) -> None:
+        """Tells the upkeep of a time up to which all is read, so that a backlog is never judged."""
+        now = datetime.now(UTC)
+        self._upkeep.behind = not self.stream.caught_up
+        if not self._aiming:
+            if time.monotonic() >= self._next_aim and not self.stream.problem:
+                self._next_aim = time.monotonic() + _AIM_SECONDS
+                with suppress(Unavailable):  # the stream reports it, if it lasts
+                    self.stream.aim_at_the_present()
+                    self.aimed_at, self._aiming = now, True
+        # A partition seems to be at its end until the next fetch has come back.
+        elif now - self.aimed_at > _FETCH_TIME and self.stream.reached_the_present:
+            everyone = frozenset(filter(None, map(self._topics.state_hub, self.stream.topics)))
+            others = everyone - self._state_partitions().keys()
+            self._upkeep.caught_up, self._aiming = CaughtUp(self.aimed_at, others), False
 
     def _wanted(self, topic: str) -> bool:
         return bool(self._topics.events_hub(topic) or self._topics.state_hub(topic))

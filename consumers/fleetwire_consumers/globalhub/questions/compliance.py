@@ -210,7 +210,9 @@ def _counted(filters: Filters) -> list[sql.Query]:
     else:
         everywhere = sa.select(policy_counts, none).where(
             one_of(policy_counts.c.hub, filters.hubs),
-            policy_is(*policy_counts.c["policy_namespace", "policy_name"], filters.policies),
+            policy_is(
+                policy_counts.c.policy_namespace, policy_counts.c.policy_name, filters.policies
+            ),
         )
     away = sa.select(*clusters.primary_key).where(
         sql.UNREACHABLE, labelled(filters.selector, sql.current_label)

@@ -175,7 +175,7 @@ def _gains_from_spans(
 ) -> dict[int, Counter[str]]:
     """By the number of the step, for what began after `first` and up to `last`."""
     number = ((spans.c.began - first - 1) // step).label("number")
-    query = sa.select(number, *spans.c["previous", "compliance"], sa.func.count()).where(
+    query = sa.select(number, spans.c.previous, spans.c.compliance, sa.func.count()).where(
         spans.c.began > first, spans.c.began <= last, sql.of_replicas(spans, filters)
     )
     gains: dict[int, Counter[str]] = defaultdict(Counter)
@@ -219,7 +219,9 @@ def _replica_rows(**more: sql.Column) -> sql.Query:
 
 def _message() -> sql.Column:
     """That of the event that began the span, else the replica's own while its verdict stands."""
-    told = sa.select(events.c.message).where(events.c.arrival == spans.c.arrival)
+    told = sa.select(events.c.message).where(
+        events.c.arrival == spans.c.arrival, events.c.created_second + 0 == spans.c.began
+    )
     same = [objects.c[name] == spans.c[name] for name in (*_REPLICA, "compliance")]
     stated = sa.select(objects.c.message).where(*same, sql.SHOWN_REPLICA, spans.c.ended == FOREVER)
     return sa.func.coalesce(told.scalar_subquery(), stated.limit(1).scalar_subquery(), "")

@@ -1,0 +1,1 @@
+"""Alerts: `findings` reads the stored state, `book` keeps them, and `outbox` publishes."""

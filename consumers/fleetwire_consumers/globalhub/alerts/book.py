@@ -1,0 +1,86 @@
+"""Opens and resolves alerts. Each step commits together with its event in the outbox."""
+
+import json
+import uuid
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import hubs, marks, values
+from fleetwire_consumers.globalhub.alerts.findings import Finding, Subject, find
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.tables import alerts, outbox
+from fleetwire_consumers.storage import bulk
+from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent, AlertName
+
+_IDS = uuid.UUID("6f1c7d0e-5b0a-4c55-9d43-0e1a7a1e27f5")
+_CRITICAL = (AlertName.PROVISION_FAILED, AlertName.CLUSTER_UNAVAILABLE, AlertName.HUB_STALE)
+
+Alert = Mapping[Any, Any]
+"""A row of `alerts`."""
+
+
+def review(
+    connection: sa.Connection, names: Collection[str], now: datetime, settings: UpkeepSettings
+) -> None:
+    """`names` are the hubs that were caught up at `now`. A forgotten hub's alerts resolve too."""
+    marks.take_turn(connection)
+    known = hubs.load_all(connection)
+    judged = [hub for hub in known if hub.name in names and hub.forgotten_at is None]
+    forgotten = [hub.name for hub in known if hub.forgotten_at]
+    found = {each.subject: each for each in find(connection, judged, now, settings)}
+    is_open = alerts.c.resolved_at.is_(None) & alerts.c.hub.in_([*names, *forgotten])
+    over = []
+    for alert in connection.execute(sa.select(alerts).where(is_open).order_by("id")).mappings():
+        subject = Subject(*(alert[name] for name in Subject._fields))
+        finding = found.get(subject)
+        if finding and finding.details.get("installer") == alert["details"].get("installer"):
+            del found[subject]
+        else:
+            over.append({**alert, "resolved_at": max(now, alert["opened_at"])})
+    opened = [_new(connection, finding, now) for finding in found.values() if finding.opens]
+    bulk.upsert(connection, alerts, [*over, *opened])
+    if settings.alerts_topic and (over or opened):
+        connection.execute(outbox.insert(), [_announcement(each) for each in (*over, *opened)])
+
+
+def _new(connection: sa.Connection, finding: Finding, now: datetime) -> Alert:
+    """The id follows from the trouble itself, so a new database gives an alert the same one."""
+    since = finding.since or now
+    seed = json.dumps(
+        [*finding.subject, since.timestamp(), finding.details.get("installer")], sort_keys=True
+    )
+    identity = uuid.uuid5(_IDS, seed)
+    while connection.scalar(sa.select(alerts.c.id).filter_by(id=str(identity))):
+        identity = uuid.uuid5(identity, "again")
+    return {
+        "id": str(identity),
+        **finding.subject._asdict(),
+        "name": str(finding.subject.name),
+        "severity": "critical" if finding.subject.name in _CRITICAL else "warning",
+        "message": values.text(finding.message),
+        "since": since,
+        "opened_at": now,
+        "resolved_at": None,
+        "details": finding.details,
+    }
+
+
+def _announcement(alert: Alert) -> dict[str, str]:
+    resolved = alert["resolved_at"] is not None
+    body = AlertEvent(
+        leaf_hub_name=alert["hub"],
+        cluster_name=alert["cluster"],
+        reason=RESOLVED_REASON if resolved else alert["name"],
+        created_at=alert["resolved_at"] or alert["opened_at"],
+        alert=alert["name"],
+        alert_id=alert["id"],
+        status="resolved" if resolved else "open",
+        details=alert["details"],
+        **{name: alert[name] for name in ("message", "severity", "since", "opened_at")},
+        **{name: alert[name] for name in ("policy_namespace", "policy_name")},
+    )
+    identity = uuid.uuid5(uuid.UUID(alert["id"]), body.status)
+    return {"id": str(identity), "body": body.model_dump_json()}

@@ -1,0 +1,103 @@
+"""Publishes the alerts' events in order. One that is sent again keeps its id."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import NewTopic
+
+from fleetwire_consumers.globalhub import marks
+from fleetwire_consumers.globalhub.tables import outbox
+from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.errors import Unavailable
+from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
+from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
+from fleetwire_schemas.alerts import AlertEvent
+from fleetwire_schemas.cloudevent import encode_event
+from fleetwire_schemas.events import Event
+
+_AT_A_TIME = 1000
+_CLAIM_SECONDS = 3 * REQUEST_SECONDS
+_TOPIC_CONFIG = {"cleanup.policy": "delete", "retention.ms": str(30 * 86_400_000)}
+
+
+def send(database: Database, kafka: KafkaSettings, topic: str) -> None:
+    """Until the outbox is empty, or another process is at it. Raises `Failure`, losing nothing."""
+    with database.reading() as connection:
+        if not connection.scalar(sa.select(sa.select(outbox).exists())):
+            return
+    # Alerts are rare, so each round connects afresh, and with that takes up rotated credentials.
+    with closing(Connection(kafka)) as broker:
+        _prepare(broker, topic)
+        while rows := _claim(database):
+            done: list[int] = []
+            try:
+                _produce(broker, topic, rows, done)
+            finally:
+                # A crash before this sends them again, once the claim has run out.
+                with database.writing() as connection:
+                    connection.execute(outbox.delete().where(outbox.c.position.in_(done)))
+                    marks.write(connection, marks.SENDING, 0)
+
+
+def _claim(database: Database) -> Sequence[Any]:
+    """No transaction stays open while Kafka is waited for, since it would hold up ingest."""
+    with database.writing() as connection:
+        marks.take_turn(connection)
+        if marks.read(connection, marks.SENDING) > time.time():
+            return []
+        rows = connection.execute(sa.select(outbox).order_by("position").limit(_AT_A_TIME)).all()
+        if rows:
+            marks.write(connection, marks.SENDING, time.time() + _CLAIM_SECONDS)
+        return rows
+
+
+def _prepare(broker: Connection, topic: str) -> None:
+    metadata = broker.metadata()
+    if topic in metadata.topics or is_mock(metadata):
+        return
+    wanted = [NewTopic(topic, 1, config=_TOPIC_CONFIG)]
+    try:
+        broker.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS)[topic].result()
+    except KafkaException as exception:
+        if (error := error_of(exception)).code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            cause = f"is missing or hidden from us, and we cannot create it (Create): {error.str()}"
+            raise Unavailable(f"the topic {topic} {cause}") from None
+
+
+def _produce(broker: Connection, topic: str, rows: Sequence[Any], done: list[int]) -> None:
+    """Adds to `done` the positions that Kafka has acknowledged."""
+    errors: list[KafkaError] = []
+    producer = broker.producer(
+        {"enable.idempotence": True, "message.timeout.ms": int(REQUEST_SECONDS * 1000)},
+        allow_auto_create_topics=is_mock(broker.metadata()),
+        partitioner="murmur2_random",
+    )
+
+    def acknowledged(position: int, error: KafkaError | None, _: object) -> None:
+        if error:
+            errors.append(error)
+        else:
+            done.append(position)
+
+    try:
+        for row in rows:
+            body = AlertEvent.model_validate_json(row.body)
+            hub = body.leaf_hub_name
+            message = encode_event(
+                Event(row.id, hub, body.cluster_name or hub, body.created_at, body)
+            )
+            note = partial(acknowledged, row.position)
+            producer.produce(
+                topic, message.value, message.key, headers=[*message.headers], callback=note
+            )
+        producer.flush(2 * REQUEST_SECONDS)
+    except KafkaException as exception:
+        errors.append(error_of(exception))
+    if len(done) < len(rows):
+        cause = errors[0].str() if errors else "no answer"
+        raise Unavailable(f"cannot publish on the topic {topic} (Write): {cause}")

@@ -1,0 +1,158 @@
+"""What happened in a period. The result is the report's JSON form."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import sql
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.paging import Row
+from fleetwire_consumers.globalhub.questions import compliance, fleet, provisioning, trends
+from fleetwire_consumers.globalhub.report.period import DAY, Period, midnight
+from fleetwire_consumers.globalhub.tables import alerts
+from fleetwire_schemas.vocabulary import ClusterReason as Reason
+
+FIGURES = ("started", "created", "imported", "upgraded", "failed", "removed")
+TREND_DAYS = 14
+
+_FIGURE_OF = {
+    Reason.PROVISION_STARTED.value: "started",
+    Reason.PROVISION_COMPLETED.value: "created",
+    Reason.IMPORTED.value: "imported",
+    Reason.UPGRADED.value: "upgraded",
+    Reason.PROVISION_FAILED.value: "failed",
+    Reason.DETACHED.value: "removed",
+    Reason.DEPROVISIONED.value: "removed",
+}
+_INSTALL_OVER = (Reason.PROVISION_COMPLETED, Reason.PROVISION_FAILED, Reason.DEPROVISION_STARTED)
+_REASONS = [*_FIGURE_OF, Reason.DEPROVISION_STARTED]
+
+
+def gather(
+    connection: sa.Connection,
+    period: Period,
+    filters: Filters | None = None,
+    now: datetime | None = None,
+) -> Row:
+    """docs/reports.md has the fields. Of `filters`, hubs and the selector apply."""
+    now = now or datetime.now(UTC)
+    scope = Filters(hubs=filters.hubs, selector=filters.selector) if filters else Filters()
+    ranged = replace(scope, since=period.start, until=period.end)
+    previous, days = period.previous(), period.days()
+    days = [*(days[0] - n * DAY for n in range(TREND_DAYS - len(days), 0, -1)), *days]
+    earliest = min(previous.start, midnight(days[0], period.zone)) - provisioning.RECENT
+    steps = provisioning.cluster_events(
+        connection, replace(scope, since=earliest, until=period.end, reasons=_REASONS)
+    )
+    counted = list(_counted(steps))
+    by_day = Counter((period.local(row["createdAt"]).date(), row["figure"]) for row in counted)
+    within = [row for row in counted if row["createdAt"] >= period.start]
+    # A day that is not over is compared with the same part of the one before.
+    cut = previous.end if now >= period.end else previous.start + (now - period.start)
+    before = [row for row in counted if previous.start <= row["createdAt"] < min(cut, previous.end)]
+    hubs = fleet.list_hubs(connection, scope).rows
+    return {
+        "from": period.start,
+        "to": period.end,
+        "timezone": str(period.zone or period.local(period.start).tzname()),
+        "generatedAt": now,
+        "complete": now >= period.end,
+        "staleHubs": [hub["name"] for hub in hubs if hub["status"] == "stale"],
+        "clusters": _totals(within),
+        "previous": _totals(before),
+        "days": [
+            {"date": day.isoformat(), **{name: by_day[day, name] for name in FIGURES}}
+            for day in days
+        ],
+        "changes": [
+            {name: row[name] for name in ("figure", "hub", "cluster", "createdAt", "message")}
+            for row in within
+        ],
+        "installs": _installs(connection, scope, steps, min(period.end, now), now),
+        "durations": provisioning.durations(connection, ranged),
+        "failures": provisioning.failure_causes(connection, ranged),
+        "compliance": _compliance(connection, scope, period, now),
+        "alerts": _alerts(connection, scope, period),
+    }
+
+
+def _counted(steps: Iterable[Row]) -> Iterator[Row]:
+    """A cluster that is detached and then deprovisioned is removed once, by the first of them."""
+    removed = set()
+    for step in steps:
+        figure, cluster = _FIGURE_OF.get(step["reason"]), (step["hub"], step["cluster"])
+        if figure and not (figure == "removed" and cluster in removed):
+            yield step | {"figure": figure}
+        if figure == "removed":
+            removed.add(cluster)
+        elif figure:
+            removed.discard(cluster)
+
+
+def _totals(counted: Iterable[Row]) -> dict[str, int]:
+    counts = Counter(row["figure"] for row in counted)
+    return {name: counts[name] for name in FIGURES}
+
+
+def _installs(
+    connection: sa.Connection, scope: Filters, steps: Iterable[Row], end: datetime, now: datetime
+) -> list[Row]:
+    """Those that were running at `end`: by state if they still are, else by their events."""
+    running = {}
+    for step in steps if end < now else ():
+        if step["reason"] == Reason.PROVISION_STARTED:
+            running[step["hub"], step["cluster"]] = step | {"startedAt": step["createdAt"]}
+        elif step["reason"] in _INSTALL_OVER or _FIGURE_OF[step["reason"]] == "removed":
+            running.pop((step["hub"], step["cluster"]), None)
+    # An install that began before our history has only its end to tell of it.
+    later = replace(scope, since=end, until=end + provisioning.RECENT, reasons=_INSTALL_OVER[:2])
+    for step in provisioning.cluster_events(connection, later) if end < now else ():
+        began = step["provision"].get("startedAt")
+        if began and (began := datetime.fromisoformat(began)) < end:
+            running[step["hub"], step["cluster"]] = step | {"startedAt": began}
+    for row in provisioning.under_way(connection, scope, now).rows:
+        if row["startedAt"] and row["startedAt"] < end:
+            running[row["hub"], row["name"]] = row
+        elif row["blockers"] and row["createdAt"] and end == now:
+            running[row["hub"], row["name"]] = row | {"startedAt": row["createdAt"]}
+    limits = provisioning.thresholds(connection)
+    rows = []
+    for (hub, name), row in running.items():
+        elapsed = end - row["startedAt"]
+        late = elapsed > limits.of([row["cloud"], row.get("platform")], row["labels"])
+        rows.append(
+            {"hub": hub, "name": name, "cloud": row["cloud"], "startedAt": row["startedAt"]}
+            | {
+                "elapsedSeconds": int(elapsed.total_seconds()),
+                "overdue": late and row.get("overdue", True),
+            }
+        )
+    return sorted(rows, key=lambda row: (row["startedAt"], row["hub"], row["name"]))
+
+
+def _compliance(
+    connection: sa.Connection, scope: Filters, period: Period, now: datetime
+) -> Row | None:
+    """None for a period that has not begun, or that began before the retained history."""
+    # The last instant before each bound, so that one day's end is the next one's start.
+    start, end = (each - timedelta.resolution for each in (period.start, period.end))
+    if not (trends.retained_since(connection) or start) <= start < now:
+        return None
+    points = trends.trend(connection, scope, start, min(end, now))
+    current = compliance.summary(compliance.by_policy(connection, scope)) if now <= end else {}
+    return {
+        "start": trends.counts_at(connection, scope, start),
+        "end": points[-1],
+        "notFresh": current.get("notFresh"),
+        **trends.movement(connection, scope, period.start, period.end),
+        "trend": points,
+    }
+
+
+def _alerts(connection: sa.Connection, scope: Filters, period: Period) -> dict[str, int]:
+    query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
+    within = (alerts.c.opened_at >= period.start) & (alerts.c.opened_at < period.end)
+    return dict(connection.execute(query.where(within, sql.on_clusters(alerts, scope))).all())

@@ -1,0 +1,25 @@
+"""What the global hub does beside reading the hubs."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta, tzinfo
+from pathlib import Path
+
+from fleetwire_consumers.globalhub.filters import STALE_AFTER
+from fleetwire_consumers.globalhub.thresholds import Thresholds
+from fleetwire_schemas.alerts import ALERTS_TOPIC
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UpkeepSettings:
+    overdue: Thresholds = field(default_factory=Thresholds)
+    unavailable_after: timedelta = timedelta(0)
+    stale_after: timedelta = STALE_AFTER
+    flapping_changes: int = 6
+    flapping_window: timedelta = timedelta(hours=1)
+    alerts_topic: str | None = ALERTS_TOPIC
+    """With None, alerts are kept but not published."""
+    retention: timedelta | None = timedelta(days=548)
+    """18 months. With None, history is kept for ever."""
+    report_dir: Path | None = None
+    timezone: tzinfo | None = None
+    """Of the reports' days. None is the machine's own."""

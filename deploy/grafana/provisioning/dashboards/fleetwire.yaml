@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: Fleetwire
+    folder: Fleetwire
+    type: file
+    options:
+      path: /var/lib/grafana/dashboards/fleetwire

@@ -1,0 +1,58 @@
+"""A global hub's database, fed with no broker."""
+
+import itertools
+import time
+
+from fleetwire_consumers.globalhub import folding, queries, tables
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.ingest import Ingest
+from fleetwire_consumers.storage.database import Database
+from fleetwire_consumers.toolkit.records import Batch, Record
+from fleetwire_schemas.cloudevent import encode_event
+from fleetwire_schemas.state import ResourceState
+from fleetwire_schemas.topics import DEFAULT_TOPICS
+from tests.globalhub.fleet import Ledger
+
+
+def resource(kind, namespace, name, **fields):
+    return f"{kind}/{namespace}/{name}", ResourceState(uid="u", api_version="v1", **fields)
+
+
+class Offline:
+    def __init__(self, location):
+        self.location = location
+        self.database = Database(location)
+        tables.migrate(self.database)
+        self._ledgers = {}
+        self._offsets = itertools.count()
+
+    def publish(self, hub, *entries, **heartbeat):
+        ledger = self._ledgers.setdefault(hub, Ledger(hub))
+        self.ingest(DEFAULT_TOPICS.state(hub), ledger.batch(*entries, **heartbeat))
+
+    def emit(self, *events, published=None):
+        for hub, its in itertools.groupby(events, lambda event: event.hub):
+            self.ingest(DEFAULT_TOPICS.events(hub), map(encode_event, its), published)
+
+    def ingest(self, topic, messages, published=None):
+        stamp = int(1000 * (published.timestamp() if published else time.time()))
+        records = [
+            Record(topic, 0, next(self._offsets), each.key, each.value, each.headers, stamp)
+            for each in messages
+        ]
+        with self.database.writing() as connection:
+            assert not Ingest(DEFAULT_TOPICS).apply(connection, Batch(records))
+
+    def fold(self):
+        with self.database.writing() as connection:
+            backlog = folding.backlog(connection)
+            while folding.step(connection, backlog):
+                pass
+
+    def ask(self, question, *arguments, **filters):
+        with self.database.reading() as connection:
+            return question(connection, Filters(**filters), *arguments)
+
+    def fields(self, what, *names, **filters):
+        rows = self.ask(queries.LISTS[what], **filters).rows
+        return [tuple(row[name] for name in names) if names[1:] else row[names[0]] for row in rows]

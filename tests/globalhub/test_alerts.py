@@ -1,0 +1,183 @@
+"""Alerts open and resolve once, from stored state, and reach a rulebook."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from confluent_kafka.admin import NewTopic
+from prometheus_client import REGISTRY
+
+from fleetwire_consumers.globalhub import hubs, marks
+from fleetwire_consumers.globalhub.alerts import book
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.thresholds import Thresholds
+from fleetwire_schemas.state import Failure
+from tests.globalhub.fleet import (
+    cluster,
+    execute,
+    fields,
+    installer,
+    policy_event,
+    prepare,
+    replica,
+)
+from tests.servers.waiting import eventually
+from tests.support import fleetwire, fleetwire_json, in_thread, read_topic
+
+MINUTE = timedelta(minutes=1)
+PATIENT = timedelta(hours=1)
+RULEBOOK = """
+- name: Alerts
+  hosts: localhost
+  sources:
+    - ansible.eda.kafka: {host: localhost, topic: TOPIC}
+  rules:
+    - name: Overdue
+      condition: event.body.reason == "ProvisionOverdue"
+      action:
+        debug: {msg: "look at {{ event.body.clusterName }}"}
+"""
+
+
+def ago(minutes):
+    return datetime.now(UTC) - minutes * MINUTE
+
+
+def review(offline, later=0, **settings):
+    """The alerts that are open afterwards."""
+    settings = UpkeepSettings(**{"stale_after": PATIENT} | settings)
+    with offline.database.writing() as connection:
+        book.review(connection, ["east"], ago(-later), settings)
+    return set(offline.fields("alerts", "name", "cluster", statuses=["open"]))
+
+
+def announced(offline):
+    rows = execute(offline.location, "SELECT id, body FROM alert_outbox ORDER BY position")
+    assert len({identity for identity, _ in rows}) == len(rows)
+    return [json.loads(body)["reason"] for _, body in rows]
+
+
+def test_an_alert_opens_and_resolves_once_however_many_review_it(offline):
+    down = cluster("a", "Unavailable", since=ago(3))
+    for entry in (down, cluster("a"), down):
+        offline.publish("east", entry)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(review, [offline] * 4))
+    assert announced(offline) == ["ClusterUnavailable", "AlertResolved", "ClusterUnavailable"]
+    with offline.database.writing() as connection:
+        hubs.forget(connection, "east")
+    assert review(offline) == set()
+
+
+def test_thresholds_by_platform_and_label(offline):
+    began = {"started_at": ago(100)}
+    with offline.database.writing() as connection:
+        marks.write(connection, marks.OVERDUE, ["baremetal:2h", "env=lab,!fast:4h"])
+    offline.publish(
+        "east",
+        installer("usual", **began),
+        installer("metal", cloud="BareMetal", **began),
+        installer("lab", labels={"env": "lab"}, **began),
+        installer("on-purpose", "Pending", created_at=ago(1000)),
+    )
+    assert review(offline) == {("ProvisionOverdue", "usual")}
+    assert review(offline, later=30) == {("ProvisionOverdue", name) for name in ("usual", "metal")}
+
+
+@pytest.mark.parametrize("text", ["", "soon", "aws=3h", "a b:3h", "aws:"])
+def test_a_wrong_threshold_is_refused(text):
+    with pytest.raises(ValueError, match="is not"):
+        Thresholds.parse([text])
+
+
+def test_a_second_install_of_the_same_name_is_a_new_alert(offline):
+    failure = Failure(reason="Quota", message="no\0room")
+    for uid in ("first", "second"):
+        offline.publish("east", installer("a", "ProvisionFailed", uid=uid, gave_up=failure))
+        assert review(offline) == {("ProvisionFailed", "a")}
+    assert announced(offline) == ["ProvisionFailed", "AlertResolved", "ProvisionFailed"]
+
+
+def test_a_silent_hubs_clock_stops(offline):
+    entries = installer("a", started_at=ago(130)), cluster("b", "Unavailable", since=ago(125))
+    offline.publish("east", *entries, time=ago(120))
+    assert review(offline, unavailable_after=10 * MINUTE) == {("HubStale", None)}
+    offline.publish("east")
+    assert review(offline) == {("ProvisionOverdue", "a"), ("ClusterUnavailable", "b")}
+
+
+def test_out_of_sync_is_an_alert_only_once_a_repair_has_failed(offline):
+    offline.publish("east", cluster("a"))
+    for change, is_open in [("in_sync = false", 0), ("repairs = 1", 1), ("in_sync = true", 0)]:
+        execute(offline.location, f"UPDATE hubs SET {change}")
+        assert review(offline) == ({("HubOutOfSync", None)} if is_open else set())
+
+
+def test_flapping_resolves_only_when_it_has_calmed_down(offline):
+    words = ["Compliant", "NonCompliant"] * 4
+    offline.publish("east", replica("a", "cis", words[6], since=ago(5)))
+    for n in range(6):
+        change = {"created_at": ago(55 - 10 * n), "previous_compliance": words[n]}
+        offline.emit(policy_event("east", "a", "cis", words[n + 1], **change))
+    offline.fold()
+    for later in (0, 20):
+        assert review(offline, later) == {("ComplianceFlapping", "a")}
+    assert review(offline, later=30) == set()
+
+
+def test_a_backlog_raises_nothing_and_two_processes_publish_once(fleet, postgres_url):
+    east = fleet.hub("east")
+    filler = [replica(f"c{n}", "cis") for n in range(2500)]
+    east.publish(cluster("was-down", "Unavailable"), *filler, time=ago(600))
+    east.publish(cluster("was-down"), cluster("down", "Unavailable"))
+    prepare(postgres_url)
+    one, other = (fleet.global_hub(postgres_url, stale_after=PATIENT) for _ in range(2))
+
+    def published():
+        assert fleet.alerts_topic in fleet.kafka.topics()
+        assert execute(postgres_url, "SELECT count(*) FROM alert_outbox") == [(0,)]
+        bodies = [
+            json.loads(each.value())
+            for each in read_topic(fleet.kafka.bootstrap, fleet.alerts_topic)
+        ]
+        return [(body["alert"], body["clusterName"], body["status"]) for body in bodies]
+
+    labels = {"hub": "east", "alert": "ClusterUnavailable"}
+    with in_thread(one.run), in_thread(other.run):
+        eventually(published, timeout=90)
+        eventually(lambda: REGISTRY.get_sample_value("fleetwire_alerts_open", labels) == 1)
+        east.publish(cluster("down"))
+        eventually(lambda: len(published()) > 1, timeout=90)
+    assert published() == [("ClusterUnavailable", "down", each) for each in ("open", "resolved")]
+
+
+def test_alerts_wait_for_a_topic_that_refuses_them_and_then_reach_a_rule(fleet, sqlite, tmp_path):
+    fleet.hub("east").publish(installer("slow", started_at=ago(20)))
+    tiny = NewTopic(f"{fleet.alerts_topic}-tiny", 1, config={"max.message.bytes": "10"})
+    fleet.admin.create_topics([tiny])[tiny.topic].result()
+    serve = ["serve", *fleet.flags, "--db", sqlite, "--once", "--overdue-after", "15m"]
+    serve += ["--hub-stale-after", "1h", "--report-dir", tmp_path / "reports"]
+    assert (
+        f"cannot publish on the topic {tiny.topic}"
+        in fleetwire(*serve, "--alerts-topic", tiny.topic).stderr
+    )
+    assert fields(sqlite, "clusters", "name") == ["slow"]
+    assert len(list((tmp_path / "reports").iterdir())) == 4
+    fleetwire(*serve)
+    (alert,) = fleetwire_json("get", "alerts", "--db", sqlite, "--status", "open")
+    (record,) = read_topic(fleet.kafka.bootstrap, fleet.alerts_topic)
+    assert json.loads(record.value())["alertId"] == alert["id"]
+    assert dict(record.headers())["ce_type"] == b"io.fleetwire.event.alert"
+
+    (rulebook := tmp_path / "alerts.yml").write_text(RULEBOOK.replace("TOPIC", fleet.alerts_topic))
+    run = [
+        "rules",
+        "run",
+        rulebook,
+        "--kafka",
+        fleet.kafka.bootstrap,
+        "--db",
+        tmp_path / "rules.db",
+    ]
+    assert fleetwire(*run, "--once", "--from-beginning").stdout.count("look at slow") == 1

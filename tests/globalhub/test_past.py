@@ -1,0 +1,121 @@
+"""Compliance as of any time: in any order of arrival, from a baseline, and after pruning."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+import pytest
+
+from fleetwire_consumers.globalhub import hubs, retention
+from fleetwire_consumers.globalhub.questions import trends
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.upkeep import Upkeep
+from fleetwire_runtime.errors import WrongCall
+from tests.globalhub.fleet import execute, gone, installer, policy_event, replica
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+STEP = timedelta(minutes=25)
+WORDS = ("Compliant", "NonCompliant", "Pending", "Removed")
+
+
+def change(cluster, step, word, previous=None):
+    verdict = "Unknown" if word == "Removed" else word
+    was = None if previous == "Removed" else previous
+    facts = {"created_at": START + step * STEP, "transition": word, "previous_compliance": was}
+    return policy_event("east", cluster, "cis", verdict, **facts)
+
+
+def as_of(offline, step):
+    return dict(offline.fields("compliance", "cluster", "compliance", as_of=START + step * STEP))
+
+
+def prune(offline, step):
+    with offline.database.writing() as connection:
+        while retention.step(connection, START + step * STEP):
+            pass
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_order_of_arrival_and_pruning_give_the_true_past(offline, seed, monkeypatch):
+    random = Random(seed)
+    verdicts = {f"c{n}": random.choice(WORDS[:3]) for n in range(8)}
+    states = [replica(name, "cis", word, since=START) for name, word in verdicts.items()]
+    events, truth = [], {0: dict(verdicts)}
+    for step in range(1, 30):
+        name = random.choice(sorted(verdicts))
+        word = random.choice([each for each in WORDS if each != verdicts[name]])
+        events.append(change(name, step, word, verdicts[name]))
+        entry = replica(name, "cis", word.replace("Removed", "Unknown"), since=START + step * STEP)
+        states.append(gone(entry) if word == "Removed" else entry)
+        verdicts[name] = word
+        truth[step] = {name: word for name, word in verdicts.items() if word != "Removed"}
+    random.shuffle(events)
+    while events or states:
+        size = random.randint(1, 9)
+        if random.random() < 0.5:
+            offline.emit(*events[:size], published=START)
+            del events[:size]
+        else:
+            offline.publish("east", *states[:size])
+            del states[:size]
+        offline.fold()
+
+    def check(steps):
+        for step in steps:
+            assert as_of(offline, step) == truth[step]
+            counts, true = (
+                offline.ask(trends.counts_at, START + step * STEP),
+                Counter(truth[step].values()),
+            )
+            assert (counts["nonCompliant"], counts["total"]) == (true["NonCompliant"], true.total())
+
+    check(truth)
+    differing = {name for name in verdicts if truth[5].get(name) != truth[25].get(name)}
+    between = {"since": START + 5 * STEP, "until": START + 25 * STEP}
+    assert set(offline.fields("changes", "cluster", "before", "after", **between)) == {
+        (name, truth[5].get(name), truth[25].get(name)) for name in differing
+    }
+    monkeypatch.setattr(retention, "ROWS_AT_A_TIME", 4)
+    prune(offline, 20)
+    assert len(offline.fields("events", "id")) == 10
+    check(range(20, 30))
+    with pytest.raises(WrongCall, match="no longer kept"):
+        as_of(offline, 19)
+
+
+def test_a_baseline_counts_from_its_since_also_after_it_changes(offline):
+    offline.publish("east", replica("a", "cis", since=START + STEP))
+    offline.fold()
+    offline.publish("east", replica("a", "cis", "NonCompliant", since=START + 3 * STEP))
+    offline.emit(change("a", 3, "NonCompliant", "Compliant"))
+    offline.fold()
+    assert [as_of(offline, n).get("a") for n in (0, 2, 3)] == [None, "Compliant", "NonCompliant"]
+
+
+def test_old_news_that_came_lately_is_not_pruned(offline):
+    offline.emit(change("a", 1, "Compliant"), change("a", 2, "Pending", "Compliant"))
+    offline.fold()
+    prune(offline, 10)
+    assert as_of(offline, 1) == {"a": "Compliant"}
+
+
+def test_events_after_a_forgotten_hub_are_folded_too(offline):
+    offline.emit(policy_event("west", "w", "cis"))
+    offline.fold()
+    with offline.database.writing() as connection:
+        hubs.forget(connection, "west")
+    offline.emit(change("a", 1, "Pending"))
+    offline.fold()
+    assert as_of(offline, 10**6) == {"a": "Pending"}
+
+
+def test_an_upgraded_database_fills_its_new_tables(offline):
+    offline.publish("east", installer("a"), replica("a", "cis", since=START))
+    for table in ("installs", "policy_counts", "touched_clusters"):
+        execute(offline.location, f"DELETE FROM {table}")
+    execute(offline.location, "INSERT INTO marks VALUES ('derive/east', 'true')")
+    Upkeep(offline.database, None, UpkeepSettings()).prepare()
+    offline.fold()
+    assert offline.fields("installs", "name") == ["a"]
+    assert offline.fields("policies", "compliant") == [1]
+    assert as_of(offline, 1) == {"a": "Compliant"}

@@ -1,0 +1,89 @@
+"""The documented SQL views, and every Grafana panel's query on PostgreSQL."""
+
+import json
+import re
+import time
+import uuid
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.alerts import book
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from tests.globalhub.fleet import cluster, installer, policy, replica
+from tests.globalhub.offline import Offline, resource
+from tests.support import cluster_event
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/reports.md").read_text()
+
+
+def fill(offline):
+    now = datetime.now(UTC)
+    offline.publish(
+        "east",
+        cluster("a", openshift_version="4.16.3"),
+        cluster("b", "Unavailable"),
+        installer("c", started_at=now - timedelta(hours=3)),
+        policy("cis", standards=("NIST",)),
+        replica("a", "cis", "NonCompliant", since=now - timedelta(days=3)),
+        replica("b", "cis", "NonCompliant", since=now - timedelta(hours=3)),
+        resource("Rollout.argoproj.io", "shop", "web", healthy=False),
+    )
+    offline.emit(
+        cluster_event("east", "a", "ProvisionCompleted", provision={"duration_seconds": 60}),
+        cluster_event("east", "d", "ProvisionFailed", provision={"failure_reason": "Quota"}),
+    )
+    offline.fold()
+    with offline.database.writing() as connection:
+        book.review(connection, ["east"], now, UpkeepSettings())
+
+
+def expanded(query):
+    """As Grafana would send it, for the last day."""
+    end = int(time.time()) + 1
+    start = end - 86_400
+    for macro, text in {
+        "${hub:sqlstring}": "'east','west'",
+        "$__unixEpochFilter(created_second)": f"created_second BETWEEN {start} AND {end}",
+        "$__timeFrom()": f"'{datetime.fromtimestamp(start, UTC).isoformat()}'",
+        "$__timeTo()": f"'{datetime.fromtimestamp(end, UTC).isoformat()}'",
+    }.items():
+        query = query.replace(macro, text)
+    return query.replace("%", "%%")
+
+
+def test_the_views_have_the_documented_columns(offline):
+    fill(offline)
+    documented = re.findall(r"^\| `(fleet_\w+)` \| (.*) \|$", MANUAL, re.MULTILINE)
+    with offline.database.reading() as connection:
+        assert set(sa.inspect(connection).get_view_names()) == set(dict(documented))
+        for view, columns in documented:
+            result = connection.exec_driver_sql(f"SELECT * FROM {view}")
+            assert list(result.keys()) == re.findall(r"\w+", columns)
+            assert result.all(), view
+
+
+def test_every_panel_gets_rows_with_the_documented_rights(postgres_url):
+    role = f"grafana_{uuid.uuid4().hex}"
+    grant = re.search(r"GRANT SELECT[^;]*", MANUAL)[0].replace("TO grafana", f"TO {role}")
+    offline = Offline(postgres_url)
+    fill(offline)
+    answers = {}
+    with closing(offline.database), offline.database.reading() as connection:  # rolled back
+        for statement in (f"CREATE ROLE {role}", grant, f"SET LOCAL ROLE {role}"):
+            connection.exec_driver_sql(statement)
+        for path in sorted((ROOT / "deploy/grafana/dashboards").glob("*.json")):
+            dashboard = json.loads(path.read_text())
+            hubs = dashboard["templating"]["list"][-1]["query"]
+            assert connection.exec_driver_sql(hubs).all() == [("east",)]
+            for panel in dashboard["panels"]:
+                for target in panel["targets"]:
+                    rows = connection.exec_driver_sql(expanded(target["rawSql"])).all()
+                    assert rows, panel["title"]
+                    answers[panel["title"]] = rows
+    assert answers["Worst clusters"] == [("east", "a", 1)]
+    trend = [count for _, word, count in answers["Last known verdicts"] if word == "NonCompliant"]
+    assert trend == [1, 2, 2]
