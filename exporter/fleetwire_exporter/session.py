@@ -20,6 +20,7 @@ from fleetwire_exporter.restore import RestoreSuspected
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.progress import Progress
 from fleetwire_schemas.state import Heartbeat, WatcherHealth
 
 log = get_logger(__name__)
@@ -58,6 +59,7 @@ class Session:
         self._refusals: set[tuple[str, str]] = set()
         self._paused: str | None = None
         self._events_published = 0
+        self._progress = Progress("listing the hub", "objects")
         self._looked_for_overdue_at = time.monotonic()
         self._commit()
 
@@ -125,6 +127,10 @@ class Session:
             raise RestoreSuspected(self._paused)  # a list that failed clears nothing
         self._add(self._differ.digest(delivery, datetime.now(UTC)))
         self._listed |= listed
+        if delivery.is_page:
+            self._progress.advance(len(delivery.changes))
+        elif any(not listing.kind.optional for listing in delivery.listings):
+            self._progress.finish()
         if self._paused:
             log.info("the clusters are back; going on", hub=self._settings.hub)
             self._paused = None

@@ -3,7 +3,6 @@
 A flag wins over its variable, and the variable over the file.
 """
 
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
+from fleetwire.cli.examples import examples_of
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.files import read_yaml
 from fleetwire_runtime.logs import configure_logging
@@ -29,7 +29,8 @@ class Settings(TyperGroup):
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
-        for command in _commands(self):
+        for name, command in commands_of(self).items():
+            command.epilog = "\n\n".join(["Examples:", *examples_of(name)])
             command.params.extend(_shared_options())
             for option in _options(command):
                 option.envvar = "FLEETWIRE_" + _key(option).upper().replace("-", "_")
@@ -37,9 +38,13 @@ class Settings(TyperGroup):
                 option.metavar = " " if option.is_flag else option.metavar
 
 
-def _commands(group: Any) -> Iterator[Any]:
-    for command in group.commands.values():
-        yield from _commands(command) if isinstance(command, TyperGroup) else [command]
+def commands_of(group: Any, prefix: str = "") -> dict[str, Any]:
+    """By their whole names, such as `rules run`."""
+    found = {}
+    for name, command in group.commands.items():
+        is_group = isinstance(command, TyperGroup)
+        found |= commands_of(command, f"{prefix}{name} ") if is_group else {prefix + name: command}
+    return found
 
 
 def _options(command: Any) -> list[TyperOption]:
@@ -62,7 +67,7 @@ def _load_config(context: typer.Context, path: Path | None) -> None:
     if not isinstance(written, dict):
         raise WrongCall(f"{path}: expected lines such as 'kafka: broker:9092'")
     # One file may serve several commands, so only a key that none of them has is wrong.
-    commands = _commands(context.find_root().command)
+    commands = commands_of(context.find_root().command).values()
     known = {_spelling(_key(each)): _key(each) for one in commands for each in _options(one)}
     for key in written:
         if _spelling(key) not in known:

@@ -15,6 +15,7 @@ from fleetwire_consumers.toolkit.stream import LoadPositions, Stream
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.progress import Progress
 
 log = get_logger(__name__)
 
@@ -52,6 +53,7 @@ class Pump:
         self._on_rollback = on_rollback
         self._fault: str | None = None
         self._next_replay_check = 0.0
+        self._progress = Progress("catching up", "records")
         self.at_end: Collection[Partition] = ()
         """The partitions that the last step left committed up to their last record."""
 
@@ -91,6 +93,9 @@ class Pump:
         batch = self._stream.poll(timeout)
         if not batch.advances or self._commit(lambda _: batch):
             self.at_end = batch.at_end
+            self._progress.advance(len(batch.records))
+            if self._stream.caught_up:
+                self._progress.finish()
 
     def _replay_dead_letters(self) -> None:
         if time.monotonic() < self._next_replay_check:
@@ -100,10 +105,12 @@ class Pump:
             with self._database.reading() as connection:
                 if not dead_letters.replay_is_due(connection, name):
                     break
-            self._commit(
-                lambda rows: Batch(dead_letters.take_for_replay(rows, name), replayed=True)
-            )
+            self._commit(self._take_dead_letters)
         self._next_replay_check = time.monotonic() + _REPLAY_CHECK_SECONDS
+
+    def _take_dead_letters(self, connection: sa.Connection) -> Batch:
+        records = dead_letters.take_for_replay(connection, self._stream.name)
+        return Batch(self._stream.transcoder.as_json(list(records)), replayed=True)
 
     def _commit(self, take: Callable[[sa.Connection], Batch]) -> bool:
         name = self._stream.name

@@ -11,6 +11,7 @@ from fleetwire_exporter.ledger import Ledger, Write
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
+from fleetwire_runtime.progress import Progress
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat, decode_heartbeat
 from fleetwire_schemas.state import Heartbeat
@@ -59,12 +60,15 @@ class LedgerTopic:
 
     def load(self) -> StoredLedger:
         ledger, heartbeat, sealed = Ledger(), None, False
+        progress = Progress("reading the ledger", "records")
         for key, value in self._read(*self._bounds(self._topic), committed=True):
+            progress.advance()
             sealed = key == HEARTBEAT_KEY
             if sealed:
                 heartbeat = value
             else:
                 ledger.put(key, value)
+        progress.finish()
         return StoredLedger(ledger, self._heartbeat(heartbeat), sealed)
 
     def has_records(self, topic: str) -> bool:

@@ -1,0 +1,33 @@
+"""The examples at the end of each command's help. A test parses every one."""
+
+EXAMPLES: dict[str, tuple[str, ...]] = {
+    "actions drop": ("12 13", "--all"),
+    "actions list": ("--failed", "-o json"),
+    "actions retry": ("12", "--all"),
+    "dead-letters list": ("--consumer global-hub -o json",),
+    "dead-letters replay": ("7 8",),
+    "demo": ("", "--for 60s --db demo.db"),
+    "explain": ("cluster.yaml", "before.json after.json -o json"),
+    "export": (
+        "--hub east --kafka broker:9092 --kubeconfig east.yaml",
+        "--hub east --kafka broker:9092 --once --backfill 24h",
+    ),
+    "get": (
+        "clusters -l env=prod --version 4.16",
+        "compliance --compliance NonCompliant -o csv",
+        "events --cluster edge-1 --since 24h",
+    ),
+    "hubs forget": ("east",),
+    "report": ("", "--date 2026-03-01 --timezone Europe/Oslo -o html"),
+    "rules check": ("day2.yml --strict",),
+    "rules replay": ("day2.yml --kafka broker:9092 --since 7d",),
+    "rules run": ("day2.yml --kafka broker:9092 -i inventory.yml -e vars.yml",),
+    "rules test": ("cases.yml",),
+    "serve": ("--kafka broker:9092", "--kafka broker:9092 --db postgresql://fleet@db/fleet"),
+    "simulate": ("--kubeconfig test.yaml --clusters 50 --for 10m",),
+    "tail": ("--kafka broker:9092", "--kafka broker:9092 --reason NonCompliant -o json"),
+}
+
+
+def examples_of(command: str) -> list[str]:
+    return [f"fleetwire {command} {each}".rstrip() for each in EXAMPLES.get(command, ())]
