@@ -1,0 +1,75 @@
+"""Puts the dashboard, the API and the probes together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from anyio.to_thread import current_default_thread_limiter
+from fastapi import APIRouter, FastAPI, Request
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.responses import PlainTextResponse, Response
+from starlette.staticfiles import StaticFiles
+
+from fleetwire_consumers.globalhub.web import api, guard, pages, stream
+from fleetwire_consumers.globalhub.web.pages.frame import WrongFilter
+from fleetwire_consumers.globalhub.web.rendering import refusal
+from fleetwire_consumers.globalhub.web.site import Site, site_of
+from fleetwire_runtime.errors import Failure, WrongCall
+
+_QUESTIONS_AT_A_TIME = 8  # fewer than the database's pool has connections
+
+_probes = APIRouter(include_in_schema=False)
+
+
+def make_app(site: Site) -> FastAPI:
+    app = FastAPI(
+        title="Fleetwire",
+        version=version("fleetwire"),
+        docs_url=None,  # those pages load their scripts from a CDN
+        redoc_url=None,
+        lifespan=_few_threads,
+    )
+    app.state.site = site
+    app.add_middleware(guard.Guard)
+    for expected in (Failure, HTTPException, WrongFilter):
+        app.add_exception_handler(expected, _explain)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for router in (_probes, guard.router, stream.router, api.router(), pages.router()):
+        app.include_router(router)
+    return app
+
+
+@asynccontextmanager
+async def _few_threads(_: FastAPI) -> AsyncIterator[None]:
+    current_default_thread_limiter().total_tokens = _QUESTIONS_AT_A_TIME
+    yield
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, WrongFilter):
+        return error.page
+    if isinstance(error, HTTPException):
+        return refusal(request, error.status_code, error.detail)
+    return refusal(request, 400 if isinstance(error, WrongCall) else 503, str(error))
+
+
+# The probes keep off the questions' threads, so they answer while the database is slow.
+@_probes.get("/healthz")
+async def _alive() -> Response:
+    return PlainTextResponse("ok\n")
+
+
+@_probes.get("/readyz")
+async def _ready(request: Request) -> Response:
+    problems = site_of(request).problems()
+    if problems and not guard.is_admitted(request):
+        problems = ["not ready"]
+    return PlainTextResponse("\n".join([*(problems or ["ok"]), ""]), 503 if problems else 200)
+
+
+@_probes.get("/metrics")
+async def _metrics() -> Response:
+    return Response(await asyncio.to_thread(generate_latest), media_type=CONTENT_TYPE_LATEST)

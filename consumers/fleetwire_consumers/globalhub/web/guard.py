@@ -1,0 +1,109 @@
+"""Checks every request before anything else sees it, and logs browsers in and out."""
+
+import re
+from urllib.parse import parse_qs, urlencode
+
+from fastapi import APIRouter, HTTPException, Request
+from starlette.datastructures import MutableHeaders
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fleetwire_consumers.globalhub.web.access import SESSION_SECONDS
+from fleetwire_consumers.globalhub.web.rendering import html, is_for_programs, refusal
+from fleetwire_consumers.globalhub.web.site import site_of
+
+COOKIE = "fleetwire_session"
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+_PROBES = ("/healthz", "/readyz")
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_LONGEST_FORM = 16_384
+
+router = APIRouter(include_in_schema=False)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
+            await send(message)
+
+        turned_away = _turned_away(Request(scope)) if scope["type"] == "http" else None
+        await (turned_away or self._app)(scope, receive, send_with_headers)
+
+
+def is_admitted(request: Request) -> bool:
+    access = site_of(request).access
+    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+    peer = request.client if request.headers.get(access.user_header) else None
+    return (
+        not access.needs_login
+        or (scheme.lower() == "bearer" and access.is_token(offered))
+        or access.is_session(request.cookies.get(COOKIE, ""))
+        or (peer is not None and access.is_proxy(peer.host))
+    )
+
+
+def _turned_away(request: Request) -> Response | None:
+    site, path = site_of(request), request.scope["path"]
+    # A kubelet asks by the pod's address, which nobody can name beforehand.
+    checks_host = site.on_loopback or (site.access.hosts and path not in _PROBES)
+    if checks_host and not site.access.knows_host(request.headers.get("Host", "")):
+        return PlainTextResponse("this Host is not ours; `serve --allow-host` adds one\n", 403)
+    if path in (*_PROBES, "/login") or path.startswith("/static/") or is_admitted(request):
+        return None
+    if not site.access.token:
+        return refusal(request, 403, "only requests from the authenticating proxy are served")
+    if is_for_programs(request):
+        response = refusal(request, 401, "send the token as `Authorization: Bearer TOKEN`")
+        response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+    wanted = b"?".join(filter(None, (request.scope["raw_path"], request.scope["query_string"])))
+    return RedirectResponse(f"/login?{urlencode({'next': wanted})}", 303)
+
+
+@router.get("/login")
+async def ask_for_token(request: Request) -> Response:
+    if not site_of(request).access.token:
+        return RedirectResponse("/", 303)
+    return html(request, "login.html", next=request.query_params.get("next", "/"), wrong=False)
+
+
+@router.post("/login")
+async def log_in(request: Request) -> Response:
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LONGEST_FORM:
+            raise HTTPException(413, "the form is too large")
+    form = {name: values[0] for name, values in parse_qs(body.decode(errors="replace")).items()}
+    access, wanted = site_of(request).access, form.get("next", "/")
+    if not access.is_token(form.get("token", "")):
+        return html(request, "login.html", 401, next=wanted, wrong=True)
+    response = RedirectResponse(wanted if _OWN_PATH.fullmatch(wanted) else "/", 303)
+    secure = "https" in (request.scope["scheme"], request.headers.get("X-Forwarded-Proto"))
+    # Lax, so that a shared link opens. No request changes anything.
+    response.set_cookie(
+        COOKIE, access.new_session(), SESSION_SECONDS, secure=secure, httponly=True, samesite="lax"
+    )
+    return response
+
+
+@router.post("/logout")
+async def log_out() -> Response:
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(COOKIE)
+    return response

@@ -1,0 +1,12 @@
+"""The dashboard's pages."""
+
+from fastapi import APIRouter
+
+from fleetwire_consumers.globalhub.web.pages import compliance, fleet, lists, report
+
+
+def router() -> APIRouter:
+    routes = APIRouter(include_in_schema=False)
+    for each in (fleet.router, compliance.router, report.router, lists.router()):
+        routes.include_router(each)
+    return routes

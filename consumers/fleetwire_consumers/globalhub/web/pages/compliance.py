@@ -1,0 +1,80 @@
+"""The fleet's compliance, and one policy across hubs."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Request
+from starlette.responses import Response
+
+from fleetwire_consumers.globalhub import queries
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.paging import Row
+from fleetwire_consumers.globalhub.questions import compliance, trends
+from fleetwire_consumers.globalhub.tables import events
+from fleetwire_consumers.globalhub.web.pages.frame import viewing
+from fleetwire_consumers.globalhub.web.pages.lists import ROWS
+from fleetwire_consumers.storage.columns import storable
+from fleetwire_schemas.vocabulary import Compliance
+
+_FIELDS = ["selector", "hub", "since"]
+_USUAL_RANGE = timedelta(days=7)
+_USUAL_LABELS = ("env", "environment", "cloud")
+_OFFERED_LABELS = 30
+
+router = APIRouter()
+
+
+@router.get("/compliance")
+def summary(request: Request) -> Response:
+    with viewing(request, [*_FIELDS, "label"]) as view:
+        policies = compliance.by_policy(view.connection, view.filters)
+        clusters = compliance.by_cluster(view.connection, view.filters)
+        keys = Counter(key for row in clusters for key in row["labels"])
+        offered = [key for key, _ in keys.most_common(_OFFERED_LABELS)]
+        usual = [*(key for key in _USUAL_LABELS if key in keys), *offered, _USUAL_LABELS[0]]
+        label = request.query_params.get("label") or usual[0]
+        return view.show(
+            "compliance.html",
+            choices={"label": sorted(offered)},
+            verdicts=compliance.summary(policies),
+            trend=recent_trend(view.connection, view.filters, _USUAL_RANGE),
+            policies=compliance.worst_policies(policies),
+            clusters=compliance.worst_clusters(clusters),
+            label=label,
+            labelled=compliance.by_label(clusters, label),
+            **{each: compliance.breakdown(policies, each) for each in compliance.DIMENSIONS},
+        )
+
+
+@router.get("/policies/{namespace}/{name:path}")
+def policy(request: Request, namespace: str, name: str) -> Response:
+    key = storable(f"{namespace}/{name}")
+    with viewing(request, _FIELDS) as view:
+        connection, its = view.connection, replace(view.filters, policies=[key], since=None)
+        roots = queries.list_policies(connection, its).rows
+        trend = recent_trend(connection, replace(view.filters, policies=[key]), _USUAL_RANGE)
+        if not (roots or its.hubs or its.selector or any(point["total"] for point in trend)):
+            raise HTTPException(404, f"no hub has the policy {key}")
+        hubs = compliance.by_policy(connection, its)
+        violating = replace(its, verdicts=[Compliance.NON_COMPLIANT], limit=ROWS)
+        return view.show(
+            "policy.html",
+            key=key,
+            root=roots[0] if roots else None,
+            hubs=hubs,
+            verdicts=compliance.summary(hubs),
+            trend=trend,
+            violations=queries.list_compliance(connection, violating),
+        )
+
+
+def recent_trend(connection: sa.Connection, filters: Filters, usual: timedelta) -> list[Row]:
+    """From `since`; else over the usual range, or as much of it as there is history for."""
+    now = datetime.now(UTC)
+    first = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
+    known = max(now.timestamp() - first, 60) if first else math.inf
+    shown = timedelta(seconds=min(known, usual.total_seconds()))
+    return trends.trend(connection, filters, filters.since or now - shown)

@@ -1,0 +1,102 @@
+"""The overview, provisioning, and one cluster."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Request
+from starlette.responses import Response
+
+from fleetwire_consumers.globalhub import queries
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.paging import Row
+from fleetwire_consumers.globalhub.questions import compliance, events, fleet, provisioning
+from fleetwire_consumers.globalhub.web.pages.compliance import recent_trend
+from fleetwire_consumers.globalhub.web.pages.frame import viewing
+from fleetwire_consumers.globalhub.web.pages.lists import ROWS
+from fleetwire_consumers.storage.columns import storable
+from fleetwire_schemas.vocabulary import Compliance
+
+_FEED_ROWS = 11
+_FEED_EVENTS = 200
+_ALERT_ROWS = 5
+_TIMELINE_ROWS = 200
+
+router = APIRouter()
+
+
+@router.get("/")
+def overview(request: Request) -> Response:
+    with viewing(request, ["selector", "hub"]) as view:
+        connection, filters, now = view.connection, view.filters, datetime.now(UTC)
+        alerts = replace(filters, statuses=["open"], limit=_ALERT_ROWS)
+        # The clusters' own counts are far fewer rows than their replicas.
+        counted = compliance.by_cluster if filters.selector else compliance.by_policy
+        return view.show(
+            "overview.html",
+            hubs=queries.list_hubs(connection, filters),
+            clusters=fleet.cluster_counts(connection, filters),
+            installs=provisioning.under_way(connection, filters, now).rows,
+            verdicts=compliance.summary(counted(connection, filters)),
+            trend=recent_trend(connection, filters, timedelta(days=1)),
+            alert_counts=fleet.open_alert_counts(connection, filters),
+            alerts=queries.list_alerts(connection, alerts),
+            feed=_feed(connection, filters),
+        )
+
+
+@router.get("/provisioning")
+def installs(request: Request) -> Response:
+    with viewing(request, ["selector", "hub", "since"]) as view:
+        under_way = queries.list_installs(view.connection, view.filters)
+        under_way.rows.sort(key=lambda row: (not row["overdue"], -(row["elapsedSeconds"] or 0)))
+        return view.show(
+            "provisioning.html",
+            installs=under_way,
+            causes=provisioning.failure_causes(view.connection, view.filters),
+            durations=provisioning.durations(view.connection, view.filters),
+        )
+
+
+@router.get("/clusters/{hub}/{name:path}")
+def cluster(request: Request, hub: str, name: str) -> Response:
+    hub, name = storable(hub), storable(name)
+    with viewing(request, [], ["cursor"]) as view:
+        connection = view.connection
+        its = replace(view.filters, hubs=[hub], clusters=[name], cursor=None)
+        some = replace(its, limit=ROWS)
+        rows = queries.list_clusters(connection, its).rows
+        steps = replace(view.filters, limit=_TIMELINE_ROWS)
+        timeline = events.timeline(connection, hub, name, steps)
+        latest = _feed(connection, its)
+        verdicts = compliance.summary(compliance.by_policy(connection, its))
+        if not (rows or latest or verdicts["total"]):
+            raise HTTPException(404, f"the hub {hub} has no cluster {name}, and no history of one")
+        violating = replace(its, verdicts=[Compliance.NON_COMPLIANT])
+        return view.show(
+            "cluster.html",
+            hub=hub,
+            name=name,
+            cluster=rows[0] if rows else None,
+            installs=queries.list_installs(connection, its),
+            timeline=timeline,
+            latest=latest,
+            verdicts=verdicts,
+            violations=queries.list_compliance(connection, violating),
+            alerts=queries.list_alerts(connection, replace(some, statuses=["open"])),
+            resources=queries.list_resources(connection, some),
+        )
+
+
+def _feed(connection: sa.Connection, filters: Filters) -> list[Row]:
+    """A cluster that comes or goes makes an event for every policy, so a run of them is one row."""
+
+    def sort_of(row: Row) -> object:
+        return (row["hub"], row["cluster"], row["transition"]) if row["policyName"] else row["id"]
+
+    newest = replace(filters, sort="-createdAt", limit=_FEED_EVENTS)
+    runs = (list(run) for _, run in groupby(queries.list_events(connection, newest).rows, sort_of))
+    return [run[0] | {"alike": len({row["policyName"] for row in run}) - 1} for run in runs][
+        :_FEED_ROWS
+    ]

@@ -1,0 +1,96 @@
+"""Turns templates into responses, with every value escaped."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+
+from fleetwire_consumers.globalhub.web import charts, words
+from fleetwire_consumers.globalhub.web.site import site_of
+from fleetwire_runtime.cells import as_text, without_controls
+
+_NAMING_FIELDS = ("id", "hub", "cluster", "kind", "namespace", "name", "policyName", "value")
+_FOR_PROGRAMS = re.compile(r"/api/|/metrics$|/openapi\.json$")
+
+
+def link(path: str, /, *segments: str, **query: Any) -> str:
+    """Empty values are left out, and a list repeats its parameter."""
+    pairs = urlencode({name: value for name, value in query.items() if value}, doseq=True)
+    whole = "/".join([path, *(quote(segment, safe="") for segment in segments)])
+    return f"{whole}?{pairs}" if pairs else whole
+
+
+def _identity(row: Mapping[str, Any]) -> str:
+    """By this the script keeps a row's element, and so the focus, while rows come and go."""
+    return "/".join(str(row[field]) for field in _NAMING_FIELDS if field in row)
+
+
+def _shown(value: object) -> object:
+    plain = isinstance(value, str) and not isinstance(value, Markup)
+    return without_controls(str(value)) if plain else "" if value is None else value
+
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    auto_reload=False,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.globals.update(link=link, plot=charts.plot)
+templates.filters.update(
+    text=as_text,
+    ago=words.ago,
+    clock=words.clock,
+    duration=words.duration,
+    heading=words.heading,
+    identity=_identity,
+    number=words.number,
+    percent=words.percent,
+    share=charts.share,
+    telling=words.telling,
+    tone=words.tone,
+)
+
+
+def html(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
+    given = {name: request.query_params.getlist(name) for name in request.query_params}
+    asked = {name: ",".join(filter(None, values)) for name, values in given.items()}
+    path = quote(request.scope["path"])
+
+    def here(**changes: Any) -> str:
+        """This view with other parameters. A cursor holds for one view only."""
+        return link(path, **asked | {"cursor": None} | changes)
+
+    def narrowed(other: str, /, **query: Any) -> str:
+        """Another view of the same hubs and labels."""
+        return link(other, **{name: asked.get(name) for name in ("hub", "selector")} | query)
+
+    page = templates.get_template(template).render(
+        context,
+        path=path,
+        asked=asked,
+        here=here,
+        narrowed=narrowed,
+        now=datetime.now(UTC),
+        can_log_out=bool(site_of(request).access.token),
+    )
+    return HTMLResponse(page, status)
+
+
+def is_for_programs(request: Request) -> bool:
+    return bool(_FOR_PROGRAMS.match(request.scope["path"]))
+
+
+def refusal(request: Request, status: int, message: str) -> Response:
+    if is_for_programs(request):
+        return JSONResponse({"error": without_controls(message)}, status)
+    return html(request, "refusal.html", status, title=HTTPStatus(status).phrase, message=message)

@@ -1,0 +1,46 @@
+"""What every request shares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import sqlalchemy as sa
+from starlette.requests import HTTPConnection
+
+from fleetwire_consumers.globalhub import tables
+from fleetwire_consumers.globalhub.web.access import Access
+from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.probes import Problems
+
+
+@dataclass
+class Site:
+    location: str
+    problems: Problems
+    access: Access
+    on_loopback: bool
+    stale_after: timedelta
+    closing: bool = False
+    """Tells the event streams to end."""
+    _database: Database | None = None
+
+    @property
+    def database(self) -> Database:
+        """Raises `Failure` until the global hub has made the tables."""
+        self._database = self._database or tables.open_existing(self.location)
+        return self._database
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self.database.reading() as connection:
+            yield connection
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+
+
+def site_of(request: HTTPConnection) -> Site:
+    site: Site = request.app.state.site
+    return site

@@ -1,0 +1,109 @@
+"""Server-sent events: the history in the order of its arrival in the database."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Request
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response, StreamingResponse
+
+from fleetwire_consumers.globalhub import history, marks, tables
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.questions.events import arrived
+from fleetwire_consumers.globalhub.web import api
+from fleetwire_consumers.globalhub.web.formats import to_json
+from fleetwire_consumers.globalhub.web.site import Site, site_of
+from fleetwire_runtime.errors import Failure, WrongCall
+
+_FILTERS = ("hub", "selector", "cluster", "policy", "compliance", "reason", "noPolicies")
+_POSITION = re.compile(r"(?:(?P<database>\w+)-)?(?P<arrival>[0-9]{1,18})")
+_ARRIVALS_AT_A_TIME = 1000
+_POLL_SECONDS = 0.25
+_QUIET_SECONDS = 15.0
+_RESUMING = [
+    {"name": name, "in": place, "description": text, "schema": {"type": "string"}}
+    for name, place, text in (
+        ("Last-Event-ID", "header", "The id of the last message that was handled."),
+        ("after", "query", "The same, if there is no such header. 0 is the start of the history."),
+    )
+]
+
+router = APIRouter(prefix=api.PREFIX, responses=api.REFUSALS)
+
+
+@router.get(
+    "/events/stream",
+    operation_id="stream_events",
+    response_class=StreamingResponse,
+    responses={
+        200: {"content": {"text/event-stream": {}}},
+        410: {"model": api.Refusal, "description": "The id is not from this database."},
+    },
+    openapi_extra={"parameters": [*api.described(_FILTERS), *_RESUMING]},
+)
+def stream_events(request: Request) -> Response:
+    """Each message's data is a row of the events list. With no id given, it starts now."""
+    site, filters = site_of(request), api.filters_of(request, _FILTERS, "after")
+    with site.reading() as connection:
+        database = str(connection.scalar(sa.select(tables.identity))).replace("-", "")[:8]
+        end = marks.highest_arrival(connection)
+    if last_id := request.headers.get("Last-Event-ID") or request.query_params.get("after"):
+        position = _resumed(last_id, database, end)
+    else:
+        position = _settled(site)
+    return StreamingResponse(
+        _messages(site, filters, database, position),
+        media_type="text/event-stream",
+        headers={"X-Accel-Buffering": "no"},
+    )
+
+
+def _resumed(last_id: str, database: str, end: int) -> int:
+    found = _POSITION.fullmatch(last_id)
+    if not found or not (found["database"] or last_id == "0"):
+        raise WrongCall(f"{last_id[:80]!r} is not an id that this stream gave, nor 0")
+    if found["database"] not in (None, database) or int(found["arrival"]) > end:
+        raise HTTPException(410, "that id is from another database; start again with after=0")
+    return int(found["arrival"])
+
+
+async def _messages(
+    site: Site, filters: Filters, database: str, position: int
+) -> AsyncIterator[str]:
+    settled, spoke_at = position, -_QUIET_SECONDS
+    while not site.closing:
+        if time.monotonic() - spoke_at >= _QUIET_SECONDS:
+            # A client can resume from here, though no event has come yet or passed its filters.
+            yield f"retry: 1000\nid: {database}-{position}\n\n"
+            spoke_at = time.monotonic()
+        try:
+            if position >= settled:
+                await asyncio.sleep(_POLL_SECONDS)
+                settled = await run_in_threadpool(_settled, site, settled)
+                continue
+            upto = min(position + _ARRIVALS_AT_A_TIME, settled)
+            text = await run_in_threadpool(_between, site, filters, database, position, upto)
+        except Failure:
+            return  # the client comes back with its last id, and is then told what is wrong
+        position = upto
+        if text:
+            yield text
+
+
+def _settled(site: Site, known: int = 0) -> int:
+    """The arrival below which no writer can still commit one."""
+    with site.reading() as connection:
+        newest = connection.scalar(sa.select(sa.func.max(tables.events.c.arrival))) or 0
+    if newest <= known or not site.database.is_postgres:
+        return max(newest, known)
+    with site.database.writing() as connection:  # a snapshot would be older than the wait in it
+        return history.last_arrival(connection)
+
+
+def _between(site: Site, filters: Filters, database: str, after: int, upto: int) -> str:
+    with site.reading() as connection:
+        rows = arrived(connection, filters, after, upto)
+    return "".join(f"id: {database}-{at}\ndata: {to_json(row)}\n\n" for at, row in rows.items())

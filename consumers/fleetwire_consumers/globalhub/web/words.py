@@ -1,0 +1,72 @@
+"""Numbers, times and states as people read them."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_ROUTINE_LABEL = re.compile(r"(name|cloud|region|vendor|clusterID|openshiftVersion.*|.*\.io/.*)$")
+_HEADINGS = {
+    "asOf": "As of",
+    "createdAt": "Time",
+    "label": "Break down by label",
+    "noPolicies": "Hide policy events",
+    "obstacle": "Stage, or what blocks it",
+    "policyName": "Policy",
+    "remediationAction": "Remediation",
+    "selector": "Cluster labels",
+    "unhealthy": "Only unhealthy",
+}
+# Each tone has a sign as well as a colour. The first that matches wins.
+_TONES = {
+    "bad": "Failed|Failure|NonCompliant|Unavailable|Unhealthy|Degraded|Timedout|Error|Refused"
+    "|Missing|critical",
+    "warn": "Blocked|Overdue|OutOfSync|stale|Flapping|Paused|Expired|warning|^open|^high",
+    "busy": "Provisioning|Importing|Detaching|Started|Progress|Running|Pending",
+    "good": "Available|Compliant|Completed?|Imported|^Provisioned|Healthy|Synced|Succe|Upgraded"
+    "|Resumed|Applied|Deployed|^live|resolved",
+}
+_TONE_PATTERNS = {"idle": re.compile("^Not", re.IGNORECASE)} | {
+    name: re.compile(pattern, re.IGNORECASE) for name, pattern in _TONES.items()
+}
+
+
+def tone(word: object) -> str:
+    return next((name for name, each in _TONE_PATTERNS.items() if each.search(str(word))), "idle")
+
+
+def heading(field: str) -> str:
+    return _HEADINGS.get(field) or _WORD_START.sub(" ", field).removesuffix(" At").capitalize()
+
+
+def telling(keys: Iterable[str]) -> list[str]:
+    """The labels that people set, not those that the hub gives every cluster."""
+    return sorted(key for key in keys if not _ROUTINE_LABEL.match(key))
+
+
+def number(value: float) -> str:
+    return f"{value:,}"
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{part * 1000 // whole / 10:g}%" if whole else "\N{EN DASH}"
+
+
+def duration(seconds: float) -> str:
+    """Its largest unit and the next, such as 1h 5m."""
+    left, parts = max(int(seconds), 0), []
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}")
+    return " ".join(part for part in parts[:2] if part[0] != "0") or "0s"
+
+
+def ago(moment: datetime) -> str:
+    return f"{duration((datetime.now(UTC) - moment).total_seconds()).split()[0]} ago"
+
+
+def clock(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(" ", "seconds").removesuffix("+00:00")

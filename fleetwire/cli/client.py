@@ -1,0 +1,83 @@
+"""Asks a running global hub, for `get --server`."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.paging import Answer, Row
+from fleetwire_consumers.globalhub.web import parameters
+from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.text import one_line
+from fleetwire_runtime.tokens import VARIABLE, read_token
+from fleetwire_schemas.cloudevent import format_time
+
+_TIMEOUT = urllib3.Timeout(connect=10, read=120)
+
+
+class Client:
+    def __init__(self, server: str, token_file: Path | None, authority: Path | None) -> None:
+        self._server = _checked(server)
+        token = read_token(token_file)
+        self._pool = urllib3.PoolManager(
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            ca_certs=authority and str(authority),
+            timeout=_TIMEOUT,
+            retries=False,  # nor redirects, which would take the token elsewhere
+        )
+
+    def ask(self, name: str, filters: Filters) -> Answer:
+        """As `queries.LISTS[name]` would answer, in as many pages as that takes."""
+        pages: list[list[Row]] = []
+        left, cursor = filters.limit, filters.cursor
+        while True:
+            size = min(left or parameters.MOST_ROWS, parameters.MOST_ROWS)
+            page = self._page(name, replace(filters, limit=size, cursor=cursor))
+            pages.append([_with_times(row) for row in page["items"]])
+            left, cursor = left and left - len(page["items"]), page["nextCursor"]
+            if cursor is None or left == 0:
+                break
+        if name == "events" and not filters.sort:  # each page is older than the one before
+            pages.reverse()
+        return Answer(page["columns"], [row for rows in pages for row in rows], cursor)
+
+    def _page(self, name: str, filters: Filters) -> Any:
+        url = f"{self._server}/api/v1/{name}?{urlencode(list(parameters.written(filters)))}"
+        try:
+            response = self._pool.request("GET", url)
+        except urllib3.exceptions.HTTPError as error:
+            cause = one_line(str(error.__cause__ or error))
+            raise Failure(f"cannot reach {self._server}: {cause}") from None
+        if response.status == 401:
+            raise Failure(f"{self._server} needs its token, in {VARIABLE} or --token-file")
+        with suppress(ValueError, TypeError, KeyError):
+            document = response.json()
+            if response.status == 200:
+                return {key: document[key] for key in ("items", "nextCursor", "columns")}
+            kind = WrongCall if response.status == 400 else Failure
+            raise kind(f"{self._server}: {one_line(str(document['error']))}")
+        said = one_line(response.data[:100].decode(errors="replace"))
+        raise Failure(f"{self._server} did not answer with {name}, but {response.status}: {said}")
+
+
+def _checked(server: str) -> str:
+    with suppress(ValueError):
+        url = urllib3.util.parse_url(server if "://" in server else f"http://{server}")
+        if url.scheme in ("http", "https") and url.host and not (url.auth or url.query):
+            return url.url.rstrip("/")
+    raise WrongCall("--server: expected a URL such as http://127.0.0.1:8080, with no password")
+
+
+def _with_times(row: Row) -> Row:
+    """A table shows times to the second."""
+    for field, value in row.items():
+        if isinstance(value, str) and (field in ("since", "lastSeen") or field.endswith("At")):
+            with suppress(ValueError, OverflowError):
+                moment = datetime.fromisoformat(value)
+                row[field] = moment if format_time(moment) == value else value
+    return row

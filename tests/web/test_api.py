@@ -1,0 +1,111 @@
+import json
+
+import pytest
+
+from fleetwire.cli.client import Client
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.queries import LISTS
+from fleetwire_consumers.globalhub.web import api, parameters
+from fleetwire_consumers.globalhub.web.formats import to_json
+from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
+from fleetwire_runtime.durations import parse_duration
+from fleetwire_runtime.selectors import Selector
+from tests.globalhub.fleet import get
+from tests.support import fleetwire
+from tests.web.support import ODD_STORED, ago, csv_rows, serving
+
+
+def steady(rows):
+    return [{**row, "elapsedSeconds": None} for row in json.loads(to_json(rows))]
+
+
+@pytest.mark.parametrize("name", LISTS)
+def test_a_list_has_the_rows_of_get_whole_in_pages_and_as_csv(web, filled, name, monkeypatch):
+    expected = steady(get(filled, name))
+    assert steady(web.get(f"/api/v1/{name}").json()["items"]) == expected
+    monkeypatch.setattr(parameters, "MOST_ROWS", 2)
+    assert steady(Client(str(web.base_url), None, None).ask(name, Filters()).rows) == expected
+    monkeypatch.setattr(api, "_ROWS_AT_A_TIME", 2)
+    rows = csv_rows(web.get(f"/api/v1/{name}?format=csv").content)
+    assert [row.get("id") for row in rows] == [row.get("id") for row in expected]
+
+
+def test_the_link_header_leads_through_a_sorted_and_filtered_list(web):
+    url, names = "/api/v1/clusters?selector=env=prod&sort=-name&limit=1", []
+    while url:
+        response = web.get(url)
+        names += [row["name"] for row in response.json()["items"]]
+        url = response.links.get("next", {}).get("url")
+    assert names == ["web-3", "web-1", "old-1"]
+
+
+@pytest.mark.parametrize("question", ["events --limit 3", "clusters -l env!=dev,env -o csv"])
+def test_get_prints_the_same_from_the_server(web, filled, question):
+    direct = fleetwire("get", *question.split(), "--db", filled).stdout
+    assert fleetwire("get", *question.split(), "--server", web.base_url).stdout == direct
+    assert "web-1" in direct
+
+
+def test_filters_survive_the_query_string():
+    filters = Filters(
+        hubs=["a", "b"],
+        selector=Selector.parse("a=b,c!=,d in (e,f),!g,h"),
+        as_of=ago(days=3),
+        unhealthy=True,
+        search="東 &京",
+        stale_after=parse_duration("1d90500ms"),
+    )
+    again = parameters.read(parameters.written(filters), parameters.PARAMETERS)
+    assert again == filters
+
+
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        ("clusters?phase=Up", "phase: 'Up' is not one of"),
+        ("clusters?selectr=a", "Did you mean 'selector'?"),
+        ("hubs?selector=a", "'selector' does not apply"),
+        ("clusters?selector=a===b", "not a label selector"),
+        ("clusters?cursor=abc", "the cursor is not"),
+        ("clusters?sort=labels", "cannot sort by"),
+        ("clusters?limit=10001", "from 1 to 10000"),
+        ("clusters?search=a%00", "control character"),
+        ("clusters?format=xml", "json or csv"),
+        ("events?since=0001-01-01T00:00%2B14:00", "neither a duration"),
+        ("events?since=1h&since=2h", "given twice"),
+        ("events?hub=" + "a," * 201, "200 values"),
+        ("changes?since=1h&until=2h&format=csv", "after the second"),
+        ("events/stream?after=7", "not an id"),
+    ],
+)
+def test_a_wrong_question_is_explained(web, question, said):
+    response = web.get(f"/api/v1/{question}")
+    assert (response.status_code, said in response.json()["error"]) == (400, True)
+
+
+def test_odd_text_stays_text_in_csv(web):
+    response = web.get("/api/v1/compliance?compliance=noncompliant&format=csv")
+    assert [row["message"] for row in csv_rows(response.content)] == ["'" + ODD_STORED]
+
+
+def test_the_description_names_every_list_and_its_filters(web):
+    paths = web.get("/openapi.json").json()["paths"]
+    assert set(paths) == {f"/api/v1/{name}" for name in [*LISTS, "events/stream"]}
+    assert "asOf" in [each["name"] for each in paths["/api/v1/compliance"]["get"]["parameters"]]
+
+
+def test_a_list_that_is_added_gets_a_route_and_a_page(empty, monkeypatch):
+    monkeypatch.setitem(LISTS, "novelties", LISTS["hubs"])
+    monkeypatch.setitem(PATH_OF_LIST, "novelties", "/novelties")
+    empty.publish("east")
+    with serving(empty.location) as web:
+        assert web.get("/api/v1/novelties").json()["items"][0]["name"] == "east"
+        assert "Unread records" in web.get("/novelties").text
+
+
+def test_probes_answer_before_there_is_a_database(tmp_path):
+    with serving(str(tmp_path / "later.db"), problems=lambda: ["starting"]) as web:
+        paths = ("/healthz", "/metrics", "/readyz", "/", "/api/v1/hubs")
+        assert [web.get(path).status_code for path in paths] == [200, 200, 503, 503, 503]
+        assert web.get("/readyz").text == "starting\n"
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,88 @@
+import html
+import re
+
+import pytest
+
+from benchmarks import pages as benchmark
+from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
+from tests.web.support import ODD_STORED, csv_rows, serving
+
+FIXED = ["/", "/provisioning", "/compliance", "/report", *PATH_OF_LIST.values()]
+PAGES = [*FIXED, "/clusters/east/web-1", "/clusters/east/new-1", "/policies/sec/audit"]
+WITHOUT_ODD_TEXT = {"/hubs", "/alerts", "/tasks"}
+
+
+def words(response):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
+
+
+@pytest.mark.parametrize("path", PAGES)
+def test_odd_text_stays_text_and_nothing_is_inline(web, path):
+    response = web.get(path)
+    assert response.status_code == 200
+    assert (ODD_STORED in words(response)) == (path not in WITHOUT_ODD_TEXT)
+    assert not re.search(r"<script>|<style| style=|\0|https?://", response.text)
+    assert "default-src 'none'; script-src 'self';" in response.headers["Content-Security-Policy"]
+
+
+def test_every_link_leads_somewhere_and_no_download_holds_a_formula(web):
+    found = (re.findall(r'(?:href|src)="(/[^"]*)"', web.get(path).text) for path in PAGES)
+    links = {html.unescape(link) for its in found for link in its}
+    # A label that Kubernetes would not allow cannot be selected, and the page says so.
+    for link in sorted(link for link in links if "note%3D" not in link):
+        response = web.get(link)
+        assert response.status_code == 200, link
+        for row in csv_rows(response.content) if "csv" in link else ():
+            assert not any(cell.startswith("=") or "\0" in cell for cell in row.values()), link
+    assert sum("csv=" in link for link in links) > 25
+
+
+def test_what_is_not_fresh_is_marked_and_not_counted(web):
+    compliance = words(web.get("/compliance"))
+    assert "No recent heartbeat from west" in compliance
+    assert "Compliant 50% 1 of 2 verdicts" in compliance
+    assert "Not fresh 2" in compliance
+    verdicts = words(web.get("/verdicts"))
+    assert ("old-1 stale" in verdicts, "web-3 unreachable" in verdicts) == (True, True)
+
+
+def test_the_past_can_be_asked_for(web):
+    assert "Violations 0" in words(web.get("/verdicts?asOf=2h"))
+    assert "Violations 1" in words(web.get("/verdicts?asOf=30m"))
+    assert "web-1 east audit Compliant NonCompliant" in words(web.get("/changes?since=2h"))
+    assert "Nothing matches" in words(web.get("/changes?since=3h&until=2h"))
+
+
+def test_an_install_shows_its_time_and_what_blocks_it(web):
+    assert re.search(
+        r"new-1 east Provisioning .* 2h.* usually 40m Overdue 1 =1\+1",
+        words(web.get("/provisioning")),
+    )
+
+
+def test_a_cluster_that_is_gone_keeps_its_timeline(web):
+    assert re.search(
+        r"gone-1 Gone .* Timeline .* Imported .* Detached", words(web.get("/clusters/east/gone-1"))
+    )
+    for path in ("/clusters/east/never", "/clusters/%00/%00", "/policies/a/%00", "/nowhere"):
+        assert web.get(path).status_code == 404
+
+
+def test_a_wrong_filter_keeps_its_form(web):
+    response = web.get("/clusters", params={"selector": '"><b>'})
+    assert (response.status_code, "not a label selector" in response.text) == (400, True)
+    assert 'value="&#34;&gt;&lt;b&gt;"' in response.text
+    for path in ("/?csv=clusters", "/report?date=never", "/report?format=exe", "/events?cursor=x"):
+        assert web.get(path).status_code == 400
+
+
+def test_every_page_of_an_empty_fleet_says_so(empty):
+    with serving(empty.location) as web:
+        for path in FIXED:
+            assert re.search(r'class="(empty|card welcome)"|<p>None\.', web.get(path).text), path
+
+
+def test_the_benchmark_checks_its_results(kafka, database):
+    sizes = "--clusters 20 --policies 3 --events 600 --histories 1 2 --rounds 1 --rate 10"
+    options = benchmark.parse(sizes.split())
+    assert [each[0] for each in benchmark.measure(kafka, database, options)] == [1, 2]

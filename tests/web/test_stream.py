@@ -1,0 +1,89 @@
+import json
+from contextlib import closing, contextmanager
+from itertools import islice
+
+import pytest
+
+from fleetwire_consumers.globalhub import history, hubs
+from fleetwire_consumers.toolkit.records import Record
+from tests.globalhub.fleet import execute
+from tests.globalhub.offline import Offline
+from tests.servers.waiting import eventually
+from tests.support import cluster_event
+from tests.web.support import serving
+
+STREAM = "/api/v1/events/stream"
+
+
+@pytest.fixture
+def live(database):
+    offline = Offline(database)
+    with closing(offline.database), serving(database) as web:
+        yield offline, web
+
+
+@contextmanager
+def listening(web, last_id=None, **query):
+    """The id that it starts at, and then the id and cluster of each event."""
+    headers = {"Last-Event-ID": last_id} if last_id else {}
+    with web.stream("GET", STREAM, params=query, headers=headers) as response:
+        assert response.status_code == 200
+        lines = response.iter_lines()
+        start = next(line[4:] for line in lines if line.startswith("id: "))
+
+        def events():
+            for line in lines:
+                if line.startswith("id: "):
+                    its_id = line[4:]
+                elif line.startswith("data: "):
+                    yield its_id, json.loads(line[6:])["cluster"]
+
+        yield start, events()
+
+
+def clusters(events, count):
+    return [name for _, name in islice(events, count)]
+
+
+def emit(offline, *names, hub="east"):
+    offline.emit(*(cluster_event(hub, name) for name in names))
+
+
+def test_it_starts_now_and_resumes_where_it_was_left(live):
+    offline, web = live
+    emit(offline, "before")
+    with listening(web) as (start, events):
+        emit(offline, "a", "b")
+        last_id, name = next(events)
+        assert name == "a"
+    emit(offline, "c", hub="west")
+    with listening(web, last_id, after="0") as (_, events):
+        assert clusters(events, 2) == ["b", "c"]
+    with listening(web, after=start, hub="west") as (_, events):
+        assert clusters(events, 1) == ["c"]
+    with listening(web, after="0") as (_, events):
+        assert clusters(events, 4) == ["before", "a", "b", "c"]
+    for foreign in ("other-1", f"{start}000"):
+        assert web.get(STREAM, params={"after": foreign}).status_code == 410
+
+
+def test_nothing_is_missed_after_the_newest_events_are_deleted(live):
+    offline, web = live
+    emit(offline, "a", "b", hub="retired")
+    with listening(web) as (start, _), offline.database.writing() as connection:
+        hubs.forget(connection, "retired")
+    with listening(web, start) as (_, events):
+        emit(offline, "c", "d", "e")
+        assert clusters(events, 1) == ["c"]
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_an_event_that_commits_after_a_later_one_is_not_missed(live):
+    offline, web = live
+    waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with listening(web) as (_, events):
+        with offline.database.writing() as slow:
+            history.append(slow, [(Record("t", 0, 0, None, None, []), cluster_event("w", "slow"))])
+            emit(offline, "quick")
+            eventually(lambda: execute(offline.location, waiting))
+        assert clusters(events, 2) == ["slow", "quick"]
