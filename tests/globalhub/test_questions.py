@@ -113,6 +113,8 @@ def test_clusters_by_version_and_by_search(hub):
     assert hub.fields("clusters", "name", versions=["4.16"]) == ["a", "c_%"]
     assert hub.fields("clusters", "name", search="_%") == ["c_%"]
     assert hub.fields("clusters", "name", search="STU") == ["stuck"]
+    assert hub.fields("events", "cluster", search="ON") == ["gone"] * 3
+    assert hub.fields("events", "cluster", search="ci") == ["a"]
     counts = hub.ask(overview.cluster_counts, **PATIENT)
     assert (counts["total"], counts["stale"], counts["byVersion"]["4.16"]) == (6, 1, 2)
 
@@ -161,7 +163,7 @@ def test_compliance_over_time(hub):
     assert hub.fields("changes", "cluster", "before", "after", **east) == [
         *[("a", "Compliant", "NonCompliant"), ("b", None, "Pending")]
     ]
-    for narrow in ({}, {"policies": ["cis", "tls"]}):
+    for narrow in ({}, {"policies": ["sec/cis", "tls"]}, {"selector": Selector.parse("!none")}):
         for point in hub.ask(trends.trend, NOW - 72 * HOUR, **east, **narrow)[::-4]:
             assert point == hub.ask(trends.counts_at, point["time"], clusters=["a", "b", "c_%"])
     moved = hub.ask(trends.movement, NOW - 3 * HOUR, NOW, **east)

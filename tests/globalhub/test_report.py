@@ -56,7 +56,11 @@ def play(offline, start, days):
     return story.record
 
 
-@pytest.mark.parametrize(("day", "hours"), [(date(2026, 3, 29), 23), (date(2025, 10, 26), 25)])
+@pytest.mark.parametrize(
+    ("database", "day", "hours"),
+    [("sqlite", date(2026, 3, 29), 23), ("postgres", date(2025, 10, 26), 25)],
+    indirect=["database"],
+)
 def test_the_figures_are_the_simulators_across_a_change_of_the_clocks(offline, day, hours):
     record = play(offline, datetime(day.year, day.month, day.day, tzinfo=UTC) - 2 * DAY, days=4)
     leaving = [each for each in record if each.word in ("Detached", "Deprovisioned")]

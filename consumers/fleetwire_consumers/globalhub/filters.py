@@ -10,6 +10,8 @@ import sqlalchemy as sa
 from fleetwire_runtime.selectors import Selector
 
 STALE_AFTER = timedelta(seconds=60)
+GO_GRACE = timedelta(seconds=120)
+"""Added for a hub with a Go agent, whose heartbeats are a minute apart."""
 
 Condition = sa.ColumnElement[bool]
 
@@ -81,7 +83,10 @@ def not_before(column: sa.ColumnElement[Any], since: datetime | None) -> Conditi
 def policy_is(
     namespace: sa.ColumnElement[str], name: sa.ColumnElement[str], wanted: Collection[str]
 ) -> Condition:
-    return name.in_(wanted) | (namespace + "/" + name).in_(wanted) if wanted else sa.true()
+    if not wanted:
+        return sa.true()
+    bare = {*wanted, *(each.partition("/")[2] for each in wanted)}  # for an index to find
+    return name.in_(sorted(bare)) & (name.in_(wanted) | (namespace + "/" + name).in_(wanted))
 
 
 def labelled(selector: Selector | None, label: Callable[[str], sa.ColumnElement[Any]]) -> Condition:

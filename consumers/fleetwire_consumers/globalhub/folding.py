@@ -10,7 +10,15 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import counts, history, marks, sql
 from fleetwire_consumers.globalhub.spans import FOREVER, Present, Span, rebuilt
-from fleetwire_consumers.globalhub.tables import events, hourly, hubs, objects, spans, touched
+from fleetwire_consumers.globalhub.tables import (
+    events,
+    hourly,
+    hubs,
+    objects,
+    policy_hourly,
+    spans,
+    touched,
+)
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
@@ -22,6 +30,8 @@ _KEY = [column.name for column in spans.primary_key]
 _GONE = Present(POLICY_REMOVED, None)
 
 Replica = tuple[str, ...]
+Gains = Counter[tuple[str, str, int, str, str]]
+"""By the key of `policy_hourly`, whose end is that of `hourly`."""
 
 
 class Backlog(NamedTuple):
@@ -123,30 +133,35 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     heard = set(connection.scalars(sa.select(hubs.c.name).where(hubs.c.last_seen.is_not(None))))
     now, pruned = int(time.time()), marks.read(connection, marks.PRUNED)
     gone, changed = [], []
-    gains: Counter[tuple[int, str, str]] = Counter()
+    gains: Gains = Counter()
     for replica, added in news.items():
         old = stored[replica]
         state = present.get(replica, _GONE if replica[0] in heard else None)
         new = rebuilt([*added, *old], state, now, pruned)
         kept = {span[:3] for span in new}
         for span in set(old).difference(new):
-            _count(gains, replica[0], span, -1)
+            _count(gains, replica, span, -1)
             if span[:3] not in kept:
                 gone.append(dict(zip(_KEY, (*replica, *span[:3]), strict=True)))
         for span in set(new).difference(old):
-            _count(gains, replica[0], span, +1)
+            _count(gains, replica, span, +1)
             changed.append(dict(zip((*_REPLICA, *Span._fields), (*replica, *span), strict=True)))
     if gone:
         connection.execute(spans.delete().filter_by(**{n: sa.bindparam(n) for n in _KEY}), gone)
     bulk.upsert(connection, spans, changed)
-    counts.add(connection, hourly, gains)
+    by_hub: Counter[tuple[int, str, str]] = Counter()
+    for key, by in gains.items():
+        by_hub[key[2:]] += by
+    counts.add(connection, policy_hourly, gains)
+    counts.add(connection, hourly, by_hub)
 
 
-def _count(gains: Counter[tuple[int, str, str]], hub: str, span: Span, sign: int) -> None:
+def _count(gains: Gains, replica: Replica, span: Span, sign: int) -> None:
+    hub, _, namespace, name = replica
     if span.compliance != POLICY_REMOVED:
-        gains[hour_of(span.began), hub, span.compliance] += sign
+        gains[name, namespace, hour_of(span.began), hub, span.compliance] += sign
         if span.ended != FOREVER:
-            gains[hour_of(span.ended), hub, span.compliance] -= sign
+            gains[name, namespace, hour_of(span.ended), hub, span.compliance] -= sign
 
 
 def _rows_of(

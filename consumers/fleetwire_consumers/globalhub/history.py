@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import tables, values
+from fleetwire_consumers.globalhub import marks, tables, values
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.events import Event, PolicyEvent
@@ -18,6 +18,9 @@ def append(connection: sa.Connection, events: Iterable[tuple[Record, Event]]) ->
     if rows := [_row(*each) for each in events]:
         if connection.dialect.name == "postgresql":
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_APPENDING)))
+        else:  # by itself, SQLite would reuse the numbers of deleted rows
+            for arrival, row in enumerate(rows, marks.highest_arrival(connection) + 1):
+                row["arrival"] = arrival
         bulk.insert_new(connection, tables.events, rows)
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import Enum
+from typing import Any
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import marks, tables, values
+from fleetwire_consumers.globalhub.filters import GO_GRACE
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_runtime.errors import Failure
@@ -39,6 +41,10 @@ class Hub:
     """Since the hub was last in sync."""
     repaired_at: datetime | None = None
     forgotten_at: datetime | None = None
+    go_agent: bool | None = None
+    """Its state comes from a Go agent's messages, which also bring the next two."""
+    info: dict[str, Any] | None = None
+    security_alerts: list[dict[str, Any]] | None = None
 
     @property
     def replaying(self) -> bool:
@@ -52,10 +58,15 @@ class Hub:
     def tally(self, tally: Tally) -> None:
         self.record_count, self.record_bits = tally.count, tally.bits
 
+    def is_stale(self, now: datetime, after: timedelta) -> bool:
+        grace = GO_GRACE if self.go_agent else timedelta(0)
+        return self.fresh_at is None or now - self.fresh_at - grace > after
+
     def is_news(self, heartbeat: Heartbeat) -> bool:
-        return self.last_seen is None or heartbeat.time >= self.last_seen
+        return self.last_seen is None or bool(self.go_agent) or heartbeat.time >= self.last_seen
 
     def hear(self, heartbeat: Heartbeat) -> None:
+        self.go_agent = self.info = self.security_alerts = None
         self.last_seen = heartbeat.time
         self.fresh_at = min(heartbeat.time, datetime.now(UTC))
         self.problem = None if heartbeat.healthy else values.text(_why_unhealthy(heartbeat))
@@ -105,10 +116,10 @@ def forget(connection: sa.Connection, name: str) -> None:
     if name not in lock(connection, [name], Lock.EVERYTHING):
         known = [hub.name for hub in load_all(connection) if hub.forgotten_at is None]
         raise Failure(f"there is no hub called {name!r}.{did_you_mean(name, known)}")
+    marks.before_deleting_events(connection)
     for table in tables.metadata.sorted_tables:
         if "hub" in table.c and table is not tables.alerts:  # `serve` resolves its alerts
             connection.execute(table.delete().filter_by(hub=name))
-    marks.note_deleted_events(connection)
     save(connection, Hub(name, forgotten_at=datetime.now(UTC)))
 
 

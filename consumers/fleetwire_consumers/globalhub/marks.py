@@ -19,6 +19,7 @@ SENDING = "sending"
 DERIVE = "derive/"
 """Then a hub's name: an upgrade added tables that are still to be filled from its objects."""
 
+_ARRIVED = "arrived"
 _TURN = 0x75706B656570  # any number that all our processes agree on
 
 
@@ -37,11 +38,15 @@ def write(connection: sa.Connection, name: str, value: object) -> None:
     bulk.upsert(connection, marks, [{"name": name, "value": json.dumps(value)}])
 
 
-def note_deleted_events(connection: sa.Connection) -> None:
-    """SQLite gives the numbers of the last rows out again."""
-    if connection.dialect.name == "sqlite":
-        last = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
-        write(connection, FOLDED, min(last, read(connection, FOLDED)))
+def highest_arrival(connection: sa.Connection) -> int:
+    """Of any event that was ever stored."""
+    stored = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
+    return max(stored, int(read(connection, _ARRIVED)))
+
+
+def before_deleting_events(connection: sa.Connection) -> None:
+    """Their numbers must not be given out again: readers would pass over the new events."""
+    write(connection, _ARRIVED, highest_arrival(connection))
 
 
 def take_all(connection: sa.Connection, prefix: str) -> list[str]:

@@ -13,8 +13,8 @@ from fleetwire_consumers.globalhub.paging import Answer, Row
 from fleetwire_consumers.globalhub.questions.compliance import list_compliance, list_policies
 from fleetwire_consumers.globalhub.questions.events import list_events
 from fleetwire_consumers.globalhub.questions.fleet import list_alerts, list_clusters, list_hubs
+from fleetwire_consumers.globalhub.questions.past import list_changes
 from fleetwire_consumers.globalhub.questions.provisioning import list_installs
-from fleetwire_consumers.globalhub.questions.trends import list_changes
 from fleetwire_consumers.globalhub.questions.workloads import (
     list_addons,
     list_applications,

@@ -20,8 +20,8 @@ def step(connection: sa.Connection, horizon: datetime) -> bool:
         events.c.published_ms < second * 1000,  # old news that came lately is still news
         events.c.arrival + 0 <= marks.read(connection, marks.FOLDED),  # by the index on time
     )
+    marks.before_deleting_events(connection)
     if _delete(connection, events, old_events):
-        marks.note_deleted_events(connection)
         return True
     if _delete(connection, alerts, sa.select(alerts.c.id).where(alerts.c.resolved_at < horizon)):
         return True

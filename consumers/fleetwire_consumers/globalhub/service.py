@@ -183,7 +183,8 @@ class _Reader:
             self._upkeep.caught_up, self._aiming = CaughtUp(self.aimed_at, others), False
 
     def _wanted(self, topic: str) -> bool:
-        return bool(self._topics.events_hub(topic) or self._topics.state_hub(topic))
+        topics = self._topics
+        return bool(topics.events_hub(topic) or topics.state_hub(topic) or topic == topics.shared)
 
     def _load(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
         saved = saved_positions(self._database, CONSUMER)(partitions)

@@ -6,7 +6,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.filters import Condition, Filters, labelled, one_of, policy_is
+from fleetwire_consumers.globalhub.filters import (
+    GO_GRACE,
+    Condition,
+    Filters,
+    labelled,
+    one_of,
+    policy_is,
+)
 from fleetwire_consumers.globalhub.tables import clusters, events, hubs, objects, policies
 from fleetwire_schemas.vocabulary import Compliance, Phase
 
@@ -62,7 +69,9 @@ def totals_by_verdict(verdict: Column, number: Column) -> dict[str, Column]:
 
 def hub_is_stale(filters: Filters) -> Condition:
     """For a query that has `hubs`."""
-    return hubs.c.fresh_at.is_(None) | (hubs.c.fresh_at < datetime.now(UTC) - filters.stale_after)
+    horizon = datetime.now(UTC) - filters.stale_after
+    no_grace = hubs.c.go_agent.is_(None) | (hubs.c.fresh_at < horizon - GO_GRACE)
+    return hubs.c.fresh_at.is_(None) | ((hubs.c.fresh_at < horizon) & no_grace)
 
 
 def stale_hubs(filters: Filters) -> Query:
@@ -92,17 +101,23 @@ def current_label(key: str) -> Column:
 
 
 def on_clusters(table: sa.FromClause, filters: Filters) -> Condition:
-    """The filters on hubs, clusters and labels. A cluster that we do not know has no labels."""
+    """The filters on hubs, clusters and labels."""
     named = one_of(table.c.hub, filters.hubs) & one_of(table.c.cluster, filters.clusters)
+    return named & with_labels(table.c.hub, table.c.cluster, filters)
+
+
+def with_labels(hub: Column, cluster: Column, filters: Filters) -> Condition:
+    """A cluster that we do not know has no labels."""
     if not filters.selector:
-        return named
+        return sa.true()
     matches = labelled(filters.selector, current_label)
     # Subqueries, so that the labels are read once for a cluster, not once for each of its rows.
     if filters.selector.matches({}):
         others = sa.select(clusters.c.hub + "/" + clusters.c.name).where(~matches)
-        return named & (table.c.hub + "/" + table.c.cluster).not_in(others.correlate(None))
-    wanted = sa.select(*clusters.primary_key).where(matches).correlate(None)
-    return named & sa.tuple_(table.c.hub, table.c.cluster).in_(wanted)
+        return (hub + "/" + cluster).not_in(others.correlate(None))
+    return sa.tuple_(hub, cluster).in_(
+        sa.select(*clusters.primary_key).where(matches).correlate(None)
+    )
 
 
 def of_replicas(table: sa.FromClause, filters: Filters) -> Condition:

@@ -36,6 +36,17 @@ hubs = sa.Table(
     sa.Column("repairs", sa.Integer, nullable=False),
     sa.Column("repaired_at", UtcTime),
     sa.Column("forgotten_at", UtcTime),
+    sa.Column("go_agent", sa.Boolean),
+    sa.Column("info", Json),
+    sa.Column("security_alerts", Json),
+)
+
+# `go.mirror.Memory`, as JSON.
+go_memory = sa.Table(
+    "go_memory",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("memory", sa.LargeBinary, nullable=False),
 )
 
 # One row for each live record of a state topic. Replicas are nearly all of them, so they are
@@ -204,7 +215,7 @@ policy_counts = sa.Table(
     sa.Column("replicas", sa.Integer, nullable=False),
 )
 
-# The same by cluster. This table and the next two are kept in the background.
+# The same by cluster. This table and the next three are kept in the background.
 cluster_counts = sa.Table(
     "cluster_counts",
     metadata,
@@ -237,6 +248,18 @@ spans = sa.Table(
 hourly = sa.Table(
     "verdict_hours",
     metadata,
+    sa.Column("hour", sa.BigInteger, primary_key=True),
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("compliance", Name, primary_key=True),
+    sa.Column("replicas", sa.Integer, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+policy_hourly = sa.Table(
+    "policy_hours",
+    metadata,
+    sa.Column("policy_name", Name, primary_key=True),
+    sa.Column("policy_namespace", Name, primary_key=True),
     sa.Column("hour", sa.BigInteger, primary_key=True),
     sa.Column("hub", Name, primary_key=True),
     sa.Column("compliance", Name, primary_key=True),

@@ -51,9 +51,8 @@ def find(
     for hub in hubs:
         yield from _of_hub(hub, now, settings)
     # Of a silent hub we know nothing past its last heartbeat, so its clock stops there.
-    known_until = {
-        name: at if now - at > settings.stale_after else now for name, at in heard.items()
-    }
+    silent = {hub.name for hub in hubs if hub.is_stale(now, settings.stale_after)}
+    known_until = {name: at if name in silent else now for name, at in heard.items()}
     filters = Filters(hubs=list(heard), stale_after=settings.stale_after)
     yield from _of_installs(connection, filters, now)
     yield from _outages(connection, known_until, settings)
@@ -61,7 +60,7 @@ def find(
 
 
 def _of_hub(hub: Hub, now: datetime, settings: UpkeepSettings) -> Iterator[Finding]:
-    if hub.fresh_at and now - hub.fresh_at > settings.stale_after:
+    if hub.fresh_at and hub.is_stale(now, settings.stale_after):
         last = format_time(hub.fresh_at.replace(microsecond=0))
         message = f"The hub {hub.name} has sent no heartbeat since {last}"
         yield Finding(Subject(AlertName.HUB_STALE, hub.name), hub.fresh_at, message)

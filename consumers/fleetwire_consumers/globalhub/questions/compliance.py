@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub import sql
 from fleetwire_consumers.globalhub.filters import Filters, labelled, not_before, one_of, policy_is
 from fleetwire_consumers.globalhub.paging import Answer, Row, page
-from fleetwire_consumers.globalhub.questions import trends
+from fleetwire_consumers.globalhub.questions import past
 from fleetwire_consumers.globalhub.tables import (
     cluster_counts,
     clusters,
@@ -41,10 +41,10 @@ def list_compliance(connection: sa.Connection, filters: Filters) -> Answer:
     """hub, cluster, policyNamespace, policyName, policyId, compliance, severity, message, since,
     stale (its hub is), unreachable (its cluster is Unavailable or Hibernating).
 
-    With `as_of`, see `trends.list_as_of`.
+    With `as_of`, see `past.list_as_of`.
     """
     if filters.as_of:
-        return trends.list_as_of(connection, filters, filters.as_of)
+        return past.list_as_of(connection, filters, filters.as_of)
     query = (
         sql.select(
             hub=objects.c.hub,

@@ -17,7 +17,8 @@ from fleetwire_consumers.globalhub.filters import (
     policy_is,
 )
 from fleetwire_consumers.globalhub.paging import Answer, Row, page
-from fleetwire_consumers.globalhub.tables import clusters, events
+from fleetwire_consumers.globalhub.tables import clusters, events, policy_counts
+from fleetwire_consumers.storage.columns import storable
 from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
 
 PUBLISHED_ORDER = list(
@@ -26,6 +27,7 @@ PUBLISHED_ORDER = list(
     ]
 )
 
+_FEW = 50
 _POLICY_WORDS = {word.lower() for word in (*Compliance, POLICY_REASON, POLICY_REMOVED)}
 _CLUSTER_REASONS = {reason.lower(): reason.value for reason in ClusterReason}
 
@@ -37,10 +39,13 @@ def list_events(connection: sa.Connection, filters: Filters) -> Answer:
     The newest `limit`, oldest first, and the next page is the ones before them. The sort
     `-createdAt` gives the same pages newest first; `createdAt` pages on from the oldest.
     """
+    query = _matching(connection, filters)
+    if filters.search:
+        query = query.where(_may_be_found(connection, filters.search))
     by_time = filters.sort in ("createdAt", "-createdAt")
     answer = page(
         connection,
-        _matching(connection, filters),
+        query,
         replace(filters, sort=None) if by_time else filters,
         key=PUBLISHED_ORDER,
         search=list(events.c["cluster", "policy_name"]),
@@ -112,6 +117,23 @@ def _matching(connection: sa.Connection, filters: Filters) -> sql.Query:
         policy_is(events.c.policy_namespace, events.c.policy_name, filters.policies),
     )
     return narrowed(connection, query, filters)
+
+
+def _may_be_found(connection: sa.Connection, text: str) -> Condition:
+    """Spares a search that finds little from reading all history. Only today's policies count."""
+
+    def has_text(name: sql.Column) -> Condition:
+        return name.icontains(storable(text), autoescape=True)
+
+    if connection.scalar(sa.select(sa.exists().where(has_text(policy_counts.c.policy_name)))):
+        return sa.true()
+    # Every cluster that ever had an event, by stepping through the index from name to name.
+    first = sa.select(sa.func.min(events.c.cluster).label("name"))
+    names = first.cte("names", recursive=True)
+    following = first.where(events.c.cluster > names.c.name).correlate(names).scalar_subquery()
+    names = names.union_all(sa.select(following).where(names.c.name.is_not(None)))
+    found = connection.scalars(sa.select(names).where(has_text(names.c.name)).limit(_FEW)).all()
+    return sa.true() if len(found) == _FEW else events.c.cluster.in_(found)
 
 
 def _has_reason(reasons: Collection[str]) -> Condition:

@@ -27,7 +27,7 @@ _MINOR_VERSION = re.compile(r"v?(\d+\.\d+)")
 
 def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
     """name, status, inSync, lastSeen, clusters, policies, repairing, unreadRecords, watchers,
-    problem."""
+    problem, dialect, info, securityAlerts."""
     degraded = hubs.c.problem.is_not(None)
     never_heard = sa.case((hubs.c.last_seen.is_(None), "no heartbeat has arrived"))
     status = sa.case((sql.hub_is_stale(filters), "stale"), (degraded, "degraded"), else_="live")
@@ -42,6 +42,9 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
         unreadRecords=hubs.c.unread_count,
         watchers=hubs.c.watchers,
         problem=sa.func.coalesce(hubs.c.problem, never_heard),
+        dialect=sa.case((hubs.c.go_agent, "globalhub"), else_="native"),
+        info=hubs.c.info,
+        securityAlerts=hubs.c.security_alerts,
     ).where(
         hubs.c.forgotten_at.is_(None),
         one_of(hubs.c.name, filters.hubs),
