@@ -5,7 +5,7 @@ INSTALL := $(UV) pip install --python $(BIN)/python
 COMPILE := $(UV) pip compile --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test lint chaos install lock
+.PHONY: demo test schemas lint chaos install lock
 
 demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by itself.
 	@$(BIN)/fleetwire demo $(ARGS)
@@ -15,6 +15,9 @@ test: .venv/.dev  ## The whole suite, on real servers that it fetches and starts
 
 chaos: .venv/.dev  ## 200 faults on real servers. ARGS="--seed 2", --faults, --transitions, --sabotage.
 	@$(BIN)/python -m tests.chaos $(ARGS)
+
+schemas: install  ## Run after changing an event's model. It refuses a change that would break users.
+	$(BIN)/python schemas/generate.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check

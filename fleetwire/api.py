@@ -1,5 +1,7 @@
 """The public Python API, which `fleetwire` passes on."""
 
+from fleetwire_consumers.toolkit.dispatch import NeverValid, RetryLater
+from fleetwire_consumers.toolkit.handlers import Handlers
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_consumers.toolkit.subscription import subscribe
 from fleetwire_runtime.errors import Failure
@@ -22,11 +24,14 @@ __all__ = [
     "Event",
     "EventBody",
     "Failure",
+    "Handlers",
+    "NeverValid",
     "ObjectReference",
     "PolicyEvent",
     "Provision",
     "Record",
     "ResourceEvent",
+    "RetryLater",
     "SetAside",
     "UpgradeEvent",
     "subscribe",

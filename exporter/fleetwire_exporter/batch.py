@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from fleetwire_exporter import metrics
 from fleetwire_exporter.differ import Outcome
 from fleetwire_exporter.kafka.writer import WireBatch
-from fleetwire_schemas.cloudevent import Message, encode_event
+from fleetwire_schemas.cloudevent import Message
 from fleetwire_schemas.events import Event
+from fleetwire_schemas.formats import DEFAULT_ENCODING, Encoding
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, encode_state, state_message
 from fleetwire_schemas.state import Heartbeat
 
@@ -48,21 +49,27 @@ class Batch:
     def full(self) -> bool:
         return len(self) >= MAX_RECORDS or self.state_bytes >= MAX_STATE_BYTES
 
-    def encode(self, hub: str, heartbeat: Heartbeat, max_record_bytes: int) -> WireBatch:
+    def encode(
+        self,
+        hub: str,
+        heartbeat: Heartbeat,
+        max_record_bytes: int,
+        encoding: Encoding = DEFAULT_ENCODING,
+    ) -> WireBatch:
         states = [
             state_message(hub, f"{heartbeat.id}-{index}", key, value)
             for index, (key, value) in enumerate(self.writes.items())
         ]
         return WireBatch(
-            [_fitted(event, max_record_bytes - RECORD_OVERHEAD) for event in self.events],
+            [_fitted(event, max_record_bytes - RECORD_OVERHEAD, encoding) for event in self.events],
             states,
             state_message(hub, heartbeat.id, HEARTBEAT_KEY, encode_state(heartbeat)),
         )
 
 
-def _fitted(event: Event, limit: int) -> Message:
+def _fitted(event: Event, limit: int, encoding: Encoding) -> Message:
     """An event that is too big for its topic still goes out, without its bulk and marked so."""
-    message = encode_event(event)
+    message = encoding.encode(event)
     if len(message.value or b"") <= limit:
         return message
     metrics.TRIMMED.labels(event.hub).inc()
@@ -73,4 +80,4 @@ def _fitted(event: Event, limit: int) -> Message:
         if name in fields
     }
     short = {"message": event.body.message[:_TRIMMED_MESSAGE_CHARS], "trimmed": True}
-    return encode_event(replace(event, body=event.body.model_copy(update=emptied | short)))
+    return encoding.encode(replace(event, body=event.body.model_copy(update=emptied | short)))

@@ -7,7 +7,9 @@ from pathlib import Path
 from fleetwire_exporter.filters import Filters
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.registry import built_in_kinds
+from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_runtime.kafka import KafkaSettings
+from fleetwire_schemas.formats import Format, Mode
 from fleetwire_schemas.ledger import HEARTBEAT_SECONDS
 from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
@@ -25,10 +27,13 @@ class ExportSettings:
     backfill: timedelta | None = None
     rebaseline: bool = False
     accept_deletes: bool = False
+    allow_tasks: tuple[Allowance, ...] = ()
 
     topics: Topics = DEFAULT_TOPICS
     partitions: int = 3
     transactions: bool = True
+    format: Format = Format.JSON
+    mode: Mode = Mode.BINARY
 
     leader_elect: bool = False
     lease_namespace: str | None = None

@@ -21,6 +21,12 @@ KafkaConfig = Annotated[
     Path | None,
     typer.Option("--kafka-config", metavar="FILE", help="librdkafka properties: TLS, SASL."),
 ]
+SchemaRegistry = Annotated[
+    str | None,
+    typer.Option(
+        "--schema-registry", metavar="URL", help="For Avro. Its login goes in --kafka-config."
+    ),
+]
 Database = Annotated[
     str, typer.Option("--db", metavar="FILE|URL", help="A SQLite file, or a postgresql:// URL.")
 ]
@@ -32,6 +38,18 @@ Listen = Annotated[
     str | None,
     typer.Option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics."),
 ]
+Dashboard = Annotated[
+    str | None,
+    typer.Option(
+        "--listen",
+        metavar="HOST:PORT",
+        help="Serve the dashboard, the API and the probes here. By default 127.0.0.1:8080.",
+    ),
+]
+TokenFile = Annotated[
+    Path | None,
+    typer.Option("--token-file", metavar="FILE", help="The API's token. Or set FLEETWIRE_TOKEN."),
+]
 EventsPrefix = Annotated[
     str,
     typer.Option(
@@ -42,6 +60,12 @@ StatePrefix = Annotated[
     str,
     typer.Option(
         "--state-prefix", metavar="TEXT", help="A state topic's name is this, then the hub's."
+    ),
+]
+TasksPrefix = Annotated[
+    str,
+    typer.Option(
+        "--tasks-prefix", metavar="TEXT", help="A tasks topic's name is this, then the hub's."
     ),
 ]
 

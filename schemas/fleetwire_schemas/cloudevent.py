@@ -1,4 +1,4 @@
-"""CloudEvents 1.0 on Kafka. We write binary mode, and read binary and structured mode.
+"""CloudEvents 1.0 on Kafka. Writes binary mode, and reads binary and structured mode.
 
 The headers are built and read here because the SDK takes ten times as long for it.
 The tests hold both directions to the SDK.
@@ -53,9 +53,9 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def binary_headers(attributes: Mapping[str, str]) -> Headers:
+def binary_headers(attributes: Mapping[str, str], content_type: str = JSON) -> Headers:
     headers: Headers = [("ce_" + name, value.encode()) for name, value in attributes.items()]
-    headers.append(("content-type", JSON.encode()))
+    headers.append(("content-type", content_type.encode()))
     return headers
 
 

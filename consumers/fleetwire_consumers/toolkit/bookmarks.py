@@ -1,10 +1,11 @@
 """Remembers how far a subscriber has got."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from confluent_kafka import KafkaException, TopicPartition
 
+from fleetwire_consumers.toolkit.go.chunks import Chunks
 from fleetwire_consumers.toolkit.records import ANY_TOPIC, Partition, Position
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import error_of
@@ -21,6 +22,9 @@ class Bookmarks:
 
     def __init__(self, starts: Mapping[Partition, Position]) -> None:
         self._finished = dict(starts)
+        self.before_commit: Callable[[], None] = lambda: None
+        self.chunks = Chunks()
+        """No offset is saved past a piece that waits here."""
 
     def load(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
         return {each: self._finished[each] for each in partitions if each in self._finished}
@@ -29,7 +33,7 @@ class Bookmarks:
         self._finished[partition] = position
 
     def commit(self) -> None:
-        """Memory needs none."""
+        self.before_commit()
 
 
 class GroupBookmarks(Bookmarks):
@@ -59,16 +63,20 @@ class GroupBookmarks(Bookmarks):
             theirs = saved.get(partition)
             behind = theirs is None or theirs.topic_id != own.topic_id or theirs.offset < own.offset
             if behind and own.topic_id == self._stream.topic_id(partition.topic):
-                saved[partition] = self._unsaved[partition] = own
+                saved[partition] = own
+                self._unsaved[partition] = self.chunks.held_back(partition, own)
+            elif theirs != own:  # another member has read on
+                self.chunks.groups.pop(partition, None)
         return saved
 
     def finish(self, partition: Partition, position: Position) -> None:
         super().finish(partition, position)
-        self._unsaved[partition] = position
+        self._unsaved[partition] = self.chunks.held_back(partition, position)
         if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self.commit()
 
     def commit(self) -> None:
+        super().commit()
         unsaved, self._unsaved = self._unsaved, {}
         try:
             self._write(

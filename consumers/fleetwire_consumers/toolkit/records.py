@@ -40,9 +40,13 @@ class Record:
     value: bytes | None
     headers: Headers
     timestamp_ms: int | None = None
+    defect: str | None = None
+    """Why its Avro body could not be turned into JSON."""
 
     def envelope(self, hub: str | None) -> Envelope:
         """The CloudEvent inside. On a hub's own topic, it must come from that hub."""
+        if self.defect:
+            raise Malformed(self.defect)
         envelope = open_envelope(self.headers, self.value)
         source = envelope.attributes["source"]
         if hub is not None and source != hub:

@@ -17,6 +17,7 @@ from confluent_kafka import (
 from fleetwire_consumers.toolkit.cursors import Cursors
 from fleetwire_consumers.toolkit.discovery import Discovery, Topic
 from fleetwire_consumers.toolkit.records import Batch, Partition, Position
+from fleetwire_consumers.toolkit.transcoding import Transcoder
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, checked
@@ -62,6 +63,7 @@ class Stream:
         self._group = group
         self._expected = expected
         self._cursors = Cursors(name)
+        self.transcoder = Transcoder(kafka)
         self._goals: dict[Partition, Position] = {}
         self._connect()
         try:
@@ -148,7 +150,13 @@ class Stream:
                 messages = [first, *self.consumer.consume(limit - 1, 0)]
         except KafkaException as exception:
             raise self._connection.unavailable(exception) from None
-        return self._cursors.advance(filter(self._is_news, messages), self.consumer)
+        batch = self._cursors.advance(filter(self._is_news, messages), self.consumer)
+        try:
+            batch.records = self.transcoder.as_json(batch.records)
+        except Failure:
+            self.rewind(batch.advances)
+            raise
+        return batch
 
     def _connect(self) -> None:
         """Changes nothing if it fails."""

@@ -10,6 +10,7 @@ from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.bookmarks import Bookmarks, GroupBookmarks
 from fleetwire_consumers.toolkit.decoding import read_event, report
 from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Record, SetAside
+from fleetwire_consumers.toolkit.routes import as_set, has_reason
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable, WrongCall
@@ -36,8 +37,10 @@ def subscribe(
     from_beginning: bool = True,
     once: bool = False,
     kafka_config: str | PathLike[str] | Mapping[str, str] | None = None,
+    schema_registry: str | None = None,
     events_prefix: str = EVENTS_PREFIX,
     on_set_aside: Callable[[SetAside], None] | None = None,
+    before_commit: Callable[[], None] = lambda: None,
     stop: threading.Event | None = None,
 ) -> Generator[Event, None, None]:
     """Yields the events of every hub, hubs that appear later included.
@@ -54,8 +57,10 @@ def subscribe(
         from_beginning: Where nothing is remembered, begin with the oldest event, not the next.
         once: End after the events that are there at the start.
         kafka_config: librdkafka properties, or the path of a file of them.
+        schema_registry: A registry's URL, for Avro schemas other than this release's.
         events_prefix: What the names of event topics begin with.
         on_set_aside: Gets each record that can never be valid. If it raises, so does the loop.
+        before_commit: Flushes work that the loop has put by. If it raises, nothing is committed.
         stop: Set it, from any thread, to end the loop.
 
     Raises:
@@ -63,8 +68,8 @@ def subscribe(
             the start.
     """
     topics = Topics(events_prefix=events_prefix)
-    wanted_hubs = _as_set(hubs)
-    wanted_reasons = {reason.lower() for reason in _as_set(reasons)}
+    wanted_hubs = as_set(hubs)
+    wanted_reasons = {reason.lower() for reason in as_set(reasons)}
     if wrong := [hub for hub in wanted_hubs if not is_hub_name(hub)]:
         raise WrongCall(f"{wrong[0]!r} cannot be a hub's name, which is a lower-case DNS label")
 
@@ -72,12 +77,8 @@ def subscribe(
         hub = topics.events_hub(topic)
         return hub is not None and (not wanted_hubs or hub in wanted_hubs)
 
-    def wanted_event(event: Event) -> bool:
-        words = {event.reason.lower(), (event.transition or "").lower()}
-        return not wanted_reasons or not wanted_reasons.isdisjoint(words)
-
     stream = Stream(
-        _settings(kafka, kafka_config),
+        settings_of(kafka, kafka_config, schema_registry),
         wanted_topic,
         name=_NAME,
         load=lambda partitions: bookmarks.load(partitions),
@@ -87,10 +88,11 @@ def subscribe(
     with stream:
         starts = {} if from_beginning else stream.ends()
         bookmarks: Bookmarks = GroupBookmarks(stream, starts) if group else Bookmarks(starts)
+        bookmarks.before_commit = before_commit
         try:
             for record in _records(stream, bookmarks, once, stop or threading.Event()):
                 match read_event(record, topics, _NAME):
-                    case Event() as event if wanted_event(event):
+                    case Event() as event if has_reason(event, wanted_reasons):
                         yield event
                     case SetAside() as aside:
                         report(aside, _NAME)
@@ -144,13 +146,9 @@ def _next_batch(stream: Stream, limit: int, once: bool, stop: threading.Event) -
     return Batch()
 
 
-def _settings(
-    kafka: str | None, config: str | PathLike[str] | Mapping[str, str] | None
+def settings_of(
+    kafka: str | None, config: str | PathLike[str] | Mapping[str, str] | None, registry: str | None
 ) -> KafkaSettings:
     if isinstance(config, Mapping):
-        return KafkaSettings(kafka, properties=config)
-    return KafkaSettings(kafka, Path(config) if config else None)
-
-
-def _as_set(names: str | Collection[str] | None) -> set[str]:
-    return {names} if isinstance(names, str) else set(names or ())
+        return KafkaSettings(kafka, properties=config, schema_registry=registry)
+    return KafkaSettings(kafka, Path(config) if config else None, schema_registry=registry)

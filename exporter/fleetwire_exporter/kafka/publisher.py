@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from fleetwire_exporter import metrics
 from fleetwire_exporter.batch import Batch
+from fleetwire_exporter.kafka.encoding import prepare_encoding
 from fleetwire_exporter.kafka.ledger_topic import LedgerTopic
 from fleetwire_exporter.kafka.topics import prepare_topics
 from fleetwire_exporter.kafka.writer import StartOver, WireBatch, Writer, fenced
@@ -29,6 +30,7 @@ class Publisher:
         self._offset: int | None = None
         self._markers: int | None = None
         self.problem: str | None = None
+        self._encoding = prepare_encoding(settings)
         self._connect()
 
     def take_over(self) -> None:
@@ -39,7 +41,8 @@ class Publisher:
 
     def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
         """Returns once Kafka has the batch. Only the first, or one under `once`, gives up."""
-        wire = batch.encode(self._settings.hub, heartbeat, self.topics.max_record_bytes)
+        limit = self.topics.max_record_bytes
+        wire = batch.encode(self._settings.hub, heartbeat, limit, self._encoding)
         if self._connection.outdated():
             self._drop_writer()
         backoff = Backoff(longest=2.0)

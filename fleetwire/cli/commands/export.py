@@ -14,10 +14,12 @@ from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.probes import Address, serve_probes
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.shutdown import stop_on_signals
-from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, Topics, is_hub_name
+from fleetwire_schemas.formats import Format, Mode
+from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics, is_hub_name
 
 if TYPE_CHECKING:
     from fleetwire_exporter.kinds.base import AnyKind
+    from fleetwire_exporter.tasks.allowance import Allowance
 
 # Kafka takes 249 characters, and a hub's name has up to 63.
 _TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,186}")
@@ -49,6 +51,13 @@ def export(
     ] = None,
     once: options.Once = False,
     listen: options.Listen = None,
+    allow_tasks: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND:NAMESPACE",
+            help="Carry out tasks on KIND[.GROUP] there. The namespace may hold *. Repeatable.",
+        ),
+    ] = None,
     backfill: Annotated[
         str | None,
         _option(_FILTERS, "At the first sight of a hub, publish this much history.", metavar="24h"),
@@ -84,6 +93,7 @@ def export(
     ] = False,
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     state_prefix: options.StatePrefix = STATE_PREFIX,
+    tasks_prefix: options.TasksPrefix = TASKS_PREFIX,
     partitions: Annotated[
         int,
         typer.Option(
@@ -98,6 +108,21 @@ def export(
         bool,
         _option(_KAFKA, "For brokers that have none. Events may then repeat.", "--no-transactions"),
     ] = False,
+    body_format: Annotated[
+        Format,
+        typer.Option(
+            "--format", case_sensitive=False, help="Of events' bodies.", rich_help_panel=_KAFKA
+        ),
+    ] = Format.JSON,
+    mode: Annotated[
+        Mode,
+        typer.Option(
+            case_sensitive=False,
+            help="CloudEvents attributes in the headers, or with the body in one JSON object.",
+            rich_help_panel=_KAFKA,
+        ),
+    ] = Mode.BINARY,
+    schema_registry: options.SchemaRegistry = None,
     leader_elect: Annotated[
         bool, _option(_TIMING, "Publish only while holding a Lease.", "--leader-elect")
     ] = False,
@@ -129,7 +154,7 @@ def export(
     kinds = kinds_named("--kind", options.each_of(kind), known)
     settings = ExportSettings(
         hub=options.hub_name(hub),
-        kafka=KafkaSettings(kafka, kafka_config),
+        kafka=KafkaSettings(kafka, kafka_config, schema_registry=schema_registry),
         kubeconfig=kubeconfig,
         context=context,
         once=once,
@@ -141,9 +166,12 @@ def export(
         backfill=options.parsed("--backfill", backfill, parse_duration),
         rebaseline=rebaseline,
         accept_deletes=accept_deletes,
-        topics=_topics(events_prefix, state_prefix),
+        allow_tasks=_allowances(allow_tasks),
+        topics=_topics(events_prefix, state_prefix, tasks_prefix),
         partitions=partitions,
         transactions=not no_transactions,
+        format=body_format,
+        mode=mode,
         leader_elect=leader_elect,
         lease_namespace=lease_namespace and _namespace("--lease-namespace", lease_namespace),
         lease_duration=_seconds("--lease-duration", lease_duration),
@@ -170,8 +198,18 @@ def _namespace(flag: str, name: str) -> str:
     return name
 
 
-def _topics(events_prefix: str, state_prefix: str) -> Topics:
-    for flag, prefix in (("--events-prefix", events_prefix), ("--state-prefix", state_prefix)):
+def _allowances(texts: list[str] | None) -> "tuple[Allowance, ...]":
+    from fleetwire_exporter.tasks.allowance import Allowance
+
+    written = options.each_of(texts)
+    parsed = (options.parsed("--allow-tasks", each, Allowance.parse) for each in written)
+    return tuple(filter(None, parsed))
+
+
+def _topics(events_prefix: str, state_prefix: str, tasks_prefix: str) -> Topics:
+    prefixes = (events_prefix, state_prefix, tasks_prefix)
+    flags = ("--events-prefix", "--state-prefix", "--tasks-prefix")
+    for flag, prefix in zip(flags, prefixes, strict=True):
         if not _TOPIC_PREFIX.fullmatch(prefix):
             raise WrongCall(
                 f"{flag}: {prefix!r} cannot begin a topic's name: use up to 186 letters, "
@@ -179,7 +217,9 @@ def _topics(events_prefix: str, state_prefix: str) -> Topics:
             )
     if events_prefix == state_prefix:
         raise WrongCall("--events-prefix and --state-prefix must differ")
-    return Topics(events_prefix, state_prefix)
+    if tasks_prefix in (events_prefix, state_prefix):
+        raise WrongCall("--tasks-prefix must differ from --events-prefix and --state-prefix")
+    return Topics(*prefixes)
 
 
 def _selectors(texts: list[str], known: "tuple[AnyKind, ...]") -> dict[str, Selector]:

@@ -56,6 +56,7 @@ def run(
     rulebook: RulebookFlag = None,
     kafka: options.Kafka = None,
     kafka_config: options.KafkaConfig = None,
+    schema_registry: options.SchemaRegistry = None,
     db: options.Database = options.DEFAULT_DATABASE,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
@@ -115,7 +116,7 @@ def run(
     settings = RunnerSettings(
         rulebook=file,
         database=db,
-        kafka=KafkaSettings(kafka, kafka_config),
+        kafka=KafkaSettings(kafka, kafka_config, schema_registry=schema_registry),
         name=name,
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
@@ -183,6 +184,7 @@ def replay(
     rulebook: RulebookFlag = None,
     kafka: options.Kafka = None,
     kafka_config: options.KafkaConfig = None,
+    schema_registry: options.SchemaRegistry = None,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
     output: Output = Format.TABLE,
@@ -197,7 +199,7 @@ def replay(
     period = options.parsed("--since", since, parse_duration)
     settings = RunnerSettings(
         rulebook=_chosen(path, rulebook),
-        kafka=KafkaSettings(kafka, kafka_config),
+        kafka=KafkaSettings(kafka, kafka_config, schema_registry=schema_registry),
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
         once=True,

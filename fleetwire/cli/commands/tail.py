@@ -35,6 +35,7 @@ def register(app: typer.Typer) -> None:
 def tail(
     kafka: options.Kafka = None,
     kafka_config: options.KafkaConfig = None,
+    schema_registry: options.SchemaRegistry = None,
     hub: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this hub. Repeatable.")
     ] = None,
@@ -70,6 +71,7 @@ def tail(
     events = subscribe(
         kafka,
         kafka_config=kafka_config,
+        schema_registry=schema_registry,
         hubs=[options.hub_name(name) for name in options.each_of(hub)],
         reasons=reasons,
         from_beginning=from_beginning,

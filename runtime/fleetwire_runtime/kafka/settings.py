@@ -9,6 +9,7 @@ from pathlib import Path
 from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
 from fleetwire_runtime.files import read_text
 from fleetwire_runtime.kafka.properties import canonical_name, fill_in, read_properties
+from fleetwire_runtime.kafka.registry_settings import registry_part, registry_weaknesses
 from fleetwire_runtime.kafka.security import TOKEN_FILE, check_security, protocol_of, weaknesses
 from fleetwire_runtime.logs import get_logger
 
@@ -42,19 +43,30 @@ class KafkaSettings:
     config_file: Path | None = None
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     """These win over the file's."""
+    schema_registry: str | None = field(default=None, repr=False)
+    """A URL, which wins over the property."""
     _history: _History = field(default_factory=_History, init=False, repr=False, compare=False)
 
     def resolve(self) -> dict[str, str]:
         """The checked properties, with `${env:NAME}` and `${file:PATH}` filled in."""
         try:
-            properties = self._checked(self._read())
+            written = self._read()
+            registry = registry_part(written, self.schema_registry)
+            properties = self._checked({k: v for k, v in written.items() if k not in registry})
         except Failure as failure:
             raise self.classify(failure) from None
-        for weakness in weaknesses(properties):
+        for weakness in (*weaknesses(properties), *registry_weaknesses(registry)):
             if weakness not in self._history.warnings:
                 self._history.warnings.add(weakness)
                 log.warning(weakness)
         return properties
+
+    def registry(self) -> dict[str, str]:
+        """The schema registry's checked properties; none if there is no registry."""
+        try:
+            return registry_part(self._read(), self.schema_registry)
+        except Failure as failure:
+            raise self.classify(failure) from None
 
     def note_success(self, properties: Mapping[str, str]) -> None:
         self._history.worked_with = protocol_of(properties)

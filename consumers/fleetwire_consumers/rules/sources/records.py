@@ -29,6 +29,8 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     """None for a record with no body. `hub` owns the topic, if any does. Raises `Malformed`."""
     if not record.value:
         return None
+    if record.defect:
+        raise Malformed(record.defect)
     if len(record.value) > MAX_RECORD_BYTES:
         raise Malformed(f"the record is larger than the limit of {MAX_RECORD_BYTES:,} bytes")
     headers = _headers(record, encoding)

@@ -1,0 +1,99 @@
+"""The forms that an event takes in a record: JSON or Avro, in binary or structured mode."""
+
+import base64
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import msgspec
+
+from fleetwire_schemas.avro_schema import schema_uri
+from fleetwire_schemas.cloudevent import (
+    JSON,
+    Headers,
+    Malformed,
+    Message,
+    attributes_of,
+    binary_headers,
+    encode_event,
+    open_envelope,
+)
+from fleetwire_schemas.events import Event, EventBody
+
+AVRO = "application/avro"
+STRUCTURED = "application/cloudevents+json"
+CONTAINER_MAGIC = b"Obj\x01"
+REGISTRY_MAGIC = b"\x00"
+
+
+class Format(StrEnum):
+    JSON = "json"
+    AVRO = "avro"
+
+
+class Mode(StrEnum):
+    BINARY = "binary"
+    STRUCTURED = "structured"
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    format: Format = Format.JSON
+    mode: Mode = Mode.BINARY
+    schema_ids: Mapping[type[EventBody], int] = field(default_factory=dict)
+    """From a registry. An Avro body that has none carries its schema with it."""
+
+    def encode(self, event: Event) -> Message:
+        if self.format is Format.JSON and self.mode is Mode.BINARY:
+            return encode_event(event)
+        key = event.subject.encode() if event.subject else None
+        attributes = attributes_of(event)
+        content_type, data = self._body(event.body)
+        if content_type == AVRO:
+            attributes["dataschema"] = schema_uri(type(event.body))
+        if self.mode is Mode.BINARY:
+            return Message(key, data, binary_headers(attributes, content_type))
+        member: Mapping[str, object] = (
+            {"data": msgspec.Raw(data)}
+            if content_type == JSON
+            else {"data_base64": base64.b64encode(data).decode()}
+        )
+        whole = msgspec.json.encode({**attributes, "datacontenttype": content_type, **member})
+        return Message(key, whole, [("content-type", STRUCTURED.encode())])
+
+    def _body(self, body: EventBody) -> tuple[str, bytes]:
+        if self.format is Format.AVRO:
+            from fleetwire_schemas import avro  # loads fastavro
+
+            try:
+                return AVRO, avro.encode_body(body, self.schema_ids.get(type(body)))
+            except avro.Unrepresentable:
+                pass  # such as a number past 64 bits: better in JSON than lost
+        return JSON, body.model_dump_json().encode()
+
+
+DEFAULT_ENCODING = Encoding()
+
+
+def avro_as_json(
+    headers: Headers, value: bytes | None, look_up: Callable[[int], str]
+) -> tuple[Headers, bytes] | None:
+    """A CloudEvent with an Avro body, as it would be in binary mode and JSON. Else None.
+
+    Raises `Malformed`, and whatever `look_up` raises.
+    """
+    if not value or (value.startswith(b"{") and b'"data_base64"' not in value):
+        return None
+    try:
+        envelope = open_envelope(headers, value)
+    except Malformed:
+        return None  # whether that matters is for the reader to say
+    attributes = dict(envelope.attributes)
+    if "avro" not in attributes.pop("datacontenttype", "").lower():
+        return None
+    from fleetwire_schemas import avro  # loads fastavro
+
+    attributes.pop("dataschema", None)
+    ours = ("ce_", "ce-", "content-type")
+    others = [header for header in headers if not header[0].lower().startswith(ours)]
+    return binary_headers(attributes) + others, avro.body_as_json(envelope, look_up)
