@@ -15,7 +15,7 @@ from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
 
 def test_migrations_and_table_definitions_agree(opened):
     global_hub.migrate(opened)
-    options = {"include_name": lambda name, *_: not str(name).endswith("_version")}
+    options = {"include_name": lambda name, sort, _: sort != "table" or "_version" not in name}
     with opened.reading() as connection:
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, [tables.metadata, global_hub.metadata]) == []
