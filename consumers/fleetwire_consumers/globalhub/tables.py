@@ -240,7 +240,10 @@ spans = sa.Table(
     sa.Column("previous", sa.Text),
     sa.Column("arrival", sa.BigInteger),
     sa.Column("ended", sa.BigInteger, nullable=False),
-    sa.Index("spans_by_beginning", "began"),
+    sa.Index(
+        "spans_by_beginning",
+        *("began", "hub", "cluster", "policy_namespace", "policy_name", "previous", "compliance"),
+    ),
     sqlite_with_rowid=False,
 )
 

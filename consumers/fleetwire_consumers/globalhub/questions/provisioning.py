@@ -34,7 +34,8 @@ def list_installs(connection: sa.Connection, filters: Filters) -> Answer:
     The installs under way. `usualSeconds` is the cloud's median over 30 days, or null.
     """
     answer = under_way(connection, filters, datetime.now(UTC))
-    usual = {row["cloud"]: row["p50"] for row in durations(connection, Filters())}
+    recent = durations(connection, Filters()) if answer.rows else []
+    usual = {row["cloud"]: row["p50"] for row in recent}
     for row in answer.rows:
         row["usualSeconds"] = usual.get(row["cloud"] or "Other")
     answer.columns.append("usualSeconds")
@@ -116,20 +117,28 @@ def failure_causes(connection: sa.Connection, filters: Filters) -> list[Row]:
     return sorted(rows, key=lambda row: (-row["attempts"] - row["gaveUp"], row["cause"]))
 
 
-def cluster_events(connection: sa.Connection, filters: Filters) -> list[Row]:
-    """hub, cluster, reason, createdAt, message, cloud, version, labels, provision. Oldest first."""
-    query = sa.select(*events.c["hub", "cluster", "reason", "created_at", "message", "body"])
+def cluster_events(connection: sa.Connection, filters: Filters, brief: bool = False) -> list[Row]:
+    """hub, cluster, reason, createdAt, message and, unless `brief`, cloud, version, labels and
+    provision. Oldest first."""
+    body_text = sa.null() if brief else events.c.body
+    query = sa.select(*events.c["hub", "cluster", "reason", "created_at", "message"], body_text)
     query = narrowed(connection, query.where(events.c.type == ClusterEvent.event_type), filters)
     rows = []
     for hub, cluster, reason, at, message, text in connection.execute(
         query.order_by(events.c.created_second + 0, *PUBLISHED_ORDER[1:])  # by the reason's index
     ):
-        body = json.loads(text)
-        rows.append(
-            {"hub": hub, "cluster": cluster, "reason": reason, "createdAt": at, "message": message}
-            | {name: body.get(name) for name in ("cloud", "version")}
-            | {name: body.get(name) or {} for name in ("labels", "provision")}
-        )
+        row = {
+            "hub": hub,
+            "cluster": cluster,
+            "reason": reason,
+            "createdAt": at,
+            "message": message,
+        }
+        if not brief:
+            body = json.loads(text)
+            row |= {name: body.get(name) for name in ("cloud", "version")}
+            row |= {name: body.get(name) or {} for name in ("labels", "provision")}
+        rows.append(row)
     return rows
 
 

@@ -45,7 +45,9 @@ def gather(
     days = [*(days[0] - n * DAY for n in range(TREND_DAYS - len(days), 0, -1)), *days]
     earliest = min(previous.start, midnight(days[0], period.zone)) - provisioning.RECENT
     steps = provisioning.cluster_events(
-        connection, replace(scope, since=earliest, until=period.end, reasons=_REASONS)
+        connection,
+        replace(scope, since=earliest, until=period.end, reasons=_REASONS),
+        brief=period.end >= now,
     )
     counted = list(_counted(steps))
     by_day = Counter((period.local(row["createdAt"]).date(), row["figure"]) for row in counted)

@@ -74,6 +74,8 @@ def policy(request: Request, namespace: str, name: str) -> Response:
 def recent_trend(connection: sa.Connection, filters: Filters, usual: timedelta) -> list[Row]:
     """From `since`; else over the usual range, or as much of it as there is history for."""
     now = datetime.now(UTC)
+    if filters.selector:  # no roll-up knows labels, so every change in the range is read
+        usual = min(usual, timedelta(days=1))
     first = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
     known = max(now.timestamp() - first, 60) if first else math.inf
     shown = timedelta(seconds=min(known, usual.total_seconds()))
