@@ -21,6 +21,23 @@ _PRECEDENCE = (
     Phase.PROVISIONED,
     Phase.PENDING,
 )
+_MAX_WORD_CHARS = 256
+_PLACEHOLDERS = {"", "auto-detect", "unknown", "none", "none-platform"}
+# Hive, cluster claims and ACM's label each spell a platform their own way. Ours is the label's.
+_CLOUDS = {
+    "aws": "Amazon",
+    "amazon": "Amazon",
+    "gcp": "Google",
+    "google": "Google",
+    "azure": "Azure",
+    "ibm": "IBM",
+    "ibmcloud": "IBM",
+    "openstack": "OpenStack",
+    "vsphere": "VSphere",
+    "nutanix": "Nutanix",
+    "baremetal": "BareMetal",
+    "agent-baremetal": "BareMetal",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +49,16 @@ class Cluster:
     region: str | None
     version: str | None
     labels: dict[str, str]
+
+
+def first_known(*values: str | None) -> str | None:
+    known = (each for each in values if each and each.lower() not in _PLACEHOLDERS)
+    return next((each[:_MAX_WORD_CHARS] for each in known), None)
+
+
+def cloud_of(*spellings: str | None) -> str | None:
+    cloud = first_known(*spellings)
+    return cloud and _CLOUDS.get(cloud.lower(), cloud)
 
 
 def choose_installer(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 EVENTS_PREFIX = "gh-status."
 STATE_PREFIX = "fleetwire-state."
+TASKS_PREFIX = "fleetwire-tasks."
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -25,6 +26,7 @@ class Topics:
 
     events_prefix: str = EVENTS_PREFIX
     state_prefix: str = STATE_PREFIX
+    tasks_prefix: str = TASKS_PREFIX
 
     def events(self, hub: str) -> str:
         return self.events_prefix + hub
@@ -32,8 +34,16 @@ class Topics:
     def state(self, hub: str) -> str:
         return self.state_prefix + hub
 
+    def tasks(self, hub: str) -> str:
+        return self.tasks_prefix + hub
+
     def events_hub(self, topic: str) -> str | None:
         return hub_of(topic, self.events_prefix)
+
+    @property
+    def shared(self) -> str | None:
+        """The one that Go agents may all write to: `gh-status`, beside `gh-status.<hub>`."""
+        return self.events_prefix[:-1] if self.events_prefix.endswith(".") else None
 
     def state_hub(self, topic: str) -> str | None:
         return hub_of(topic, self.state_prefix)

@@ -21,6 +21,7 @@ from fleetwire_consumers.rules.state import State
 from fleetwire_consumers.rules.store import memory
 from fleetwire_consumers.storage import positions
 from fleetwire_consumers.storage.pump import Pump
+from fleetwire_consumers.toolkit.go.reading import as_single_events
 from fleetwire_consumers.toolkit.records import (
     ANY_TOPIC,
     Advance,
@@ -124,17 +125,20 @@ class KafkaFeed:
         self.busy = bool(batch.records)
         self._state.refresh(connection)
         engine = self._state.engine
-        wanted, set_aside = {}, {}
+        wanted: dict[int, list[list[_Offer]]] = {}
+        set_aside = {}
         for number, record in enumerate(batch.records):
             try:
-                if offers := list(self._offers(record, engine.memory.now)):
-                    wanted[number] = offers
+                for single in as_single_events(record, self._routes_of(record.topic)[0]):
+                    if offers := list(self._offers(single, engine.memory.now)):
+                        wanted.setdefault(number, []).append(offers)
             except (Malformed, Unfit) as error:
                 set_aside[number] = SetAside(record, str(error))
-        digests = {offer.digest for offers in wanted.values() for offer in offers if offer.digest}
+        in_turn = [(number, offers) for number, events in wanted.items() for offers in events]
+        digests = {offer.digest for _, offers in in_turn for offer in offers if offer.digest}
         unseen = digests - memory.seen_among(connection, digests)
         taken: set[str] = set()
-        for number, offers in wanted.items():
+        for number, offers in in_turn:
             if engine.shutdown and not batch.replayed:
                 self._unread(connection, batch, number)
                 set_aside = {at: aside for at, aside in set_aside.items() if at < number}

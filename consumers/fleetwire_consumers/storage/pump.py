@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.storage import dead_letters, positions
+from fleetwire_consumers.storage import chunks, dead_letters, positions
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.decoding import report
@@ -119,7 +119,8 @@ class Pump:
             with self._database.writing() as connection:
                 batch = take(connection)
                 positions.advance(connection, name, batch.advances)
-                set_aside = self._apply(connection, batch)
+                batch, set_aside = chunks.join(connection, name, batch)
+                set_aside += self._apply(connection, batch)
                 dead_letters.keep(connection, name, set_aside)
         except (positions.Overtaken, Unavailable) as error:
             self._stream.rewind()

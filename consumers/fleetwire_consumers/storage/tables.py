@@ -38,6 +38,17 @@ dead_letters = sa.Table(
     sa.Index("dead_letters_to_replay", "consumer", "replay"),
 )
 
+# The groups of pieces that one partition has open, and when the oldest was last added to.
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("consumer", sa.Text, primary_key=True),
+    sa.Column("topic", sa.Text, primary_key=True),
+    sa.Column("partition_number", sa.Integer, primary_key=True),
+    sa.Column("heard_ms", sa.BigInteger, nullable=False),
+    sa.Column("groups", sa.LargeBinary, nullable=False),
+)
+
 
 def migrate(database: Database) -> None:
     database.migrate("storage", _MIGRATIONS)

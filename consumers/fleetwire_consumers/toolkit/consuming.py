@@ -68,7 +68,7 @@ class _Faults:
         self._topics = Topics(events_prefix=options.get("events_prefix", EVENTS_PREFIX))
         self._dead_letters: DeadLetterTopic | None = None
         if name := options.get("dead_letters"):
-            if self._topics.events_hub(name):
+            if self._topics.events_hub(name) or name == self._topics.shared:
                 raise WrongCall(f"dead_letters: {name} would be read as a hub's topic")
             settings = settings_of(
                 kafka, options.get("kafka_config"), options.get("schema_registry")

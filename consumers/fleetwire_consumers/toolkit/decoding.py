@@ -1,13 +1,24 @@
 """Turns the records of event topics into typed events."""
 
 from fleetwire_consumers.toolkit import metrics
+from fleetwire_consumers.toolkit.go import reading as go
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed, UnknownType, decode_event
 from fleetwire_schemas.events import Event
-from fleetwire_schemas.topics import Topics
+from fleetwire_schemas.topics import Topics, is_hub_name
 
 log = get_logger(__name__)
+
+
+def read_events(record: Record, topics: Topics, consumer: str) -> list[Event | SetAside]:
+    """A Go agent's record can hold any number."""
+    if go.is_from_an_agent(record):
+        return go.read_events(record, topics.events_hub(record.topic))
+    outcome = read_event(record, topics, consumer)
+    if isinstance(outcome, Event) and not is_hub_name(outcome.hub):  # on the shared topic
+        return [SetAside(record, f"the source {outcome.hub!r} cannot be a hub's name")]
+    return [outcome] if outcome else []
 
 
 def read_event(record: Record, topics: Topics, consumer: str) -> Event | SetAside | None:

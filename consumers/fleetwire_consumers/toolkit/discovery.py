@@ -59,6 +59,8 @@ class Discovery:
 
     def _check_rights(self, found: Collection[str]) -> None:
         for pattern in self._expected:
+            if pattern.rpartition(".")[0] in found:
+                continue  # the topic that Go agents share may be the only one
             if not matching(found, pattern) and not self._connection.may_see(_example_of(pattern)):
                 topics = "topics" if "*" in pattern else "topic"
                 raise Unavailable(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.bookmarks import Bookmarks, GroupBookmarks
-from fleetwire_consumers.toolkit.decoding import read_event, report
+from fleetwire_consumers.toolkit.decoding import read_events, report
 from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Record, SetAside
 from fleetwire_consumers.toolkit.routes import as_set, has_reason
 from fleetwire_consumers.toolkit.stream import Stream
@@ -73,9 +73,12 @@ def subscribe(
     if wrong := [hub for hub in wanted_hubs if not is_hub_name(hub)]:
         raise WrongCall(f"{wrong[0]!r} cannot be a hub's name, which is a lower-case DNS label")
 
+    def is_wanted(hub: str) -> bool:
+        return not wanted_hubs or hub in wanted_hubs
+
     def wanted_topic(topic: str) -> bool:
         hub = topics.events_hub(topic)
-        return hub is not None and (not wanted_hubs or hub in wanted_hubs)
+        return is_wanted(hub) if hub else topic == topics.shared
 
     stream = Stream(
         settings_of(kafka, kafka_config, schema_registry),
@@ -90,16 +93,26 @@ def subscribe(
         bookmarks: Bookmarks = GroupBookmarks(stream, starts) if group else Bookmarks(starts)
         bookmarks.before_commit = before_commit
         try:
-            for record in _records(stream, bookmarks, once, stop or threading.Event()):
-                match read_event(record, topics, _NAME):
-                    case Event() as event if has_reason(event, wanted_reasons):
-                        yield event
+            for outcome in _outcomes(stream, bookmarks, topics, once, stop or threading.Event()):
+                match outcome:
+                    case Event() as event if is_wanted(event.hub):
+                        if has_reason(event, wanted_reasons):
+                            yield event
                     case SetAside() as aside:
                         report(aside, _NAME)
                         if on_set_aside:
                             on_set_aside(aside)
         finally:
             bookmarks.commit()
+
+
+def _outcomes(
+    stream: Stream, bookmarks: Bookmarks, topics: Topics, once: bool, stop: threading.Event
+) -> Iterator[Event | SetAside]:
+    """A Go agent's batch is finished with its last event."""
+    for record in _records(stream, bookmarks, once, stop):
+        for each in bookmarks.chunks.take(record):
+            yield from read_events(each, topics, _NAME) if isinstance(each, Record) else [each]
 
 
 def _records(

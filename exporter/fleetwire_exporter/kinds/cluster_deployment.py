@@ -14,9 +14,9 @@ from fleetwire_exporter.kinds.base import (
     kept_labels,
     word,
 )
-from fleetwire_exporter.kinds.clusters import cloud_of, first_known
 from fleetwire_exporter.kinds.installer import DEPROVISION_STAGES, Installer
 from fleetwire_exporter.messages import clean_message
+from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import Condition, Failure, InstallerState
 from fleetwire_schemas.vocabulary import Phase
 

@@ -2,35 +2,8 @@
 
 from datetime import datetime
 
-from fleetwire_exporter.kinds.base import word
 from fleetwire_schemas.state import ClusterPart
 from fleetwire_schemas.vocabulary import Phase
-
-_PLACEHOLDERS = {"", "auto-detect", "unknown", "none", "none-platform"}
-# Hive, cluster claims and ACM's label each spell a platform their own way. Ours is the label's.
-_CLOUDS = {
-    "aws": "Amazon",
-    "amazon": "Amazon",
-    "gcp": "Google",
-    "google": "Google",
-    "azure": "Azure",
-    "ibm": "IBM",
-    "ibmcloud": "IBM",
-    "openstack": "OpenStack",
-    "vsphere": "VSphere",
-    "nutanix": "Nutanix",
-    "baremetal": "BareMetal",
-    "agent-baremetal": "BareMetal",
-}
-
-
-def first_known(*values: str | None) -> str | None:
-    return next((word(each) for each in values if each and each.lower() not in _PLACEHOLDERS), None)
-
-
-def cloud_of(*spellings: str | None) -> str | None:
-    cloud = first_known(*spellings)
-    return cloud and _CLOUDS.get(cloud.lower(), cloud)
 
 
 def phase_since(

@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Conditions, Json, Metadata, RawCondition, Shape, Time
-from fleetwire_exporter.kinds.clusters import cloud_of, first_known
 from fleetwire_exporter.kinds.reconciled import ReconcilingInstaller, common_state
+from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import InstallerState
 
 _HAS_BEEN_AVAILABLE = "hypershift.openshift.io/HasBeenAvailable"

@@ -17,8 +17,9 @@ from fleetwire_exporter.kinds.base import (
     Shape,
     kept_labels,
 )
-from fleetwire_exporter.kinds.clusters import cloud_of, first_known, phase_since
+from fleetwire_exporter.kinds.clusters import phase_since
 from fleetwire_exporter.transitions import Announcer, Transition
+from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import ClusterState, Condition
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 

@@ -1,0 +1,1 @@
+"""Keeps the hubs that speak the dialect of the Go Multicluster Global Hub beside ours."""

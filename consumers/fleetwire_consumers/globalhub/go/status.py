@@ -1,0 +1,102 @@
+"""Writes the state messages of one batch, inside the pump's transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import hubs, inventory, values
+from fleetwire_consumers.globalhub.go import mirror
+from fleetwire_consumers.globalhub.hubs import Hub
+from fleetwire_consumers.globalhub.tables import go_memory
+from fleetwire_consumers.toolkit.go.reading import AgentMessage, is_from_an_agent, open_message
+from fleetwire_consumers.toolkit.records import Record, SetAside
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.go import wire
+from fleetwire_schemas.ledger import encode_state
+from fleetwire_schemas.topics import Topics
+
+MAX_ALERT_SOURCES = 100
+
+
+def apply(connection: sa.Connection, records: Iterable[Record], topics: Topics) -> list[SetAside]:
+    """Passes over all other records. Those that cannot be opened are left to the history."""
+    by_hub = defaultdict(list)
+    for record in filter(is_from_an_agent, records):
+        try:
+            message = open_message(record, topics.events_hub(record.topic))
+        except Malformed:
+            continue
+        if message.type in wire.STATE_TYPES:
+            by_hub[message.hub].append(message)
+    set_aside = []
+    for name, hub in hubs.lock_or_add(connection, by_hub, hubs.Lock.STATE).items():
+        # Once an exporter's state topic describes a hub, an agent's leftovers say nothing of it.
+        has_exporter = hub.replaying or (hub.last_seen is not None and not hub.go_agent)
+        if has_exporter and hub.forgotten_at is None:
+            continue
+        if news := [
+            it for it in by_hub[name] if not hub.forgotten_at or it.time > hub.forgotten_at
+        ]:
+            hub.go_agent, hub.forgotten_at = True, None
+            set_aside += _apply_to(connection, hub, news)
+            hubs.save(connection, hub)
+    return set_aside
+
+
+def _apply_to(connection: sa.Connection, hub: Hub, messages: list[AgentMessage]) -> list[SetAside]:
+    set_aside = []
+    followed = None
+    for message in messages:
+        try:
+            if message.type in mirror.TYPES:
+                followed = followed or _load(connection, hub)
+                followed.take(message)
+            else:
+                _note(hub, message)
+        except Malformed as error:
+            set_aside.append(SetAside(message.record, str(error)))
+    if followed:
+        _save(connection, hub, followed)
+    return set_aside
+
+
+def _note(hub: Hub, message: AgentMessage) -> None:
+    if message.type == wire.HEARTBEAT:
+        heard = min(message.time, datetime.now(UTC))
+        if hub.fresh_at is None or heard >= hub.fresh_at:
+            hub.last_seen, hub.fresh_at = message.time, heard
+    elif message.type == wire.HUB_INFO:
+        hub.info = _storable(wire.decode(message.record.value, wire.HubInfo))
+    else:
+        counts = _storable(wire.decode(message.record.value, wire.AlertCounts))
+        counts["detailUrl"] = counts.pop("detail_url")
+        others = [each for each in hub.security_alerts or () if each["source"] != counts["source"]]
+        kept = [counts, *others][:MAX_ALERT_SOURCES]
+        hub.security_alerts = sorted(kept, key=lambda each: each["source"])
+
+
+def _storable(body: msgspec.Struct) -> dict[str, Any]:
+    fields = msgspec.to_builtins(body).items()
+    return {name: values.name(it) if isinstance(it, str) else it for name, it in fields}
+
+
+def _load(connection: sa.Connection, hub: Hub) -> mirror.Mirror:
+    taking = go_memory.delete().filter_by(hub=hub.name).returning(go_memory.c.memory)
+    stored = connection.scalar(taking)
+    return mirror.Mirror(msgspec.json.decode(stored or b"{}", type=mirror.Memory))
+
+
+def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror) -> None:
+    row = {"hub": hub.name, "memory": msgspec.json.encode(followed.memory)}
+    connection.execute(go_memory.insert(), row)
+    source: list[tuple[str, bytes | None]] = [("ce_source", hub.name.encode())]
+    records = [
+        Record("", 0, 0, key.encode(), state and encode_state(state), source if state else [])
+        for key, state in followed.writes.items()
+    ]
+    for start in range(0, len(records), 5000):  # SQLite limits a statement's parameters
+        inventory.apply(connection, hub, records[start : start + 5000], second_try=False)

@@ -1,0 +1,48 @@
+"""Keeps the pieces of a Go agent's messages in the database, until their last one comes."""
+
+from dataclasses import replace
+
+import msgspec
+import sqlalchemy as sa
+
+from fleetwire_consumers.storage.tables import chunks
+from fleetwire_consumers.toolkit.go.chunks import EXPIRY_MS, Chunks, Group, place_of
+from fleetwire_consumers.toolkit.records import Batch, Partition, Record, SetAside
+
+
+def join(connection: sa.Connection, consumer: str, batch: Batch) -> tuple[Batch, list[SetAside]]:
+    """The batch with whole records only, and the pieces that will never be part of one."""
+    if not batch.records:
+        return batch, []
+    busy = _with_work(connection, consumer, batch)
+    if not busy:
+        return batch, []
+    joiner = Chunks()
+    for partition in busy:
+        taking = chunks.delete().filter_by(**_identity(consumer, partition))
+        if stored := connection.scalar(taking.returning(chunks.c.groups)):
+            joiner.groups[partition] = msgspec.msgpack.decode(stored, type=dict[str, Group])
+    outcomes = [outcome for record in batch.records for outcome in joiner.take(record)]
+    for partition in busy:
+        if groups := joiner.groups[partition]:
+            oldest = min(group.heard_ms for group in groups.values())
+            row = {"groups": msgspec.msgpack.encode(groups), "heard_ms": oldest}
+            connection.execute(chunks.insert(), _identity(consumer, partition) | row)
+    whole = replace(batch, records=[each for each in outcomes if isinstance(each, Record)])
+    return whole, [each for each in outcomes if isinstance(each, SetAside)]
+
+
+def _with_work(connection: sa.Connection, consumer: str, batch: Batch) -> set[Partition]:
+    """The partitions that get a new piece, or whose oldest group is over."""
+    busy = {Partition(each.topic, each.partition) for each in batch.records if place_of(each)}
+    query = sa.select(*chunks.c["topic", "partition_number", "heard_ms"])
+    if waiting := connection.execute(query.filter_by(consumer=consumer)).all():
+        latest = {(each.topic, each.partition): each.timestamp_ms or 0 for each in batch.records}
+        for topic, number, heard_ms in waiting:
+            if heard_ms < latest.get((topic, number), 0) - EXPIRY_MS:
+                busy.add(Partition(topic, number))
+    return busy
+
+
+def _identity(consumer: str, partition: Partition) -> dict[str, object]:
+    return {"consumer": consumer, "topic": partition.topic, "partition_number": partition.number}

@@ -1,0 +1,1 @@
+"""Reads what the agents of the Go Multicluster Global Hub send."""

@@ -1,0 +1,1 @@
+"""The wire format of the Go Multicluster Global Hub. No I/O."""
