@@ -1,0 +1,144 @@
+"""Tasks for a hub's agent, so that a rule needs no credentials for the hub."""
+
+import threading
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, model_validator
+
+from fleetwire_consumers.rules.actions.base import (
+    Action,
+    ActionArguments,
+    Environment,
+    Firing,
+    Outcome,
+    Rejected,
+    RetryLater,
+)
+from fleetwire_consumers.rules.actions.fields import AnyCase, Name
+from fleetwire_consumers.rules.actions.redaction import MASK
+from fleetwire_consumers.toolkit.manifests import as_json, read_manifests, target_of
+from fleetwire_consumers.toolkit.tasks import Order, TaskSender
+from fleetwire_runtime.durations import parse_duration
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.text import one_line
+from fleetwire_schemas import tasks
+from fleetwire_schemas.topics import TASKS_PREFIX, Topics, is_hub_name
+
+_OF_MANIFESTS = (tasks.Action.APPLY, tasks.Action.DELETE)
+_WITH_CHANGES = (tasks.Action.PATCH, tasks.Action.RETRY_PROVISION)
+
+
+def _masked(value: Any) -> Any:
+    """A patch does not say that it is for a Secret, so all `data` is masked."""
+    if isinstance(value, Mapping):
+        return {k: MASK if k in ("data", "stringData") else _masked(v) for k, v in value.items()}
+    return [_masked(each) for each in value] if isinstance(value, list) else value
+
+
+Content = Annotated[dict[Any, Any], PlainSerializer(_masked)]
+
+
+class HubTaskArguments(ActionArguments):
+    task: Annotated[tasks.Action, AnyCase]
+    hub: Name | None = None
+    manifests: list[Content] = Field(default_factory=list)
+    object: dict[str, Any] | None = None
+    patch: Content | None = None
+    requires: dict[str, Any] | None = None
+    dry_run: bool = False
+    force_conflicts: bool = False
+    max_retries: int = Field(default=tasks.DEFAULT_RETRIES, ge=1, le=tasks.MAX_RETRIES)
+    expires: Annotated[timedelta, BeforeValidator(lambda text: parse_duration(str(text)))] = (
+        tasks.DEFAULT_LIFETIME
+    )
+    tasks_prefix: Annotated[str, StringConstraints(pattern=r"^[\w.-]{0,186}$")] = TASKS_PREFIX
+
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        if bool(self.manifests) != (self.task in _OF_MANIFESTS):
+            raise ValueError("apply and delete need manifests, and no other task takes them")
+        if self.object and self.task in (*_OF_MANIFESTS, tasks.Action.RESYNC):
+            raise ValueError(f"{self.task} takes no object")
+        if self.patch and self.task not in _WITH_CHANGES:
+            raise ValueError(f"{self.task} takes no patch")
+        if not self.patch and self.task is tasks.Action.PATCH:
+            raise ValueError("patch needs a patch")
+        return self
+
+
+class HubTask(Action[HubTaskArguments]):
+    Arguments = HubTaskArguments
+
+    def __init__(self, environment: Environment) -> None:
+        super().__init__(environment)
+        self._senders: dict[str, TaskSender] = {}
+        self._lock = threading.Lock()
+
+    def check(self, arguments: Mapping[str, Any]) -> None:
+        if not self.environment.kafka:
+            raise Rejected("needs --kafka")
+
+    def run(self, arguments: HubTaskArguments, firing: Firing) -> Outcome:
+        event = next(iter(firing.events.values()), {})
+        hub = arguments.hub or _hub_of(event)
+        if not (isinstance(hub, str) and is_hub_name(hub)):
+            raise Rejected(
+                "the event names no hub, so give `hub`" if not hub else f"{hub!r} is no hub"
+            )
+        try:
+            made = _tasks(arguments, firing, event.get("body"))
+            self._sender(arguments.tasks_prefix).send([hub], made, firing.time_limit / 2)
+        except Unavailable as fault:
+            self.close()  # the producer may be beyond use
+            raise RetryLater(str(fault)) from None
+        except (Failure, ValueError) as error:
+            raise Rejected(str(error)) from None
+        return Outcome()
+
+    def close(self) -> None:
+        with self._lock:
+            self._senders.clear()
+
+    def _sender(self, prefix: str) -> TaskSender:
+        assert self.environment.kafka is not None
+        with self._lock:
+            if prefix not in self._senders or self._senders[prefix].connection.outdated():
+                self._senders[prefix] = TaskSender(
+                    self.environment.kafka, Topics(tasks_prefix=prefix)
+                )
+            return self._senders[prefix]
+
+
+def _hub_of(event: Mapping[str, Any]) -> object:
+    """The source comes first: it is checked against the topic, and a body can claim any hub."""
+    match event:
+        case {"meta": {"headers": {"ce_source": hub}}} | {"body": {"leafHubName": hub}}:
+            return hub
+    return None
+
+
+def _tasks(arguments: HubTaskArguments, firing: Firing, body: object) -> list[tasks.Task]:
+    facts = body if isinstance(body, Mapping) else {}
+    cluster = facts.get("clusterName")
+    order = Order(
+        id=firing.idempotency_key,
+        action=arguments.task,
+        created_at=firing.fired_at,
+        lifetime=arguments.expires,
+        requires=target_of(arguments.requires) if arguments.requires else None,
+        dry_run=arguments.dry_run,
+        force_conflicts=arguments.force_conflicts,
+        max_retries=arguments.max_retries,
+        cluster=cluster if isinstance(cluster, str) and is_hub_name(cluster) else None,
+        origin=one_line(firing.ruleset)[:200] or None,
+    )
+    if arguments.task in _OF_MANIFESTS:
+        return order.tasks(read_manifests([("manifests", arguments.manifests)]))
+    if arguments.task is tasks.Action.RESYNC:
+        return [order.task()]
+    reference = arguments.object or facts.get("object")
+    if not isinstance(reference, dict):
+        raise Rejected("the event names no object, so give `object`")
+    return [order.task(target_of(reference), as_json(arguments.patch))]

@@ -1,0 +1,87 @@
+"""The tasks that wait, and whose turn it is."""
+
+import time
+from dataclasses import dataclass, field
+
+from fleetwire_exporter.tasks.book import Book
+from fleetwire_exporter.tasks.feed import Received
+from fleetwire_runtime.backoff import Backoff
+from fleetwire_schemas.tasks import Action, Status, Task
+
+# Compaction keeps each object's last record, so these can lie behind the objects that need them.
+_FOUNDATIONS = ("Namespace", "CustomResourceDefinition.apiextensions.k8s.io")
+_LONGEST_WAIT_SECONDS = 30.0
+
+
+@dataclass(eq=False)
+class Entry:
+    received: Received
+    task: Task
+    due: float = 0.0
+    backoff: Backoff = field(default_factory=lambda: Backoff(0.5, _LONGEST_WAIT_SECONDS))
+
+    @property
+    def is_foundation(self) -> bool:
+        target = self.task.target
+        return bool(self.task.action is Action.APPLY and target and target.resource in _FOUNDATIONS)
+
+
+class Agenda:
+    def __init__(self, book: Book) -> None:
+        self._book = book
+        self._desired: dict[str, tuple[Received, Task]] = {}
+        self.waiting: dict[str, Entry] = {}
+        # A retry that has begun needs only its intent, so it ends even if the topic is lost.
+        for result in book.results.values():
+            if result.status is Status.RUNNING and result.action is Action.RETRY_PROVISION:
+                task = Task(
+                    id=result.id,
+                    action=result.action,
+                    created_at=result.created_at or result.since,
+                    expires_at=result.expires_at,
+                    target=result.target,
+                    cluster=result.cluster,
+                    origin=result.origin,
+                )
+                self._add(
+                    Received(result.notes.topic, result.notes.offset, result.since, task), task
+                )
+
+    def take(self, received: Received) -> None:
+        task = received.content
+        if not isinstance(task, Task):
+            self._book.refuse_unreadable(received)
+        elif self._book.is_new(received, task):
+            self._add(received, task)
+        elif self._book.result_of(task) and self._is_unclaimed(task):
+            if self._book.is_unfinished(task):
+                self._add(received, task)
+            elif task.is_desired:
+                self._desired[task.key] = received, task
+
+    def repeat_desired(self) -> int:
+        for received, task in list(self._desired.values()):
+            self._add(received, task)
+        return len(self._desired)
+
+    def due(self) -> list[Entry]:
+        now = time.monotonic()
+        ready = [each for each in self.waiting.values() if each.due <= now]
+        return sorted(ready, key=lambda each: not each.is_foundation)
+
+    def postpone(self, entry: Entry) -> None:
+        entry.due = time.monotonic() + entry.backoff.next()
+
+    def finish(self, entry: Entry) -> None:
+        if self.waiting.get(entry.task.key) is entry:
+            del self.waiting[entry.task.key]
+
+    def _is_unclaimed(self, task: Task) -> bool:
+        return task.key not in self.waiting and task.key not in self._desired
+
+    def _add(self, received: Received, task: Task) -> None:
+        self.waiting.pop(task.key, None)
+        self.waiting[task.key] = Entry(received, task)
+        if task.is_desired:
+            self._desired.pop(task.key, None)
+            self._desired[task.key] = received, task

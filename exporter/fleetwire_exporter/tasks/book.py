@@ -1,0 +1,148 @@
+"""The agent's copy of the results in the ledger, and which records still call for work."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT, MANAGED_CLUSTER
+from fleetwire_exporter.messages import clean_message
+from fleetwire_exporter.tasks.feed import Received
+from fleetwire_schemas.tasks import Notes, Result, Status, Target, Task, one_off_key
+
+KEPT_AFTER_EXPIRY = timedelta(days=30)
+
+_EARLIER_IDS = 16
+_NAMED_AFTER_CLUSTER = (CLUSTER_DEPLOYMENT.resource, MANAGED_CLUSTER.resource)
+
+Report = Callable[[str, Result | None, str | None], None]
+"""Takes a key, its new result or None to forget it, and the reason of an event if one is due."""
+
+
+class Book:
+    def __init__(self, results: Iterable[tuple[str, Result]], epoch: str, report: Report) -> None:
+        self.results = dict(results)
+        self._epoch = epoch
+        self._report = report
+
+    def result_of(self, task: Task) -> Result | None:
+        known = self.results.get(task.key)
+        return known if known and known.id == task.id else None
+
+    def is_unfinished(self, task: Task) -> bool:
+        """What is desired gets a new try at each start, and after a baseline even if it worked."""
+        known = self.result_of(task)
+        if known is None or known.status is Status.RUNNING:
+            return True
+        return task.is_desired and not (known.succeeded and known.notes.epoch == self._epoch)
+
+    def is_new(self, received: Received, task: Task) -> bool:
+        """Reports a replay. A record that is only read again, as at every start, is none."""
+        known = self.results.get(task.key)
+        if known is None:
+            forget_at = _forget_at(received, task)
+            return forget_at is None or forget_at > datetime.now(UTC)
+        notes = _in_topic(known.notes, received.topic)
+        if task.id not in (known.id, *notes.earlier):
+            return received.offset > notes.offset
+        if received.offset > notes.last_offset:
+            notes = replace(notes, replay_offset=received.offset)
+            if later := _forget_at(received, task):
+                notes = replace(notes, forget_at=max(later, notes.forget_at or later))
+            self._put(task.key, replace(known, replays=known.replays + 1, notes=notes), "Replayed")
+        return False
+
+    def refuse_unreadable(self, received: Received) -> None:
+        task_id = f"record-{received.offset}-{received.sent_at.timestamp():.0f}"
+        forget_at, now = received.sent_at + KEPT_AFTER_EXPIRY, datetime.now(UTC)
+        if one_off_key(task_id) not in self.results and forget_at > now:
+            result = Result(
+                id=task_id,
+                status=Status.REFUSED,
+                reason="Malformed",
+                message=clean_message(
+                    f"the record at offset {received.offset}: {received.content}"
+                ),
+                since=now,
+                notes=Notes(topic=received.topic, offset=received.offset, forget_at=forget_at),
+            )
+            self._put(one_off_key(task_id), result, "Refused")
+
+    def draft(
+        self,
+        received: Received,
+        task: Task,
+        target: Target | None,
+        intent: dict[str, Any] | None,
+        **outcome: Any,
+    ) -> Result:
+        known = self.results.get(task.key)
+        notes = _in_topic(known.notes if known else Notes(), received.topic)
+        same = self.result_of(task)
+        if known and not same:
+            notes = replace(notes, earlier=(known.id, *notes.earlier)[:_EARLIER_IDS])
+        named = target.name if target and target.resource in _NAMED_AFTER_CLUSTER else None
+        return Result(
+            id=task.id,
+            action=task.action,
+            since=datetime.now(UTC),
+            target=target,
+            cluster=task.cluster or named,
+            origin=task.origin,
+            dry_run=task.dry_run,
+            created_at=task.created_at,
+            expires_at=task.expires_at,
+            replays=same.replays if same else 0,
+            notes=replace(
+                notes,
+                offset=max(notes.offset, received.offset),
+                epoch=self._epoch,
+                forget_at=notes.forget_at or _forget_at(received, task),
+                intent=intent,
+            ),
+            **outcome,
+        )
+
+    def record(self, task: Task, result: Result) -> None:
+        """A try that ends as the last one did is no news."""
+        known = self.result_of(task)
+        if known and result.reason in ("Unchanged", "Absent") and known.succeeded:
+            result = replace(known, notes=result.notes)
+        if known and _outcome(known) == _outcome(result):
+            if known.notes != result.notes:
+                self._put(task.key, replace(known, notes=result.notes), None)
+        else:
+            self._put(task.key, result, result.status.title())
+
+    def forget_old(self) -> None:
+        """A task that has expired cannot run, so its result need not guard against that."""
+        now = datetime.now(UTC)
+        for key, result in list(self.results.items()):
+            if (result.notes.forget_at or now) < now and result.status is not Status.RUNNING:
+                del self.results[key]
+                self._report(key, None, None)
+
+    def _put(self, key: str, result: Result, news: str | None) -> None:
+        if news:
+            result = replace(result, notes=replace(result.notes, events=result.notes.events + 1))
+        self.results[key] = result
+        self._report(key, result, news and f"Task{news}")
+
+
+def _outcome(result: Result) -> object:
+    return result.status, result.reason, result.target
+
+
+def _in_topic(notes: Notes, topic: str) -> Notes:
+    """Offsets mean nothing in a topic that was made anew."""
+    return (
+        notes if notes.topic == topic else replace(notes, topic=topic, offset=-1, replay_offset=-1)
+    )
+
+
+def _forget_at(received: Received, task: Task) -> datetime | None:
+    if task.is_desired or task.expires_at is None:
+        return None
+    latest = datetime.max.replace(tzinfo=UTC) - KEPT_AFTER_EXPIRY
+    return min(max(received.sent_at, task.expires_at), latest) + KEPT_AFTER_EXPIRY

@@ -1,0 +1,137 @@
+"""Where the agent's thread hands its results to the exporter's, which commits them."""
+
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from fleetwire_exporter import metrics
+from fleetwire_exporter.differ import Outcome
+from fleetwire_exporter.ledger import Ledger
+from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.events import Event, ObjectReference, ResourceEvent
+from fleetwire_schemas.ledger import encode_state
+from fleetwire_schemas.tasks import TASK_API_VERSION, TASK_KIND, TASK_RESOURCE, Result, Status
+
+log = get_logger(__name__)
+
+_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "tasks.fleetwire.io")
+_MESSAGE_ROOM = 4096
+_SHORT_MESSAGE_CHARS = 200
+
+
+class Dismissed(Exception):
+    """This exporter no longer speaks for the hub."""
+
+
+class Desk:
+    """`carry_on` raises once the lease is lost. Only the exporter's thread touches the ledger."""
+
+    def __init__(
+        self, hub: str, ledger: Ledger, max_state_bytes: int, carry_on: Callable[[], None]
+    ) -> None:
+        self._hub = hub
+        self._ledger = ledger
+        self._max_state_bytes = max_state_bytes
+        self._carry_on = carry_on
+        self._reports: deque[tuple[str, Result | None, str | None]] = deque()
+        self._changed = threading.Condition()
+        self._reported = self._collected = self._committed = 0
+        self.closed = threading.Event()
+        self.relist_wanted = threading.Event()
+
+    # The exporter's side
+
+    def stored(self) -> Iterator[tuple[str, Result]]:
+        for key in self._ledger.keys(TASK_RESOURCE):
+            with suppress(Malformed):
+                yield key, Result.from_state(self._ledger.get(key))
+
+    def outcomes(self) -> Iterator[Outcome]:
+        while self._reports:
+            key, result, reason = self._reports.popleft()
+            result = result and self._fitted(result)
+            value = result and encode_state(result.to_state())
+            self._ledger.put(key, value)
+            self._collected += 1
+            events = [self._event(key, result, reason)] if result and reason else []
+            yield Outcome(events, [(key, value)])
+
+    def note_commit(self) -> None:
+        with self._changed:
+            self._committed = self._collected
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed.set()
+            self._changed.notify_all()
+
+    # The agent's side
+
+    def report(self, key: str, result: Result | None, reason: str | None) -> None:
+        if result and reason:
+            metrics.TASKS.labels(self._hub, reason).inc()
+            log.info("a task has news", id=result.id, news=reason, detail=result.summary)
+        self._reported += 1
+        self._reports.append((key, result, reason))
+
+    def has_room_for(self, result: Result) -> bool:
+        return _size(result) + _MESSAGE_ROOM <= self._max_state_bytes
+
+    def wait_until_committed(self) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._committed >= self._reported or self.closed.is_set()
+            )
+        self.check_authority()
+
+    def check_authority(self) -> None:
+        try:
+            self._carry_on()
+        except Exception:
+            raise Dismissed from None
+        if self.closed.is_set():
+            raise Dismissed
+
+    def _fitted(self, result: Result) -> Result:
+        while _size(result) > self._max_state_bytes and result.output:
+            result = replace(result, output=result.output[len(result.output) // 2 + 1 :])
+        if _size(result) > self._max_state_bytes:
+            return replace(result, message=result.message[:_SHORT_MESSAGE_CHARS])
+        return result
+
+    def _event(self, key: str, result: Result, reason: str) -> Event:
+        stamp = (self._hub, key, result.id, result.notes.topic, result.notes.events, reason)
+        target = result.target
+        body = ResourceEvent(
+            leaf_hub_name=self._hub,
+            cluster_name=result.cluster,
+            reason=reason,
+            message=result.summary,
+            created_at=(now := datetime.now(UTC)),
+            object=ObjectReference(
+                api_version=target.api_version if target else TASK_API_VERSION,
+                kind=target.kind if target else TASK_KIND,
+                namespace=target.namespace if target else None,
+                name=target.name if target else result.id,
+                uid=(target.uid or "") if target else result.id,
+            ),
+            api_version=TASK_API_VERSION,
+            kind=TASK_KIND,
+            name=result.id,
+            current=result.public(),
+            type="Warning" if result.status in (Status.REFUSED, Status.FAILED) else "Normal",
+        )
+        assert body.object is not None
+        subject = result.cluster or f"{body.object.namespace or ''}/{body.object.name}"
+        return Event(str(uuid.uuid5(_ID_NAMESPACE, repr(stamp))), self._hub, subject, now, body)
+
+
+def _size(result: Result) -> int:
+    return len(encode_state(result.to_state()))

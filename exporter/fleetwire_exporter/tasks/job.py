@@ -1,0 +1,57 @@
+"""One try at one task."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from fleetwire_exporter.tasks.api import Api, Located, Object
+from fleetwire_exporter.tasks.verdicts import Done, Refused
+from fleetwire_schemas.cloudevent import format_time
+from fleetwire_schemas.tasks import Target, Task
+
+
+@dataclass
+class Job:
+    task: Task
+    api: Api
+    place: Located
+    intent: Object | None
+    """What an earlier try saved before it began to change the hub."""
+    save: Callable[[Target, Object], None]
+    """Returns once the intent is committed in the ledger."""
+
+    @property
+    def target(self) -> Target:
+        return self.place.target
+
+    def begin(self, intent: Object) -> None:
+        self.save(self.target, intent)
+        self.intent = intent
+
+    def note_uid(self, found: Object) -> None:
+        self.place = self.place._replace(target=replace(self.target, uid=found["metadata"]["uid"]))
+
+    def existing(self) -> Object:
+        """The very object that the task is about."""
+        found = check_same(self.target, self.api.get(self.place.path))
+        self.note_uid(found)
+        return found
+
+    def done(self, reason: str, verb: str) -> Done:
+        tense = "would be" if self.task.dry_run else "was"
+        return Done(reason, f"{self.target} {tense} {verb}")
+
+
+def check_same(target: Target, found: Object | None) -> Object:
+    if found is None:
+        raise Refused("NotFound", f"{target} is not on the hub")
+    if target.uid not in (None, uid := found["metadata"]["uid"]):
+        raise Refused("Replaced", f"{target} has the uid {uid}, and the task names {target.uid}")
+    return found
+
+
+def check_expiry(task: Task) -> None:
+    if task.expires_at is not None and task.expires_at <= datetime.now(UTC):
+        raise Refused("Expired", f"the task expired at {format_time(task.expires_at)}")

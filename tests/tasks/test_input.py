@@ -1,0 +1,95 @@
+"""What people type: manifests, flags and allow-lists. No server is needed."""
+
+import json
+
+import pytest
+
+from fleetwire_consumers.toolkit.manifests import read_manifests, target_of
+from fleetwire_exporter.tasks.allowance import Allowance
+from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.files import parse_yaml
+from tests.support import fleetwire
+
+CLEAN = """apiVersion: v1
+kind: ConfigMap
+metadata: {name: a, namespace: b}
+data: {'1': '2026-03-01'}
+"""
+AS_JSON = json.dumps(parse_yaml(CLEAN, "")[0])
+
+
+def read(text):
+    return read_manifests(("f.yaml", each) for each in parse_yaml(text, "f.yaml"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"---\n# a comment\n---\n{CLEAN}---\n",
+        f"{CLEAN}---\n{CLEAN}",
+        CLEAN.replace("'", ""),
+        f'{{"kind": "List", "items": [{AS_JSON}]}}',
+        f"[{AS_JSON}]",
+        CLEAN.replace("b}", "b, resourceVersion: '7', managedFields: []}") + "status: {a: 1}\n",
+    ],
+)
+def test_a_manifest_reads_the_same_however_it_was_saved(text):
+    assert read(text) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("just words", "expected a Kubernetes object"),
+        (CLEAN.replace("apiVersion: v1", ""), "has no apiVersion"),
+        (CLEAN.replace("name: a", "generateName: a"), "has no name"),
+        (CLEAN.replace("name: a", "name: ../x"), "not a valid name"),
+        (CLEAN.replace("name: a", "name: 4.10"), "put it in quotes"),
+        (CLEAN.replace("v1", "a/b/v1"), "not a valid group"),
+        (f"{CLEAN}x: .nan", "put it in quotes"),
+        (f"{CLEAN}---\n{CLEAN}x: 1", "with other content"),
+    ],
+)
+def test_a_wrong_manifest_is_named(text, words):
+    with pytest.raises(Failure, match=f"^f.yaml: .*{words}"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("allowed", "kind", "namespace", "covered"),
+    [
+        ("configmap:team-*", "ConfigMap.core", "team-a", True),
+        ("ConfigMap:team", "ConfigMap.core", "team-a", False),
+        ("ConfigMap:", "ConfigMap.core", "team-a", False),
+        ("Policy.one.io:*", "Policy.other.io", "a", False),
+        ("Service.core:*", "Service.serving.knative.dev", "a", False),
+        ("Policy:*", "Policy.other.io", "a", True),
+        ("ManagedCluster:", "ManagedCluster.a.io", None, True),
+        ("ClusterRole:team-a", "ClusterRole.a.io", None, False),
+        ("Namespace:edge-*", "Namespace.core", None, True),
+        ("Namespace:team-*", "Namespace.core", None, False),
+    ],
+)
+def test_what_an_allowance_covers(allowed, kind, namespace, covered):
+    target = target_of({"kind": kind, "namespace": namespace, "name": "edge-1"})
+    assert Allowance.parse(allowed).covers(target) is covered
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("export --hub a --allow-tasks ConfigMap", "KIND:NAMESPACE"),
+        ("task resync --hub a --all-hubs", "either --hub"),
+        ("task resync --hub a --id a/b", "not a valid id"),
+        ("task patch ConfigMap/a --hub a --patch [1]", "expected a merge patch"),
+    ],
+)
+def test_a_wrong_call_is_named(command, words):
+    assert words in fleetwire(*command.split(), expect=2).stderr
+
+
+def test_a_task_past_the_limit_is_refused_before_kafka_is_asked(tmp_path):
+    (tmp_path / "big.yaml").write_text(f"{CLEAN}x: {'a' * 900_000}")
+    result = fleetwire("apply", "-f", tmp_path, "--hub", "a", expect=1)
+    assert "ConfigMap b/a" in result.stderr
+    assert "the limit is 900,000" in result.stderr
