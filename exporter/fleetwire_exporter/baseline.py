@@ -1,15 +1,18 @@
 """Decides, at the start, how far the stored ledger can be trusted."""
 
+from datetime import UTC, datetime
+
 from fleetwire_exporter import metrics
 from fleetwire_exporter.kafka.ledger_topic import StoredLedger, newer_release
-from fleetwire_exporter.kafka.publisher import Publisher
 from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.outlet import Outlet
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import NewerFormat, ObjectKey, decode_state
 from fleetwire_schemas.state import Heartbeat
+from fleetwire_schemas.tasks import TASK_RESOURCE
 
 log = get_logger(__name__)
 
@@ -21,7 +24,7 @@ _WHY = {
 
 
 def open_ledger(
-    publisher: Publisher, settings: ExportSettings, hub_uid: str
+    publisher: Outlet, settings: ExportSettings, hub_uid: str
 ) -> tuple[Ledger, list[str]]:
     """Takes the hub over. Returns its ledger, and the keys dropped from it, to be tombstoned."""
     # Identity comes before fencing, so that a wrong kubeconfig cannot stop the right exporter.
@@ -42,7 +45,10 @@ def open_ledger(
     else:
         _report(settings.hub, cause or "contradicted")
         ledger.start_new_baseline()
-    dropped = {*unreadable, *(key for key, _ in ledger if key.partition("/")[0] not in watched)}
+    damaged = unreadable or cause in ("lost", "contradicted")
+    ledger.lost_at = datetime.now(UTC) if damaged else heartbeat.lost_at if heartbeat else None
+    kept = {*watched, TASK_RESOURCE}
+    dropped = {*unreadable, *(key for key, _ in ledger if key.partition("/")[0] not in kept)}
     for key in dropped:
         ledger.put(key, None)
     return ledger, sorted(dropped)
@@ -58,7 +64,7 @@ def _check_identity(heartbeat: Heartbeat | None, settings: ExportSettings, hub_u
 
 
 def _reason_for_baseline(
-    stored: StoredLedger, publisher: Publisher, settings: ExportSettings
+    stored: StoredLedger, publisher: Outlet, settings: ExportSettings
 ) -> str | None:
     heartbeat = stored.heartbeat
     if heartbeat is None:

@@ -21,6 +21,7 @@ class Ledger:
         self.epoch = ""
         self.baselined: set[str] = set()
         self.filtered_at: dict[str, datetime] = {}
+        self.lost_at: datetime | None = None
         for key, value in records:
             self.put(key, value)
 

@@ -13,6 +13,7 @@ REFUSED = Counter(
 TRIMMED = Counter(_PREFIX + "trimmed_events", "Events cut down to fit their topic.", ["hub"])
 RETRIES = Counter(_PREFIX + "retries", "Faults that were tried again.", ["hub", "source"])
 BASELINES = Counter(_PREFIX + "baselines", "Silent baselines begun.", ["hub", "cause"])
+TASKS = Counter(_PREFIX + "tasks", "Results of tasks.", ["hub", "reason"])
 OBJECTS = Gauge(_PREFIX + "objects", "Objects in the ledger.", ["hub", "kind"])
 WATCH_AGE = Gauge(
     _PREFIX + "watch_age_seconds", "Time since the hub last answered for a kind.", ["hub", "kind"]

@@ -210,6 +210,8 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     """Batches are transactions, so no record of the exporter's can follow the last heartbeat."""
     filtered_at: dict[str, datetime] = {}
     """For each kind, when the youngest object that a filter left out was created."""
+    lost_at: datetime | None = None
+    """When the ledger was last found lost or damaged: an older task may have run unrecorded."""
 
     @property
     def healthy(self) -> bool:

@@ -94,5 +94,14 @@ class Compliance(StrEnum):
 POLICY_REASON = "PolicyStatusSync"
 POLICY_REMOVED = "Removed"
 
-KNOWN_REASONS = (*map(str, ClusterReason), *map(str, ResourceReason), POLICY_REASON)
+TASK_REASONS = (
+    "TaskRunning",
+    "TaskApplied",
+    "TaskChecked",
+    "TaskRefused",
+    "TaskFailed",
+    "TaskReplayed",
+)
+
+KNOWN_REASONS = (*map(str, ClusterReason), *map(str, ResourceReason), POLICY_REASON, *TASK_REASONS)
 """Every `reason` that the built-in kinds give."""

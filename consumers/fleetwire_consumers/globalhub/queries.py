@@ -15,6 +15,7 @@ from fleetwire_consumers.globalhub.questions.events import list_events
 from fleetwire_consumers.globalhub.questions.fleet import list_alerts, list_clusters, list_hubs
 from fleetwire_consumers.globalhub.questions.past import list_changes
 from fleetwire_consumers.globalhub.questions.provisioning import list_installs
+from fleetwire_consumers.globalhub.questions.tasks import list_tasks
 from fleetwire_consumers.globalhub.questions.workloads import (
     list_addons,
     list_applications,
@@ -35,6 +36,7 @@ LISTS: dict[str, Callable[[sa.Connection, Filters], Answer]] = {
     "addons": list_addons,
     "installs": list_installs,
     "changes": list_changes,
+    "tasks": list_tasks,
 }
 
 __all__ = [
@@ -52,5 +54,6 @@ __all__ = [
     "list_installs",
     "list_policies",
     "list_resources",
+    "list_tasks",
     "list_upgrades",
 ]

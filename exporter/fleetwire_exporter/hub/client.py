@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from fleetwire_exporter.hub.credentials import load_credentials
 from fleetwire_exporter.messages import clean_message
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.text import one_line
+from fleetwire_schemas.cloudevent import JSON
 
 CONNECT_SECONDS = 5.0
 READ_SECONDS = 15.0
@@ -51,9 +53,16 @@ class HubClient:
             raise HubError(f"{self.address} does not answer as a Kubernetes API does") from None
 
     def json(
-        self, method: str, path: str, body: object = None, timeout: float = READ_SECONDS
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        timeout: float = READ_SECONDS,
+        content_type: str = JSON,
     ) -> Any:
-        with self.request(method, path, body=body, timeout=timeout) as response:
+        with self.request(
+            method, path, body=body, timeout=timeout, content_type=content_type
+        ) as response:
             data = response.read()
         try:
             return msgspec.json.decode(data)
@@ -69,21 +78,23 @@ class HubClient:
         *,
         body: object = None,
         timeout: float = READ_SECONDS,
+        content_type: str = JSON,
     ) -> Iterator[BaseHTTPResponse]:
         """A successful response, unread. `timeout` limits each silence, not the whole."""
         target = f"{path}?{urlencode(query)}" if query else path
+        send = partial(self._send, method, target, body, timeout, content_type)
         response = None
         try:
-            response = self._send(method, target, body, timeout)
+            response = send()
             deadline = time.monotonic() + min(timeout, BUSY_SECONDS)
             while (pause := _retry_after(response)) and time.monotonic() + pause < deadline:
                 response.drain_conn()
                 time.sleep(pause)
-                response = self._send(method, target, body, timeout)
+                response = send()
             if response.status == HTTPStatus.UNAUTHORIZED:
                 response.drain_conn()
                 self._reload()  # a token or certificate may have been replaced on disk
-                response = self._send(method, target, body, timeout)
+                response = send()
             if response.status >= HTTPStatus.MULTIPLE_CHOICES:
                 raise self._refusal(response)
             yield response
@@ -121,12 +132,14 @@ class HubClient:
             raise HubError("the token for the hub has a line break or a foreign character in it")
         return login
 
-    def _send(self, method: str, target: str, body: object, timeout: float) -> BaseHTTPResponse:
+    def _send(
+        self, method: str, target: str, body: object, timeout: float, content_type: str
+    ) -> BaseHTTPResponse:
         headers = {"Accept": "application/json", "User-Agent": "fleetwire"}
         if login := self._login():
             headers["Authorization"] = login
         if body is not None:
-            headers["Content-Type"] = "application/json"
+            headers["Content-Type"] = content_type
         return self._pool.request(
             method,
             self._server + target,

@@ -17,13 +17,17 @@ def is_secret(name: str) -> bool:
     return name.lower() in ("secret", "secrets", "secretlist")
 
 
+def is_copy(annotation: str) -> bool:
+    return annotation.endswith(_COPIES)
+
+
 def opened(kind: AnyKind, raw: Json) -> dict[str, Any]:
     found: dict[str, Any] = msgspec.json.decode(raw)
     metadata = found["metadata"]
     metadata.pop("managedFields", None)
     if isinstance(annotations := metadata.get("annotations"), dict):
         metadata["annotations"] = {
-            name: value for name, value in annotations.items() if not name.endswith(_COPIES)
+            name: value for name, value in annotations.items() if not is_copy(name)
         }
     if kind.group == _WORK_GROUP:
         with suppress(KeyError, AttributeError):

@@ -53,7 +53,8 @@ class Agent:
 
     def let_act(self, may_act: bool) -> None:
         self._may_act = may_act
-        if may_act and self._thread.ident is None:
+        takes_tasks = self._settings.dialect is None  # a Go agent's stand-in has no such topic
+        if may_act and takes_tasks and self._thread.ident is None:
             self._thread.start()
 
     def close(self) -> None:

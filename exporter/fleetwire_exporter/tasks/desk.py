@@ -56,7 +56,7 @@ class Desk:
         while self._reports:
             key, result, reason = self._reports.popleft()
             result = result and self._fitted(result)
-            value = result and encode_state(result.to_state())
+            value = encode_state(result.to_state()) if result else None
             self._ledger.put(key, value)
             self._collected += 1
             events = [self._event(key, result, reason)] if result and reason else []

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub import sql
 from fleetwire_consumers.globalhub.filters import Filters, any_case_of, not_before, one_of
 from fleetwire_consumers.globalhub.paging import Answer, page
+from fleetwire_consumers.globalhub.questions.tasks import IS_TASK
 from fleetwire_consumers.globalhub.tables import members, resources
 
 _ORDER = list(resources.c["hub", "kind", "namespace", "name", "key"])
@@ -23,7 +24,7 @@ def list_resources(connection: sa.Connection, filters: Filters) -> Answer:
     return _page_of_resources(
         connection,
         filters,
-        any_case_of(resources.c.kind, filters.kinds),
+        any_case_of(resources.c.kind, filters.kinds) & ~IS_TASK,
         hub=resources.c.hub,
         apiVersion=resources.c.api_version,
         kind=resources.c.kind,
@@ -132,7 +133,7 @@ def resource_kinds(connection: sa.Connection, filters: Filters) -> dict[str, dic
     query = (
         sa.select(resources.c.kind, sa.func.count(), unhealthy).group_by("kind").order_by("kind")
     )
-    rows = connection.execute(query.where(one_of(resources.c.hub, filters.hubs)))
+    rows = connection.execute(query.where(one_of(resources.c.hub, filters.hubs), ~IS_TASK))
     return {kind: {"total": total, "unhealthy": down} for kind, total, down in rows}
 
 

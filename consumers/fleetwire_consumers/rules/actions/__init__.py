@@ -36,6 +36,7 @@ GROUP = "fleetwire.actions"
 
 _BUILT_IN = {
     "alertmanager": "alertmanager:Alertmanager",
+    "hub_task": "hub_task:HubTask",
     "kafka": "kafka:Kafka",
     "run_job_template": "templates:RunJobTemplate",
     "run_module": "playbooks:RunModule",

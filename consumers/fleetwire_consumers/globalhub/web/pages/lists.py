@@ -95,6 +95,12 @@ LAYOUTS = {
         "name cluster hub status since message",
         f"No add-ons. {_WATCHED}",
     ),
+    "tasks": Layout(
+        "Tasks",
+        "search hub status unhealthy",
+        "name kind namespace hub action status since message output",
+        "No hub has answered a task yet. Send one with fleetwire apply.",
+    ),
     "resources": Layout(
         "Resources",
         "search selector hub kind status unhealthy",
@@ -139,6 +145,8 @@ def _extras(name: str, view: View) -> dict[str, Any]:
             return {"then": trends.counts_at(view.connection, view.filters, view.filters.as_of)}
         case "resources":
             return {"choices": {"kind": workloads.resource_kinds(view.connection, view.filters)}}
+        case "tasks":
+            return {"choices": {"status": ["running", "applied", "checked", "refused", "failed"]}}
         case "alerts":
             return {"choices": {"status": ["open", "resolved"]}}
         case "hubs":
