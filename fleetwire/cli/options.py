@@ -50,6 +50,9 @@ TokenFile = Annotated[
     Path | None,
     typer.Option("--token-file", metavar="FILE", help="The API's token. Or set FLEETWIRE_TOKEN."),
 ]
+SpecTopic = Annotated[
+    str, typer.Option("--spec-topic", metavar="TOPIC", help="Where Go agents hear of a Resync.")
+]
 EventsPrefix = Annotated[
     str,
     typer.Option(

@@ -13,13 +13,12 @@ from fleetwire.demo import database
 from fleetwire.demo.fleet import HUBS, POLICIES, SPEED
 from fleetwire.demo.narrator import Narrator
 from fleetwire.demo.rules import RULEBOOKS
-from fleetwire_runtime.probes import Address
 
 _MARGIN = " " * 10
 _UNBREAKABLE = "\N{NO-BREAK SPACE}"
 
 
-def header(seed: int, broker: str, db: str, probes: Address | None, ending: str) -> str:
+def header(seed: int, broker: str, db: str, url: str, ending: str) -> str:
     clusters = sum(hub.clusters for hub in HUBS)
     facts = {
         "Hubs": ", ".join(f"{hub.name} ({hub.about})" for hub in HUBS),
@@ -29,11 +28,11 @@ def header(seed: int, broker: str, db: str, probes: Address | None, ending: str)
         "Rules": f"the examples {', '.join(RULEBOOKS)}, in a dry run: nothing is sent",
         "Broker": f"{broker}, a mock with no transactions or compaction: it proves no guarantee",
     }
-    if probes and probes.port:  # a port that the system picks is in the log
-        facts["Probes"] = f"http://{probes}/healthz, /readyz and /metrics"
     return "\n".join(
         [
             _listed(facts),
+            "",
+            f"The dashboard: {url}",
             "",
             "Meanwhile, in another terminal:",
             f"  {_command()} tail --kafka {broker} --from-beginning",

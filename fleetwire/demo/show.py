@@ -19,8 +19,11 @@ from fleetwire.demo.parts import Part, Parts
 from fleetwire.demo.rules import FORWARDING, rule_runner
 from fleetwire.simulator.api_server import ApiServer
 from fleetwire.simulator.story import Story
+from fleetwire_consumers.globalhub.web.access import Access
+from fleetwire_consumers.globalhub.web.listener import Listener
 from fleetwire_exporter.service import Exporter, ExportSettings
-from fleetwire_runtime.probes import Address, Problems, serve_probes
+from fleetwire_runtime.probes import Address, Problems
+from fleetwire_runtime.tokens import read_token
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 
 _EVENT_TOPICS = [DEFAULT_TOPICS.events(hub.name) for hub in HUBS]
@@ -46,11 +49,12 @@ class Show:
         """`ending` tells the user how it will end."""
         with ExitStack() as scenery:
             self._db = scenery.enter_context(database.claimed(self._named_db))
-            scenery.enter_context(serve_probes(listen, self._problems))
+            self._listener = Listener(listen, Access(token=read_token(None)))
+            scenery.callback(self._listener.close)
             self._folder = Path(scenery.enter_context(TemporaryDirectory(prefix="fleetwire-")))
             self._broker = scenery.enter_context(closing(Broker(_EVENT_TOPICS + _STATE_TOPICS)))
-            address = self._broker.address
-            print(framing.header(self._seed, address, self._db, listen, ending), flush=True)
+            address, url = self._broker.address, self._listener.url
+            print(framing.header(self._seed, address, self._db, url, ending), flush=True)
             for hub in HUBS:
                 self._set_up(hub, scenery.enter_context(ApiServer(history=_HISTORY)))
             self._perform(lasting)
@@ -90,7 +94,15 @@ class Show:
             global_hub.run(done)
             global_hub.run_once(threading.Event())
 
-        return {"the global hub": aggregate, "the rule runner": runner.run}
+        return {
+            "the global hub": aggregate,
+            "the rule runner": runner.run,
+            "the dashboard": self._serve,
+        }
+
+    def _serve(self, done: threading.Event) -> None:
+        with self._listener.serving(self._db, self._problems):
+            done.wait()
 
     def _play(self, story: Story, server: ApiServer, done: threading.Event) -> None:
         while self._problems() and time.monotonic() < self._curtain_at and not done.wait(0.02):

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub import tables
 from tests.demo.test_fleet import PROMISED
 from tests.servers.waiting import eventually
-from tests.support import COMMAND, fleetwire, fleetwire_json
+from tests.support import COMMAND, fleetwire, fleetwire_json, probe
 
 
 @contextmanager
@@ -51,6 +51,8 @@ def test_shows_the_stream_and_the_rules_and_leaves_a_whole_database(tmp_path):
         assert (
             "Imported" in fleetwire("tail", "--kafka", broker, "--from-beginning", "--once").stdout
         )
+        port = re.search(r"The dashboard: http://127.0.0.1:(\d+)/", output())[1]
+        eventually(lambda: "hub-edge" in probe(port, "/")[1])
         assert "another demo" in fleetwire("demo", cwd=tmp_path, expect=1).stderr
     shown = output()
     assert "ends by itself after 60s" in shown

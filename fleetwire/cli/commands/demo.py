@@ -33,14 +33,14 @@ def demo(
             help="The global hub's database. By default a fresh fleetwire-demo.db.",
         ),
     ] = None,
-    listen: options.Listen = None,
+    listen: options.Dashboard = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed, the same story.")] = 1,
 ) -> None:
     """Watch three simulated hubs, through the real exporter, global hub and rule runner."""
     stop = stop_on_signals()
 
     from fleetwire.demo.show import Show
-    from fleetwire_runtime import probes
+    from fleetwire_runtime.probes import Address
 
     if duration is not None:
         ending = f"It ends after {duration.strip()}, or at Ctrl-C."
@@ -51,9 +51,8 @@ def demo(
         ending = f"With no terminal, it ends by itself after {duration}; --for changes that."
     if logging.root.level == logging.INFO:  # the services' routine lines would bury the stream
         logging.root.setLevel(logging.WARNING)
-        logging.getLogger(probes.__name__).setLevel(logging.INFO)
     Show(stop, seed, db).run(
-        listen=options.parsed("--listen", listen, probes.Address.parse),
+        listen=options.parsed("--listen", listen, Address.parse),
         lasting=options.parsed("--for", duration, parse_duration),
         ending=ending,
     )

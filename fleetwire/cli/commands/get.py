@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
@@ -24,30 +25,75 @@ class Listing(NamedTuple):
     table: str
     """The columns that a table shows."""
     flags: str
-    """The filters that it takes, beside --hub and --limit."""
+    """The filters that it takes, beside --hub, --search, --sort and --limit."""
 
+
+_OF_RESOURCES = "--selector --cluster --name --status --unhealthy"
+_WARNINGS = ("stale", "unreachable")
+"""Columns that a table shows only if some row has something in them."""
 
 _LISTINGS = {
-    "hubs": Listing("hub", "name status inSync lastSeen clusters policies problem", ""),
+    "hubs": Listing("hub", "name status inSync lastSeen clusters policies problem", "--status"),
     "clusters": Listing(
         "cluster",
         "hub name phase since cloud region version stale",
-        "--selector --cluster --phase --since",
+        "--selector --cluster --phase --cloud --version --since",
     ),
     "policies": Listing(
         "policy",
-        "hub namespace name severity compliant nonCompliant pending unknown stale standards",
+        "hub namespace name severity compliant nonCompliant pending unknown unreachable stale "
+        "standards",
         "--selector --cluster --policy --compliance",
     ),
     "compliance": Listing(
         "compliances",
-        "hub cluster policyNamespace policyName compliance since stale message",
-        "--selector --cluster --policy --compliance --since",
+        "hub cluster policyNamespace policyName compliance since unreachable stale message",
+        "--selector --cluster --policy --compliance --since --as-of",
     ),
     "events": Listing(
         "event",
         "createdAt hub cluster reason policyName message",
-        "--selector --cluster --policy --compliance --reason --since",
+        "--selector --cluster --policy --compliance --reason --since --until",
+    ),
+    "changes": Listing(
+        "change",
+        "changedAt hub cluster policyNamespace policyName before after message",
+        "--selector --cluster --policy --compliance --since --until",
+    ),
+    "alerts": Listing(
+        "alert",
+        "name status hub cluster since resolvedAt message",
+        "--selector --cluster --policy --name --status --since --until",
+    ),
+    "installs": Listing(
+        "install",
+        "hub name phase cloud startedAt elapsedSeconds usualSeconds overdue attempt stale stage",
+        "--selector --cluster --phase --cloud --version",
+    ),
+    "resources": Listing(
+        "resource",
+        "hub kind namespace name cluster status healthy since stale message",
+        f"{_OF_RESOURCES} --kind --since",
+    ),
+    "applications": Listing(
+        "application",
+        "application hub cluster kind status healthy sync unreachable stale message",
+        f"{_OF_RESOURCES} --kind",
+    ),
+    "upgrades": Listing(
+        "upgrade",
+        "hub namespace name status startedAt clusters progress stale message",
+        f"{_OF_RESOURCES} --since",
+    ),
+    "tasks": Listing(
+        "task",
+        "hub action kind namespace name status reason since stale message",
+        f"{_OF_RESOURCES} --kind --since",
+    ),
+    "addons": Listing(
+        "addon",
+        "hub cluster name status healthy since unreachable stale message",
+        f"{_OF_RESOURCES} --since",
     ),
 }
 
@@ -61,8 +107,17 @@ def _repeatable(metavar: str, text: str) -> object:
 
 
 def get(
-    what: Annotated[str, typer.Argument(metavar="|".join(_LISTINGS), show_default=False)],
+    what: Annotated[
+        str, typer.Argument(metavar="WHAT", help=", ".join(_LISTINGS), show_default=False)
+    ],
     db: options.Database = options.DEFAULT_DATABASE,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ask a running `serve`, in place of --db.")
+    ] = None,
+    token_file: options.TokenFile = None,
+    server_ca: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The authority of that server's TLS.")
+    ] = None,
     hub: Annotated[list[str] | None, _repeatable("NAME", "Only this hub.")] = None,
     selector: Annotated[
         str | None,
@@ -78,6 +133,25 @@ def get(
     since: Annotated[
         str | None, typer.Option(metavar="WHEN", help="A duration such as 2h, or a date or time.")
     ] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Like --since.")] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Compliance as it was at this time.")
+    ] = None,
+    kind: Annotated[list[str] | None, _repeatable("KIND", "Such as ManifestWork.")] = None,
+    named: Annotated[
+        list[str] | None,
+        typer.Option("--name", metavar="NAME", help="Of a resource or an alert. Repeatable."),
+    ] = None,
+    status: Annotated[list[str] | None, _repeatable("WORD", "Such as open or running.")] = None,
+    cloud: Annotated[list[str] | None, _repeatable("NAME", "Such as Amazon.")] = None,
+    version: Annotated[list[str] | None, _repeatable("NUMBER", "4.16 matches 4.16.3.")] = None,
+    unhealthy: Annotated[
+        bool, typer.Option("--unhealthy", help="Only what is unhealthy or out of sync.")
+    ] = False,
+    search: Annotated[str | None, typer.Option(metavar="TEXT", help="A part of a name.")] = None,
+    sort: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="By this field; -FIELD in reverse.")
+    ] = None,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -92,7 +166,7 @@ def get(
     ] = "60s",
     output: Output = Format.TABLE,
 ) -> None:
-    """Ask the global hub's database about hubs, clusters, policies, compliance or events."""
+    """Ask the global hub's database about hubs, clusters, compliance, events, alerts and more."""
     from fleetwire_consumers.globalhub import queries, tables
     from fleetwire_consumers.globalhub.filters import STALE_AFTER, Filters
 
@@ -106,6 +180,14 @@ def get(
         compliance=compliance,
         reason=reason,
         since=since,
+        until=until,
+        as_of=as_of,
+        kind=kind,
+        name=named,
+        status=status,
+        cloud=cloud,
+        version=version,
+        unhealthy=unhealthy,
     )
     limited_by_default = limit is None and name == "events"
     patience = options.parsed("--stale-after", stale_after, parse_duration)
@@ -118,19 +200,36 @@ def get(
         verdicts=_words("--compliance", compliance, Compliance),
         reasons=_names("--reason", reason),
         since=options.parsed("--since", since, _parse_since),
+        until=options.parsed("--until", until, _parse_since),
+        as_of=options.parsed("--as-of", as_of, _parse_since),
+        kinds=_names("--kind", kind),
+        names=_names("--name", named),
+        statuses=_words("--status", status, ["open", "resolved"])
+        if name == "alerts"
+        else _names("--status", status),
+        clouds=_names("--cloud", cloud),
+        versions=_names("--version", version),
+        unhealthy=unhealthy,
+        search=",".join(_names("--search", [search or ""])),
+        sort=sort,
         limit=DEFAULT_EVENT_LIMIT if limited_by_default else limit or None,
         stale_after=STALE_AFTER if patience is None else patience,
     )
-    with closing(tables.open_existing(db)) as database, database.reading() as connection:
-        answer = queries.LISTS[name](connection, filters)
+    if server:
+        from fleetwire.cli.client import Client
+
+        answer = Client(server, token_file, server_ca).ask(name, filters)
+    else:
+        with closing(tables.open_existing(db)) as database, database.reading() as connection:
+            answer = queries.LISTS[name](connection, filters)
     table = _LISTINGS[name].table.split()
     if output is Format.TABLE:
-        if not any(row.get("stale") for row in answer.rows):
-            table = [column for column in table if column != "stale"]
+        unused = [each for each in _WARNINGS if not any(row.get(each) for row in answer.rows)]
+        table = [column for column in table if column not in unused]
         for row in answer.rows if name == "events" else ():
             row["reason"] = row["transition"] or row["reason"]
     show(answer.rows, output, answer.columns, table=table, empty=f"No {name} found.")
-    if limited_by_default and len(answer.rows) == DEFAULT_EVENT_LIMIT:
+    if limited_by_default and sort != "createdAt" and len(answer.rows) == DEFAULT_EVENT_LIMIT:
         print(f"These are the newest {DEFAULT_EVENT_LIMIT}; --limit 0 gives all.", file=sys.stderr)
 
 
@@ -142,8 +241,8 @@ def _listing_called(what: str) -> str:
     raise WrongCall(f"cannot get {what!r}; there are {', '.join(_LISTINGS)}.{hint}")
 
 
-def _refuse_others(name: str, **given: object) -> None:
-    for flag in (f"--{key}" for key, value in given.items() if value):
+def _refuse_others(name: str, /, **given: object) -> None:
+    for flag in (f"--{key}".replace("_", "-") for key, value in given.items() if value):
         takers = [each for each, listing in _LISTINGS.items() if flag in listing.flags.split()]
         if name not in takers:
             raise WrongCall(f"{flag} does not apply to {name}, only to {', '.join(takers)}")

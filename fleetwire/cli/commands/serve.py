@@ -1,13 +1,19 @@
 """`fleetwire serve`"""
 
 import gc
+from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fleetwire.cli import options
+from fleetwire.cli import options, upkeep
+from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, Topics
+
+log = get_logger(__name__)
 
 
 def register(app: typer.Typer) -> None:
@@ -17,9 +23,26 @@ def register(app: typer.Typer) -> None:
 def serve(
     kafka: options.Kafka = None,
     kafka_config: options.KafkaConfig = None,
+    schema_registry: options.SchemaRegistry = None,
     db: options.Database = options.DEFAULT_DATABASE,
     once: options.Once = False,
-    listen: options.Listen = None,
+    listen: options.Dashboard = None,
+    token_file: options.TokenFile = None,
+    trust_proxy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="IP|CIDR", help="An authenticating proxy's address. Repeatable."),
+    ] = None,
+    proxy_user_header: Annotated[
+        str, typer.Option(metavar="NAME", help="The header in which that proxy names the user.")
+    ] = "X-Forwarded-User",
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name that browsers know it by. Repeatable."),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM chain.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
     group: Annotated[
         str | None,
         typer.Option(
@@ -28,21 +51,70 @@ def serve(
             "By default, fleetwire-hub- and the database's id.",
         ),
     ] = None,
+    overdue_after: upkeep.OverdueAfter = None,
+    unavailable_after: upkeep.UnavailableAfter = "0s",
+    hub_stale_after: upkeep.HubStaleAfter = "60s",
+    flapping: upkeep.Flapping = "6/1h",
+    alerts_topic: upkeep.AlertsTopic = "fleetwire-alerts",
+    retention: upkeep.Retention = "548d",
+    report_dir: upkeep.ReportDir = None,
+    timezone: upkeep.Timezone = None,
+    resync: Annotated[
+        bool, typer.Option("--resync", help="At the start, ask all Go agents for their state.")
+    ] = False,
+    spec_topic: options.SpecTopic = "gh-spec",
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     state_prefix: options.StatePrefix = STATE_PREFIX,
 ) -> None:
-    """Run the global hub: gather every hub's clusters, policies and events in one database."""
+    """Run the global hub: gather every hub in one database, and serve the dashboard and API."""
     stop = stop_on_signals()
 
+    from fleetwire_consumers.globalhub.go.resync import ask_for_resync
     from fleetwire_consumers.globalhub.service import GlobalHub
+    from fleetwire_consumers.globalhub.web.access import Access, parse_hosts, parse_proxies
+    from fleetwire_consumers.globalhub.web.listener import DEFAULT_ADDRESS, Listener, Tls
     from fleetwire_runtime.kafka import KafkaSettings
-    from fleetwire_runtime.probes import Address, serve_probes
+    from fleetwire_runtime.probes import Address
+    from fleetwire_runtime.tokens import read_token
 
     address = options.parsed("--listen", listen, Address.parse)
     topics = Topics(events_prefix, state_prefix)
-    hub = GlobalHub(KafkaSettings(kafka, kafka_config), db, topics=topics, group=group)
+    settings = upkeep.settings(
+        overdue_after=overdue_after,
+        unavailable_after=unavailable_after,
+        hub_stale_after=hub_stale_after,
+        flapping=flapping,
+        alerts_topic=alerts_topic,
+        retention=retention,
+        report_dir=report_dir,
+        timezone=timezone,
+    )
+    hub = GlobalHub(
+        KafkaSettings(kafka, kafka_config, schema_registry=schema_registry),
+        db,
+        topics=topics,
+        group=group,
+        upkeep=settings,
+    )
+    if resync:
+        ask_for_resync(KafkaSettings(kafka, kafka_config), spec_topic)
     # A batch is many short-lived objects with no cycles, which the collector would keep walking.
     gc.freeze()
     gc.set_threshold(100_000)
-    with serve_probes(address, hub.problems):
-        (hub.run_once if once else hub.run)(stop)
+    if once:
+        hub.run_once(stop)
+        return
+    if tls_key and not tls_cert:
+        raise WrongCall("--tls-key needs --tls-cert")
+    access = Access(
+        token=read_token(token_file),
+        proxies=parse_proxies(options.each_of(trust_proxy)),
+        user_header=proxy_user_header,
+        hosts=parse_hosts(options.each_of(allow_host)),
+    )
+    listener = Listener(address, access, Tls(tls_cert, tls_key) if tls_cert else None)
+    if address is None and listener.address != DEFAULT_ADDRESS:
+        log.warning(f"{DEFAULT_ADDRESS} is taken, so a free port is used; --listen names one")
+    with closing(listener), listener.serving(db, hub.problems, settings.stale_after):
+        log.info("serving the dashboard", url=listener.url, address=str(listener.address))
+        hub.run(stop)
