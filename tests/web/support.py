@@ -17,6 +17,7 @@ from tests.globalhub.offline import resource
 from tests.support import cluster_event
 
 ANY_PORT = Address("127.0.0.1", 0)
+STALE_AFTER = timedelta(hours=2)  # a hub's one heartbeat must last through a slow run
 TOKEN = "0123456789abcdef-token"
 ODD = "=1+1 <script>alert(1)</script> \"'&\0 東京 مرحبا"
 ODD_STORED = ODD.replace("\0", "\ufffd")
@@ -27,7 +28,7 @@ def serving(database, tls=None, problems=list, **access):
     listener = Listener(ANY_PORT, Access(**access), tls)
     with (
         closing(listener),
-        listener.serving(database, problems),
+        listener.serving(database, problems, STALE_AFTER),
         httpx.Client(base_url=listener.url, trust_env=False, timeout=60) as client,
     ):
         yield client
@@ -57,7 +58,6 @@ def fill(offline):
         resource(
             "ClusterGroupUpgrade.ran.openshift.io", "ztp", "up", members={"web-1": odd}, **odd
         ),
-        time=ago(minutes=-30),  # ahead, so that it stays fresh
     )
     old = [cluster("old-1", labels={"env": "prod"}), replica("old-1", "audit", since=ago(days=2))]
     offline.publish("west", policy("audit"), *old, time=ago(days=1))

@@ -12,7 +12,7 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.selectors import Selector
 from tests.globalhub.fleet import get
 from tests.support import fleetwire
-from tests.web.support import ODD_STORED, ago, csv_rows, serving
+from tests.web.support import ODD_STORED, STALE_AFTER, ago, csv_rows, serving
 
 
 def steady(rows):
@@ -21,7 +21,7 @@ def steady(rows):
 
 @pytest.mark.parametrize("name", LISTS)
 def test_a_list_has_the_rows_of_get_whole_in_pages_and_as_csv(web, filled, name, monkeypatch):
-    expected = steady(get(filled, name))
+    expected = steady(get(filled, name, stale_after=STALE_AFTER))
     assert steady(web.get(f"/api/v1/{name}").json()["items"]) == expected
     monkeypatch.setattr(parameters, "MOST_ROWS", 2)
     assert steady(Client(str(web.base_url), None, None).ask(name, Filters()).rows) == expected
@@ -41,7 +41,7 @@ def test_the_link_header_leads_through_a_sorted_and_filtered_list(web):
 
 @pytest.mark.parametrize("question", ["events --limit 3", "clusters -l env!=dev,env -o csv"])
 def test_get_prints_the_same_from_the_server(web, filled, question):
-    direct = fleetwire("get", *question.split(), "--db", filled).stdout
+    direct = fleetwire("get", *question.split(), "--db", filled, "--stale-after", "2h").stdout
     assert fleetwire("get", *question.split(), "--server", web.base_url).stdout == direct
     assert "web-1" in direct
 

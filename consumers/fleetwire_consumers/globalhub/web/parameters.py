@@ -101,6 +101,7 @@ _OF_LIST = {
     "applications": f"{_OF_RESOURCES} kind",
     "upgrades": f"{_OF_RESOURCES} since",
     "addons": f"{_OF_RESOURCES} since",
+    "tasks": f"{_OF_RESOURCES} kind since",
 }
 
 
@@ -124,7 +125,8 @@ def read(
                 fields[parameter.field] = _value(parameter, text, fields.get(parameter.field))
             except ValueError as error:
                 raise WrongCall(f"{name}: {error}") from None
-    return Filters(**{"stale_after": stale_after} | fields)
+    fields.setdefault("stale_after", stale_after)
+    return Filters(**fields)
 
 
 def written(filters: Filters) -> Iterator[tuple[str, str]]:

@@ -56,7 +56,8 @@ def percent(part: int, whole: int) -> str:
 
 def duration(seconds: float) -> str:
     """Its largest unit and the next, such as 1h 5m."""
-    left, parts = max(int(seconds), 0), []
+    left = max(int(seconds), 0)
+    parts: list[str] = []
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:
