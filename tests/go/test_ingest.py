@@ -108,6 +108,12 @@ def test_pieces_expire_by_the_topics_own_time_and_are_kept_as_a_dead_letter(read
     assert reader.verdicts() == {}
 
 
+def test_pieces_that_announce_too_much_push_the_oldest_out(reader):
+    huge = [changed(sample(16), extsize=str(60_000_000 + n)) for n in range(5)]
+    [reason] = reader.east(*huge)
+    assert "60000000 bytes" in reason
+
+
 def test_pieces_of_two_runs_with_one_version_and_size_are_not_mixed(reader):
     swapped = sample(6).value.replace(b'["east-2"]', b'["east-9"]')
     reader.east(*INVENTORY, *pieces(sample(6), 3))

@@ -44,7 +44,7 @@ _BODY_OF_TYPE: dict[str, type[EventBody]] = {
 def split(data: bytes | None) -> list[msgspec.Raw]:
     """The events of a batch, or the single one."""
     whole = wire.decode(data, msgspec.Raw)
-    return wire.decode(whole, list[msgspec.Raw]) if memoryview(whole)[:1] == b"[" else [whole]
+    return wire.decode(whole, list[msgspec.Raw]) if memoryview(whole)[0] == ord("[") else [whole]
 
 
 def read_event(hub: str, kind: str, sent_at: datetime, raw: msgspec.Raw) -> Event:

@@ -137,9 +137,11 @@ class Mirror:
     ) -> None:
         namespace, _, name = policy.partition("/")
         for cluster, verdict in verdicts.items():
-            self.writes[f"{POLICY_RESOURCE}/{cluster}/{namespace}.{name}"] = (
-                verdict
-                and ReplicaState(
+            key = f"{POLICY_RESOURCE}/{cluster}/{namespace}.{name}"
+            if verdict is None:
+                self.writes[key] = None
+            else:
+                self.writes[key] = ReplicaState(
                     uid="",
                     cluster=cluster,
                     policy_namespace=namespace,
@@ -147,7 +149,6 @@ class Mirror:
                     compliance=verdict,
                     since=since,
                 )
-            )
 
 
 def _name(entry: wire.Entry) -> str:

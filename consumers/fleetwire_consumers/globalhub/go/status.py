@@ -14,7 +14,7 @@ from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.tables import go_memory
 from fleetwire_consumers.toolkit.go.reading import AgentMessage, is_from_an_agent, open_message
 from fleetwire_consumers.toolkit.records import Record, SetAside
-from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.cloudevent import Headers, Malformed
 from fleetwire_schemas.go import wire
 from fleetwire_schemas.ledger import encode_state
 from fleetwire_schemas.topics import Topics
@@ -93,9 +93,11 @@ def _load(connection: sa.Connection, hub: Hub) -> mirror.Mirror:
 def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror) -> None:
     row = {"hub": hub.name, "memory": msgspec.json.encode(followed.memory)}
     connection.execute(go_memory.insert(), row)
-    source: list[tuple[str, bytes | None]] = [("ce_source", hub.name.encode())]
+    source: Headers = [("ce_source", hub.name.encode())]
     records = [
-        Record("", 0, 0, key.encode(), state and encode_state(state), source if state else [])
+        Record("", 0, 0, key.encode(), encode_state(state), source)
+        if state
+        else Record("", 0, 0, key.encode(), None, [])
         for key, state in followed.writes.items()
     ]
     for start in range(0, len(records), 5000):  # SQLite limits a statement's parameters

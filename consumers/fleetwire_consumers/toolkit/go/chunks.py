@@ -9,6 +9,7 @@ from fleetwire_schemas.go import wire
 EXPIRY_MS = 10 * 60 * 1000
 """By the partition's own timestamps, so that a reader's outage expires nothing."""
 MAX_GROUPS = 256
+MAX_HELD_BYTES = 4 * wire.MAX_MESSAGE_BYTES
 MAX_PIECES = 4096
 
 _OF_A_PIECE = {"ce_extsize", "ce_extoffset", "ce-extsize", "ce-extoffset"}
@@ -97,7 +98,7 @@ def _add(groups: dict[str, Group], piece: Record, end: int, size: int) -> list[R
     name = f"{sender}{version!r} {size}"
     outcomes = []
     if name not in groups:
-        outcomes = _dropped(groups, list(groups)[: 1 - MAX_GROUPS])
+        outcomes = _dropped(groups, _in_the_way(groups, size))
     elif not groups[name].admits(end, piece) or len(groups[name].pieces) > MAX_PIECES:
         outcomes = _dropped(groups, [name])
     group = groups.setdefault(name, Group(size))
@@ -106,6 +107,17 @@ def _add(groups: dict[str, Group], piece: Record, end: int, size: int) -> list[R
         earlier = [n for n in groups if n != name and n.startswith(sender) and groups[n].complete]
         outcomes += [*_dropped(groups, earlier), group.joined(piece)]
     return outcomes
+
+
+def _in_the_way(groups: dict[str, Group], size: int) -> list[str]:
+    """The oldest, as far as a new one needs their room."""
+    names = list(groups)
+    while names and len(groups) - len(names) < MAX_GROUPS - 1:
+        size += groups[names[-1]].size
+        if size > MAX_HELD_BYTES:
+            break
+        names.pop()
+    return names
 
 
 def _dropped(groups: dict[str, Group], names: list[str]) -> list[Record | SetAside]:

@@ -1,0 +1,37 @@
+"""What an OpenShift hub says about itself. Any of it may be missing or forbidden."""
+
+from typing import Any
+
+from fleetwire_exporter.dialect.objects import as_uuid
+from fleetwire_exporter.hub.client import HubClient, HubError
+from fleetwire_schemas.go.wire import HubInfo
+
+_CONFIG = "/apis/config.openshift.io/v1"
+_HUBS = "/apis/operator.open-cluster-management.io/v1/multiclusterhubs"
+
+
+def hub_id(client: HubClient) -> str:
+    found = _field(client, f"{_CONFIG}/clusterversions/version", "spec", "clusterID")
+    return as_uuid(found or client.identity())
+
+
+def hub_info(client: HubClient) -> HubInfo:
+    return HubInfo(
+        console_url=_field(client, f"{_CONFIG}/consoles/cluster", "status", "consoleURL"),
+        mch_version=_field(client, _HUBS, "items", 0, "status", "currentVersion"),
+        cluster_id=hub_id(client),
+    )
+
+
+def _field(client: HubClient, path: str, *steps: str | int) -> str:
+    try:
+        found: Any = client.json("GET", path, timeout=5)
+        for step in steps:
+            found = found[step]
+    except HubError as error:
+        if error.status not in (403, 404):
+            raise
+        return ""
+    except (LookupError, TypeError):
+        return ""
+    return found if isinstance(found, str) else ""
