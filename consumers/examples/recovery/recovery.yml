@@ -1,4 +1,5 @@
-# When an installer gives up: one incident, with Hive's diagnostics, and then the clean-up.
+# When an installer gives up: one incident, with Hive's diagnostics, and then a retry or the
+# clean-up. Each hub's agent needs --allow-tasks 'ClusterDeployment:*'
 - name: Recovery
   hosts: localhost
   sources:
@@ -27,26 +28,41 @@
               Reason: {{ event.body.provision.failureReason or 'unknown' }}
               Attempts: {{ event.body.provision.attempt + 1 }}
             work_notes: "{{ event.body.createdAt }}: {{ event.body.message }}"
-        - run_playbook:
-            name: diagnose.yml
-            retries: 3
-            timeout: 5 minutes
-            post_events: true
+        - hub_task:
+            task: diagnose
 
-    - name: The diagnostics are gathered
-      condition: event.diagnosis is defined
+    # The hub answers with an event. Of the next three rules, the first that fits it fires.
+    - name: It is diagnosed, and is to be retried
+      condition: >-
+        event.body.reason == "TaskApplied" and event.body.current.origin == "Recovery"
+        and event.body.current.reason == "Diagnosed" and vars.retry_install == true
       actions:
-        - servicenow_incident:
+        - &note
+          servicenow_incident:
             <<: *servicenow
-            key: install/{{ event.hub }}/{{ event.cluster }}
+            key: install/{{ event.body.leafHubName }}/{{ event.body.clusterName }}
             state: update
-            work_notes: "{{ event.diagnosis }}"
-        - run_playbook:
-            name: clean-up.yml
-            retries: 3
-            timeout: 5 minutes
-            extra_vars:
-              clean_up: "{{ clean_up }}"
+            work_notes: "{{ event.body.current.output | default(event.body.message) }}"
+        - hub_task:
+            task: retry-provision
+            patch: "{{ retry_changes }}"
+            max_retries: "{{ max_retries }}"
+
+    - name: It is not to be retried, but cleaned up
+      condition: >-
+        event.body.reason in ["TaskApplied", "TaskRefused"]
+        and event.body.current.origin == "Recovery"
+        and event.body.current.reason in ["Diagnosed", "TooManyRetries"] and vars.clean_up == true
+      actions:
+        - *note
+        - hub_task:
+            task: clean-up
+
+    - name: The hub has answered
+      condition: >-
+        event.body.reason in ["TaskApplied", "TaskRefused", "TaskFailed"]
+        and event.body.current.origin == "Recovery"
+      action: *note
 
     - name: A later install has succeeded
       condition: event.body.reason == "ProvisionCompleted"

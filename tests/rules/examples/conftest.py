@@ -1,4 +1,5 @@
 import base64
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -20,6 +21,19 @@ RIGHTS = [
 ]
 
 
+@contextmanager
+def stand_in_crds(client, groups_by_kind, folder):
+    """These kinds, with any fields."""
+    model = (OWN_CRDS / f"clusterdeployments.{HIVE}.yaml").read_text()
+    for kind, group in groups_by_kind.items():
+        crd = model.replace("ClusterDeployment", kind).replace("clusterdeployment", kind.lower())
+        (folder / "crd.yml").write_text(crd.replace(HIVE, group))
+        client.install_crd(folder / "crd.yml")
+    yield
+    for kind in groups_by_kind:
+        client.remove_crd(kind)
+
+
 @pytest.fixture(scope="module")
 def inventory(api_server, tmp_path_factory):
     """The examples' own, with `hub-a` at the test's server."""
@@ -34,15 +48,8 @@ def inventory(api_server, tmp_path_factory):
         "ca_file": str(folder / "ca.crt"),
     }
     (folder / "inventory.yml").write_text(yaml.safe_dump(hosts))
-    model = (OWN_CRDS / f"clusterdeployments.{HIVE}.yaml").read_text()
-    kinds = {"ManifestWork": WORK, "ClusterProvision": HIVE}
-    for kind, group in kinds.items():
-        crd = model.replace("ClusterDeployment", kind).replace("clusterdeployment", kind.lower())
-        (folder / "crd.yml").write_text(crd.replace(HIVE, group))
-        api_server.client.install_crd(folder / "crd.yml")
-    yield folder / "inventory.yml"
-    for kind in kinds:
-        api_server.client.remove_crd(kind)
+    with stand_in_crds(api_server.client, {"ManifestWork": WORK, "ClusterProvision": HIVE}, folder):
+        yield folder / "inventory.yml"
 
 
 @pytest.fixture
@@ -56,14 +63,15 @@ def run_example(clean_kafka, tmp_path, snow):
     """Runs an example as it is on these events, with some of its variables changed."""
     create_topic(clean_kafka, "gh-status.hub-a")
 
-    def run_example(name, events, *flags, **changes):
+    def run_example(name, events, *flags, rulebook=None, **changes):
         produce(clean_kafka.bootstrap, "gh-status.hub-a", events)
         variables = yaml.safe_load((EXAMPLES / name / "vars.yml").read_text())
         login = {"servicenow_username": "robot", "servicenow_password": TOKEN}
         changed = variables | login | {"servicenow_url": snow.url} | changes
         (tmp_path / "vars.yml").write_text(yaml.safe_dump(changed))
         result = fleetwire(
-            *("rules", "run", EXAMPLES / name / f"{name}.yml", "--vars", tmp_path / "vars.yml"),
+            *("rules", "run", EXAMPLES / name / f"{rulebook or name}.yml"),
+            *("--vars", tmp_path / "vars.yml"),
             *("--kafka", clean_kafka.bootstrap, "--db", tmp_path / "rules.db"),
             *("--from-beginning", "--once", *flags),
         )

@@ -51,7 +51,7 @@ def clean_up(play, failed, turned_on=True):
 def test_day_2_delivers_valid_manifests_for_the_cloud(hub_api, inventory, run_example, snow):
     client = hub_api.client
     event = cluster_event("hub-a", "on-aws", cloud="Amazon", object=joined(client, "on-aws"))
-    run_example("day2", [event], "-i", inventory)
+    run_example("day2", [event], "-i", inventory, rulebook="with-playbooks")
     assert snow.items["hub-a/on-aws"]["values"]["name"] == "on-aws"
     works = delivered(client, "on-aws")
     assert works.keys() == {"day2-storage", "day2-agents", "day2-security", "day2-network"}
@@ -92,7 +92,8 @@ def test_recovery_gathers_diagnostics_and_then_cleans_up(hub_api, inventory, run
     client.create(provision)
     details = {"object": failed, "provision": {"attempt": 0, "failureReason": "Quota"}}
     event = cluster_event("hub-a", "broken", "ProvisionFailed", **details)
-    run_example("recovery", [event, event], "-i", inventory, clean_up=True)
+    flags = ("-i", inventory)
+    run_example("recovery", [event, event], *flags, rulebook="with-playbooks", clean_up=True)
     [incident] = snow.incidents
     assert "Reason: Quota\nAttempts: 1" in incident["description"]
     _, diagnosis = incident["notes"]

@@ -41,6 +41,12 @@ def test_an_example_has_no_warning_and_its_cases_pass(name):
     assert [each for each in results if not each["passed"] or "warnings" in each] == []
 
 
+@pytest.mark.parametrize("name", ["day2", "recovery"])
+def test_an_example_with_playbooks_has_no_warning(name):
+    rulebook, variables = EXAMPLES / name / "with-playbooks.yml", EXAMPLES / name / "vars.yml"
+    fleetwire("rules", "check", rulebook, "--vars", variables, "--strict")
+
+
 def test_a_dry_run_needs_no_inventory_and_calls_nothing(run_example, snow):
     result = run_example("day2", [cluster_event("hub-a")], "--dry-run")
     assert json.loads(result.stdout)["rule"] == "A cluster is imported"
