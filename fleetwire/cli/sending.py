@@ -17,7 +17,7 @@ from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, WrongCall
-from fleetwire_runtime.files import parse_yaml, read_text
+from fleetwire_runtime.files import read_text
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import one_line
@@ -162,6 +162,8 @@ def send_manifests(sending: Sending, action: str, files: list[Path]) -> None:
 
 
 def _documents(path: Path) -> Iterator[tuple[str, Any]]:
+    from fleetwire_consumers.toolkit.manifests import documents_in
+
     if path.is_dir():
         for each in sorted(path.iterdir()):
             if (
@@ -172,8 +174,7 @@ def _documents(path: Path) -> Iterator[tuple[str, Any]]:
                 yield from _documents(each)
         return
     path = Path("/dev/stdin") if str(path) == "-" else path
-    for number, document in enumerate(parse_yaml(read_text(path), str(path)), 1):
-        yield f"{path}, document {number}", document
+    yield from documents_in(read_text(path), str(path))
 
 
 def _row(sent: "Sent", status: str, message: str = "", **more: Any) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def test_day_2_delivers_valid_manifests_and_labels_the_cluster(snow, site):
         if "namespace" in manifest["metadata"]:
             manifest["metadata"]["namespace"] = site.hub
         path = site.client._path(manifest["kind"], manifest["metadata"].get("namespace"))
-        manifest["metadata"]["name"] = site.hub
+        manifest["metadata"]["name"] = f"{site.hub}-check"
         strictly = {"dryRun": "All", "fieldValidation": "Strict"}
         site.client.request("POST", path, manifest, params=strictly)
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fleetwire_consumers.toolkit.manifests import read_manifests, target_of
+from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests, target_of
 from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml
@@ -19,7 +19,7 @@ AS_JSON = json.dumps(parse_yaml(CLEAN, "")[0])
 
 
 def read(text):
-    return read_manifests(("f.yaml", each) for each in parse_yaml(text, "f.yaml"))
+    return read_manifests(documents_in(text, "f.yaml"))
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,12 @@ def test_a_manifest_reads_the_same_however_it_was_saved(text):
     assert read(text) == read(CLEAN)
 
 
+def test_json_may_escape_any_character():
+    data = {"a": "\N{ROCKET} \\ud83d\\ude00 é"}
+    [manifest] = read(json.dumps(json.loads(AS_JSON) | {"data": data}, indent="\t"))
+    assert manifest.body["data"] == data
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -51,7 +57,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(text):
     ],
 )
 def test_a_wrong_manifest_is_named(text, words):
-    with pytest.raises(Failure, match=f"^f.yaml: .*{words}"):
+    with pytest.raises(Failure, match=f"^f.yaml, document .: .*{words}"):
         read(text)
 
 

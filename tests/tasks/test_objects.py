@@ -108,6 +108,7 @@ def test_a_forbidden_an_expired_and_a_replayed_task_change_nothing_and_say_why(s
         "refused Expired",
         "refused Replaced",
     ]
+    assert site.results()[other_kind.id].message.endswith(f"--allow-tasks Secret:{site.hub}")
     assert site.news_of(expired) == site.news_of(elsewhere) == ["TaskRefused"]
     assert site.news_of(labelled) == ["TaskRunning", "TaskApplied", "TaskReplayed"]
     replays = [each["message"] for each in site.events() if each["reason"] == "TaskReplayed"]
@@ -133,7 +134,6 @@ def test_what_others_made_or_manage_is_left_alone_unless_told(site):
         dry = {"dry_run": True, "force_conflicts": True}
         site.expect(site.desire("apply", site.config(colour="blue"), **dry), "checked Updated")
         site.expect(site.desire("apply", site.config("new"), **dry), "checked Created")
-        site.expect(site.desire("apply", site.config() | {"dta": {}}, **dry), "failed Invalid")
         site.expect(site.desire("delete", theirs, **dry), "checked Deleted")
         site.expect(site.ask("patch", theirs, LABEL, **dry), "checked Patched")
         assert (site.read(), site.read("new")) == (theirs, None)
@@ -172,7 +172,9 @@ def test_a_secret_reaches_the_hub_and_nothing_else(site, caplog):
     good = site.desire("apply", secret("good", stringData={"a": "swordfish"}))
     bad = site.desire("apply", secret("bad", stringData={"a": 73519246}))
     patch = site.ask("patch", secret("good"), {"data": {"b": ["swordfish"]}})
-    site.once("Secret:*")
+    typo = site.desire("apply", site.config() | {"dta": {}})
+    site.once("Secret:*", ANY_CONFIG)
+    assert ".dta: field not declared" in site.results()[typo.id].message
     assert site.outcomes(good, bad, patch) == ["applied Created", *["failed Invalid"] * 2]
     encoded = site.read("good", "Secret")["data"]["a"]
     assert base64.b64decode(encoded) == b"swordfish"

@@ -1,13 +1,16 @@
 """Reads manifests as people save them, for tasks to carry."""
 
 import base64
+import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
 
 from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.files import parse_yaml
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.tasks import Target
 
@@ -25,6 +28,7 @@ _SERVER_SET = (
     "selfLink",
 )
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_ESCAPE = re.compile(r"(?i)(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +36,13 @@ class Manifest:
     target: Target
     """With the uid that the document has, if any."""
     body: dict[str, Any]
+
+
+def documents_in(text: str, source: str) -> Iterator[tuple[str, Any]]:
+    if text.lstrip().startswith(("{", "[")):  # JSON may escape an emoji in halves, and YAML may not
+        text = _ESCAPE.sub(lambda each: json.loads(f'"{each[1]}"') if each[1] else each[0], text)
+    for number, document in enumerate(parse_yaml(text, source), 1):
+        yield f"{source}, document {number}", document
 
 
 def read_manifests(documents: Iterable[tuple[str, Any]]) -> list[Manifest]:

@@ -45,7 +45,7 @@ class Api:
         self._client = client
         self._before_request = before_request
         self._discovered = discovered
-        self._met_a_secret = False
+        self._with_secrets: set[str] = set()
 
     def get(self, path: str, query: Mapping[str, str] | None = None) -> Object | None:
         try:
@@ -125,26 +125,27 @@ class Api:
         style: str = "application/json",
     ) -> Object:
         self._before_request()
-        self._look_for_secrets(body)
+        self._look_for_secrets(path, body)
         url = f"{path}?{urlencode(query)}" if query else path
         try:
             answer: Object = self._client.json(method, url, body, content_type=style)
         except HubError as error:
-            message = self._safe_message(error)
+            message = self._safe_message(path, error)
             if "failed to create typed patch object" in str(error):  # a 500, yet the sender's fault
                 raise Failed("Invalid", message, HTTPStatus.BAD_REQUEST) from None
             if error.status in _PASSING or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
                 raise Later("HubUnavailable", message) from None
             raise Failed(_REASONS.get(error.status, "Rejected"), message, error.status) from None
-        self._look_for_secrets(answer)
+        self._look_for_secrets(path, answer)
         return answer
 
-    def _look_for_secrets(self, value: object) -> None:
-        self._met_a_secret |= b'"kind":"Secret"' in msgspec.json.encode(value)
+    def _look_for_secrets(self, path: str, value: object) -> None:
+        if b'"kind":"Secret"' in msgspec.json.encode(value):
+            self._with_secrets.add(path)
 
-    def _safe_message(self, error: HubError) -> str:
+    def _safe_message(self, path: str, error: HubError) -> str:
         """The API server quotes the values that it rejects, and at times the whole object."""
-        if self._met_a_secret and error.status and not _QUOTES_NO_VALUE.match(str(error)):
+        if path in self._with_secrets and error.status and not _QUOTES_NO_VALUE.match(str(error)):
             return (
                 f"the hub answered {error.status}; its words may quote a Secret, and are withheld"
             )

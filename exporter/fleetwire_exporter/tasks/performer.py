@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from fleetwire_exporter.hub.client import HubClient
-from fleetwire_exporter.messages import clean_message
+from fleetwire_exporter.messages import MAX_MESSAGE_CHARS
 from fleetwire_exporter.tasks import installs, objects
 from fleetwire_exporter.tasks.agenda import Agenda, Entry
 from fleetwire_exporter.tasks.allowance import Allowance, check_allowed
@@ -17,6 +17,7 @@ from fleetwire_exporter.tasks.desk import Desk, Dismissed
 from fleetwire_exporter.tasks.job import Job, check_expiry, check_same
 from fleetwire_exporter.tasks.retry import retry_provision
 from fleetwire_exporter.tasks.verdicts import Done, Failed, Later, NotDone, Refused
+from fleetwire_runtime.text import one_line
 from fleetwire_schemas.tasks import Action, Status, Target, Task
 
 _HANDLERS: dict[Action, Callable[[Job], Done]] = {
@@ -113,7 +114,7 @@ class Performer:
             again = True
         if again and not task.is_desired:
             status = Status.RUNNING
-        message = clean_message(str(outcome))
+        message = one_line(str(outcome))[:MAX_MESSAGE_CHARS]  # the hub's words come redacted
         kept = intent if again else None
         self._book(entry, target, kept, status=status, reason=outcome.reason, message=message)
         if again:
