@@ -44,12 +44,13 @@ def test_c5_odd_headers_spoil_nothing(feed):
 
 
 def test_c5_a_header_name_that_is_not_utf_8_does_not_stop_the_reader(feed):
-    feed.add_hub("eu", ["a"])
+    warm_up = ["a"] * 100  # the interpreter treats code that has run often differently
+    feed.add_hub("eu", warm_up)
     produce_header_name(feed.kafka.bootstrap, f"{feed.prefix}eu", b"\xff\xfe")
     feed.write("eu", ["b"])
     kept = []
-    assert feed.read(on_set_aside=kept.append) == ["a", "b"]
-    assert [each.record.offset for each in kept] == [1]
+    assert feed.read(on_set_aside=kept.append) == [*warm_up, "b"]
+    assert [each.record.offset for each in kept] == [100]
 
 
 def test_c7_a_poison_record_is_set_aside_once(feed, capfd):

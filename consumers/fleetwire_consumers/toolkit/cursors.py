@@ -1,5 +1,6 @@
 """Tracks how far each partition has been read, and turns messages into batches."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -87,7 +88,9 @@ class Cursors:
 
 def _record(partition: Partition, offset: int, message: Message) -> Record:
     try:
-        headers = cast(Headers, message.headers() or [])
+        # The client returns with its error still set. Once a direct call is hot, Python stops
+        # looking for that, and the error surfaces somewhere later.
+        headers = cast(Headers, operator.call(message.headers) or [])
     except (UnicodeDecodeError, SystemError):
         headers = []  # a header's name is not UTF-8, and the client gives all of them or none
     stamp = message.timestamp()[1]
