@@ -17,6 +17,8 @@ from fleetwire_schemas.events import EventBody
 from fleetwire_schemas.formats import CONTAINER_MAGIC, REGISTRY_MAGIC
 
 MAX_SCHEMA_CHARS = 64 * 1024
+MAX_BODY_BYTES = 128 * 1024
+"""Under a stranger's schema, each byte can become several objects in memory."""
 
 _SYNC = b"fleetwire.events"  # any 16 bytes; fixed, so that a retry writes the same record
 _METADATA = fastavro.parse_schema({"type": "map", "values": "bytes"})
@@ -25,7 +27,7 @@ _ID_END = len(REGISTRY_MAGIC) + 4
 
 
 class Unrepresentable(Exception):
-    """The body holds a value that its Avro schema has no room for."""
+    """The body is too large, or holds a value that its Avro schema has no room for."""
 
 
 class _Codec(NamedTuple):
@@ -41,6 +43,8 @@ def encode_body(body: EventBody, schema_id: int | None) -> bytes:
         datum = _write(codec.schema, codec.mapping.to_avro(body.model_dump(mode="json")))
     except (ValueError, TypeError, OverflowError) as error:
         raise Unrepresentable(type(error).__name__) from None
+    if len(datum) > MAX_BODY_BYTES:
+        raise Unrepresentable("too large")
     if schema_id is not None:
         return REGISTRY_MAGIC + schema_id.to_bytes(4) + datum
     return _container_header(text) + _write(_LONG, 1) + _write(_LONG, len(datum)) + datum + _SYNC
@@ -59,6 +63,8 @@ def body_as_json(envelope: Envelope, look_up: Callable[[int], str]) -> bytes:
         text, datum = own or look_up(int.from_bytes(data[1:_ID_END])), data[_ID_END:]
     else:
         raise Malformed("the Avro body has neither a schema id nor a container's header")
+    if len(datum) > MAX_BODY_BYTES:
+        raise Malformed(f"the Avro body has more than {MAX_BODY_BYTES} bytes")
     codec, source = _codec(text), io.BytesIO(datum)
     try:
         record = fastavro.schemaless_reader(source, codec.schema)

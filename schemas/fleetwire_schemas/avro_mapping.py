@@ -8,7 +8,8 @@ import msgspec
 
 from fleetwire_schemas.avro_schema import INLINE, JSON_TEXT, OMIT_NULL
 
-MAX_DEPTH = 16
+MAX_DEPTH = 10
+MAX_NAME_CHARS = 64
 
 _PRIMITIVES = ("boolean", "int", "long", "float", "double", "bytes", "string")
 
@@ -28,7 +29,7 @@ class Mapping(NamedTuple):
 def mapping_of(schema: Any) -> Mapping:
     """Raises ValueError for a schema under which a few bytes could take without end to read.
 
-    That is one with recursion, with deep nesting, or with a value that takes no bytes.
+    That is one with recursion, deep nesting, long names, decimals or a value that takes no bytes.
     """
     return _mapping(schema, {})
 
@@ -53,7 +54,7 @@ def _mapping(schema: Any, named: dict[str, Mapping]) -> Mapping:
             mapping = Mapping(_json_text, msgspec.json.decode)
         case {"type": "long", "logicalType": "timestamp-micros"}:
             mapping = Mapping(to_avro=datetime.fromisoformat)
-        case {"type": str(kind)} if kind in _PRIMITIVES:
+        case {"type": str(kind)} if kind in _PRIMITIVES and schema.get("logicalType") != "decimal":
             mapping = Mapping()
         case _:
             raise ValueError(f"the type {str(schema)[:60]!r} is recursive, empty or unknown")
@@ -103,14 +104,14 @@ def _map(entry: Mapping) -> Mapping:
 
 def _record(fields: list[dict[str, Any]], named: dict[str, Mapping]) -> Mapping:
     members = {field["name"]: _mapping(field["type"], named) for field in fields}
-    if len(members) < len(fields):
-        raise ValueError("two fields have one name")
+    if len(members) < len(fields) or max(map(len, members)) > MAX_NAME_CHARS:
+        raise ValueError(f"a field's name is repeated, or longer than {MAX_NAME_CHARS} characters")
     omitted = {field["name"] for field in fields if field.get(OMIT_NULL)}
     inline = next((field["name"] for field in fields if field.get(INLINE)), None)
 
     def to_avro(body: dict[str, Any]) -> dict[str, Any]:
         others = {name: body[name] for name in body if name not in members or name == inline}
-        whole = {**body, inline: others or None}
+        whole: dict[Any, Any] = {**body, inline: others or None}
         return {name: member.to_avro(whole.get(name)) for name, member in members.items()}
 
     def to_json(record: dict[str, Any]) -> dict[str, Any]:

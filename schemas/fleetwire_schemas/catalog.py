@@ -1,4 +1,4 @@
-"""The public topics, and the events on each."""
+"""The topics that carry events, and the events on each."""
 
 from typing import NamedTuple
 

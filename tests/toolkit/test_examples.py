@@ -1,7 +1,10 @@
 import shlex
+import subprocess
+import sys
 
 import pytest
 
+from tests.servers.waiting import eventually
 from tests.support import ROOT, cluster_event, fleetwire
 from tests.toolkit.feed import Feed, code_blocks, python
 
@@ -13,8 +16,9 @@ def address(clean_kafka):
     return clean_kafka.bootstrap
 
 
-def test_the_sample_consumer_and_the_docs_examples_run(address):
-    first, second = (
+def test_the_sample_consumer_and_the_docs_examples_run(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second, day2, with_asyncio, its_tests = (
         ["-c", code.replace("localhost:9092", address)]
         for code in code_blocks("toolkit.md", "python")
     )
@@ -22,9 +26,17 @@ def test_the_sample_consumer_and_the_docs_examples_run(address):
         ([ROOT / "consumers/examples/consumer.py", address], "eu edge-1 Imported\n"),
         (first, "eu edge-1 edge-1: Imported\n"),
         (second, "edge-1 runs on AWS\n"),
+        (with_asyncio, "edge-0 is Available\n"),
     ]:
         with python(*program) as process:
             assert process.stdout.readline() == line
+
+    clusters = tmp_path / "clusters.txt"
+    with python(*day2):
+        eventually(lambda: clusters.exists() and clusters.read_text() == "eu edge-1\n", 90)
+    (tmp_path / "day2.py").write_text(day2[1])
+    (tmp_path / "test_day2.py").write_text(its_tests[1])
+    assert "2 passed" in subprocess.check_output([sys.executable, "-m", "pytest"], text=True)
 
     [commands] = code_blocks("toolkit.md", "sh")
     for command in commands.replace("localhost:9092", address).splitlines():

@@ -8,6 +8,7 @@ from confluent_kafka.admin import NewTopic
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
+from fleetwire_runtime.kafka.topics import create_topic
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Message
 
 REASON_HEADER = "fleetwire_reason"
@@ -58,7 +59,7 @@ class DeadLetterTopic:
         with closing(Connection(self._kafka)) as connection:
             metadata = connection.metadata()
             if self._topic not in metadata.topics and not is_mock(metadata):
-                self._create(connection)
+                create_topic(connection, NewTopic(self._topic, 1, config=_TOPIC_CONFIG))
             self._producer = connection.producer(
                 {"acks": "all", "message.timeout.ms": int(REQUEST_SECONDS * 1000)},
                 allow_auto_create_topics=is_mock(metadata),
@@ -67,13 +68,3 @@ class DeadLetterTopic:
                 linger_ms=0,
             )
         return self._producer
-
-    def _create(self, connection: Connection) -> None:
-        wanted = [NewTopic(self._topic, 1, config=_TOPIC_CONFIG)]
-        try:
-            created = connection.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS)
-            created[self._topic].result()
-        except KafkaException as exception:
-            if (error := error_of(exception)).code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                cause = f"cannot create the dead-letter topic {self._topic}: {error.str()}"
-                raise Unavailable(cause) from None

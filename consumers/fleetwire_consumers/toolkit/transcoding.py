@@ -22,4 +22,7 @@ class Transcoder:
             found = avro_as_json(record.headers, record.value, self._registry.schema)
         except Malformed as error:
             return replace(record, defect=str(error))
-        return record if found is None else replace(record, headers=found[0], value=found[1])
+        if found is None:
+            return record
+        headers, value = found
+        return replace(record, headers=headers, value=value, defect=None)  # a dead letter has one

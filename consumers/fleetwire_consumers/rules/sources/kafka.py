@@ -94,7 +94,8 @@ class KafkaSource(Source):
         super().__init__(plugin, written, variables)
         for key, value in (self.arguments.data or {}).items():
             if key.startswith(("avro_", "schema_")) or (key, value) == ("message_format", "avro"):
-                raise self.arguments[key].error(f"{key}: Avro is not supported", at_key=True)
+                cause = "Avro is not supported as an option; Fleetwire's Avro events need none"
+                raise self.arguments[key].error(f"{key}: {cause}", at_key=True)
 
     def _check_arguments(self) -> None:
         rendered = self.arguments.rendered(self.variables, self.given_by_flags)
