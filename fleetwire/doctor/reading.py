@@ -1,0 +1,53 @@
+"""What the global hub and other readers need of Kafka."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from fleetwire.doctor.broker import Broker, asking, grant
+from fleetwire.doctor.findings import Check, Finding, Status
+from fleetwire.doctor.writing import check_topic
+from fleetwire_schemas.topics import Topics, hub_of
+
+_GROUP_PREFIX = "fleetwire-hub-"
+
+
+def check_reader(broker: Broker, prefix: str) -> Finding:
+    return asking(Check("kafka", f"{prefix}* rights"), partial(_readable, broker, prefix))
+
+
+def check_global_hub(
+    broker: Broker, topics: Topics, alerts_topic: str, *, shared: bool, group: str | None
+) -> Iterator[Finding]:
+    """Only processes on a `shared` database join a group."""
+    yield check_reader(broker, topics.events_prefix)
+    yield check_reader(broker, topics.state_prefix)
+    if shared:
+        yield asking(Check("kafka", "group"), partial(_joinable, broker, group))
+    if alerts_topic:
+        writable = partial(check_topic, broker, alerts_topic, ["Write"])
+        found = asking(Check("kafka", f"{alerts_topic} rights"), writable)
+        if found.status == Status.FAILED:  # serve carries on without it
+            found = replace(found, status=Status.WARNING, detail=f"{found.detail}, so alerts wait")
+        yield found
+
+
+def _readable(broker: Broker, prefix: str, check: Check) -> Finding:
+    names = sorted(name for name in broker.metadata.topics if hub_of(name, prefix))
+    fix = grant(["Read"], "topics", f"{prefix}*")
+    if unreadable := [name for name in names if broker.topic_lacks(name, ["Read"])]:
+        return check.failed(f"we lack Read on {', '.join(unreadable)}", fix)
+    if not broker.connection.may_see(f"{prefix}any-hub"):
+        if not names:
+            return check.failed("Kafka hides these topics from us", fix)
+        return check.warning(f"we may read {', '.join(names)}, and no new hub's", fix)
+    if not names:
+        return check.warning("no hub has such a topic", "start an exporter, or check the prefix")
+    return check.ok(f"we have Read on all {len(names)}")
+
+
+def _joinable(broker: Broker, group: str | None, check: Check) -> Finding:
+    name = group or f"{_GROUP_PREFIX}*"
+    if broker.may_join(group or f"{_GROUP_PREFIX}any-database"):
+        return check.ok(f"we have Read on {name}")
+    return check.failed("we lack Read", grant(["Read"], "group", name))

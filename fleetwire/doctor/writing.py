@@ -1,0 +1,164 @@
+"""What an exporter needs of Kafka: its topics, its ledger and its transactions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import ConfigResource, ResourceType
+
+from fleetwire.doctor.broker import Broker, asking, grant
+from fleetwire.doctor.findings import Check, Finding
+from fleetwire_exporter.kafka import topics
+from fleetwire_exporter.kafka.ledger_topic import LedgerTopic
+from fleetwire_exporter.settings import ExportSettings
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.kafka import error_of
+from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
+from fleetwire_runtime.kafka.task_topic import prepare_task_topic
+from fleetwire_runtime.kafka.topics import topic_config
+
+_LONGEST_TIMEOUT_MS = 2**31 - 101  # librdkafka adds 100 to it, in 32 bits
+_SURELY_STOPPED = timedelta(minutes=5)
+
+
+def check_topic(broker: Broker, name: str, needed: Sequence[str], check: Check) -> Finding:
+    if broker.has(name):
+        if lacking := broker.topic_lacks(name, needed):
+            return check.failed(f"we lack {' and '.join(lacking)}", grant(lacking, "topic", name))
+        return check.ok(f"we have {' and '.join(needed)}")
+    if not broker.connection.may_see(name):
+        fix = f"{grant(needed, 'topic', name)}, and Create unless it exists"
+        return check.failed("Kafka hides it from us", fix)
+    refusal = broker.refusal_to_create(name)
+    if refusal is None:
+        return check.ok("missing, and we may create it; its other rights show once it exists")
+    if refusal.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        fix = f"create it, or {grant(['Create'], 'topic', name)}"
+        return check.failed("missing, and we lack Create", fix)
+    return check.failed(f"missing, and cannot be created: {refusal.str()}", "create it yourself")
+
+
+class ExporterChecks:
+    def __init__(self, broker: Broker, settings: ExportSettings, hub_uid: str | None) -> None:
+        self._broker = broker
+        self._hub, self._hub_uid = settings.hub, hub_uid
+        self._transactions = settings.transactions
+        self._events = settings.topics.events(settings.hub)
+        self._state = settings.topics.state(settings.hub)
+        self._tasks = settings.topics.tasks(settings.hub) if settings.allow_tasks else None
+        self._may_be_running = True
+
+    def run(self) -> Iterator[Finding]:
+        needs = {
+            self._events: ["Write", "DescribeConfigs"],
+            self._state: ["Read", "Write", "DescribeConfigs"],
+        }
+        if self._tasks:
+            needs[self._tasks] = ["Read", "DescribeConfigs"]
+        for name, needed in needs.items():
+            rights = partial(check_topic, self._broker, name, needed)
+            yield asking(Check("kafka", f"{name} rights"), rights)
+            if self._broker.has(name):
+                yield asking(Check("kafka", f"{name} settings"), partial(self._settings_of, name))
+        yield asking(Check("kafka", "ledger"), self._ledger)
+        yield asking(Check("kafka", "transactions"), self._check_transactions)
+
+    def _settings_of(self, topic: str, check: Check) -> Finding:
+        try:
+            config = topic_config(self._broker.connection, topic)
+        except Unavailable as fault:
+            return check.skipped(str(fault))
+        partitions = self._broker.metadata.topics[topic].partitions.values()
+        try:
+            if topic == self._events:
+                topics.check_events(topic, config)
+            elif topic == self._tasks:  # which exists, so nothing is created
+                prepare_task_topic(self._broker.connection, self._broker.metadata, topic)
+            else:
+                topics.check_state(topic, config, len(partitions))
+            topics.record_limit(topic, config)
+        except Failure as failure:
+            cause, _, fix = str(failure).rpartition(": ")
+            return check.failed(cause, fix)
+        replicas = min(len(each.isrs) for each in partitions)
+        if replicas < (wanted := int(config.get("min.insync.replicas") or 1)):
+            return check.warning(
+                f"min.insync.replicas={wanted}, and only {replicas} in sync, so writes may fail",
+                "bring brokers back or add replicas, or lower min.insync.replicas",
+            )
+        if topic == self._events and topics.expires_early(config):
+            fix = "set retention.bytes=-1, and retention.ms to a day or more"
+            return check.warning("events may expire before a stopped consumer is back", fix)
+        return check.ok(f"cleanup.policy={config.get('cleanup.policy')}; they lose no data")
+
+    def _ledger(self, check: Check) -> Finding:
+        connection = self._broker.connection
+        if not self._broker.has(self._state):
+            self._may_be_running = not connection.may_see(self._state)
+            return check.skipped("there is none that we can see")
+        try:
+            ledger = LedgerTopic(connection, self._state, lambda: None)
+            heartbeat = ledger.last_heartbeat(committed=False)
+        except Unavailable as fault:
+            return check.skipped(str(fault))
+        except Failure as failure:
+            return check.failed(failure, "run the later release")
+        if heartbeat is None:
+            self._may_be_running = False
+            return check.ok("no exporter has written to it yet")
+        self._may_be_running = datetime.now(UTC) - heartbeat.time < _SURELY_STOPPED
+        if self._hub_uid is None:
+            return check.skipped("the hub's identity is not known")
+        if heartbeat.hub_uid != self._hub_uid:
+            return check.failed(
+                f"the name {self._hub} belongs to another hub, whose uid is {heartbeat.hub_uid}",
+                "check --hub and the kubeconfig; if this hub replaces that one, "
+                "export once with --rebaseline",
+            )
+        return check.ok(f"this hub's, last written at {heartbeat.time:%Y-%m-%dT%H:%M:%SZ}")
+
+    def _check_transactions(self, check: Check) -> Finding:
+        """Asks for a timeout past the broker's limit, since a request that succeeds would fence.
+
+        Kafka checks the right, then the timeout, and only then touches the id.
+        """
+        if not self._transactions:
+            return check.skipped("--no-transactions")
+        name = f"fleetwire.{self._hub}"
+        limit = self._timeout_limit()
+        if self._may_be_running if limit is None else limit >= _LONGEST_TIMEOUT_MS:
+            return check.skipped(f"an exporter may be using {name}, and must not be disturbed")
+        required = {
+            "transactional.id": name,
+            "transaction.timeout.ms": _LONGEST_TIMEOUT_MS,
+            "socket.timeout.ms": int(REQUEST_SECONDS * 1000),
+        }
+        try:
+            self._broker.connection.producer(required).init_transactions(1.5 * REQUEST_SECONDS)
+        except KafkaException as exception:
+            error = error_of(exception)
+            if error.code() == KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
+                return check.failed("we lack Write", grant(["Write"], "transactional id", name))
+            if error.code() != KafkaError.INVALID_TRANSACTION_TIMEOUT:
+                return check.failed(
+                    f"no transaction coordinator answers: {error.str()}",
+                    "lower transaction.state.log.replication.factor and "
+                    "transaction.state.log.min.isr to the number of brokers; "
+                    "if the service has no transactions, use --no-transactions",
+                )
+        return check.ok(f"the coordinator answers, and we have Write on {name}")
+
+    def _timeout_limit(self) -> int | None:
+        """None if we may not read the brokers' settings."""
+        with suppress(KafkaException, KeyError, TypeError):
+            limits = []
+            for number in self._broker.metadata.brokers:
+                resource = ConfigResource(ResourceType.BROKER, str(number))
+                futures = self._broker.connection.admin.describe_configs(
+                    [resource], request_timeout=REQUEST_SECONDS
+                )
+                limits.append(int(futures[resource].result()["transaction.max.timeout.ms"].value))
+            return max(limits)
+        return None
