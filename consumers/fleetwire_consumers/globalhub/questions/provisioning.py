@@ -121,7 +121,8 @@ def cluster_events(connection: sa.Connection, filters: Filters, brief: bool = Fa
     """hub, cluster, reason, createdAt, message and, unless `brief`, cloud, version, labels and
     provision. Oldest first."""
     body_text = sa.null() if brief else events.c.body
-    query = sa.select(*events.c["hub", "cluster", "reason", "created_at", "message"], body_text)
+    columns = [*events.c["hub", "cluster", "reason", "created_at", "message"], body_text]
+    query = sa.select(*columns)
     query = narrowed(connection, query.where(events.c.type == ClusterEvent.event_type), filters)
     rows = []
     for hub, cluster, reason, at, message, text in connection.execute(
