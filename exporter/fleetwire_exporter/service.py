@@ -11,10 +11,12 @@ from functools import partial
 from typing import TypeVar
 
 from fleetwire_exporter import metrics
+from fleetwire_exporter.dialect.agent import GoAgent
 from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.hub.lease import Lease, LeaseLost
 from fleetwire_exporter.kafka.publisher import Publisher
 from fleetwire_exporter.kafka.writer import Fenced, StartOver
+from fleetwire_exporter.outlet import Outlet
 from fleetwire_exporter.session import Session
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.backoff import Backoff
@@ -60,7 +62,8 @@ class Exporter:
 
     def run(self, stop: threading.Event) -> None:
         self._stop = stop
-        self._settings.kafka.resolve()  # a standby must not find out only when its turn comes
+        if self._settings.dialect is None:  # which may learn of Kafka from the hub
+            self._settings.kafka.resolve()  # a standby must not find out only when its turn comes
         client = HubClient(self._settings.kubeconfig, self._settings.context)
         with suppress(_Stopped):
             if self._settings.leader_elect:
@@ -137,7 +140,11 @@ class Exporter:
         ending.close()  # an earlier try's producer
         self._carry_on()
         hub_uid = client.identity()
-        publisher = Publisher(self._settings, self._carry_on)
+        publisher: Outlet
+        if dialect := self._settings.dialect:
+            publisher = GoAgent(self._settings, dialect, client, self._carry_on)
+        else:
+            publisher = Publisher(self._settings, self._carry_on)
         ending.callback(publisher.close)
         return Session(self._settings, client, hub_uid, publisher, self._instance)
 

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Iterable
+from contextlib import closing
 from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
@@ -15,9 +16,11 @@ from fleetwire_exporter.differ import Differ, DiffRules, Outcome
 from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.hub.source import Source
 from fleetwire_exporter.hub.watcher import Watcher
-from fleetwire_exporter.kafka.publisher import Publisher
+from fleetwire_exporter.outlet import Outlet
 from fleetwire_exporter.restore import RestoreSuspected
 from fleetwire_exporter.settings import ExportSettings
+from fleetwire_exporter.tasks.agent import Agent
+from fleetwire_exporter.tasks.desk import Desk
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.progress import Progress
@@ -26,6 +29,7 @@ from fleetwire_schemas.state import Heartbeat, WatcherHealth
 log = get_logger(__name__)
 
 _TICK_SECONDS = 0.25
+_TASK_TICK_SECONDS = 0.02  # a task may be waiting for its intent to be committed
 _REFUSALS_REMEMBERED = 10_000
 _STARTING = WatcherHealth(status="starting")
 
@@ -36,7 +40,7 @@ class Session:
         settings: ExportSettings,
         client: HubClient,
         hub_uid: str,
-        publisher: Publisher,
+        publisher: Outlet,
         instance: str,
     ) -> None:
         self._settings = settings
@@ -52,6 +56,8 @@ class Session:
             max_state_bytes=publisher.topics.max_record_bytes - RECORD_OVERHEAD,
         )
         self._differ = Differ(settings.hub, instance, self._ledger, rules)
+        self._desk = Desk(settings.hub, self._ledger, rules.max_state_bytes, publisher.carry_on)
+        self._agent = Agent(settings, client, hub_uid, self._ledger, self._desk)
         self._batch = Batch(writes=dict.fromkeys(dropped))
         self._source: Source | None = None
         self._taken: deque[Delivery] = deque()
@@ -71,7 +77,7 @@ class Session:
 
     def problems(self) -> list[str]:
         """A kind counts as synced only once a committed heartbeat says so."""
-        problems = [self._paused, self._publisher.problem]
+        problems = [self._paused, self._publisher.problem, self._agent.problem]
         for kind, health in self._health().items():
             if health.status == "failing":
                 problems.append(f"{kind}: {health.cause}")
@@ -81,10 +87,17 @@ class Session:
 
     def run(self, stop: threading.Event) -> None:
         """Until stopped, or under `once` until every kind is synced."""
+        with closing(self._agent):
+            self._run(stop)
+
+    def _run(self, stop: threading.Event) -> None:
         while True:
             try:
                 self._follow_hub(stop)
-                break
+                if self._settings.once and not stop.is_set():
+                    self._finish_tasks(stop)
+                if stop.is_set() or not self._desk.relist_wanted.is_set():
+                    break
             except RestoreSuspected as suspicion:
                 self._pause(suspicion)
                 if stop.wait(self._settings.heartbeat_every.total_seconds()):
@@ -96,22 +109,38 @@ class Session:
                 raise Failure("; ".join(problems))
             log.info("caught up", objects=self._ledger.tally.count, events=self._events_published)
 
+    def _finish_tasks(self, stop: threading.Event) -> None:
+        """Then lists again, so that what they changed is published by this run too."""
+        self._agent.let_act(True)
+        while self._agent.running and not stop.wait(_TASK_TICK_SECONDS):
+            self._commit_if_due()
+        self._commit_if_due()
+        if self._agent.has_acted and not stop.is_set():
+            self._follow_hub(stop)
+
     def _follow_hub(self, stop: threading.Event) -> None:
+        self._desk.relist_wanted.clear()
         source = self._source = Source(self._client, self._hub_uid, self._settings)
         self._taken.clear()
         try:
             while True:
                 self._publisher.carry_on()
-                if stop.is_set():
+                self._publisher.tick()
+                if stop.is_set() or self._desk.relist_wanted.is_set():
                     source.close()
                 last_turn = source.inbox.closed
-                self._taken.extend(source.inbox.take(_TICK_SECONDS))
+                tick = _TASK_TICK_SECONDS if self._agent.busy else _TICK_SECONDS
+                self._taken.extend(source.inbox.take(tick))
                 while self._taken:
                     self._digest(self._taken.popleft())
                 self._commit_if_due()
                 if last_turn:
                     break
+                # A task must not erase a transition that we have yet to see.
+                synced = _STARTING not in self._heartbeat.watchers.values()
+                self._agent.let_act(synced and not (self._paused or self._settings.once))
         finally:
+            self._agent.let_act(False)
             source.close()
         if source.error is not None:
             raise source.error
@@ -148,6 +177,7 @@ class Session:
 
     def _commit_if_due(self) -> None:
         self._add(self._differ.settled(datetime.now(UTC)))
+        self._add(self._desk.outcomes())
         interval = self._settings.heartbeat_every.total_seconds()
         if time.monotonic() - self._looked_for_overdue_at >= interval:
             self._looked_for_overdue_at = time.monotonic()
@@ -176,8 +206,10 @@ class Session:
             paused=self._paused,
             atomic=self._publisher.topics.transactions,
             filtered_at=dict(ledger.filtered_at),
+            lost_at=ledger.lost_at,
         )
         self._publisher.commit(self._batch, heartbeat)
+        self._desk.note_commit()
         self._heartbeat, self._committed_at = heartbeat, time.monotonic()
         batch, self._batch = self._batch, Batch()
         self._events_published += len(batch.events)

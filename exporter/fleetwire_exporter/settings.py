@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+from fleetwire_exporter.dialect.settings import DialectSettings
 from fleetwire_exporter.filters import Filters
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.registry import built_in_kinds
@@ -32,6 +33,8 @@ class ExportSettings:
     topics: Topics = DEFAULT_TOPICS
     partitions: int = 3
     transactions: bool = True
+    dialect: DialectSettings | None = None
+    """With one, the exporter stands in for a Go agent."""
     format: Format = Format.JSON
     mode: Mode = Mode.BINARY
 

@@ -4,13 +4,23 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "actions drop": ("12 13", "--all"),
     "actions list": ("--failed", "-o json"),
     "actions retry": ("12", "--all"),
+    "apply": (
+        "-f config.yaml --hub east --kafka broker:9092 --wait",
+        "-f manifests/ --all-hubs --kafka broker:9092 --dry-run --wait",
+    ),
     "dead-letters list": ("--consumer global-hub -o json",),
     "dead-letters replay": ("7 8",),
+    "delete": ("-f config.yaml --all-hubs --kafka broker:9092",),
     "demo": ("", "--for 60s --db demo.db"),
+    "doctor": (
+        "--hub east --kafka broker:9092 --kubeconfig east.yaml",
+        "--kafka broker:9092 --db postgresql://fleet@db/fleet -o json",
+    ),
     "explain": ("cluster.yaml", "before.json after.json -o json"),
     "export": (
         "--hub east --kafka broker:9092 --kubeconfig east.yaml",
         "--hub east --kafka broker:9092 --once --backfill 24h",
+        "--hub east --dialect globalhub --ledger /data/ledger.db",
     ),
     "get": (
         "clusters -l env=prod --version 4.16",
@@ -18,6 +28,7 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
         "events --cluster edge-1 --since 24h",
     ),
     "hubs forget": ("east",),
+    "hubs resync": ("--kafka broker:9092", "east --kafka broker:9092"),
     "report": ("", "--date 2026-03-01 --timezone Europe/Oslo -o html"),
     "rules check": ("day2.yml --strict",),
     "rules replay": ("day2.yml --kafka broker:9092 --since 7d",),
@@ -25,6 +36,11 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "rules test": ("cases.yml",),
     "serve": ("--kafka broker:9092", "--kafka broker:9092 --db postgresql://fleet@db/fleet"),
     "simulate": ("--kubeconfig test.yaml --clusters 50 --for 10m",),
+    "task clean-up": ("edge-1 --hub east --kafka broker:9092",),
+    "task diagnose": ("edge-1 --hub east --kafka broker:9092 --wait",),
+    "task patch": ("ManagedCluster/edge-1 --label env=prod --hub east --kafka broker:9092",),
+    "task resync": ("--all-hubs --kafka broker:9092",),
+    "task retry-provision": ("edge-1 --patch-file changes.yaml --hub east --kafka broker:9092",),
     "tail": ("--kafka broker:9092", "--kafka broker:9092 --reason NonCompliant -o json"),
 }
 

@@ -63,6 +63,9 @@ class Publisher:
             log.info("Kafka is back")
         self._committed, self.problem = heartbeat, None
 
+    def tick(self) -> None:
+        """Nothing is due between batches."""
+
     def close(self) -> None:
         self._drop_writer()
         self._connection.close()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fleetwire.cli import dialect as go_flags
 from fleetwire.cli import options
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
@@ -39,7 +40,12 @@ def _option(panel: str, help: str, *flags: str, metavar: str | None = None) -> o
 
 
 def export(
-    hub: Annotated[str, typer.Option(metavar="NAME", help="This hub's name: a DNS label.")],
+    hub: Annotated[
+        str | None,
+        typer.Option(
+            "--hub", "--leaf-hub-name", metavar="NAME", help="This hub's name: a DNS label."
+        ),
+    ] = None,
     kafka: options.Kafka = None,
     kafka_config: options.KafkaConfig = None,
     kubeconfig: Annotated[
@@ -141,6 +147,15 @@ def export(
     drain_timeout: Annotated[
         str, _option(_TIMING, "How long a stop waits for Kafka.", metavar="TIME")
     ] = "15s",
+    dialect: go_flags.Dialect = go_flags.Name.NATIVE,
+    ledger: go_flags.Ledger = None,
+    transport_config: go_flags.TransportFile = None,
+    transport_config_secret: go_flags.TransportSecret = None,
+    pod_namespace: go_flags.PodNamespace = None,
+    status_topic: go_flags.StatusTopic = None,
+    spec_topic: go_flags.SpecTopic = None,
+    deploy_mode: go_flags.DeployMode = None,
+    event_send_mode: go_flags.EventSendMode = None,
 ) -> None:
     """Watch one hub, and publish its transitions to Kafka."""
     from fleetwire_exporter.filters import Filters
@@ -149,6 +164,28 @@ def export(
 
     if rebaseline and accept_deletes:
         raise WrongCall("--rebaseline and --accept-deletes rule each other out; give one")
+    go = go_flags.settings(
+        dialect,
+        {
+            "--watch": watch,
+            "--kubernetes-events": kubernetes_events,
+            "--allow-tasks": allow_tasks,
+            "--format": body_format is not Format.JSON,
+            "--mode": mode is not Mode.BINARY,
+        },
+        ledger=ledger,
+        transport_config=transport_config,
+        transport_config_secret=transport_config_secret,
+        pod_namespace=pod_namespace and _namespace("--pod-namespace", pod_namespace),
+        status_topic=status_topic,
+        spec_topic=spec_topic,
+        deploy_mode=deploy_mode,
+        event_send_mode=event_send_mode,
+    )
+    if go and lease_duration.isdecimal():
+        lease_duration += "s"
+    if hub is None:
+        hub = go_flags.hub_name(go, kubeconfig, context)
     stop = stop_on_signals()
     known = load_kinds(watch or ())
     kinds = kinds_named("--kind", options.each_of(kind), known)
@@ -179,7 +216,7 @@ def export(
         relist_every=_seconds("--relist-every", relist_every),
         drain_timeout=_seconds("--drain-timeout", drain_timeout),
     )
-    exporter = Exporter(settings)
+    exporter = Exporter(go_flags.applied(go, settings))
     address = options.parsed("--listen", listen, Address.parse)
     with serve_probes(address, exporter.problems, exporter.update_gauges):
         exporter.run(stop)
