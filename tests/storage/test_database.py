@@ -30,7 +30,7 @@ def test_a_later_release_is_refused(opened):
 
 
 def test_an_earlier_release_is_named(opened, tmp_path):
-    for name in ("0001_first.py", "0002_second.py"):
+    for name in ("0001_first.py", "0002_second.py", "9998_later.py"):
         (tmp_path / name).touch()
     with pytest.raises(Failure, match=r"an earlier release .* run serve"):
         opened.require("storage", tmp_path, "serve")
