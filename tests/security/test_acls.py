@@ -53,12 +53,33 @@ def test_the_documented_rights_are_enough(secure_kafka, edge, hub, login, tmp_pa
         assert '"warning"' not in serve.stderr + shown.stderr + fired.stderr
 
 
+def test_the_documented_rights_are_enough_for_tasks(secure_kafka, edge, hub, tmp_path):
+    def as_user(user, *roles):
+        for role in roles:
+            grant_role(secure_kafka, user, role, hub)
+        return [
+            "--kafka-config",
+            config_file(tmp_path / user, secure_kafka.mutual_tls_config(user)),
+        ]
+
+    agent = [*export_arguments(hub, edge), *as_user(hub, "export", "export --allow-tasks")]
+    with Service(*agent, "--allow-tasks", "ManagedCluster:*"):
+        label = ("task", "patch", "ManagedCluster/edge-1", "--label", "tier=gold", "--hub", hub)
+        fleetwire(*label, "--wait", *as_user(f"{hub}-sender", "apply"))
+    assert edge.client.get("ManagedCluster", "edge-1")["metadata"]["labels"] == {"tier": "gold"}
+
+
 @pytest.mark.parametrize("right", documented_rights(), ids=" ".join)
 def test_each_right_is_needed_and_named(secure_kafka, hub, right, tmp_path, request):
     grant_role(secure_kafka, hub, right.role, hub, without=right)
     config = config_file(tmp_path / "kafka", secure_kafka.mutual_tls_config(hub))
     if right.role == "export":
         arguments = export_arguments(hub, request.getfixturevalue("edge"))
+    elif right.role == "export --allow-tasks":
+        grant_role(secure_kafka, hub, "export", hub)
+        arguments = [*export_arguments(hub, request.getfixturevalue("edge")), "--allow-tasks=A:b"]
+    elif right.role == "apply":
+        arguments = ["task", "resync", "--hub", hub, "--wait"]
     else:
         Feed(secure_kafka, "gh-status.").add_hub(hub, ["edge-1"])
         arguments = {
@@ -77,7 +98,7 @@ def test_each_right_is_needed_and_named(secure_kafka, hub, right, tmp_path, requ
             global_hub.run(threading.Event())
         message = str(raised.value)
     else:
-        arguments += ["--kafka-config", config, "--once"]
+        arguments += ["--kafka-config", config, *([] if right.role == "apply" else ["--once"])]
         if (right.role, right.operation) == ("export", "Read"):
             fleetwire(*arguments)  # a first run has no ledger to read
         result = fleetwire(*arguments, expect=1)

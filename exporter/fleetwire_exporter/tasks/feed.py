@@ -69,6 +69,8 @@ class Feed:
         metadata = connection.metadata()
         if self._follower is None and self._settings.allow_tasks:
             prepare_task_topic(connection, metadata, topic)
+            if not connection.may_see(topic):
+                raise Unavailable(f"we need Read on the topic {topic}")
         elif self._follower is None and topic not in metadata.topics:
             self._looked_at = time.monotonic()
             return
