@@ -5,7 +5,7 @@ INSTALL := $(UV) pip install --python $(BIN)/python
 COMPILE := $(UV) pip compile --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test schemas lint chaos install lock
+.PHONY: demo test docs schemas lint chaos image-test manifests install lock
 
 demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by itself.
 	@$(BIN)/fleetwire demo $(ARGS)
@@ -19,6 +19,15 @@ chaos: .venv/.dev  ## 200 faults on real servers. ARGS="--seed 2", --faults, --t
 schemas: install  ## Run after changing an event's model. It refuses a change that would break users.
 	$(BIN)/python schemas/generate.py
 
+docs: install  ## Run after changing a flag.
+	$(BIN)/python -m fleetwire.cli.reference > docs/settings.md
+
+image-test: .venv/.dev  ## Build both images and run them. Needs root and debootstrap.
+	$(BIN)/pytest -s tests/deploy/images.py $(ARGS)
+
+manifests: .venv/.dev  ## Run after changing a chart, or adding a built-in kind.
+	$(BIN)/python -m tests.deploy.generated
+
 lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -31,6 +40,7 @@ lock: .venv/.bootstrap  ## Run after changing a dependency. ARGS=--upgrade moves
 	$(COMPILE) $(ARGS) --group bootstrap -o requirements/bootstrap.txt
 	$(COMPILE) $(ARGS) pyproject.toml --extra all -c requirements/bootstrap.txt \
 		-o requirements/all.txt
+	$(COMPILE) $(ARGS) pyproject.toml -c requirements/all.txt -o requirements/base.txt
 	$(COMPILE) $(ARGS) --group dev -c requirements/bootstrap.txt -c requirements/all.txt \
 		-o requirements/dev.txt
 
