@@ -119,8 +119,11 @@ class Broker:
         futures = self.connection.admin.create_topics(
             [NewTopic(topic, 1)], validate_only=True, request_timeout=REQUEST_SECONDS
         )
-        refusal = futures[topic].exception()
-        return error_of(refusal) if refusal else None
+        try:
+            futures[topic].result()
+        except KafkaException as exception:
+            return error_of(exception)
+        return None
 
 
 def asking(check: Check, ask: Callable[[Check], Finding]) -> Finding:
