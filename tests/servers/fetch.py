@@ -14,6 +14,8 @@ from filelock import FileLock
 
 KUBERNETES = ("kubernetes-server==1.34.3", "etcd==3.4.16")
 POSTGRES = ("postgresql==18.6",)
+CHART_TOOLS = ("kubernetes-helm==4.2.0", "kustomize==5.8.1")
+BUILDAH = ("buildah==1.43.0", "netavark==1.17.2")
 JDK = "openjdk=21"
 MAVEN = "maven=3.9"
 OLDEST_JAVA = 17
@@ -32,6 +34,14 @@ def kubernetes() -> Path:
 
 def postgres() -> Path:
     return _conda_prefix("postgres", *POSTGRES)
+
+
+def chart_tools() -> Path:
+    return _conda_prefix("chart-tools", *CHART_TOOLS)
+
+
+def buildah() -> Path:
+    return _conda_prefix("buildah", *BUILDAH)
 
 
 def java() -> Path:

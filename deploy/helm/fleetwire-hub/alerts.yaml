@@ -1,0 +1,52 @@
+groups:
+  - name: fleetwire-hub
+    rules:
+      - alert: FleetwireGlobalHubDown
+        expr: absent(up{namespace="NAMESPACE",service="SERVICE"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No process of the global hub answers. Read its log, and run doctor.
+      - alert: FleetwireHubStale
+        expr: time() - max by (hub) (fleetwire_hub_last_seen_timestamp_seconds{namespace="NAMESPACE"}) > 120
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "No heartbeat comes from {{ $labels.hub }}. Look at its exporter."
+      - alert: FleetwireHubDegraded
+        expr: max by (hub) (fleetwire_hub_degraded{namespace="NAMESPACE"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The exporter of {{ $labels.hub }} has a problem, which `get hubs` names."
+      - alert: FleetwireHubOutOfSync
+        expr: min by (hub) (fleetwire_hub_in_sync{namespace="NAMESPACE"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rows of {{ $labels.hub }} differ from its ledger. See `dead-letters list`."
+      - alert: FleetwireConsumerBehind
+        expr: sum by (consumer) (fleetwire_consumer_lag_records{namespace="NAMESPACE"}) > 10000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer }} is behind Kafka. /readyz names any fault."
+      - alert: FleetwireAlertsUnpublished
+        expr: max(fleetwire_alerts_unpublished{namespace="NAMESPACE"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Alerts wait for Kafka. Run doctor.
+      - alert: FleetwireRunnerDown
+        expr: >-
+          max by (service) (up{namespace="NAMESPACE",service=~"SERVICE-rules-.+"})
+          unless max by (service) (fleetwire_rules_active{namespace="NAMESPACE"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No runner of {{ $labels.service }} is active. Read its log."
+      - alert: FleetwireActionsFailed
+        expr: max by (runner) (fleetwire_rules_failed_actions{namespace="NAMESPACE"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.runner }} gave actions up. See `actions list`, then retry or drop them."

@@ -1,0 +1,15 @@
+{{- if and .Values.strimzi.cluster .Values.strimzi.resources }}
+{{- $events := list "topic" (print .Values.topics.eventsPrefix "*") "Read" }}
+{{- $serve := list $events (list "topic" (print .Values.topics.statePrefix "*") "Read") (list "group" "fleetwire-hub-*" "Read") }}
+{{- $rules := list $events }}
+{{- with .Values.alertsTopic }}
+{{- $serve = append $serve (list "topic" . "Write" "Create") }}
+{{- $rules = append $rules (list "topic" . "Read") }}
+{{- $config := dict "cleanup.policy" "delete" "retention.ms" "2592000000" }}
+{{ include "fleetwire.kafkaTopic" (dict "root" $ "name" (print (include "fleetwire.name" $) "-alerts") "topic" . "partitions" 1 "config" $config) }}
+{{- end }}
+{{ include "fleetwire.strimziKafkaUser" (dict "root" . "name" (include "fleetwire.kafkaUser" .) "acls" $serve) }}
+{{- if .Values.rules }}
+{{ include "fleetwire.strimziKafkaUser" (dict "root" . "name" (include "fleetwire.rulesUser" .) "acls" $rules) }}
+{{- end }}
+{{- end }}

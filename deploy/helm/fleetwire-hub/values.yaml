@@ -1,0 +1,73 @@
+kafka:
+  bootstrap: ""  # required: HOST:PORT, with commas between
+  caSecret: ""  # turns TLS on; every .crt and .pem in it is trusted
+  userSecret: ""  # has user.crt and user.key, or password
+  authentication: tls  # or scram-sha-512, scram-sha-256, plain
+  username: ""  # else the Secret's name
+  properties: {}  # for librdkafka; write a secret as ${env:NAME} or ${file:PATH}
+  rulesUserSecret: ""  # a user of the rule runners' own
+
+database:  # a Secret that holds a postgresql:// URL
+  secret: fleetwire-database
+  key: uri
+
+# A Secret whose key "token" opens the dashboard and the API. Else the chart makes one.
+tokenSecret: ""
+
+image: {repository: fleetwire, tag: "", pullPolicy: IfNotPresent, pullSecrets: []}
+replicas: 2  # they share the hubs
+
+# docs/deploy.md says which measurements these come from.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 2Gi}
+
+ingress: {enabled: false, host: "", className: "", tlsSecret: "", annotations: {}}
+route: {enabled: false, host: "", annotations: {}}
+
+alertsTopic: fleetwire-alerts  # "" publishes none
+
+# A runner for each name, under which its state is kept:
+#   tracking:
+#     rulebook: ""  # its text: --set-file rules.tracking.rulebook=tracking.yml
+#     vars: {}
+#     files: {}  # playbooks and templates, by their path from the rulebook
+#     inventory: ""  # the text of one
+#     envVars: []  # names that become variables, as with --env-vars
+#     envFrom: []  # Secrets that hold them
+#     serviceAccountName: ""  # else it has no token for this cluster
+#     replicas: 1  # any more stand by
+#     extraArgs: []
+#     resources: {}
+rules: {}
+
+topics:
+  eventsPrefix: gh-status.
+  statePrefix: fleetwire-state.
+
+# With a cluster's name, the chart makes its KafkaTopics and KafkaUsers, and mounts their Secrets.
+strimzi:
+  cluster: ""
+  namespace: ""  # else the release's
+  apiVersion: kafka.strimzi.io/v1
+  resources: true  # false where Strimzi runs in another Kubernetes cluster
+
+serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+alertRules: {enabled: false, labels: {}}
+networkPolicy:
+  enabled: false
+  from: []    # peers that may reach port 8080
+  egress: []  # with any rule here, all else but DNS is closed
+
+bindAddress: 0.0.0.0  # "[::]" on IPv6
+extraArgs: []
+env: []
+envFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

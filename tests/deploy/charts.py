@@ -1,0 +1,101 @@
+"""Renders the charts."""
+
+import json
+import subprocess
+
+import yaml
+
+from tests.servers import fetch
+from tests.support import ROOT
+
+DEPLOY = ROOT / "deploy"
+EXPORTER, HUB = "fleetwire-exporter", "fleetwire-hub"
+REQUIRED = {
+    EXPORTER: {"hub": "east", "kafka": {"bootstrap": "kafka:9092"}},
+    HUB: {"kafka": {"bootstrap": "kafka:9092"}},
+}
+_OPTIONS = {
+    "strimzi": {"cluster": "main"},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
+    "alertRules": {"enabled": True},
+    "networkPolicy": {
+        "enabled": True,
+        "from": [{"namespaceSelector": {}}],
+        "egress": [{"ports": [{"port": 9093}]}],
+    },
+    "image": {"pullSecrets": ["pull"]},
+    "nodeSelector": {"role": "infra"},
+    "tolerations": [{"key": "infra", "operator": "Exists"}],
+    "podLabels": {"team": "fleet"},
+    "extraArgs": ["--log-level=debug"],
+}
+EVERYTHING = {
+    EXPORTER: _OPTIONS
+    | {
+        "kubernetesEvents": True,
+        "watch": [{"plural": "backups", "apiVersion": "velero.io/v1", "kind": "Backup"}],
+        "tasks": {
+            "allow": [
+                {"kind": "ConfigMap", "group": "", "plural": "configmaps", "namespace": "team-a"},
+                {"kind": "Namespace", "group": "", "plural": "namespaces", "namespace": "team-b"},
+            ],
+            "retryIn": ["edge-1"],
+        },
+    },
+    HUB: _OPTIONS
+    | {
+        "ingress": {"enabled": True, "host": "fleet.example.com", "tlsSecret": "fleet"},
+        "route": {"enabled": True},
+        "rules": {
+            "day-2": {
+                "rulebook": "[]",
+                "files": {"manifests/a.j2": "{{ a }}"},
+                "inventory": "localhost",
+                "envVars": ["TOKEN"],
+                "envFrom": [{"secretRef": {"name": "tokens"}}],
+                "replicas": 2,
+            }
+        },
+    },
+}
+RESTRICTED = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+
+
+class Refused(Exception):
+    pass
+
+
+def tool(name, *arguments, text=None):
+    command = [fetch.chart_tools() / "bin" / name, *map(str, arguments)]
+    result = subprocess.run(command, input=text, capture_output=True, text=True)
+    if result.returncode:
+        raise Refused(result.stderr + result.stdout)
+    return result.stdout
+
+
+def helm(verb, chart, values, *flags, namespace="fleetwire"):
+    release = [] if verb == "lint" else [chart]
+    arguments = [*release, DEPLOY / "helm" / chart, "--namespace", namespace, "--values=-", *flags]
+    return tool("helm", verb, *arguments, text=json.dumps(REQUIRED[chart] | values))
+
+
+def render(chart, values=None, *flags, namespace="fleetwire"):
+    return objects_in(helm("template", chart, values or {}, *flags, namespace=namespace))
+
+
+def objects_in(text):
+    return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
+
+
+def of_kind(objects, *kinds):
+    return [each for each in objects if each["kind"] in kinds]
+
+
+def container_of(workload):
+    [container] = workload["spec"]["template"]["spec"]["containers"]
+    return container
+
+
+def namespace_object(name):
+    metadata = {"name": name, "labels": RESTRICTED}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}

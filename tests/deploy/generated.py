@@ -1,0 +1,70 @@
+"""The files under deploy/ that `make manifests` writes."""
+
+import json
+
+import yaml
+
+from fleetwire_exporter.registry import built_in_kinds
+from tests.deploy.charts import (
+    DEPLOY,
+    EXPORTER,
+    HUB,
+    container_of,
+    namespace_object,
+    of_kind,
+    render,
+)
+
+_HEADER = "# Written by `make manifests`.\n"
+_COMMON = DEPLOY / "helm/common"
+
+
+def chart_files():
+    kinds = {
+        kind.name: {"group": kind.group, "plural": kind.spellings[1]} for kind in built_in_kinds()
+    }
+    schemas = yaml.safe_load((_COMMON / "schemas.yaml").read_text())
+    schemas[EXPORTER]["kinds"] = {name: {"type": "boolean"} for name in kinds}
+    files = {f"helm/{EXPORTER}/kinds.yaml": _HEADER + yaml.safe_dump(kinds)}
+    for chart in (EXPORTER, HUB):
+        schema = _schema(schemas[chart])
+        files[f"helm/{chart}/values.schema.json"] = json.dumps(schema, indent=2) + "\n"
+        files[f"helm/{chart}/templates/_common.tpl"] = (_COMMON / "_common.tpl").read_text()
+    return files
+
+
+def manifest_files():
+    return {
+        "manifests/exporter/resources.yaml": _plain(EXPORTER, {}),
+        "manifests/hub/resources.yaml": _plain(HUB, {"tokenSecret": "fleetwire-token"}),
+    }
+
+
+def _schema(keys):
+    if "type" in keys:
+        return keys
+    properties = {name: _schema(each) for name, each in keys.items()}
+    return {"type": "object", "additionalProperties": False, "properties": properties}
+
+
+def _plain(chart, values):
+    """The hub's name and Kafka's address come from the kustomization, as variables."""
+    variables = {"envFrom": [{"configMapRef": {"name": f"{chart}-variables"}}]}
+    objects = render(chart, values | variables, "--skip-tests")
+    for deployment in of_kind(objects, "Deployment"):
+        args = container_of(deployment)["args"]
+        args[:] = [
+            each
+            for each in args
+            if each.partition("=")[0] not in ("--hub", "--kafka", "--lease-namespace")
+        ]
+    for role in of_kind(objects, "Role"):
+        for rule in role["rules"]:
+            rule.pop("resourceNames", None)  # the Lease is named after the hub
+    return _HEADER + yaml.safe_dump_all([namespace_object("fleetwire"), *objects], sort_keys=False)
+
+
+if __name__ == "__main__":
+    for files in (chart_files, manifest_files):
+        for path, text in files().items():
+            (DEPLOY / path).write_text(text)

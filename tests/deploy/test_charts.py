@@ -1,0 +1,194 @@
+"""The charts against the code and the docs. No server is needed."""
+
+import re
+import tomllib
+from functools import cache
+from importlib import import_module
+
+import pytest
+import typer
+import yaml
+from prometheus_client import REGISTRY
+
+from fleetwire.cli.app import build_app
+from fleetwire_exporter.kafka.topics import EVENTS_CONFIG, STATE_CONFIG
+from fleetwire_exporter.registry import built_in_kinds, with_kubernetes_events
+from tests.deploy import generated
+from tests.deploy.charts import (
+    DEPLOY,
+    EVERYTHING,
+    EXPORTER,
+    HUB,
+    Refused,
+    container_of,
+    helm,
+    of_kind,
+    render,
+)
+from tests.security.roles import documented_rights
+from tests.support import ROOT
+
+CHARTS = pytest.mark.parametrize("chart", [EXPORTER, HUB])
+
+
+@cache
+def everything(chart):
+    return render(chart, EVERYTHING[chart])
+
+
+def granted(objects, kind="ClusterRole"):
+    return {
+        (role["metadata"].get("namespace"), group, resource, verb)
+        for role in of_kind(objects, kind)
+        for rule in role["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def to_watch(kinds):
+    rights = {
+        (None, kind.group, kind.spellings[1], verb) for kind in kinds for verb in ("list", "watch")
+    }
+    return rights | {(None, "", "namespaces", "get")}
+
+
+def acls_of(user):
+    return {
+        (
+            {"transactionalId": "transactional id"}.get(resource["type"], resource["type"]),
+            resource["name"] + {"prefix": "*", "literal": ""}[resource["patternType"]],
+            operation,
+        )
+        for acl in user["spec"]["authorization"]["acls"]
+        for resource in [acl["resource"]]
+        for operation in acl["operations"]
+    }
+
+
+def documented(role):
+    rights = [each for each in documented_rights() if each.role == role]
+    assert rights
+    return {(each.resource, each.name_for("east"), each.operation) for each in rights}
+
+
+def test_generated_files_are_in_step():
+    for path, text in (generated.chart_files() | generated.manifest_files()).items():
+        assert (DEPLOY / path).read_text() == text, f"{path} is behind: run `make manifests`"
+
+
+@CHARTS
+def test_helm_finds_no_fault_and_the_default_image_is_this_release(chart):
+    assert "0 chart(s) failed" in helm("lint", chart, EVERYTHING[chart], "--strict")
+    version = re.search(r'^version = "(.*)"', (ROOT / "pyproject.toml").read_text(), re.M)[1]
+    image = container_of(of_kind(everything(chart), "Deployment")[0])["image"]
+    assert re.fullmatch(rf"[-a-z]+:{version}", image)
+
+
+def test_rights_follow_the_kinds_that_are_on():
+    kinds = built_in_kinds()
+    switches = yaml.safe_load((DEPLOY / f"helm/{EXPORTER}/values.yaml").read_text())["kinds"]
+    assert sorted(switches) == sorted(kind.name for kind in kinds)
+    for chosen, events in ((kinds, True), (kinds[:1], False)):
+        values = {"kinds": {kind.name: kind in chosen for kind in kinds}}
+        objects = render(EXPORTER, values | {"kubernetesEvents": events})
+        assert granted(objects) == to_watch(with_kubernetes_events(chosen) if events else chosen)
+        args = container_of(of_kind(objects, "Deployment")[0])["args"]
+        named = {each.removeprefix("--kind=") for each in args if each.startswith("--kind=")}
+        assert named == {kind.resource for kind in chosen}
+
+
+def test_tasks_get_rights_only_where_they_are_allowed():
+    def of_tasks(namespace, group, resource):
+        return {(namespace, group, resource, v) for v in ("get", "create", "patch", "delete")}
+
+    tasks = {"tasks": EVERYTHING[EXPORTER]["tasks"]}
+    plain, objects = render(EXPORTER), render(EXPORTER, tasks)
+    assert granted(objects) - granted(plain) == of_tasks(None, "", "namespaces") - granted(plain)
+    manual = (ROOT / "docs/tasks.md").read_text().split("## Rights")[1].split("```")[1]
+    retries = {("edge-1", *each[1:]) for each in granted([yaml.safe_load(manual[4:])])}
+    assert granted(objects, "Role") - granted(plain, "Role") == (
+        of_tasks("team-a", "", "configmaps")
+        | of_tasks("edge-1", "hive.openshift.io", "clusterdeployments")
+        | retries
+    )
+
+
+@CHARTS
+def test_every_argument_is_one_that_the_command_takes(chart):
+    workloads = of_kind(everything(chart), "Deployment", "Job")
+    assert len(workloads) > 1
+    for workload in workloads:
+        command, args = typer.main.get_command(build_app()), list(container_of(workload)["args"])
+        while hasattr(command, "commands"):
+            command = command.commands[args.pop(0)]
+        command.make_context("fleetwire", args)  # raises for an unknown flag or a wrong value
+
+
+def test_kafka_users_have_the_tested_acls():
+    strimzi = {"strimzi": {"cluster": "main"}}
+    [exporter] = of_kind(render(EXPORTER, strimzi), "KafkaUser")
+    assert acls_of(exporter) == documented("export")
+    [agent] = of_kind(everything(EXPORTER), "KafkaUser")
+    assert acls_of(agent) == documented("export") | documented("export --allow-tasks")
+    serve, rules = of_kind(everything(HUB), "KafkaUser")
+    alerts = ("topic", "fleetwire-alerts")
+    assert acls_of(serve) == documented("serve") | {(*alerts, "Write"), (*alerts, "Create")}
+    assert acls_of(rules) == documented("rules run") | {(*alerts, "Read")}
+
+
+def test_kafka_topics_are_those_that_the_exporter_would_create():
+    topics = {
+        t["spec"]["topicName"]: t["spec"] for t in of_kind(everything(EXPORTER), "KafkaTopic")
+    }
+    assert topics["gh-status.east"]["config"] == EVENTS_CONFIG
+    assert topics["fleetwire-state.east"]["config"] == STATE_CONFIG
+    assert topics["fleetwire-state.east"]["partitions"] == 1
+
+
+@CHARTS
+def test_alerts_name_metrics_that_exist_and_are_explained(chart):
+    for part in ("toolkit", "globalhub", "rules"):
+        import_module(f"fleetwire_consumers.{part}.metrics")
+    import_module("fleetwire_exporter.metrics")
+    known = {
+        each.name + ("_total" if each.type == "counter" else "") for each in REGISTRY.collect()
+    }
+    [rules] = of_kind(everything(chart), "PrometheusRule")
+    alerts = rules["spec"]["groups"][0]["rules"]
+    named = {name for alert in alerts for name in re.findall(r"fleetwire_\w+", alert["expr"])}
+    assert named
+    assert named <= known
+    manual = (ROOT / "docs/deploy.md").read_text()
+    assert not [alert["alert"] for alert in alerts if f"`{alert['alert']}`" not in manual]
+
+
+@pytest.mark.parametrize(
+    ("chart", "values", "named"),
+    [
+        (EXPORTER, {"hub": ""}, "hub"),
+        (EXPORTER, {"hub": "East_1"}, "hub"),
+        (EXPORTER, {"kafka": {"bootstrap": ""}}, "bootstrap"),
+        (EXPORTER, {"replica": 1}, "replica"),
+        (EXPORTER, {"kinds": {"Policies": True}}, "Policies"),
+        (EXPORTER, {"watch": [{"apiVersion": "v1", "kind": "A", "plural": "*"}]}, "plural"),
+        (EXPORTER, {"watch": [{"apiVersion": "v1", "kind": "A", "plural": "secrets"}]}, "plural"),
+        (EXPORTER, {"tasks": {"retryIn": ["edge-*"]}}, "retryIn"),
+        (HUB, {"rules": {"empty": {}}}, "rulebook"),
+        (HUB, {"ingress": {"enabled": True}}, "ingress.host"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(chart, values, named):
+    with pytest.raises(Refused, match=named):
+        render(chart, values)
+
+
+def test_the_small_images_lock_is_a_part_of_the_whole():
+    def pins(name):
+        return set(re.findall(r"^\S+==\S+", (ROOT / "requirements" / name).read_text(), re.M))
+
+    base = pins("base.txt")
+    assert base < pins("all.txt"), "run `make lock`"
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {re.match(r"[-\w]+", each)[0] for each in needed} <= {p.split("==")[0] for p in base}
