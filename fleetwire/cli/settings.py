@@ -40,7 +40,7 @@ class Settings(TyperGroup):
 
 def commands_of(group: Any, prefix: str = "") -> dict[str, Any]:
     """By their whole names, such as `rules run`."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, command in group.commands.items():
         is_group = isinstance(command, TyperGroup)
         found |= commands_of(command, f"{prefix}{name} ") if is_group else {prefix + name: command}
