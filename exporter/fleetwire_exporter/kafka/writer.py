@@ -189,7 +189,8 @@ def _fatal_errors() -> Iterator[None]:
         cause: BaseException | None = error
         while isinstance(cause, SystemError):
             cause = cause.__cause__
-        raise (cause or error) from None
+        # At times the cause is lost. The next attempt learns from the ledger if we were fenced.
+        raise (cause or KafkaException(KafkaError(KafkaError._FATAL))) from None
 
 
 def _timeout_of(settings: ExportSettings) -> float:
