@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 4
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 INSTALL := $(UV) pip install --python $(BIN)/python
@@ -11,7 +12,7 @@ demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by 
 	@$(BIN)/fleetwire demo $(ARGS)
 
 test: .venv/.dev  ## The whole suite, on real servers that it fetches and starts.
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 chaos: .venv/.dev  ## 200 faults on real servers. ARGS="--seed 2", --faults, --transitions, --sabotage.
 	@$(BIN)/python -m tests.chaos $(ARGS)
