@@ -6,6 +6,9 @@ INSTALL := $(UV) pip install --python $(BIN)/python
 COMPILE := $(UV) pip compile --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test docs schemas lint chaos image-test manifests install lock
 
 demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by itself.
@@ -54,8 +57,9 @@ lock: .venv/.bootstrap  ## Run after changing a dependency. ARGS=--upgrade moves
 .venv/.installed: requirements/all.txt pyproject.toml .venv/.bootstrap
 	$(INSTALL) --compile-bytecode --require-hashes -r $<
 	$(INSTALL) --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -q fleetwire exporter consumers runtime schemas
 	@touch $@
 
 .venv/.dev: requirements/dev.txt .venv/.installed
-	$(INSTALL) --require-hashes -r $<
+	$(INSTALL) --compile-bytecode --require-hashes -r $<
 	@touch $@
