@@ -64,7 +64,7 @@ def connect(settings: KafkaSettings) -> Generator[Finding, None, "Broker | None"
         yield Check("kafka", name).failed(failure, fix)
         return None
     reach, tls, login = (Check("kafka", name) for name in ("reach", "TLS", "login"))
-    yield reach.ok(f"{connection.address} answers, and has {len(broker.metadata.brokers)} brokers")
+    yield reach.ok(f"{connection.address} answers; brokers: {len(broker.metadata.brokers)}")
     if weak := list(weaknesses(properties)):
         yield tls.warning("; ".join(weak), "use TLS throughout, and leave its checks on")
     elif protocol_of(properties).endswith("SSL"):
