@@ -1,10 +1,8 @@
 """Tracks how far each partition has been read, and turns messages into batches."""
 
-import operator
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import cast
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
@@ -17,8 +15,8 @@ from fleetwire_consumers.toolkit.records import (
     Position,
     Record,
 )
+from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_runtime.logs import get_logger
-from fleetwire_schemas.cloudevent import Headers
 
 log = get_logger(__name__)
 
@@ -87,12 +85,7 @@ class Cursors:
 
 
 def _record(partition: Partition, offset: int, message: Message) -> Record:
-    try:
-        # The client returns with its error still set. Once a direct call is hot, Python stops
-        # looking for that, and the error surfaces somewhere later.
-        headers = cast(Headers, operator.call(message.headers) or [])
-    except (UnicodeDecodeError, SystemError):
-        headers = []  # a header's name is not UTF-8, and the client gives all of them or none
+    headers = headers_of(message)
     stamp = message.timestamp()[1]
     return Record(
         *partition, offset, message.key(), message.value(), headers, stamp if stamp > 0 else None

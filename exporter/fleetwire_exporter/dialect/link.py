@@ -12,6 +12,7 @@ from fleetwire_exporter.dialect.transport import Transport
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
+from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Headers, Malformed, Message, open_envelope
 from fleetwire_schemas.go import wire
@@ -96,8 +97,8 @@ class Link:
         for record in self._consumer.consume(100, 0) if self._consumer else ():
             if (error := record.error()) is None:
                 try:
-                    types |= resynced_by(record.headers() or [], record.value(), self._hub)  # type: ignore[arg-type]
-                except (Malformed, UnicodeDecodeError, SystemError) as fault:
+                    types |= resynced_by(headers_of(record), record.value(), self._hub)
+                except Malformed as fault:
                     log.warning("a record of the spec topic is passed over", cause=str(fault))
             elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 self._warn()

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import cast
 
 from confluent_kafka import Message
 
@@ -12,8 +11,9 @@ from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.kafka.follower import Follower
+from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_runtime.kafka.task_topic import prepare_task_topic
-from fleetwire_schemas.cloudevent import Headers, Malformed
+from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.tasks import Task, decode_task
 
 LOOK_SECONDS = 5.0
@@ -86,7 +86,7 @@ class Feed:
     def _received(self, record: Message) -> Received:
         content: Task | Malformed
         try:
-            content = decode_task(cast(Headers, record.headers() or []), record.value() or b"")
+            content = decode_task(headers_of(record), record.value() or b"")
         except Malformed as error:
             content = error
         seconds = min(max(record.timestamp()[1], 0) / 1000, time.time())
