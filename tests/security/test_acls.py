@@ -16,7 +16,7 @@ from tests.security.roles import (
 )
 from tests.servers.topics import write
 from tests.servers.waiting import eventually
-from tests.support import Service, fleetwire, fleetwire_json
+from tests.support import Service, fleetwire, fleetwire_json, read_topic
 from tests.toolkit.feed import Feed
 
 
@@ -39,7 +39,9 @@ def test_the_documented_rights_are_enough(secure_kafka, edge, hub, login, tmp_pa
 
     export = [*export_arguments(hub, edge), *as_role("export"), "--once"]
     fleetwire(*export)
-    with Service("serve", "--db", postgres_url, *as_role("serve")) as serve:
+    secure_kafka.grant(f"{hub}-serve", "topic", "fleetwire-alerts", "WRITE", "CREATE")
+    soon_stale = ["--hub-stale-after", "1s", "--listen", "127.0.0.1:0"]
+    with Service("serve", "--db", postgres_url, *soon_stale, *as_role("serve")) as serve:
         shown = fleetwire("tail", "--hub", hub, "--from-beginning", "--once", *as_role("tail"))
         assert "Imported" in shown.stdout
         fired = fleetwire(*rules_arguments(tmp_path), "--once", *as_role("rules run"))
@@ -49,8 +51,14 @@ def test_the_documented_rights_are_enough(secure_kafka, edge, hub, login, tmp_pa
         assert "Imported" in [event.reason for event in events]
         eventually(lambda: "reading the hubs" in serve.stderr)
         eventually(lambda: fleetwire_json("get", "clusters", "--hub", hub, "--db", postgres_url))
+        eventually(lambda: "fleetwire-alerts" in secure_kafka.topics())
+        eventually(lambda: hub.encode() in alerted_hubs(secure_kafka))
         assert serve.stop() == 0
         assert '"warning"' not in serve.stderr + shown.stderr + fired.stderr
+
+
+def alerted_hubs(kafka):
+    return {record.key() for record in read_topic(kafka.bootstrap, "fleetwire-alerts")}
 
 
 def test_the_documented_rights_are_enough_for_tasks(secure_kafka, edge, hub, tmp_path):
