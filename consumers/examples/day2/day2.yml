@@ -85,7 +85,7 @@
                               tolerations: [{operator: Exists}]
                               containers:
                                 - name: node-exporter
-                                  image: quay.io/prometheus/node-exporter:v1.8.2
+                                  image: prom/node-exporter:v1.8.2
                                   args: [--path.rootfs=/host]
                                   ports: [{name: metrics, containerPort: 9100}]
                                   volumeMounts: [{name: root, mountPath: /host, readOnly: true}]
