@@ -105,7 +105,7 @@
                               tolerations: [{operator: Exists}]
                               containers:
                                 - name: fluent-bit
-                                  image: cr.fluentbit.io/fluent/fluent-bit:3.2
+                                  image: fluent/fluent-bit:3.2
                                   command: [/fluent-bit/bin/fluent-bit]
                                   args:
                                     - --input=tail
