@@ -88,13 +88,13 @@ def test_two_processes_share_the_hubs_through_a_kill_and_a_database_restart(flee
 
 
 def test_an_unreachable_broker_is_named(sqlite, refusing):
-    result = fleetwire("serve", "--kafka", refusing, "--db", sqlite, "--once", expect=1, timeout=30)
+    result = fleetwire("serve", "--kafka", refusing, "--db", sqlite, "--once", expect=1)
     assert f"cannot use Kafka at {refusing}" in result.stderr
 
 
 def test_an_unreachable_database_is_named_without_its_password(refusing):
     url = f"postgresql://fleet:hunter2@{refusing}/fleet"
-    result = fleetwire("serve", "--kafka", refusing, "--db", url, "--once", expect=1, timeout=30)
+    result = fleetwire("serve", "--kafka", refusing, "--db", url, "--once", expect=1)
     assert f"cannot use the database postgresql://fleet:***@{refusing}/fleet" in result.stderr
     assert "hunter2" not in result.stdout + result.stderr
 
