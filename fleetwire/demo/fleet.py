@@ -29,6 +29,7 @@ class Hub(NamedTuple):
             arrivals=self.arrivals,
             opening=self.opening,
             keep_record=False,
+            workloads=True,
         )
 
 

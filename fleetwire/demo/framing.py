@@ -38,7 +38,7 @@ def header(seed: int, broker: str, db: str, url: str, ending: str) -> str:
             f"  {_command()} tail --kafka {broker} --from-beginning",
             f"  {_command()} get clusters --db {_pasteable(db)}",
             "",
-            "Routine policy events and Splunk's forwarding are counted, not shown.",
+            "Routine policy and workload events and Splunk's forwarding are counted, not shown.",
             ending,
             "",
         ]
@@ -56,7 +56,14 @@ def summary(narrator: Narrator, db: str) -> str:
         "Verdicts": _counted(verdicts),
         "Hubs": f"{sum(bool(hub['inSync']) for hub in hubs)} of {len(HUBS)} in sync",
     }
-    questions = ("clusters", "compliance --compliance NonCompliant", "events")
+    questions = (
+        "clusters",
+        "compliance --compliance NonCompliant",
+        "applications --unhealthy",
+        "upgrades",
+        "addons --unhealthy",
+        "events",
+    )
     commands = [f"  {_command()} get {each} --db {_pasteable(db)}" for each in questions]
     return "\n".join(["", _listed(facts), "", "The global hub's database is kept:", *commands])
 

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from fleetwire.display import event_line
 from fleetwire_runtime.text import one_line
-from fleetwire_schemas.events import Event, PolicyEvent
-from fleetwire_schemas.vocabulary import POLICY_REASON, Compliance
+from fleetwire_schemas.events import Event, PolicyEvent, ResourceEvent
+from fleetwire_schemas.vocabulary import POLICY_REASON, Compliance, ResourceReason
 
 # Events and firings come from different consumers. Lines wait this long to be put in order.
 _HOLD = timedelta(seconds=0.4)
@@ -87,8 +87,12 @@ class Narrator:
 
 
 def is_news(event: Event) -> bool:
-    """A cluster that comes or goes makes dozens of policy events, which would bury the rest."""
+    """A cluster that comes or goes makes dozens of routine events, which would bury the rest."""
     body = event.body
+    if event.reason == ResourceReason.CGU_CLUSTER_SUCCESS:  # the cluster's `Upgraded` tells of it
+        return False
+    if isinstance(body, ResourceEvent):
+        return body.type == "Warning" or bool(body.previous and body.current)
     if not isinstance(body, PolicyEvent):
         return True
     verdicts = (body.transition, body.previous_compliance)

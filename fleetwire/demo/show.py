@@ -19,6 +19,7 @@ from fleetwire.demo.parts import Part, Parts
 from fleetwire.demo.rules import FORWARDING, rule_runner
 from fleetwire.simulator.api_server import ApiServer
 from fleetwire.simulator.story import Story
+from fleetwire.simulator.writes import ALL_KINDS
 from fleetwire_consumers.globalhub.web.access import Access
 from fleetwire_consumers.globalhub.web.listener import Listener
 from fleetwire_exporter.service import Exporter, ExportSettings
@@ -56,7 +57,9 @@ class Show:
             address, url = self._broker.address, self._listener.url
             print(framing.header(self._seed, address, self._db, url, ending), flush=True)
             for hub in HUBS:
-                self._set_up(hub, scenery.enter_context(ApiServer(history=_HISTORY)))
+                self._set_up(
+                    hub, scenery.enter_context(ApiServer(history=_HISTORY, kinds=ALL_KINDS))
+                )
             self._perform(lasting)
             print(framing.summary(self._narrator, self._db))
 

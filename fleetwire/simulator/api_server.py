@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import uuid
+from collections.abc import Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,14 +17,13 @@ import yaml
 from msgspec import Raw, json
 
 from fleetwire.simulator.store import Expired, Scope, Store
-from fleetwire.simulator.writes import KINDS, Object, Write
+from fleetwire.simulator.writes import KINDS, Kind, Object, Write
 from fleetwire_runtime.selectors import Selector
 
 _PATH = re.compile(
-    r"/apis/(?P<group>[^/]+)/v1(/namespaces/(?P<namespace>[^/]+))?"
+    r"/apis/(?P<api>[^/]+/[^/]+)(/namespaces/(?P<namespace>[^/]+))?"
     r"/(?P<plural>[^/]+)(/(?P<name>[^/]+))?"
 )
-_KIND_AT = {(kind.group, kind.plural): kind for kind in KINDS}
 _OPEN_LISTS = 32
 _WATCH_SECONDS = 1800
 _BOOKMARK_SECONDS = 2
@@ -34,11 +34,12 @@ class ApiServer(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, *, history: int = 10_000) -> None:
+    def __init__(self, *, history: int = 10_000, kinds: Sequence[Kind] = KINDS) -> None:
         """A watch that falls more than `history` changes behind may get 410 Gone."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.uid = str(uuid.uuid4())
+        self.kinds = {(kind.api_version, kind.plural): kind for kind in kinds}
         self.store = Store(history)
         self.open_lists: dict[int, tuple[int, list[bytes]]] = {}
         self._list_numbers = itertools.count(1)
@@ -108,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
             metadata = {"name": "kube-system", "uid": self.server.uid}
             return self._send({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         match = _PATH.fullmatch(path)
-        kind = _KIND_AT.get((match["group"], match["plural"])) if match else None
+        kind = self.server.kinds.get((match["api"], match["plural"])) if match else None
         if match and kind and not match["name"]:
             if "fieldSelector" in query:
                 raise ValueError("the simulator takes no fieldSelector")

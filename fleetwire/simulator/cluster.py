@@ -94,7 +94,7 @@ class Cluster:
         self._managed.come_back()
 
     def upgrade(self) -> Script:
-        if self._managed.release < len(RELEASES) - 1:
+        if not self._managed.up_to_date:
             yield self._stage.minutes(1, 5)
             self._managed.upgrade()
 

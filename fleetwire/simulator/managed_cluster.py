@@ -78,9 +78,14 @@ class ManagedCluster(Resource):
         message = "The kube-apiserver is not ok, status code: 503"
         self._set(_AVAILABLE, "False", reason, message, ClusterReason.UNAVAILABLE)
 
+    @property
+    def up_to_date(self) -> bool:
+        return self.release == len(RELEASES) - 1
+
     def upgrade(self) -> None:
-        self.release += 1
-        self._report_version(ClusterReason.UPGRADED)
+        if not self.up_to_date:
+            self.release += 1
+            self._report_version(ClusterReason.UPGRADED)
 
     def start_detaching(self) -> Script:
         forced = "" if self.available else "Force"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fleetwire.simulator.writes import KINDS, Kind, Verb, Write
+from fleetwire.simulator.writes import ALL_KINDS, Kind, Verb, Write
 from fleetwire_runtime.selectors import Selector
 
 
@@ -62,7 +62,7 @@ class Store:
     def __init__(self, history: int) -> None:
         """Keeps at least the last `history` changes of each kind."""
         self._history = history
-        self._tables = {kind: _Table() for kind in KINDS}
+        self._tables = {kind: _Table() for kind in ALL_KINDS}
         self._version = 1
         self._changed = threading.Condition()
         self.closed = False

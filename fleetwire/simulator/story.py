@@ -14,7 +14,8 @@ from fleetwire.simulator.installs import Fate
 from fleetwire.simulator.policies import Replica, RootPolicy
 from fleetwire.simulator.policy_catalog import policy_entry
 from fleetwire.simulator.stage import DAY, HOUR, MINUTE, Script, Stage
-from fleetwire.simulator.writes import KINDS, Transition, Verb, Write
+from fleetwire.simulator.workloads import Workloads
+from fleetwire.simulator.writes import ALL_KINDS, Transition, Verb, Write
 from fleetwire_schemas.vocabulary import Compliance
 
 Card = TypeVar("Card")
@@ -61,6 +62,8 @@ class Story:
     `baseline` gives the hub as it is at `start`, and `advance` what happens from then on. `record`
     has the transitions of the writes taken so far, as the story meant them: it owes nothing to
     the exporter, so it can judge it. An endless run sets `keep_record=False`.
+
+    `workloads` adds add-ons, applications and group upgrades, whose own events are not recorded.
     """
 
     def __init__(
@@ -75,6 +78,7 @@ class Story:
         arrivals: Sequence[Arrival] = MIXED,
         opening: Collection[Scene] = tuple(Scene),
         keep_record: bool = True,
+        workloads: bool = False,
     ) -> None:
         self.hub = hub
         self.record: list[Transition] = []
@@ -92,11 +96,15 @@ class Story:
         for age in sorted(stage.random.uniform(2, 180) * DAY for _ in range(clusters - newcomers)):
             stage.begin(self._arrive(next(sound)), -age)
         stage.begin(self._direct(), -_WARM_UP)
+        if workloads:
+            Workloads(stage, seed).begin()
         stage.play_the_past()
 
     def baseline(self) -> Iterator[Write]:
         """Creates every object as it is at the start, and stands for no transition."""
-        resources = sorted(self._stage.resources.values(), key=lambda each: KINDS.index(each.kind))
+        resources = sorted(
+            self._stage.resources.values(), key=lambda each: ALL_KINDS.index(each.kind)
+        )
         return (Write(Verb.CREATE, each.kind, each.render()) for each in resources)
 
     def advance(self, until: datetime) -> Iterator[Write]:

@@ -12,10 +12,11 @@ class Kind(NamedTuple):
     name: str
     group: str
     plural: str
+    version: str = "v1"
 
     @property
     def api_version(self) -> str:
-        return f"{self.group}/v1"
+        return f"{self.group}/{self.version}"
 
     def path(self, namespace: str | None = None) -> str:
         scope = f"/namespaces/{namespace}" if namespace else ""
@@ -26,6 +27,19 @@ MANAGED_CLUSTER = Kind("ManagedCluster", "cluster.open-cluster-management.io", "
 CLUSTER_DEPLOYMENT = Kind("ClusterDeployment", "hive.openshift.io", "clusterdeployments")
 POLICY = Kind("Policy", "policy.open-cluster-management.io", "policies")
 KINDS = (CLUSTER_DEPLOYMENT, MANAGED_CLUSTER, POLICY)
+
+ADD_ON = Kind(
+    "ManagedClusterAddOn", "addon.open-cluster-management.io", "managedclusteraddons", "v1alpha1"
+)
+GROUP_UPGRADE = Kind("ClusterGroupUpgrade", "ran.openshift.io", "clustergroupupgrades", "v1alpha1")
+APPLICATION_REPORT = Kind(
+    "MulticlusterApplicationSetReport",
+    "apps.open-cluster-management.io",
+    "multiclusterapplicationsetreports",
+    "v1alpha1",
+)
+WORKLOAD_KINDS = (ADD_ON, GROUP_UPGRADE, APPLICATION_REPORT)
+ALL_KINDS = KINDS + WORKLOAD_KINDS
 
 
 class Verb(Enum):

@@ -65,6 +65,9 @@ def test_shows_the_stream_and_the_rules_and_leaves_a_whole_database(tmp_path):
     assert f"{len(events)} Splunk" in " ".join(shown.split())
     assert [hub["inSync"] for hub in get("hubs", db)] == [True] * 3
     assert 95 <= len(get("clusters", db)) == total("Clusters", shown) <= 110
+    assert len({row["cluster"] for row in get("addons", db)}) >= 90
+    assert any(row["running"] for row in get("upgrades", db))
+    assert fleetwire_json("get", "applications", "--unhealthy", "--db", db)
     assert {path.name for path in tmp_path.iterdir()} == {db.name, "out", "err"}
 
 
