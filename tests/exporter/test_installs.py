@@ -198,6 +198,13 @@ def test_hibernation_is_no_outage_unless_the_cluster_stays_away_afterwards(core,
     assert core.tick(300) == []
 
 
+@pytest.mark.parametrize(("since", "expected"), [(9000, ["Resumed"]), (2420, [])])
+def test_a_cluster_first_seen_waking_resumes_unless_it_is_only_just_installed(since, expected):
+    core, install = Core(baselined=False), installed().power("WaitingForNodes", since)
+    core.relist(install)
+    assert words(core.see(install.power("Running", since + 300))) == expected
+
+
 def test_an_outage_that_begins_just_after_a_resume_is_real(core):
     install, cluster = installed(), ManagedCluster().imported(2500).available(2500)
     core.see(install, cluster, install.power("Hibernating", 3000))

@@ -51,16 +51,16 @@ def test_each_write_gives_the_transitions_that_it_stands_for(seed):
     assert len({event.id for event in events}) == len(events)
 
 
-def follow(story, until, apply, kubeconfig, kafka):
+def follow(hub, story, until, apply, kubeconfig, kafka):
     """Plays the story past a running exporter, whose events must come to equal the record."""
     for write in story.baseline():
         apply(write)
     settings = KafkaSettings(kafka.bootstrap)
-    exporter = Exporter(ExportSettings(hub=story.hub, kafka=settings, kubeconfig=kubeconfig))
+    exporter = Exporter(ExportSettings(hub=hub, kafka=settings, kubeconfig=kubeconfig))
     events = []
 
     def read(stop):
-        for event in subscribe(kafka.bootstrap, hubs=story.hub, stop=stop):
+        for event in subscribe(kafka.bootstrap, hubs=hub, stop=stop):
             events.append(event)
 
     def catch_up():
@@ -89,20 +89,20 @@ def follow(story, until, apply, kubeconfig, kafka):
                 if words & {"Hibernating", "Resumed"}:
                     eventually(lambda: has_published(story.record), 60, 0.005)
             eventually(lambda: has_published(story.record), timeout=60)
-    everything = subscribe(kafka.bootstrap, hubs=story.hub, once=True)
+    everything = subscribe(kafka.bootstrap, hubs=hub, once=True)
     assert published(e for e in everything if e.cluster != "marker") == recorded(story.record)
 
 
 def test_the_exporter_on_the_simulator_publishes_the_record(hub, kafka, tmp_path):
-    story = Story(hub, seed=4, start=START, clusters=30, policies=3)
+    story = Story("east", seed=4, start=START, clusters=30, policies=3)
     with ApiServer() as server:
         kubeconfig = server.write_kubeconfig(tmp_path / "kubeconfig")
-        follow(story, START + timedelta(days=4), server.apply, kubeconfig, kafka)
+        follow(hub, story, START + timedelta(days=4), server.apply, kubeconfig, kafka)
     assert {each.word for each in story.record} >= set(ClusterReason)
 
 
 def test_the_exporter_on_a_real_api_server_publishes_the_record(hub, kafka, hub_api):
-    story = Story(hub, seed=5, start=START, clusters=10, policies=1)
+    story = Story("east", seed=5, start=START, clusters=10, policies=1)
     writer = HubWriter(hub_api.kubeconfig_path)
 
     def apply_twice(write):
@@ -111,5 +111,5 @@ def test_the_exporter_on_a_real_api_server_publishes_the_record(hub, kafka, hub_
         if write.verb is not Verb.STATUS:
             writer.apply(write)
 
-    follow(story, START + timedelta(days=3), apply_twice, hub_api.kubeconfig_path, kafka)
+    follow(hub, story, START + timedelta(days=3), apply_twice, hub_api.kubeconfig_path, kafka)
     assert {each.word for each in story.record} >= {"Hibernating", "Deprovisioned", "Removed"}

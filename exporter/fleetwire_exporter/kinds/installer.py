@@ -18,6 +18,14 @@ MAX_REBUILT_ATTEMPTS = 100
 WAKING_TIME = timedelta(minutes=5)
 
 _POWERING_DOWN = ("Stopping", "WaitingForMachinesToStop")
+_POWERING_UP = (
+    "StartingMachines",
+    "FailedToStartMachines",
+    "WaitingForMachines",
+    "WaitingForNodes",
+    "WaitingForClusterOperators",
+    "PausingForClusterOperatorsToSettle",
+)
 _NEWS_OF_STAGE = {
     "InstallationInProgress": "The hosts of {} are installing",
     "InfrastructureReady": "The infrastructure of {} is ready",
@@ -36,6 +44,8 @@ class Installer(Kind[InstallerState, InstallerState]):
         around: Circumstances,
     ) -> tuple[InstallerState, Sequence[Transition]]:
         old = before or InstallerState(uid=observed.uid, phase=Phase.PENDING)
+        if before is None and _is_waking(observed):
+            old = replace(old, hibernating=True)
         hibernating = observed.power_state == "Hibernating" or (
             old.hibernating and observed.power_state != "Running"
         )
@@ -91,6 +101,13 @@ def is_asleep(installer: InstallerState, now: datetime) -> bool:
         return True
     resumed = ClusterReason.RESUMED in installer.announced and installer.power_since
     return bool(resumed and now - resumed < WAKING_TIME)
+
+
+def _is_waking(state: InstallerState) -> bool:
+    """A new cluster can pass through these states too, but only just after its install."""
+    if state.power_state not in _POWERING_UP or not (state.power_since and state.installed_at):
+        return False
+    return state.power_since - state.installed_at > WAKING_TIME
 
 
 def _attempts_failed(old: InstallerState, new: InstallerState) -> int:
