@@ -55,6 +55,9 @@ class Generator:
                 self._take(actor.step)
                 actor.step = next(actor.script)
             stop.wait(due - time.monotonic())
+        for actor in actors:
+            if actor.step.settles:
+                self._take(actor.step)
 
     def _actors(self, cluster: str) -> list[_Actor]:
         def random(part: str) -> Random:

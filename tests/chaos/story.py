@@ -37,6 +37,8 @@ class Step:
     """Tells this event from the object's others of the same words."""
     max_unseen: int | None = None
     """If it would erase a trace: it waits while more of the object's events are not on Kafka."""
+    settles: bool = False
+    """An earlier event may wait for it, so the run does not end just before it."""
 
 
 Script = Iterator[Step]
@@ -101,7 +103,9 @@ def _install(deployment: ClusterDeployment, random: Random, clock: Iterator[int]
         if cause != earlier:
             yield Step(deployment.fail_attempt(next(clock), cause), Write.STATUS, failed)
         # The same failure again changes no condition, and shows only in the count of restarts.
-        yield Step(deployment.close_attempt(), Write.STATUS, failed if cause == earlier else None)
+        # After a gap, so may a new failure: the condition does not say which attempt it is about.
+        event = failed if cause == earlier else None
+        yield Step(deployment.close_attempt(), Write.STATUS, event, settles=True)
     yield Step(deployment.give_up(next(clock)), Write.STATUS, "ProvisionFailed", "ProvisionFailed")
 
 
