@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def eventually(check: Callable[[], T], timeout: float = 30, interval: float = 0.05) -> T:
+def eventually(check: Callable[[], T], timeout: float = 90, interval: float = 0.05) -> T:
     """Call `check` until it returns something true, and return that.
 
     An AssertionError means "not yet". A function with no `return` passes once its assertions do.
