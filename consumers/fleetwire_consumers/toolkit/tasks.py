@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from msgspec.structs import replace
 
 from fleetwire_consumers.toolkit.manifests import Manifest
@@ -29,6 +29,8 @@ SEND_SECONDS = 30.0
 
 _LASTING_FAULTS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "we need Write on it",
+    # Kafka gives no producer id to a user who may write to no topic at all.
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: "we need Write on it",
     KafkaError.MSG_SIZE_TOO_LARGE: "the task is larger than its max.message.bytes",
 }
 
@@ -84,11 +86,7 @@ class TaskSender:
         self.connection = Connection(kafka)
         self.topics = topics
         self._lock = threading.Lock()
-        self._producer = self.connection.producer(
-            {"enable.idempotence": True, "acks": "all"},
-            linger_ms=1,
-            message_timeout_ms=int(SEND_SECONDS * 1000),
-        )
+        self._producer = self._new_producer()
 
     def known_hubs(self) -> list[str]:
         """Those whose exporter has run, as far as Kafka shows us their topics."""
@@ -108,6 +106,23 @@ class TaskSender:
 
     def close(self) -> None:
         self.connection.close()
+
+    def _new_producer(self) -> Producer:
+        return self.connection.producer(
+            {"enable.idempotence": True, "acks": "all"},
+            linger_ms=1,
+            message_timeout_ms=int(SEND_SECONDS * 1000),
+        )
+
+    def _cause_of(self, error: KafkaError) -> KafkaError:
+        """A fatal error ends a producer, which names the cause only when it is polled."""
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            dead, self._producer = self._producer, self._new_producer()
+            try:
+                dead.poll(0.5)
+            except KafkaException as exception:
+                return error_of(exception)
+        return error
 
     def _send_to(self, hub: str, tasks: Sequence[Task], seconds: float) -> list[Sent]:
         topic, deadline = self.topics.tasks(hub), time.monotonic() + seconds
@@ -129,8 +144,9 @@ class TaskSender:
             if error := next(filter(None, (each.error() for each in reports)), None):
                 raise KafkaException(error)
         except KafkaException as exception:
-            if why := _LASTING_FAULTS.get(error_of(exception).code()):
+            cause = self._cause_of(error_of(exception))
+            if why := _LASTING_FAULTS.get(cause.code()):
                 raise Failure(f"cannot send to the topic {topic}: {why}") from None
-            raise self.connection.unavailable(exception) from None
+            raise self.connection.unavailable(KafkaException(cause)) from None
         offsets = {each.key(): each.offset() or 0 for each in reports}
         return [Sent(hub, task, offsets[task.key.encode()]) for task in tasks]
