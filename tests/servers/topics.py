@@ -3,10 +3,13 @@
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
+from tests.servers.waiting import eventually
+
 
 def create_topic(kafka, name, config=None):
     admin = kafka.admin()
     admin.create_topics([NewTopic(name, 1, config=config or {})])[name].result()
+    eventually(lambda: name in kafka.topics())  # the broker hears of it after the controller
 
 
 def read_values(kafka, topic, isolation="read_committed"):
