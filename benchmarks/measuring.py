@@ -1,0 +1,80 @@
+"""What the benchmarks share: their flags, the meters, and how figures are printed. Linux only."""
+
+import argparse
+import re
+import statistics
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+class WrongResult(Exception):
+    """However fast it was, the run does not count."""
+
+
+def check(holds, what):
+    if not holds:
+        raise WrongResult(what)
+
+
+def parser(description, runs=3):
+    flags = argparse.ArgumentParser(description=description)
+    flags.add_argument("--runs", type=int, default=runs, help="a figure is the median of these")
+    return flags
+
+
+def cpu_seconds(*pids):
+    """Of the processes and all their descendants, those that have ended too."""
+    total = 0.0
+    for each in _families(pids):
+        with suppress(psutil.NoSuchProcess):
+            times = each.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
+
+
+def peak_mib(pid):
+    """The most that the process has had resident so far."""
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def _families(pids):
+    parents = [psutil.Process(pid) for pid in pids]
+    return {each for parent in parents for each in (parent, *parent.children(recursive=True))}
+
+
+class Samples(list):
+    """One figure from each run. It prints as the median, with the least and the most."""
+
+    @property
+    def median(self):
+        return statistics.median(self)
+
+    def __truediv__(self, other):
+        """Run by run, since neighbours in time had the same machine."""
+        return Samples(mine / theirs for mine, theirs in zip(self, other, strict=True))
+
+    def __str__(self):
+        spread = f" ({number(min(self))} to {number(max(self))})" if len(self) > 1 else ""
+        return number(self.median) + spread
+
+
+def number(value):
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def against(samples, *, at_least=None, at_most=None):
+    """The figure beside its target. A miss is shown, and fails nothing: machines differ."""
+    if at_least is None:
+        met, target = samples.median <= at_most, f"at most {number(at_most)}"
+    else:
+        met, target = samples.median >= at_least, f"at least {number(at_least)}"
+    return f"{samples}; {target}: {'met' if met else 'MISSED'}"
+
+
+def show(title, rows):
+    """`rows` maps what was measured, with its unit, to its figure."""
+    width = max(map(len, rows))
+    lines = [f"  {what:<{width}}  {figure}" for what, figure in rows.items()]
+    print("", title, *lines, sep="\n", flush=True)
