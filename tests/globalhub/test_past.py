@@ -92,6 +92,31 @@ def test_a_baseline_counts_from_its_since_also_after_it_changes(offline):
     assert [as_of(offline, n).get("a") for n in (0, 2, 3)] == [None, "Compliant", "NonCompliant"]
 
 
+@pytest.mark.parametrize("folds_between", [False, True])
+@pytest.mark.parametrize(
+    ("first", "skew"), [("Unknown", 2), ("Pending", 2), ("Unknown", 1200), (None, 0)]
+)
+def test_a_new_replica_was_not_there_before_whatever_the_clocks_say(
+    offline, first, skew, folds_between
+):
+    """Its first sight is dated after its first verdict, or Kafka no longer has it."""
+    if first:
+        seen = {"created_at": START + STEP + timedelta(seconds=skew)}
+        sync = {"transition": None} if first == "Unknown" else {}
+        offline.emit(policy_event("east", "a", "cis", first, **seen, **sync))
+    if folds_between:
+        offline.fold()
+    offline.emit(change("a", 1, "NonCompliant", first or "Unknown"))
+    offline.publish("east", replica("a", "cis", "NonCompliant", since=START + STEP))
+    offline.fold()
+    assert [as_of(offline, n).get("a") for n in (0, 1, 2)] == [None, *["NonCompliant"] * 2]
+    points = offline.ask(trends.trend, START, START + 2 * STEP)
+    assert (points[0]["total"], points[-1]["total"]) == (0, 1)
+    moves = offline.ask(trends.movement, START, START + 2 * STEP)
+    assert moves["added"] == 1
+    assert moves["violations"] == 1 or skew > 600
+
+
 def test_old_news_that_came_lately_is_not_pruned(offline):
     offline.emit(change("a", 1, "Compliant"), change("a", 2, "Pending", "Compliant"))
     offline.fold()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from fleetwire_schemas.vocabulary import POLICY_REMOVED
+from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
 FOREVER = 2**40
 ALWAYS = -FOREVER
@@ -13,6 +13,8 @@ ALWAYS = -FOREVER
 # A span with no event has one of these as its `published_ms`, which sorts it within its second.
 _FROM_STATE = -1
 _MAKESHIFT = 2**62
+_SKEW = 600
+"""The seconds by which a cluster's clock may be behind its hub's."""
 
 
 class Span(NamedTuple):
@@ -49,8 +51,12 @@ def rebuilt(known: Iterable[Span], present: Present | None, now: int, pruned: in
         if each.began != ALWAYS and each.published_ms != _MAKESHIFT
         if each.arrival is not None or each.began not in told
     ]
+    firm = _first_sights_first(firm)
     if firm and firm[0].previous and (not pruned or firm[0].began > pruned):
-        firm.insert(0, Span(ALWAYS, _FROM_STATE, 0, firm[0].previous))
+        if firm[0].previous == Compliance.UNKNOWN:  # it had no verdict yet, so it was new
+            firm[0] = firm[0]._replace(previous=None)
+        else:
+            firm.insert(0, Span(ALWAYS, _FROM_STATE, 0, firm[0].previous))
     if present and present.compliance != (firm[-1].compliance if firm else POLICY_REMOVED):
         firm.append(_mending(firm, ordered, present, now))
     linked = firm[:1]
@@ -58,6 +64,25 @@ def rebuilt(known: Iterable[Span], present: Present | None, now: int, pruned: in
         linked[-1] = linked[-1]._replace(ended=later.began)
         linked.append(later._replace(previous=earlier.compliance))
     return [*linked[:-1], linked[-1]._replace(ended=FOREVER)] if linked else []
+
+
+def _first_sights_first(ordered: list[Span]) -> list[Span]:
+    """The hub dates a new replica and the cluster its verdicts, which can thus seem the older."""
+    placed: list[Span] = []
+    for span in ordered:
+        place = len(placed)
+        while place and _is_first_sight_of(span, placed[place - 1]):
+            place -= 1
+        moved = place < len(placed)
+        placed.insert(place, span._replace(began=placed[place].began) if moved else span)
+    return placed
+
+
+def _is_first_sight_of(span: Span, verdict: Span) -> bool:
+    is_new = span.arrival is not None and span.previous in (None, POLICY_REMOVED)
+    goes_on = verdict.previous is not None and verdict.compliance != POLICY_REMOVED
+    published_first = span[1:3] < verdict[1:3]
+    return is_new and goes_on and published_first and span.began - verdict.began <= _SKEW
 
 
 def _mending(firm: list[Span], stored: list[Span], present: Present, now: int) -> Span:
