@@ -10,11 +10,14 @@ import math
 import os
 import tempfile
 import time
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import urllib3
 
-from benchmarks.pages_history import BigFleet
+from benchmarks.measuring import Samples, against, check, show
+from benchmarks.pages_fleet import BigFleet
 from fleetwire_consumers.globalhub.queries import LISTS
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
 from tests.globalhub.fleet import Fleet
@@ -22,8 +25,12 @@ from tests.servers.kafka import KafkaServer
 from tests.servers.ports import reserve_port
 from tests.servers.postgres import PostgresServer
 from tests.servers.waiting import eventually
-from tests.support import Service, in_thread, probe
+from tests.support import Service, fleetwire, in_thread, probe
 
+TINY = [
+    *("--clusters", "20", "--policies", "3", "--events", "600"),
+    *("--histories", "1", "2", "--rounds", "1", "--rate", "10"),
+]
 PAGES = [
     *("/", "/provisioning", "/compliance", "/report"),
     *("/clusters/hub-0/cluster-0000", "/policies/sec/policy-00"),
@@ -37,72 +44,34 @@ FILTERED = [
     *("/changes?since=30d&until=20d", "/events?reason=Imported", "/events?selector=env%3Dprod"),
     *("/events?cluster=cluster-0001", "/events?policy=policy-01", "/events?search=nowhere"),
 ]
+_TARGET_MS = 300
+"""With the first history. A longer one may take twice that."""
 _TICK_SECONDS = 0.2
+_MOST_LAG = "10s"
 
 
-def measure(kafka, database, options):
-    """Yields each size of history, the times by path, and the flips a second meanwhile."""
-    fleet = Fleet(kafka)
-    big = BigFleet(fleet, options.clusters, options.policies, options.events)
-    big.publish_state()
-    for histories in options.histories:
-        big.publish_installs(histories)
-        fleet.serve_once(database)
-        big.load_history(database, histories)
-        with ExitStack() as stack:
-            port, flips = reserve_port(until=stack), []
-            flags = ("--db", database, "--listen", f"127.0.0.1:{port}")
-            stack.enter_context(Service("serve", *fleet.flags, *flags))
-            eventually(lambda port=port: probe(port, "/readyz")[0] == 200, timeout=120)
-            _check(port, big)
-            stack.enter_context(
-                in_thread(lambda stop, flips=flips: _flip(big, options.rate, flips, stop))
-            )
-            eventually(lambda port=port: _rows(port, "events?since=5s"), timeout=120)
-            began, before = time.monotonic(), sum(flips)
-            times = {path: [] for path in PAGES + FILTERED}
-            for path in list(times) * (options.rounds + 1):
-                times[path].append(_timed(port, path))
-            rate = (sum(flips) - before) / (time.monotonic() - began)
-            assert _rows(port, "events?since=30s"), "ingest fell behind"
-        yield histories, {path: sorted(each[1:]) for path, each in times.items()}, rate
+def main(arguments=None):
+    options = _parse(arguments)
+    slowest = {}
+    with ExitStack() as stack:
+        fleet = Fleet(stack.enter_context(KafkaServer(jvm_flags=["-Xmx1g"])))
+        databases = {name: _new_database(name, stack) for name in options.databases}
+        big = BigFleet(fleet, options.clusters, options.policies, options.events)
+        big.publish_state()
+        for ages in itertools.starmap(range, itertools.pairwise([0, *options.histories])):
+            big.publish_installs(ages)
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(partial(_fill, fleet, big.history, ages), databases.values()))
+            for name, database in databases.items():
+                title = f"{name}, {ages.stop * options.events:,} events"
+                with _serving(fleet, database) as port:
+                    ms, path = _measure(title, port, big, options)
+                target = _TARGET_MS * min(ages.stop, 2)
+                slowest[title] = f"{path} {against(Samples([ms]), at_most=target)}"
+    show("The slowest path, in ms at the 95th percentile", slowest)
 
 
-def _flip(big, rate, flips, stop):
-    began = time.monotonic()
-    for tick, hub in enumerate(itertools.cycle(big.hubs)):
-        if stop.wait(max(began + tick * _TICK_SECONDS - time.monotonic(), 0)):
-            return
-        flips.append(big.flip(hub, math.ceil(rate * _TICK_SECONDS)))
-
-
-def _get(port, path):
-    response = urllib3.request("GET", f"http://127.0.0.1:{port}{path}", timeout=300, retries=False)
-    assert response.status == 200, f"{path}: {response.status} {response.data[:300]}"
-    return response.data.decode()
-
-
-def _timed(port, path):
-    began = time.perf_counter()
-    _get(port, path)
-    return 1000 * (time.perf_counter() - began)
-
-
-def _rows(port, question):
-    return json.loads(_get(port, f"/api/v1/{question}"))["items"]
-
-
-def _check(port, big):
-    """The bulk-loaded history must answer as a real one would."""
-    assert sum(hub["clusters"] for hub in _rows(port, "hubs")) == len(big.clusters)
-    then = _rows(port, "compliance?asOf=20d&compliance=NonCompliant&limit=10000")
-    assert len(then) == min(big.violations, 10_000)
-    _, *points = _get(port, "/compliance?since=20d&csv=trend").splitlines()
-    assert points[0].split(",")[2] == str(big.violations)
-    assert {point.split(",")[-1] for point in points} == {str(len(big.replicas))}
-
-
-def parse(arguments=None):
+def _parse(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=3500)
     parser.add_argument("--policies", type=int, default=50)
@@ -115,21 +84,96 @@ def parse(arguments=None):
     return parser.parse_args(arguments)
 
 
-def main():
-    options = parse()
-    for name in options.databases:
-        with ExitStack() as stack:
-            kafka = stack.enter_context(KafkaServer(jvm_flags=["-Xmx1g"]))
-            if name == "postgres":
-                database = stack.enter_context(PostgresServer(fsync=True)).new_database()
-            else:
-                database = f"{stack.enter_context(tempfile.TemporaryDirectory())}/fleetwire.db"
-            for histories, times, rate in measure(kafka, database, options):
-                print(f"\n{name}, {histories * options.events:,} events, {rate:.0f} flips a second")
-                print(f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores\n   p50    p95 ms")
-                for path, each in times.items():
-                    p50, p95 = (each[math.ceil(len(each) * part) - 1] for part in (0.5, 0.95))
-                    print(f"{p50:6.0f} {p95:6.0f}  {path}", flush=True)
+def _new_database(name, stack):
+    if name == "postgres":
+        return stack.enter_context(PostgresServer(fsync=True)).new_database()
+    return f"{stack.enter_context(tempfile.TemporaryDirectory())}/fleetwire.db"
+
+
+def _fill(fleet, history, ages, database):
+    fleetwire("serve", *fleet.flags, "--db", database, "--once", timeout=1800)
+    history.load(database, ages)
+
+
+@contextmanager
+def _serving(fleet, database):
+    with ExitStack() as stack:
+        port = reserve_port(until=stack)
+        flags = ("--db", database, "--listen", f"127.0.0.1:{port}")
+        stack.enter_context(Service("serve", *fleet.flags, *flags))
+        eventually(lambda: probe(port, "/readyz")[0] == 200, timeout=120)
+        yield port
+
+
+def _measure(title, port, big, options):
+    """Shows every path's times. Returns the worst 95th percentile, and its path."""
+    _check_history(port, big)
+    times, flips = {path: [] for path in PAGES + FILTERED}, []
+    with in_thread(partial(_flip, big, options.rate, flips)):
+        eventually(lambda: _keeps_up(port), timeout=120)
+        for path in times:  # once untimed, which compiles its templates and its statements
+            _get(port, path)
+        began, before = time.monotonic(), sum(flips)
+        for _ in range(options.rounds):
+            for path, each in times.items():
+                each.append(_timed(port, path))
+            check(_keeps_up(port), f"ingest fell more than {_MOST_LAG} behind")
+        rate = (sum(flips) - before) / (time.monotonic() - began)
+    for name in LISTS:
+        check(_rows(port, name), f"the list of {name} is empty")
+    load = f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
+    show(
+        f"{title}, {rate:.0f} flips a second, {load}: ms at the 50th and the 95th percentile",
+        {path: f"{_rank(each, 50):5.0f} {_rank(each, 95):5.0f}" for path, each in times.items()},
+    )
+    return max((_rank(each, 95), path) for path, each in times.items())
+
+
+def _flip(big, rate, flips, stop):
+    began = time.monotonic()
+    for tick, hub in enumerate(itertools.cycle(big.hubs)):
+        if stop.wait(max(began + tick * _TICK_SECONDS - time.monotonic(), 0)):
+            return
+        flips.append(big.flip(hub, math.ceil(rate * _TICK_SECONDS)))
+
+
+def _keeps_up(port):
+    """A change is listed only when its event is both stored and folded."""
+    return _rows(port, f"changes?since={_MOST_LAG}&limit=1")
+
+
+def _check_history(port, big):
+    """The bulk-loaded history must answer as a real one would."""
+    history = big.history
+    clusters = sum(hub["clusters"] for hub in _rows(port, "hubs"))
+    check(clusters == len(big.clusters), f"the hubs have {clusters} clusters")
+    then = len(_rows(port, "compliance?asOf=20d&compliance=NonCompliant&limit=10000"))
+    check(then == min(history.violations, 10_000), f"there were {then} violations 20 days ago")
+    _, *lines = _get(port, "/compliance?since=20d&csv=trend").splitlines()
+    points = [line.split(",") for line in lines]
+    check(int(points[0][2]) == history.violations, f"the trend begins with {points[0]}")
+    totals = {int(point[-1]) for point in points}
+    check(totals == {len(history.replicas)}, f"the trend's totals are {totals}")
+
+
+def _rank(times, percent):
+    return sorted(times)[math.ceil(len(times) * percent / 100) - 1]
+
+
+def _get(port, path):
+    response = urllib3.request("GET", f"http://127.0.0.1:{port}{path}", timeout=300, retries=False)
+    check(response.status == 200, f"{path}: {response.status} {response.data[:300]}")
+    return response.data.decode()
+
+
+def _timed(port, path):
+    began = time.perf_counter()
+    _get(port, path)
+    return 1000 * (time.perf_counter() - began)
+
+
+def _rows(port, question):
+    return json.loads(_get(port, f"/api/v1/{question}"))["items"]
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from benchmarks import pages as benchmark
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
 from tests.web.support import ODD_STORED, csv_rows, serving
 
@@ -80,9 +79,3 @@ def test_every_page_of_an_empty_fleet_says_so(empty):
     with serving(empty.location) as web:
         for path in FIXED:
             assert re.search(r'class="(empty|card welcome)"|<p>None\.', web.get(path).text), path
-
-
-def test_the_benchmark_checks_its_results(kafka, database):
-    sizes = "--clusters 20 --policies 3 --events 600 --histories 1 2 --rounds 1 --rate 10"
-    options = benchmark.parse(sizes.split())
-    assert [each[0] for each in benchmark.measure(kafka, database, options)] == [1, 2]
