@@ -37,6 +37,7 @@ _SECTIONS = {
         "/upgrades": "Upgrades",
         "/addons": "Add-ons",
         "/resources": "Resources",
+        "/tasks": "Tasks",
     },
     "Events": {"/events": "Events"},
     "Alerts": {"/alerts": "Alerts"},

@@ -80,7 +80,7 @@ LAYOUTS = {
     "applications": Layout(
         "Applications",
         "search selector hub unhealthy",
-        "application cluster hub status sync health revision kind message",
+        "application cluster hub status sync health revision message",
         f"No applications. {_WATCHED}",
     ),
     "upgrades": Layout(
@@ -91,7 +91,7 @@ LAYOUTS = {
     ),
     "addons": Layout(
         "Add-ons",
-        "search selector hub name unhealthy",
+        "search selector hub unhealthy",
         "name cluster hub status since message",
         f"No add-ons. {_WATCHED}",
     ),
