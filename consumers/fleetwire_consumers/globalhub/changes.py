@@ -1,6 +1,5 @@
 """Reads the records of a state topic. No I/O."""
 
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
@@ -16,36 +15,46 @@ from fleetwire_schemas.ledger import (
     decode_state,
     fingerprint,
 )
-from fleetwire_schemas.state import Heartbeat, ReplicaState, ResourceState
+from fleetwire_schemas.state import FORMAT, Heartbeat, ReplicaState, ResourceState, State
+
+PLACE = ("cluster", "policy_namespace", "policy_name", "namespace", "name")
+"""The columns that indexes hold. They hardly ever change."""
+CONTENT = ("compliance", "message", "since", "state")
+
+Columns = tuple[tuple[Any, ...], tuple[Any, ...]]
+"""The values of `PLACE`, and those of `CONTENT`."""
+NO_COLUMNS: Columns = (None,) * len(PLACE), (None,) * len(CONTENT)
 
 _MAX_KEY_BYTES = 1000
 
-NO_COLUMNS: dict[str, Any] = dict.fromkeys(
-    (
-        *("namespace", "name", "state"),
-        *("cluster", "policy_namespace", "policy_name", "compliance", "message", "since"),
-    )
-)
 
-
-@dataclass(slots=True)
-class Change:
+class Change(msgspec.Struct, gc=False):
     """What one record does to its key's row."""
 
     key: str
     fingerprint: int | None
     """None for a tombstone."""
-    columns: dict[str, Any] | None = None
+    columns: Columns | None = None
     """None leaves them as the last record that could be read had them."""
     fault: str | None = None
     """Why the record cannot be read. It counts in the tally all the same."""
+
+
+class _Whole(msgspec.Struct, gc=False):
+    format: int
+    state: State
+
+
+_decode_whole = msgspec.json.Decoder(_Whole).decode
 
 
 def read_change(record: Record, hub: str) -> Change:
     """Raises `Malformed` for a record that must have no effect at all."""
     if record.key is None:
         raise Malformed("the state record has no key")
-    key = _storable_key(record.key)
+    text = record.key.decode(errors="surrogateescape")
+    fits = len(text) <= _MAX_KEY_BYTES and text.isascii() and "/" in text and "\0" not in text
+    key = text if fits else sha256(record.key).hexdigest()
     if record.value is None:
         if record.headers:  # Kafka's own tools write tombstones with none
             record.envelope(hub)
@@ -54,7 +63,7 @@ def read_change(record: Record, hub: str) -> Change:
     try:
         if ("ce_source", hub.encode()) not in record.headers:  # the usual case, without parsing
             record.envelope(hub)
-        change.columns = _columns(record.key, record.value)
+        change.columns = _columns(text, record.value)
     except (Malformed, NewerFormat) as error:
         change.fault = str(error)
     return change
@@ -67,28 +76,29 @@ def read_heartbeat(value: bytes) -> Heartbeat:
     return msgspec.structs.replace(heartbeat, time=time)
 
 
-def _storable_key(raw: bytes) -> str:
-    if len(raw) <= _MAX_KEY_BYTES and raw.isascii() and b"/" in raw and b"\0" not in raw:
-        return raw.decode()
-    return sha256(raw).hexdigest()
+def _state(value: bytes) -> State:
+    """In one pass, where `decode_state` takes two so that it can say what is wrong."""
+    try:
+        whole = _decode_whole(value)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return decode_state(value)
+    return whole.state if whole.format == FORMAT else decode_state(value)
 
 
-def _columns(raw_key: bytes, value: bytes) -> dict[str, Any]:
-    key = ObjectKey.parse(raw_key.decode(errors="surrogateescape"))
-    state = decode_state(value)
+def _columns(key_text: str, value: bytes) -> Columns:
+    if key_text.count("/") != 2 or not key_text.isprintable():
+        ObjectKey.parse(key_text)  # says why not
+    state = _state(value)
     if isinstance(state, ReplicaState):
-        return NO_COLUMNS | {
-            "cluster": values.name(state.cluster),
-            "policy_namespace": values.name(state.policy_namespace),
-            "policy_name": values.name(state.policy_name),
-            "compliance": state.compliance.value,
-            "message": values.text(state.message),
-            "since": values.time(state.since),
-        }
-    return NO_COLUMNS | {
-        "namespace": values.name(key.namespace),
-        # A name joins objects. Resources join none, and thousands of them can share one.
-        "name": None if isinstance(state, ResourceState) else values.name(key.name),
-        # As it came, so that a later release finds the fields that this one does not know.
-        "state": values.json_text(value.decode(errors="replace")),
-    }
+        names = state.cluster, state.policy_namespace, state.policy_name
+        verdict = values.VERDICTS[state.compliance]
+        return (
+            (*values.names(names), None, None),
+            (verdict, values.text(state.message), values.time(state.since), None),
+        )
+    key = ObjectKey.parse(key_text)
+    # A name joins objects. Resources join none, and thousands of them can share one.
+    name = None if isinstance(state, ResourceState) else values.name(key.name)
+    # As it came, so that a later release finds the fields that this one does not know.
+    whole = values.json_text(value.decode(errors="replace"))
+    return (None, None, None, values.name(key.namespace), name), (None, None, None, whole)

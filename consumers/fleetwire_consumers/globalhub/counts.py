@@ -1,7 +1,7 @@
 """Keeps the number of replicas with each verdict, by policy and by cluster."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,36 +9,23 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.sql import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.tables import cluster_counts, objects, policy_counts, touched
-from fleetwire_consumers.storage import bulk
-from fleetwire_consumers.storage.database import upsert_into
+from fleetwire_consumers.storage import bulk, tuples
 
-Verdict = tuple[Any, ...]
-"""Cluster, policy namespace, policy name and compliance."""
+Move = tuple[tuple[Any, ...], str, int]
+"""A replica's `changes.PLACE`, a verdict, and 1 if it gained that or -1 if it lost it."""
 
 CLUSTERS_AT_A_TIME = 100
 
 
-def move(
-    connection: sa.Connection, hub: Hub, lost: Collection[Verdict], gained: Collection[Verdict]
-) -> None:
+def move(connection: sa.Connection, hub: Hub, moves: Collection[Move]) -> None:
     """Counts by policy change at once. All else is only noted, for the background."""
-    moved = set(lost) ^ set(gained)
-    if moved:
-        change = Counter(each[1:] for each in gained)
-        change.subtract(Counter(each[1:] for each in lost))
-        add(connection, policy_counts, {(hub.name, *key): by for key, by in change.items()})
+    if moves:
+        change: dict[tuple[str, ...], int] = defaultdict(int)
+        for place, verdict, by in moves:
+            change[hub.name, place[1], place[2], verdict] += by
+        tuples.add(connection, policy_counts, "replicas", change)
         connection.execute(policy_counts.delete().filter_by(hub=hub.name, replicas=0))
-        _touch(connection, hub, {each[0] for each in moved})
-
-
-def add(connection: sa.Connection, table: sa.Table, by_key: Mapping[Any, int]) -> None:
-    """Adds to the `replicas` of each primary key."""
-    columns = [column.name for column in table.primary_key]
-    rows = [dict(zip(columns, key, strict=True), replicas=by) for key, by in by_key.items() if by]
-    if rows:
-        insert = upsert_into(connection, table)
-        total = {"replicas": table.c.replicas + insert.excluded.replicas}
-        connection.execute(insert.on_conflict_do_update(index_elements=columns, set_=total), rows)
+        _touch(connection, hub, {place[0] for place, _, _ in moves})
 
 
 def recount_policies(connection: sa.Connection, hub: Hub) -> None:

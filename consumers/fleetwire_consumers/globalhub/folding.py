@@ -19,7 +19,7 @@ from fleetwire_consumers.globalhub.tables import (
     spans,
     touched,
 )
-from fleetwire_consumers.storage import bulk
+from fleetwire_consumers.storage import bulk, tuples
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
 EVENTS_AT_A_TIME = 5000
@@ -75,8 +75,7 @@ def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
     query = sa.select(
         *events.c[_REPLICA],
         *events.c["created_second", "published_ms", "record_offset", "arrival"],
-        *events.c["transition", "compliance"],
-        sql.event_body(connection)["previousCompliance"].as_string(),
+        *events.c["transition", "compliance", "previous_compliance"],
     ).where(later, events.c.arrival <= upto, *(each.is_not(None) for each in events.c[_REPLICA]))
     news = defaultdict(list)
     for *replica, second, ms, offset, arrival, transition, verdict, previous in connection.execute(
@@ -145,15 +144,15 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
                 gone.append(dict(zip(_KEY, (*replica, *span[:3]), strict=True)))
         for span in set(new).difference(old):
             _count(gains, replica, span, +1)
-            changed.append(dict(zip((*_REPLICA, *Span._fields), (*replica, *span), strict=True)))
+            changed.append((*replica, *span))
     if gone:
         connection.execute(spans.delete().filter_by(**{n: sa.bindparam(n) for n in _KEY}), gone)
-    bulk.upsert(connection, spans, changed)
+    tuples.upsert(connection, spans, (*_REPLICA, *Span._fields), changed)
     by_hub: Counter[tuple[int, str, str]] = Counter()
     for key, by in gains.items():
         by_hub[key[2:]] += by
-    counts.add(connection, policy_hourly, gains)
-    counts.add(connection, hourly, by_hub)
+    tuples.add(connection, policy_hourly, "replicas", gains)
+    tuples.add(connection, hourly, "replicas", by_hub)
 
 
 def _count(gains: Gains, replica: Replica, span: Span, sign: int) -> None:

@@ -1,27 +1,39 @@
 """Event topics give the history, and nothing else."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import marks, tables, values
-from fleetwire_consumers.storage import bulk
+from fleetwire_consumers.storage import tuples
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.events import Event, PolicyEvent
+from fleetwire_schemas.skimming import Skimmed
 
+_COLUMNS = (
+    *("id", "hub", "type", "reason", "transition", "cluster", "policy_namespace", "policy_name"),
+    *("compliance", "previous_compliance", "message", "created_at", "body"),
+    *("created_second", "published_ms", "partition_number", "record_offset"),
+)
+_POLICY_TYPE = PolicyEvent.event_type
 _APPENDING = 0x6576656E7473  # any number that all our processes agree on
 
 
-def append(connection: sa.Connection, events: Iterable[tuple[Record, Event]]) -> None:
+def append(connection: sa.Connection, events: Iterable[tuple[Record, Event | Skimmed]]) -> None:
     """An event that is there already is passed over."""
-    if rows := [_row(*each) for each in events]:
-        if connection.dialect.name == "postgresql":
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_APPENDING)))
-        else:  # by itself, SQLite would reuse the numbers of deleted rows
-            for arrival, row in enumerate(rows, marks.highest_arrival(connection) + 1):
-                row["arrival"] = arrival
-        bulk.insert_new(connection, tables.events, rows)
+    rows = [
+        _skimmed_row(record, event) if isinstance(event, Skimmed) else _row(record, event)
+        for record, event in events
+    ]
+    if not rows:
+        return
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_APPENDING)))
+        tuples.insert_new(connection, tables.events, _COLUMNS, rows)
+    else:  # by itself, SQLite would reuse the numbers of deleted rows
+        numbered = enumerate(rows, marks.highest_arrival(connection) + 1)
+        rows = [(arrival, *row) for arrival, row in numbered]
+        tuples.insert_new(connection, tables.events, ("arrival", *_COLUMNS), rows)
 
 
 def last_arrival(connection: sa.Connection) -> int:
@@ -31,24 +43,48 @@ def last_arrival(connection: sa.Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(tables.events.c.arrival))) or 0
 
 
-def _row(record: Record, event: Event) -> dict[str, Any]:
+def _row(record: Record, event: Event) -> tuples.Row:
     body = event.body
     policy = body if isinstance(body, PolicyEvent) else None
-    return {
-        "id": event.id,
-        "hub": event.hub,
-        "type": body.event_type,
-        "reason": values.name(body.reason),
-        "transition": values.name(event.transition),
-        "cluster": values.name(body.cluster_name),
-        "policy_namespace": policy and values.name(policy.policy_namespace),
-        "policy_name": policy and values.name(policy.policy_name),
-        "compliance": policy and policy.compliance.value,
-        "message": values.text(body.message),
-        "created_at": body.created_at,
-        "body": values.json_text(body.model_dump_json(exclude_unset=True)),
-        "created_second": int(body.created_at.timestamp()),
-        "published_ms": record.timestamp_ms or 0,
-        "partition_number": record.partition,
-        "record_offset": record.offset,
-    }
+    return (
+        event.id,
+        event.hub,
+        body.event_type,
+        values.name(body.reason),
+        values.name(event.transition),
+        values.name(body.cluster_name),
+        policy and values.name(policy.policy_namespace),
+        policy and values.name(policy.policy_name),
+        policy and values.VERDICTS[policy.compliance],
+        policy and values.VERDICTS[policy.previous_compliance],
+        values.text(body.message),
+        body.created_at,
+        values.json_text(body.model_dump_json(exclude_unset=True)),
+        int(body.created_at.timestamp()),
+        record.timestamp_ms or 0,
+        record.partition,
+        record.offset,
+    )
+
+
+def _skimmed_row(record: Record, event: Skimmed) -> tuples.Row:
+    """Its values fit as they are."""
+    return (
+        event.id,
+        event.hub,
+        _POLICY_TYPE,
+        event.reason,
+        event.transition,
+        event.cluster_name,
+        event.policy_namespace,
+        event.policy_name,
+        values.VERDICTS[event.compliance],
+        values.VERDICTS[event.previous_compliance],
+        event.message,
+        event.created_at,
+        event.json,
+        int(event.created_at.timestamp()),
+        record.timestamp_ms or 0,
+        record.partition,
+        record.offset,
+    )

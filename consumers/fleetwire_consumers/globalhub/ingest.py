@@ -1,6 +1,8 @@
 """Writes one batch of every hub's records, inside the pump's transaction."""
 
 from collections import Counter, defaultdict
+from itertools import groupby
+from operator import attrgetter
 
 import sqlalchemy as sa
 
@@ -10,6 +12,7 @@ from fleetwire_consumers.globalhub.tables import CONSUMER
 from fleetwire_consumers.toolkit.decoding import read_events
 from fleetwire_consumers.toolkit.records import Batch, Record, SetAside
 from fleetwire_schemas.events import Event
+from fleetwire_schemas.skimming import Skimmed, skim
 from fleetwire_schemas.topics import Topics
 
 
@@ -19,26 +22,25 @@ class Ingest:
         self._uncounted: Counter[tuple[str, str]] = Counter()
 
     def apply(self, connection: sa.Connection, batch: Batch) -> list[SetAside]:
-        by_topic = defaultdict(list)
-        for record in batch.records:
-            by_topic[record.topic].append(record)
+        by_topic: dict[str, list[Record]] = defaultdict(list)
+        for topic, run in groupby(batch.records, attrgetter("topic")):
+            by_topic[topic] += run
         states: dict[str, list[Record]] = {}
-        events: list[Record] = []
+        events: dict[str, list[Record]] = {}
         set_aside = []
         for topic, records in by_topic.items():
             if hub := self._topics.state_hub(topic):
                 states[hub] = records
             elif self._topics.events_hub(topic) or topic == self._topics.shared:
-                events += records
+                events[topic] = records
             else:  # dead letters from a run with other prefixes
                 set_aside += [SetAside(each, f"{topic} is not a hub's topic") for each in records]
         set_aside += self._apply_states(connection, states, batch)
-        set_aside += go_status.apply(connection, events, self._topics)
         return set_aside + self._apply_events(connection, events)
 
     def committed(self) -> None:
-        for labels, count in self._uncounted.items():
-            metrics.EVENTS.labels(*labels).inc(count)
+        for (hub, word), count in self._uncounted.items():
+            metrics.EVENTS.labels(hub, metrics.reason_label(word)).inc(count)
         self._uncounted.clear()
 
     def rolled_back(self) -> None:
@@ -64,24 +66,29 @@ class Ingest:
             hubs.save(connection, hub)
         return set_aside
 
-    def _apply_events(self, connection: sa.Connection, records: list[Record]) -> list[SetAside]:
-        owners = {topic: self._topics.events_hub(topic) for topic in {it.topic for it in records}}
-        read = [
-            (each.hub if isinstance(each, Event) else owners[record.topic], record, each)
-            for record in records
-            for each in read_events(record, self._topics, CONSUMER)
-        ]
-        names = set(filter(None, [*owners.values(), *(name for name, _, _ in read)]))
-        known = hubs.lock_or_add(connection, names, hubs.Lock.HISTORY)
-        events = []
-        set_aside = []
-        for name, record, outcome in read:
-            if name is None or known[name].forgotten_at is None:
-                match outcome:
-                    case Event():
-                        events.append((record, outcome))
-                        self._uncounted[outcome.hub, metrics.reason_label(outcome)] += 1
-                    case SetAside():
-                        set_aside.append(outcome)
+    def _apply_events(
+        self, connection: sa.Connection, by_topic: dict[str, list[Record]]
+    ) -> list[SetAside]:
+        by_hub: dict[str, list[tuple[Record, Event | Skimmed]]] = defaultdict(list)
+        unusual = []
+        faults = []
+        for topic, records in by_topic.items():
+            owner = self._topics.events_hub(topic)
+            owned = by_hub[owner] if owner else []
+            for record in records:
+                if owner and (event := skim(record.key, record.value, record.headers, owner)):
+                    owned.append((record, event))
+                    continue
+                unusual.append(record)
+                for outcome in read_events(record, self._topics, CONSUMER):
+                    if isinstance(outcome, Event):
+                        by_hub[outcome.hub].append((record, outcome))
+                    else:
+                        faults.append((owner, outcome))
+        set_aside = go_status.apply(connection, unusual, self._topics)
+        known = hubs.lock_or_add(connection, by_hub, hubs.Lock.HISTORY)
+        forgotten = {name for name, hub in known.items() if hub.forgotten_at}
+        events = [each for name, its in by_hub.items() if name not in forgotten for each in its]
         history.append(connection, events)
-        return set_aside
+        self._uncounted.update((event.hub, event.transition or event.reason) for _, event in events)
+        return set_aside + [fault for owner, fault in faults if owner not in forgotten]

@@ -1,32 +1,38 @@
 """Mirrors a hub's state topic in the `objects` table, and keeps the hub's tally."""
 
 from collections.abc import Collection, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import counts, joins, resources, values
-from fleetwire_consumers.globalhub.changes import Change, read_change, read_heartbeat
+from fleetwire_consumers.globalhub.changes import (
+    CONTENT,
+    NO_COLUMNS,
+    PLACE,
+    Change,
+    read_change,
+    read_heartbeat,
+)
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.tables import objects
-from fleetwire_consumers.storage import bulk
+from fleetwire_consumers.storage import tuples
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat
 
 _HEARTBEAT_KEY = HEARTBEAT_KEY.encode()
-_verdict_of = itemgetter("cluster", "policy_namespace", "policy_name", "compliance")
+_TALLIED = ("fingerprint", "unread")
+_WHOLE_ROW = ("key", "hub", "generation", *_TALLIED, *PLACE, *CONTENT)
 
 
-class _Stored(NamedTuple):
+class _Stored(msgspec.Struct, gc=False):
     fingerprint: int
     unread: bool
-    name: str | None
-    cluster: str | None
-    policy_namespace: str | None
-    policy_name: str | None
     compliance: str | None
+    place: tuple[Any, ...]
+    address: tuples.Address
 
 
 def apply(
@@ -50,7 +56,7 @@ def apply(
         except (Malformed, NewerFormat) as error:
             set_aside.append(SetAside(record, str(error)))
     if changes:
-        stored = _stored(connection, hub, {change.key for change in changes})
+        stored = _stored(connection, hub, [change.key for change in changes])
         if second_try:
             changes = [change for change in changes if _is_awaited(change, stored)]
         _write(connection, hub, _last_for_each_key(changes), stored)
@@ -108,15 +114,10 @@ def _hear(hub: Hub, record: Record, second_try: bool) -> None:
         hub.closing_heartbeat = record.value
 
 
-def _in_copy(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> sa.ColumnElement[bool]:
-    ours = (objects.c.hub == hub.name) & (objects.c.generation == hub.generation)
-    return ours & bulk.among(connection, objects.c.key, keys)
-
-
 def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:
-    query = sa.select(*objects.c["key", *_Stored._fields])
-    rows = connection.execute(query.where(_in_copy(connection, hub, keys))).all()
-    return {key: _Stored(*rest) for key, *rest in rows}
+    columns = ("key", *_TALLIED, "compliance", *PLACE)
+    rows = tuples.find(connection, objects, columns, keys, hub=hub.name, generation=hub.generation)
+    return {row[0]: _Stored(row[1], row[2], row[3], row[4:-1], row[-1]) for row in rows}
 
 
 def _is_awaited(change: Change, stored: dict[str, _Stored]) -> bool:
@@ -138,34 +139,30 @@ def _write(
     connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
 ) -> None:
     tally = hub.tally
-    gone = []
-    whole: list[dict[str, Any]] = []
-    counted_only: list[dict[str, Any]] = []
+    gone, new, changed, counted_only = [], [], [], []
     for change in changes:
         if before := stored.get(change.key):
             tally.remove(before.fingerprint)
             hub.unread_count -= before.unread
         if change.fingerprint is None:
-            gone.append(change.key)
+            gone += [before.address] if before else []
             continue
         tally.add(change.fingerprint)
-        hub.unread_count += change.fault is not None
-        row = {
-            "key": change.key,
-            "hub": hub.name,
-            "generation": hub.generation,
-            "fingerprint": change.fingerprint,
-            "unread": change.fault is not None,
-        }
-        if change.columns is None:
-            counted_only.append(row)
+        hub.unread_count += (unread := change.fault is not None)
+        tallied = change.fingerprint, unread
+        place, content = change.columns or NO_COLUMNS
+        if before and change.columns is None:
+            counted_only.append((*tallied, before.address))
+        elif before and before.place == place:
+            changed.append((*tallied, *content, before.address))
         else:
-            whole.append(row | change.columns)
+            gone += [before.address] if before else []
+            new.append((change.key, hub.name, hub.generation, *tallied, *place, *content))
     hub.tally = tally
-    if gone:
-        connection.execute(objects.delete().where(_in_copy(connection, hub, gone)))
-    bulk.upsert(connection, objects, whole)
-    bulk.upsert(connection, objects, counted_only)
+    tuples.update(connection, objects, _TALLIED, counted_only)
+    tuples.update(connection, objects, (*_TALLIED, *CONTENT), changed)
+    tuples.delete(connection, objects, gone)
+    tuples.insert(connection, objects, _WHOLE_ROW, new)
     if not hub.replaying:
         _follow(connection, hub, changes, stored)
 
@@ -174,25 +171,29 @@ def _follow(
     connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
 ) -> None:
     """Brings the tables that are derived from the objects up to date with these changes."""
-    names, resource_keys, lost, gained = set(), set(), [], []
+    names, resource_keys, moves = set(), set(), []
     for change in changes:
-        if (after := change.columns) is None:
+        if change.columns is None:
             continue
+        place, (verdict, _, _, state) = change.columns
         if before := stored.get(change.key):
-            if before.compliance:
-                lost.append(before[3:])
-            elif before.name is None:
-                resource_keys.add(change.key)
+            if not before.compliance:
+                if (name := before.place[-1]) is None:
+                    resource_keys.add(change.key)
+                else:
+                    names.add(name)
+            elif before.compliance == verdict and before.place == place:
+                continue
             else:
-                names.add(before.name)
-        if after["compliance"]:
-            gained.append(_verdict_of(after))
-        elif after["name"] is not None:
-            names.add(after["name"])
-        elif after["state"]:
+                moves.append((before.place, before.compliance, -1))
+        if verdict:
+            moves.append((place, verdict, 1))
+        elif (name := place[-1]) is not None:
+            names.add(name)
+        elif state:
             resource_keys.add(change.key)
     if names:
         joins.refresh(connection, hub, names)
     if resource_keys:
         resources.refresh(connection, hub, resource_keys)
-    counts.move(connection, hub, lost, gained)
+    counts.move(connection, hub, moves)

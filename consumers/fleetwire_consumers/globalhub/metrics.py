@@ -9,7 +9,6 @@ from prometheus_client import Counter, Gauge
 from fleetwire_consumers.globalhub.hubs import Hub, load_all
 from fleetwire_consumers.globalhub.tables import alerts, outbox
 from fleetwire_schemas.alerts import AlertName
-from fleetwire_schemas.events import Event
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
 EVENTS = Counter("fleetwire_hub_events", "Events read, repeats included.", ["hub", "reason"])
@@ -27,9 +26,8 @@ UPKEEP_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that fai
 _KNOWN_WORDS = frozenset([*KNOWN_REASONS, *Compliance, POLICY_REMOVED])
 
 
-def reason_label(event: Event) -> str:
+def reason_label(word: str) -> str:
     """Only known words, so that a hub cannot make the series endless."""
-    word = event.transition or event.reason
     return word if word in _KNOWN_WORDS else "Other"
 
 

@@ -15,6 +15,7 @@ from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.globalhub.tables import CONSUMER
 from fleetwire_consumers.globalhub.upkeep import CaughtUp, Upkeep
 from fleetwire_consumers.storage import positions
+from fleetwire_consumers.storage.copying import ending_frozen_copies
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.pump import Pump, saved_positions
 from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, SetAside
@@ -27,6 +28,8 @@ from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
 log = get_logger(__name__)
 
+_BATCH_RECORDS = 10_000
+_LINGER_SECONDS = 0.25
 _REVIEW_SECONDS = 0.5
 _LULL_SECONDS = 5.0
 _AIM_SECONDS = 3.0
@@ -84,7 +87,7 @@ class GlobalHub:
 
     @contextmanager
     def _reading(self, stop: threading.Event, *, once: bool) -> Iterator["_Reader"]:
-        with closing(self._database):
+        with closing(self._database), ending_frozen_copies(self._database):
             self._reader = reader = patiently(partial(self._connect, once), stop, once=once)
             try:
                 yield reader
@@ -131,19 +134,28 @@ class _Reader:
         self._topics = topics
         self._ingest = Ingest(topics)
         self._reached: dict[Partition, Position | None] = {}
-        self._next_review = 0.0
+        self._reviewed_at = 0.0
+        self._records_since_review = 0
         expected = (topics.events("*"), topics.state("*"))
         self.stream = Stream(
             kafka, self._wanted, name=CONSUMER, load=self._load, group=group, expected=expected
         )
-        self.pump = Pump(self.stream, database, self._apply, self._ingest.rolled_back)
+        self.pump = Pump(
+            self.stream,
+            database,
+            self._apply,
+            self._ingest.rolled_back,
+            limit=_BATCH_RECORDS,
+            linger=_LINGER_SECONDS,
+        )
 
     def review_when_due(self) -> None:
         self._ingest.committed()
-        if time.monotonic() >= self._next_review:
+        if (seconds := time.monotonic() - self._reviewed_at) >= _REVIEW_SECONDS:
+            self._upkeep.note_rate(self._records_since_review / seconds)
             self._review(repair=None)
             self._note_progress()
-            self._next_review = time.monotonic() + _REVIEW_SECONDS
+            self._reviewed_at, self._records_since_review = time.monotonic(), 0
 
     def catch_up(self, stop: threading.Event) -> None:
         """Each hub gets one repair, whatever its back-off says."""
@@ -193,6 +205,7 @@ class _Reader:
 
     def _apply(self, connection: sa.Connection, batch: Batch) -> list[SetAside]:
         self._reached.update({each: advance.after for each, advance in batch.advances.items()})
+        self._records_since_review += len(batch.records)
         return self._ingest.apply(connection, batch)
 
     def _state_partitions(self) -> dict[str, Partition]:

@@ -134,7 +134,9 @@ events = sa.Table(
     sa.Column("published_ms", sa.BigInteger, nullable=False),
     sa.Column("partition_number", sa.Integer, nullable=False),
     sa.Column("record_offset", sa.BigInteger, nullable=False),
-    sa.UniqueConstraint("id", "hub", name="events_once"),
+    sa.Column("previous_compliance", sa.Text),
+    # Ids are random. With the hub first, a batch writes to a few hubs' pages, not to all of them.
+    sa.UniqueConstraint("hub", "id", name="events_once"),
     sa.Index("events_by_time", "created_second", "published_ms"),
     sa.Index("events_by_cluster", "cluster", "hub", "created_second"),
     # Policies' events are nearly all of them, and pay nothing for this one.

@@ -24,6 +24,10 @@ log = get_logger(__name__)
 _ROUND_SECONDS = 0.25
 _RETRY_SECONDS = 5.0
 _PRUNE_SECONDS = 3600.0
+_BURST_RECORDS_A_SECOND = 2000
+_BURST_OVER_SECONDS = 2.0
+_PATIENCE_SECONDS = 30.0
+"""How long one round of work waits for bursts to pass, in all."""
 
 
 class CaughtUp(NamedTuple):
@@ -45,7 +49,13 @@ class Upkeep:
         self._settings = settings
         self._judged: CaughtUp | None = None
         self._next_pruning = 0.0
+        self._burst_until = 0.0
         self._faults: dict[str, str] = {}
+
+    def note_rate(self, records_a_second: float) -> None:
+        """Of ingest. A burst of it has the processor to itself for a while."""
+        if records_a_second >= _BURST_RECORDS_A_SECOND:
+            self._burst_until = time.monotonic() + _BURST_OVER_SECONDS
 
     def prepare(self) -> None:
         """Before ingest starts."""
@@ -137,7 +147,12 @@ class Upkeep:
         self, step: Callable[[sa.Connection], bool], stop: threading.Event, rest: bool
     ) -> None:
         """The rest between steps is ingest's turn at the processor, and at SQLite's one lock."""
+        patience = _PATIENCE_SECONDS if rest else 0
         while not stop.is_set():
+            if patience > 0 and time.monotonic() < self._burst_until:
+                stop.wait(_ROUND_SECONDS)
+                patience -= _ROUND_SECONDS
+                continue
             with self._database.writing() as connection:
                 began = time.monotonic()
                 if not step(connection):

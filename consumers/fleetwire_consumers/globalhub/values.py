@@ -5,10 +5,13 @@ from datetime import UTC, datetime
 from typing import overload
 
 from fleetwire_consumers.storage.columns import storable
+from fleetwire_schemas.vocabulary import Compliance
 
 MAX_NAME_BYTES = 512  # twice Kubernetes' limit; PostgreSQL indexes at most 2,700 bytes a row
 MAX_TEXT_CHARS = 16_384
 MAX_NUMBER = 2**31 - 1
+VERDICTS = {None: None} | {each: each.value for each in Compliance}
+"""As plain text, which the drivers take far quicker."""
 
 _ESCAPED_NUL = re.compile(r"(\\\\)|\\u0000")
 
@@ -21,6 +24,12 @@ def name(value: str | None) -> str | None:
     if value is None or (len(value) <= MAX_NAME_BYTES // 4 and "\0" not in value):
         return value
     return storable(value).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+
+
+def names(several: tuple[str, ...]) -> tuple[str, ...]:
+    joined = "".join(several)
+    all_fit = len(joined) <= MAX_NAME_BYTES // 4 and "\0" not in joined
+    return several if all_fit else tuple(map(name, several))
 
 
 def text(value: str) -> str:

@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from fleetwire_consumers.storage.tables import chunks
-from fleetwire_consumers.toolkit.go.chunks import EXPIRY_MS, Chunks, Group, place_of
+from fleetwire_consumers.toolkit.go.chunks import EXPIRY_MS, Chunks, Group, pieces_among
 from fleetwire_consumers.toolkit.records import Batch, Partition, Record, SetAside
 
 
@@ -34,7 +34,7 @@ def join(connection: sa.Connection, consumer: str, batch: Batch) -> tuple[Batch,
 
 def _with_work(connection: sa.Connection, consumer: str, batch: Batch) -> set[Partition]:
     """The partitions that get a new piece, or whose oldest group is over."""
-    busy = {Partition(each.topic, each.partition) for each in batch.records if place_of(each)}
+    busy = {Partition(each.topic, each.partition) for each in pieces_among(batch.records)}
     query = sa.select(*chunks.c["topic", "partition_number", "heard_ms"])
     if waiting := connection.execute(query.filter_by(consumer=consumer)).all():
         latest = {(each.topic, each.partition): each.timestamp_ms or 0 for each in batch.records}

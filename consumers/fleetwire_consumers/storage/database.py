@@ -13,6 +13,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
 
+FROZEN_SECONDS = 30
+"""A process that is silent for so long in a transaction must not keep its locks."""
+
 _MIGRATION_LOCK = 0x666C656574  # any number that all our processes agree on
 _ALEMBIC = threading.Lock()  # it keeps the running migration in module globals
 _POSTGRES_DEFAULTS = {
@@ -24,7 +27,8 @@ _POSTGRES_DEFAULTS = {
 }
 _POSTGRES_SETTINGS = (
     "TimeZone = 'UTC'",  # in another zone, the years 1 and 9999 can leave Python's range
-    "idle_in_transaction_session_timeout = '30s'",  # a frozen process must not keep its locks
+    f"idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'",
+    "jit = off",  # compiling takes longer than any of our statements
 )
 # An InternalError is what a server that has become a standby answers to a write.
 _PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)

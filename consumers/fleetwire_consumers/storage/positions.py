@@ -8,6 +8,15 @@ from fleetwire_consumers.storage.database import upsert_into
 from fleetwire_consumers.storage.tables import positions
 from fleetwire_consumers.toolkit.records import Advance, Partition, Position
 
+_POSITION = ("topic_id", "next_offset")
+_WAS = {f"was_{column.name}": column for column in positions.c}
+# Built once: that takes longer than running it.
+_MOVE = (
+    positions.update()
+    .where(*(column == sa.bindparam(name) for name, column in _WAS.items()))
+    .returning(positions.c.topic)
+)
+
 
 class Overtaken(Exception):
     """The saved position is not the one that we read from. Roll back, and load it again."""
@@ -26,20 +35,14 @@ def advance(
 ) -> None:
     """Compare and set. It also locks each partition's row, so call it first in a transaction."""
     for partition, (before, after) in sorted(advances.items()):
-        identity = {
-            "consumer": consumer,
-            "topic": partition.topic,
-            "partition_number": partition.number,
-        }
-        new = {"topic_id": after.topic_id, "next_offset": after.offset}
-        statement: sa.Insert | sa.Update
+        row = dict(zip(positions.c.keys(), (consumer, *partition, *after), strict=True))
         if before is None:
-            statement = upsert_into(connection, positions).on_conflict_do_nothing()
-            statement = statement.values(**identity, **new)
+            insert = upsert_into(connection, positions).on_conflict_do_nothing()
+            saved = connection.scalar(insert.returning(positions.c.topic), row)
         else:
-            old = {"topic_id": before.topic_id, "next_offset": before.offset}
-            statement = positions.update().filter_by(**identity, **old).values(new)
-        if connection.execute(statement.returning(positions.c.topic)).first() is None:
+            was = dict(zip(_WAS, (consumer, *partition, *before), strict=True))
+            saved = connection.scalar(_MOVE, was | {name: row[name] for name in _POSITION})
+        if saved is None:
             raise Overtaken(partition)
 
 

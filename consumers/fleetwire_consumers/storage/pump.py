@@ -23,6 +23,7 @@ Apply = Callable[[sa.Connection, Batch], Sequence[SetAside]]
 """Writes a batch's rows, and returns the records that can never be valid."""
 
 _REPLAY_CHECK_SECONDS = 2.0
+_BURST_RECORDS = 400
 
 
 def saved_positions(database: Database, consumer: str) -> LoadPositions:
@@ -38,6 +39,7 @@ class Pump:
 
     `on_rollback` is called when a batch that `apply` may have seen was not committed, or
     perhaps not: whatever it keeps in memory must then be loaded again.
+    After a large batch, the next may take `linger` seconds to fill up to `limit` records.
     """
 
     def __init__(
@@ -46,7 +48,13 @@ class Pump:
         database: Database,
         apply: Apply,
         on_rollback: Callable[[], None] = lambda: None,
+        *,
+        limit: int = 2000,
+        linger: float = 0,
     ) -> None:
+        self._limit = limit
+        self._linger = linger
+        self._in_a_burst = False
         self._stream = stream
         self._database = database
         self._apply = apply
@@ -90,7 +98,8 @@ class Pump:
     def step(self, timeout: float = 0.25) -> None:
         self.at_end = ()
         self._replay_dead_letters()
-        batch = self._stream.poll(timeout)
+        batch = self._stream.poll(timeout, self._limit, self._linger if self._in_a_burst else 0)
+        self._in_a_burst = len(batch.records) >= _BURST_RECORDS
         if not batch.advances or self._commit(lambda _: batch):
             self.at_end = batch.at_end
             self._progress.advance(len(batch.records))

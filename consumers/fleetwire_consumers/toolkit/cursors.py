@@ -1,12 +1,14 @@
 """Tracks how far each partition has been read, and turns messages into batches."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from fleetwire_consumers.toolkit import metrics
+from fleetwire_consumers.toolkit.messages import End
 from fleetwire_consumers.toolkit.records import (
     ANY_TOPIC,
     Advance,
@@ -15,7 +17,6 @@ from fleetwire_consumers.toolkit.records import (
     Position,
     Record,
 )
-from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -56,19 +57,17 @@ class Cursors:
             for each, cursor in self.open.items()
         ]
 
-    def advance(self, messages: Iterable[Message], consumer: Consumer) -> Batch:
-        """Each message is a record, or the end of a partition."""
+    def advance(self, news: Iterable[Record | End], consumer: Consumer) -> Batch:
         batch = Batch()
-        for message in messages:
-            partition = Partition(message.topic() or "", message.partition() or 0)
-            if (cursor := self.open.get(partition)) is None:
-                continue  # a rebalance took it away during this poll
-            offset = message.offset() or 0
-            cursor.at_end = message.error() is not None
-            # The end lies past the last record when transaction markers follow it.
-            cursor.offset = offset if cursor.at_end else offset + 1
-            if not cursor.at_end:
-                batch.records.append(_record(partition, offset, message))
+        for place, run in groupby(news, attrgetter("topic", "partition")):
+            # Else a rebalance took it away during this poll.
+            if (cursor := self.open.get(Partition(*place))) is not None:
+                its = list(run)
+                cursor.at_end = isinstance(its[-1], End)
+                cursor.offset = its[-1].offset + (not cursor.at_end)
+                if records := [each for each in its if isinstance(each, Record)]:
+                    batch.records += records
+                    metrics.RECORDS.labels(self._name, records[0].topic).inc(len(records))
         for partition, cursor in self.open.items():
             if cursor.at_end:
                 batch.at_end.add(partition)
@@ -79,14 +78,4 @@ class Cursors:
                 _, end = consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
                 lag = 0 if cursor.at_end else max(0, end - cursor.offset)
                 metrics.LAG.labels(self._name, *partition).set(lag)
-        for topic, count in Counter(record.topic for record in batch.records).items():
-            metrics.RECORDS.labels(self._name, topic).inc(count)
         return batch
-
-
-def _record(partition: Partition, offset: int, message: Message) -> Record:
-    headers = headers_of(message)
-    stamp = message.timestamp()[1]
-    return Record(
-        *partition, offset, message.key(), message.value(), headers, stamp if stamp > 0 else None
-    )

@@ -31,7 +31,7 @@ class Advance(NamedTuple):
         return self.before is not None and self.before.topic_id != self.after.topic_id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes four times as long to make
 class Record:
     topic: str
     partition: int

@@ -16,7 +16,8 @@ from confluent_kafka import (
 
 from fleetwire_consumers.toolkit.cursors import Cursors
 from fleetwire_consumers.toolkit.discovery import Discovery, Topic
-from fleetwire_consumers.toolkit.records import Batch, Partition, Position
+from fleetwire_consumers.toolkit.messages import End, unpack
+from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Record
 from fleetwire_consumers.toolkit.transcoding import Transcoder
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
@@ -27,6 +28,8 @@ log = get_logger(__name__)
 
 LoadPositions = Callable[[Collection[Partition]], Mapping[Partition, Position]]
 
+_SLICE = 250
+_FETCH_BYTES = 1_000_000  # compressed: they unpack to twenty times as much
 _DISCARDED_ERRORS = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
 _NEW_TOPIC_ERRORS = (
     *_DISCARDED_ERRORS,
@@ -138,25 +141,42 @@ class Stream:
         """Goes back to the saved positions: after a batch that was not saved, or to replay."""
         self._unloaded.update(self.partitions if partitions is None else partitions)
 
-    def poll(self, timeout: float = 0.5, limit: int = 2000) -> Batch:
-        """Waits for the first record only. The batch before this one must be saved or rewound."""
+    def poll(self, timeout: float = 0.5, limit: int = 2000, linger: float = 0) -> Batch:
+        """Waits `linger` for a full batch, and after that for the first record only.
+
+        The batch before this one must be saved or rewound.
+        """
         if self._connection.outdated():
             self._reconnect()
         try:
             self._follow_topics()
             self._position_partitions()
-            messages = self.consumer.consume(limit, 0)
-            if not messages and (first := self.consumer.poll(timeout)) is not None:
-                messages = [first, *self.consumer.consume(limit - 1, 0)]
+            news = self._take(limit, linger)
+            if not news and (first := self.consumer.poll(timeout)) is not None:
+                news = self._unpack([first]) + self._take(limit - 1, 0)
         except KafkaException as exception:
             raise self._connection.unavailable(exception) from None
-        batch = self._cursors.advance(filter(self._is_news, messages), self.consumer)
+        batch = self._cursors.advance(news, self.consumer)
         try:
             batch.records = self.transcoder.as_json(batch.records)
         except Failure:
             self.rewind(batch.advances)
             raise
         return batch
+
+    def _take(self, limit: int, linger: float) -> list[Record | End]:
+        """In slices, which are unpacked while the processor's cache still holds them."""
+        news: list[Record | End] = []
+        deadline = time.monotonic() + linger
+        while wanted := min(limit - len(news), _SLICE):
+            messages = self.consumer.consume(wanted, max(0, deadline - time.monotonic()))
+            news += self._unpack(messages)
+            if len(messages) < wanted:
+                break
+        return news
+
+    def _unpack(self, messages: list[Message]) -> list[Record | End]:
+        return unpack([each for each in messages if each.error() is None or self._is_news(each)])
 
     def _connect(self) -> None:
         """Changes nothing if it fails."""
@@ -171,12 +191,15 @@ class Stream:
                     # Every rebalance takes all partitions away, which the callbacks count on.
                     "group.protocol": "classic",
                     "partition.assignment.strategy": "roundrobin",
+                    # For a reader it bounds only requests, yet fetch.max.bytes may not be less.
+                    "message.max.bytes": _FETCH_BYTES,
                 },
                 session_timeout_ms=10_000,
                 heartbeat_interval_ms=1000,
                 fetch_wait_max_ms=100,
                 fetch_queue_backoff_ms=20,
                 queued_max_messages_kbytes=16_384,
+                fetch_max_bytes=_FETCH_BYTES,
                 topic_metadata_refresh_interval_ms=10_000,  # how a group learns of new partitions
             )
             clients.callback(consumer.close)

@@ -100,5 +100,5 @@ def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror) -> None:
         else Record("", 0, 0, key.encode(), None, [])
         for key, state in followed.writes.items()
     ]
-    for start in range(0, len(records), 5000):  # SQLite limits a statement's parameters
+    for start in range(0, len(records), 5000):  # bounds the rows held at once
         inventory.apply(connection, hub, records[start : start + 5000], second_try=False)

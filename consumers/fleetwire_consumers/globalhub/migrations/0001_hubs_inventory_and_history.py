@@ -62,6 +62,9 @@ def upgrade() -> None:
             postgresql_where=sa.text("policy_name IS NOT NULL"),
         ),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # With room on its page for each row's next version, an update writes to no index.
+        op.execute("ALTER TABLE objects SET (fillfactor = 45)")
     op.create_table(
         "clusters",
         sa.Column("hub", Name, primary_key=True),
@@ -106,7 +109,8 @@ def upgrade() -> None:
         sa.Column("published_ms", sa.BigInteger, nullable=False),
         sa.Column("partition_number", sa.Integer, nullable=False),
         sa.Column("record_offset", sa.BigInteger, nullable=False),
-        sa.UniqueConstraint("id", "hub", name="events_once"),
+        sa.Column("previous_compliance", sa.Text),
+        sa.UniqueConstraint("hub", "id", name="events_once"),
         sa.Index("events_by_time", "created_second", "published_ms"),
         sa.Index("events_by_cluster", "cluster", "hub", "created_second"),
     )

@@ -1,7 +1,10 @@
 """Joins the pieces that an agent cuts a large message into. No I/O."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from operator import attrgetter, itemgetter
 
 from fleetwire_consumers.toolkit.records import Partition, Position, Record, SetAside
 from fleetwire_schemas.go import wire
@@ -57,6 +60,12 @@ def place_of(record: Record) -> tuple[int, int] | None:
     end = wire.header(record.headers, "extoffset") or b""
     numbers = end.decode("latin-1"), size.decode("latin-1")
     return (int(end), int(size)) if all(map(wire.is_number, numbers)) else None
+
+
+def pieces_among(records: Sequence[Record]) -> list[Record]:
+    """Nearly always there are none, which one pass over the headers' names shows."""
+    names = map(itemgetter(0), chain.from_iterable(map(attrgetter("headers"), records)))
+    return [] if {"ce_extsize", "ce-extsize"}.isdisjoint(names) else [*filter(place_of, records)]
 
 
 class Chunks:

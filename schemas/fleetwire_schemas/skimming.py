@@ -1,0 +1,139 @@
+"""Checks a policy event as our exporter writes it, at a fraction of the cost of decoding it.
+
+It refuses nothing: whatever is at all unusual is left to `decode_event`. The tests hold it to that.
+"""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated
+
+import msgspec
+from pydantic import TypeAdapter
+
+from fleetwire_schemas.cloudevent import (
+    JSON,
+    MAX_ATTRIBUTE_CHARS,
+    Headers,
+    Malformed,
+    parse_time,
+)
+from fleetwire_schemas.events import PolicyEvent, Time
+from fleetwire_schemas.vocabulary import POLICY_REASON, Compliance
+
+MAX_BYTES = 16_384
+MAX_NAME_CHARS = 128
+
+_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
+_TYPE = PolicyEvent.event_type.encode()
+_JSON = JSON.encode()
+_HEADERS = frozenset(
+    (
+        *("ce_specversion", "ce_id", "ce_source", "ce_type", "ce_time"),
+        *("ce_sendmode", "ce_extversion", "ce_subject", "content-type"),
+    )
+)
+
+
+class _Closed(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class _Reference(_Closed, kw_only=True):
+    api_version: str
+    kind: str
+    namespace: str | None = None
+    name: str
+    uid: str
+
+
+class PolicyBody(_Closed, kw_only=True):
+    """The fields of `PolicyEvent`."""
+
+    leaf_hub_name: str = ""
+    cluster_name: _Name | None = None
+    reason: _Name = POLICY_REASON
+    message: str = ""
+    created_at: str
+    object: _Reference | None = None
+    cluster_id: str | None = None
+    policy_id: str | None = None
+    policy_name: _Name | None = None
+    policy_namespace: _Name | None = None
+    compliance: Compliance
+    previous_compliance: Compliance | None = None
+    transition: _Name | None = None
+    template: str | None = None
+    severity: str | None = None
+    remediation_action: str | None = None
+    standards: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    cluster_labels: dict[str, str] | None = None
+
+
+class Skimmed(msgspec.Struct, gc=False):
+    """A sound policy event of at most `MAX_BYTES`, with short names and no NUL."""
+
+    id: str
+    hub: str
+    reason: str
+    transition: str | None
+    cluster_name: str | None
+    policy_namespace: str | None
+    policy_name: str | None
+    compliance: Compliance
+    previous_compliance: Compliance | None
+    message: str
+    created_at: datetime
+    json: str
+    """The body as it came."""
+
+
+_decode_body = msgspec.json.Decoder(PolicyBody).decode
+# Neighbours in a burst share their stamps.
+_created_at = lru_cache(1024)(TypeAdapter[datetime](Time).validator.validate_strings)
+
+
+@lru_cache(64)
+def _check_time(header: bytes) -> None:
+    parse_time(header.decode())
+
+
+def skim(key: bytes | None, value: bytes | None, headers: Headers, hub: str) -> Skimmed | None:
+    named = dict(headers)
+    if not (
+        len(headers) == len(_HEADERS)
+        and named.keys() == _HEADERS
+        and named["ce_type"] == _TYPE
+        and named["ce_specversion"] == b"1.0"
+        and named["ce_source"] == hub.encode()
+        and named["content-type"] == _JSON
+        and not (key and key.startswith(_TYPE))  # as a Go agent's is
+        and value
+        and len(value) <= MAX_BYTES
+    ):
+        return None
+    try:
+        event_id, text = (named["ce_id"] or b"").decode(), value.decode()
+        _check_time(named["ce_time"] or b"")
+        body = _decode_body(text)
+        created_at = _created_at(body.created_at)
+    except (ValueError, msgspec.DecodeError, Malformed):
+        return None
+    has_nul = "\\" in text and "\\u0000" in text  # one character is far quicker to look for
+    if has_nul or not (0 < len(event_id) <= MAX_ATTRIBUTE_CHARS and event_id.isprintable()):
+        return None
+    return Skimmed(
+        event_id,
+        hub,
+        body.reason,
+        body.transition,
+        body.cluster_name,
+        body.policy_namespace,
+        body.policy_name,
+        body.compliance,
+        body.previous_compliance,
+        body.message,
+        created_at,
+        text,
+    )
