@@ -122,7 +122,7 @@ def decode_event(envelope: Envelope) -> Event:
         first = error.errors(include_input=False)[0]
         place = ".".join(["body", *map(str, first["loc"])])
         raise Malformed(f"{place}: {first['msg']}") from None
-    time = _parse_time(attributes["time"]) if "time" in attributes else body.created_at
+    time = parse_time(attributes["time"]) if "time" in attributes else body.created_at
     return Event(attributes["id"], attributes["source"], attributes.get("subject"), time, body)
 
 
@@ -154,7 +154,7 @@ def _open_structured(value: bytes | None) -> Envelope:
         raise Malformed("data_base64 is not base64") from None
 
 
-def _parse_time(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(text.upper())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
