@@ -31,9 +31,11 @@ UNREACHABLE = clusters.c.phase.in_([Phase.UNAVAILABLE.value, Phase.HIBERNATING.v
 """Its hub only repeats what the cluster said last."""
 
 _owner = hubs.alias("owner")
+_repairing = sa.exists().where(_owner.c.generation != _owner.c.shown_generation)
+_shown = sa.select(_owner.c.shown_generation).where(_owner.c.name == objects.c.hub)
+# Only a repair makes a hidden copy. Asking that once spares a look at its hub for every row.
 SHOWN_REPLICA = objects.c.policy_name.is_not(None) & (
-    objects.c.generation
-    == sa.select(_owner.c.shown_generation).where(_owner.c.name == objects.c.hub).scalar_subquery()
+    ~_repairing | (objects.c.generation == _shown.scalar_subquery())
 )
 
 
@@ -59,8 +61,9 @@ def select(**columns: Column) -> Query:
 
 
 def total(number: Column, where: Condition | None = None) -> Column:
-    counted = number if where is None else sa.case((where, number), else_=0)
-    return sa.cast(sa.func.coalesce(sa.func.sum(counted), 0), sa.Integer)
+    summed = sa.func.sum(number)
+    counted = summed if where is None else summed.filter(where)
+    return sa.cast(sa.func.coalesce(counted, 0), sa.Integer)
 
 
 def totals_by_verdict(verdict: Column, number: Column) -> dict[str, Column]:

@@ -148,6 +148,12 @@ def by_cluster(connection: sa.Connection, filters: Filters) -> list[Row]:
     return rows
 
 
+def totals(connection: sa.Connection, filters: Filters) -> Row:
+    """The counts of all replicas on the chosen hubs and clusters."""
+    # The clusters' own counts are far fewer rows than their replicas.
+    return summary((by_cluster if filters.selector else by_policy)(connection, filters))
+
+
 def summary(rows: Sequence[Row]) -> Row:
     """The counts of these rows of `by_policy` or `by_cluster`, together."""
     return {name: sum(row[name] for row in rows) for name in COUNTS}

@@ -81,8 +81,10 @@ def timeline(
 
 def narrowed(connection: sa.Connection, query: sql.Query, filters: Filters) -> sql.Query:
     """By hub, cluster, label, reason and time. `since` is in the range, and `until` is not."""
+    # An expression matches no index, so SQLite cannot choose to read and sort a whole hub.
+    by_time = connection.dialect.name == "sqlite" and not filters.clusters
     query = query.where(
-        one_of(events.c.hub, filters.hubs),
+        one_of(events.c.hub + "" if by_time else events.c.hub, filters.hubs),
         one_of(events.c.cluster, filters.clusters),
         _has_reason(filters.reasons),
     )

@@ -131,6 +131,7 @@ def _was_unreachable(moment: datetime) -> Condition:
     latest = sa.select(events.c.reason).where(
         events.c.cluster == spans.c.cluster,
         events.c.hub == spans.c.hub,
+        events.c.policy_name.is_(None),
         events.c.created_second <= sql.second_of(moment),
         events.c.reason.in_([*away, "Available", "Resumed"]),
     )

@@ -14,6 +14,7 @@ from fleetwire_consumers.globalhub import sql
 from fleetwire_consumers.globalhub.filters import Condition, Filters, one_of, policy_is
 from fleetwire_consumers.globalhub.folding import HOUR, hour_of
 from fleetwire_consumers.globalhub.paging import Row
+from fleetwire_consumers.globalhub.questions.fleet import wanted_clusters
 from fleetwire_consumers.globalhub.questions.past import (
     by_time,
     holds,
@@ -23,16 +24,17 @@ from fleetwire_consumers.globalhub.questions.past import (
 from fleetwire_consumers.globalhub.spans import FOREVER
 from fleetwire_consumers.globalhub.tables import (
     cluster_counts,
+    clusters,
+    events,
     hourly,
     policy_hourly,
     spans,
 )
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
-__all__ = ["counts_at", "movement", "retained_since", "trend"]
+__all__ = ["counts_at", "history_seconds", "movement", "retained_since", "trend"]
 
 MAX_POINTS = 200
-_WEEK = 7 * 24 * HOUR
 
 
 def counts_at(connection: sa.Connection, filters: Filters, moment: datetime) -> Row:
@@ -105,6 +107,12 @@ def movement(connection: sa.Connection, filters: Filters, start: datetime, end: 
     return dict(connection.execute(query).mappings().one())
 
 
+def history_seconds(connection: sa.Connection) -> float | None:
+    """The age of the oldest event."""
+    first = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
+    return time.time() - first if first else None
+
+
 def _roll_up(filters: Filters) -> tuple[sa.Table, Condition] | None:
     """The hourly table that can answer, and its rows that are wanted."""
     if filters.selector or filters.clusters:
@@ -119,8 +127,9 @@ def _roll_up(filters: Filters) -> tuple[sa.Table, Condition] | None:
 def _by_verdict(
     connection: sa.Connection, table: sa.Table, number: sql.Column, wanted: Condition
 ) -> Counter[str]:
-    query = sa.select(table.c.compliance, sql.total(number)).where(wanted).group_by("compliance")
-    return Counter(dict(connection.execute(query).all()))
+    totals = sql.totals_by_verdict(table.c.compliance, number)  # SQLite would sort to group
+    found = connection.execute(sql.select(**totals).where(wanted)).one()
+    return Counter(dict(zip(sql.COUNT_OF_VERDICT, found, strict=True)))
 
 
 def _gains_from_hours(
@@ -140,9 +149,8 @@ def _gains_from_spans(
 ) -> dict[int, Counter[str]]:
     """By the number of the step, for what began after `first` and up to `last`."""
     number = ((spans.c.began - first - 1) // step).label("number")
-    # Over a long time, going through the chosen clusters beats going through all that changed.
-    is_long = filters.selector and min(last, time.time()) - first > _WEEK
-    wanted = sql.of_replicas(spans, filters) if is_long else by_time(filters)
+    few = filters.selector and _are_few(connection, filters, min(last, time.time()) - first)
+    wanted = sql.of_replicas(spans, filters) if few else by_time(filters)
     query = sa.select(number, spans.c.previous, spans.c.compliance, sa.func.count()).where(
         spans.c.began > first, spans.c.began <= last, wanted
     )
@@ -153,6 +161,13 @@ def _gains_from_spans(
         gains[index][was] -= by
         gains[index][now] += by
     return gains
+
+
+def _are_few(connection: sa.Connection, filters: Filters, seconds: float) -> bool:
+    """Whether the chosen clusters' whole history is less than all that changes in that time."""
+    chosen = sa.func.count().filter(wanted_clusters(filters))
+    some, every = connection.execute(sa.select(chosen, sa.func.count()).select_from(clusters)).one()
+    return bool(some * (history_seconds(connection) or 0) < every * seconds)
 
 
 def _point(moment: datetime, by_verdict: Counter[str]) -> Row:

@@ -44,11 +44,8 @@ def gather(
     previous, days = period.previous(), period.days()
     days = [*(days[0] - n * DAY for n in range(TREND_DAYS - len(days), 0, -1)), *days]
     earliest = min(previous.start, midnight(days[0], period.zone)) - provisioning.RECENT
-    steps = provisioning.cluster_events(
-        connection,
-        replace(scope, since=earliest, until=period.end, reasons=_REASONS),
-        brief=period.end >= now,
-    )
+    lifecycle = replace(scope, since=earliest, until=period.end, reasons=_REASONS)
+    steps = provisioning.cluster_events(connection, lifecycle, brief=True)
     counted = list(_counted(steps))
     by_day = Counter((period.local(row["createdAt"]).date(), row["figure"]) for row in counted)
     within = [row for row in counted if row["createdAt"] >= period.start]
@@ -103,12 +100,7 @@ def _installs(
     connection: sa.Connection, scope: Filters, steps: Iterable[Row], end: datetime, now: datetime
 ) -> list[Row]:
     """Those that were running at `end`: by state if they still are, else by their events."""
-    running = {}
-    for step in steps if end < now else ():
-        if step["reason"] == Reason.PROVISION_STARTED:
-            running[step["hub"], step["cluster"]] = step | {"startedAt": step["createdAt"]}
-        elif step["reason"] in _INSTALL_OVER or _FIGURE_OF[step["reason"]] == "removed":
-            running.pop((step["hub"], step["cluster"]), None)
+    running = _unfinished(connection, scope, steps, end) if end < now else {}
     # An install that began before our history has only its end to tell of it.
     later = replace(scope, since=end, until=end + provisioning.RECENT, reasons=_INSTALL_OVER[:2])
     for step in provisioning.cluster_events(connection, later) if end < now else ():
@@ -135,6 +127,25 @@ def _installs(
     return sorted(rows, key=lambda row: (row["startedAt"], row["hub"], row["name"]))
 
 
+def _unfinished(
+    connection: sa.Connection, scope: Filters, steps: Iterable[Row], end: datetime
+) -> dict[tuple[str, str], Row]:
+    """The whole first event of each install that the brief `steps` begin and do not end."""
+    began = {}
+    for step in steps:
+        if step["reason"] == Reason.PROVISION_STARTED:
+            began[step["hub"], step["cluster"]] = step["createdAt"]
+        elif step["reason"] in _INSTALL_OVER or _FIGURE_OF[step["reason"]] == "removed":
+            began.pop((step["hub"], step["cluster"]), None)
+    since = min(began.values(), default=end)
+    starts = replace(scope, since=since, until=end, reasons=[Reason.PROVISION_STARTED])
+    return {
+        key: step | {"startedAt": step["createdAt"]}
+        for step in provisioning.cluster_events(connection, starts)
+        if (key := (step["hub"], step["cluster"])) in began
+    }
+
+
 def _compliance(
     connection: sa.Connection, scope: Filters, period: Period, now: datetime
 ) -> Row | None:
@@ -144,7 +155,7 @@ def _compliance(
     if not (trends.retained_since(connection) or start) <= start < now:
         return None
     points = trends.trend(connection, scope, start, min(end, now))
-    current = compliance.summary(compliance.by_policy(connection, scope)) if now <= end else {}
+    current = compliance.totals(connection, scope) if now <= end else {}
     return {
         "start": trends.counts_at(connection, scope, start),
         "end": points[-1],

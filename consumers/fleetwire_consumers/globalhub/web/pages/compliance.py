@@ -13,7 +13,6 @@ from fleetwire_consumers.globalhub import queries
 from fleetwire_consumers.globalhub.filters import Filters
 from fleetwire_consumers.globalhub.paging import Row
 from fleetwire_consumers.globalhub.questions import compliance, trends
-from fleetwire_consumers.globalhub.tables import events
 from fleetwire_consumers.globalhub.web.pages.frame import viewing
 from fleetwire_consumers.globalhub.web.pages.lists import ROWS
 from fleetwire_consumers.storage.columns import storable
@@ -76,7 +75,6 @@ def recent_trend(connection: sa.Connection, filters: Filters, usual: timedelta) 
     now = datetime.now(UTC)
     if filters.selector:  # no roll-up knows labels, so every change in the range is read
         usual = min(usual, timedelta(days=1))
-    first = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
-    known = max(now.timestamp() - first, 60) if first else math.inf
+    known = max(trends.history_seconds(connection) or math.inf, 60)
     shown = timedelta(seconds=min(known, usual.total_seconds()))
     return trends.trend(connection, filters, filters.since or now - shown)

@@ -31,14 +31,12 @@ def overview(request: Request) -> Response:
     with viewing(request, ["selector", "hub"]) as view:
         connection, filters, now = view.connection, view.filters, datetime.now(UTC)
         alerts = replace(filters, statuses=["open"], limit=_ALERT_ROWS)
-        # The clusters' own counts are far fewer rows than their replicas.
-        counted = compliance.by_cluster if filters.selector else compliance.by_policy
         return view.show(
             "overview.html",
             hubs=queries.list_hubs(connection, filters),
             clusters=fleet.cluster_counts(connection, filters),
             installs=provisioning.under_way(connection, filters, now).rows,
-            verdicts=compliance.summary(counted(connection, filters)),
+            verdicts=compliance.totals(connection, filters),
             trend=recent_trend(connection, filters, timedelta(days=1)),
             alert_counts=fleet.open_alert_counts(connection, filters),
             alerts=queries.list_alerts(connection, alerts),
