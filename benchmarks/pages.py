@@ -42,6 +42,9 @@ FILTERED = [
     *("/clusters?selector=env%3Dprod&sort=-since", "/clusters?search=0001"),
     *("/verdicts?compliance=NonCompliant", "/verdicts?asOf=20d", "/verdicts?sort=-since"),
     *("/changes?since=30d&until=20d", "/events?reason=Imported", "/events?selector=env%3Dprod"),
+    *("/verdicts?asOf=20d&compliance=NonCompliant", "/verdicts?selector=env%3Dprod"),
+    *("/policies?selector=env%3Dprod", "/report?selector=env%3Dprod", "/report?date=yesterday"),
+    *("/events?hub=hub-1", "/addons?unhealthy=true", "/resources?selector=env%3Dprod"),
     *("/events?cluster=cluster-0001", "/events?policy=policy-01", "/events?search=nowhere"),
 ]
 _TARGET_MS = 300

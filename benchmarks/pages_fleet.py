@@ -37,7 +37,7 @@ class BigFleet:
                 exporter.publish(*(x for n, c in ours[at:][:200] for x in self._objects(hub, n, c)))
 
     def publish_installs(self, ages):
-        """Every cluster is installed once in each history, and one in ten at the second attempt."""
+        """Once in each history. One in ten takes a second attempt; one in five has an outage."""
         for hub, exporter in self.hubs.items():
             ours = [name for its, name in self.clusters if its == hub]
             for age in ages:
@@ -96,11 +96,12 @@ class BigFleet:
         yield one_off_key(name), task
 
     def _install(self, hub, name, age):
-        began = self._now - timedelta(days=DAYS * (age + self._random.random()), hours=2)
+        began = self._now - timedelta(days=DAYS * (age + self._random.random()), hours=3)
         seconds = self._random.randrange(1800, 5400)
         step = Provision(started_at=began, duration_seconds=seconds, failure_reason="QuotaExceeded")
         failed = ["ProvisionAttemptFailed"] * (self._random.random() < 0.1)
         reasons = ["ProvisionStarted", *failed, "ProvisionCompleted", "Imported", "Available"]
+        reasons += ["Unavailable", "Available"] * (self._random.random() < 0.2)
         for n, reason in enumerate(reasons):
             at, cloud = began + timedelta(minutes=20 * n), self._random.choice(_CLOUDS)
             yield cluster_event(hub, name, reason, created_at=at, cloud=cloud, provision=step)

@@ -20,20 +20,24 @@ DAYS = 54
 MESSAGE = "violation - configmaps [audit] not found in namespace openshift-config"
 
 _LARGE = "('events', 'verdict_spans', 'policy_hours')"
+# These cost next to nothing to keep up, as the rows come in their order or are not in them.
+_KEPT = "('events_pkey', 'events_by_time', 'events_by_reason', 'lifecycle_by_cluster')"
 _INDEXES = {
     "sqlite": f"""SELECT 'DROP INDEX ' || name, sql FROM sqlite_master
-        WHERE type = 'index' AND sql IS NOT NULL AND tbl_name IN {_LARGE}""",
+        WHERE type = 'index' AND sql IS NOT NULL
+            AND tbl_name IN {_LARGE} AND name NOT IN {_KEPT}""",
     "postgresql": f"""SELECT
             coalesce('ALTER TABLE ' || tablename || ' DROP CONSTRAINT ' || conname,
                 'DROP INDEX ' || indexname),
             coalesce('ALTER TABLE ' || tablename || ' ADD CONSTRAINT ' || conname || ' '
                 || pg_get_constraintdef(oid), indexdef)
         FROM pg_indexes LEFT JOIN pg_constraint ON conname = indexname
-        WHERE tablename IN {_LARGE}""",
+        WHERE tablename IN {_LARGE} AND indexname NOT IN {_KEPT}""",
 }
 # These last as long as the loader's own connection.
 _HURRY = {
-    "sqlite": ("PRAGMA synchronous = OFF", "PRAGMA cache_size = -500000", "PRAGMA temp_store = 2"),
+    # It sorts in runs of its cache's size, and small ones take half the time.
+    "sqlite": ("PRAGMA synchronous = OFF", "PRAGMA cache_size = -8000"),
     "postgresql": ("SET work_mem = '1GB'", "SET maintenance_work_mem = '1GB'", "SET jit = off"),
 }
 _SPANS = """verdict_spans (hub, cluster, policy_namespace, policy_name, began, published_ms,
@@ -122,10 +126,10 @@ class History:
             || '","policyNamespace":"sec","policyName":"' || policy || '","compliance":"' || verdict
             || '","previousCompliance":"' || previous || '","message":"{MESSAGE}"}}'"""
         return f"""INSERT INTO events (arrival, id, hub, type, reason, transition, cluster,
-                policy_namespace, policy_name, compliance, message, created_at, body,
-                created_second, published_ms, partition_number, record_offset)
+                policy_namespace, policy_name, compliance, previous_compliance, message,
+                created_at, body, created_second, published_ms, partition_number, record_offset)
             SELECT arrival, 'bulk-' || arrival, hub, '{PolicyEvent.event_type}', 'PolicyStatusSync',
-                verdict, cluster, 'sec', policy, verdict, '{MESSAGE}', {created}, {body},
+                verdict, cluster, 'sec', policy, verdict, previous, '{MESSAGE}', {created}, {body},
                 began, 1000 * began, 0, 0
             FROM (SELECT * FROM {steps} ORDER BY arrival LIMIT {FOREVER}) AS ordered"""
 
