@@ -1,113 +1,121 @@
-"""The rule engine's speed and memory, with no Kafka: python -m benchmarks.rules [match|memory]"""
+"""The rule runner beside ansible-rulebook, on the same rules and the same events."""
 
-import argparse
-import json
-import resource
-import statistics
-import sys
 import tempfile
-import time
-from collections.abc import Iterator
+import uuid
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-import yaml
+from benchmarks import measuring, rules_engine, rules_programs
+from benchmarks.measuring import Samples, against, show
+from benchmarks.rules_source import PARTS
+from benchmarks.rules_workload import Workload
+from tests.servers.kafka import KafkaServer
+from tests.servers.postgres import PostgresServer
 
-from fleetwire_consumers.rules.engine.engine import Engine
-from fleetwire_consumers.rules.engine.memory import MAX_WAITING, Item, Memory
-from fleetwire_consumers.rules.rulebook.document import Document
-from fleetwire_consumers.rules.rulebook.loader import load_rulebook
-from fleetwire_consumers.rules.sources.base import with_meta
-
-SOURCE = {"name": "benchmark", "type": "benchmark"}
-HEADERS = {
-    "ce_specversion": "1.0",
-    "ce_source": "east",
-    "ce_type": "cluster",
-    "ce_sendmode": "single",
-}
+TINY = ["--runs", "1", "--rules", "10", "--worst", "0", "--part", "200", "--events", "8000"]
+TINY += ["--databases", "SQLite"]
 
 
-def event(number: int, reason: str, cluster: str) -> dict[str, Any]:
-    body = {
-        "reason": reason,
-        "clusterName": cluster,
-        "clusterId": f"id-{number}",
-        "leafHubName": "east",
-        "message": f"{cluster}: {reason}",
-        "type": "Normal",
+def parse(arguments):
+    flags = measuring.parser(__doc__)
+    flags.add_argument("--rules", type=int, nargs="+", default=[10, 100, 1000])
+    flags.add_argument("--worst", type=int, default=100, help="rules that no index helps, or 0")
+    flags.add_argument("--events", type=int, default=100_000, help="how many go through Kafka")
+    flags.add_argument("--part", type=int, default=10_000, help="how many time ansible-rulebook")
+    both = ["SQLite", "PostgreSQL"]
+    flags.add_argument("--databases", nargs="*", choices=both, default=both)
+    options = flags.parse_args(arguments)
+    if options.part % 100 or options.events % 100 or options.events < PARTS * options.part:
+        flags.error(f"--part and --events are hundreds, and --events holds {PARTS} parts or more")
+    return options
+
+
+def main(arguments=None):
+    options = parse(arguments)
+    with ExitStack() as stack:
+        servers = {}
+        if options.databases:
+            servers["Kafka"] = stack.enter_context(KafkaServer())
+        if "PostgreSQL" in options.databases:
+            servers["PostgreSQL"] = stack.enter_context(PostgresServer())
+        for rules in options.rules:
+            # What Kafka costs does not depend on the rules, so the sizes between are left out.
+            at_an_end = rules in (min(options.rules), max(options.rules))
+            compare(Workload("mixed", rules, options.events), options, servers if at_an_end else {})
+    if options.worst:
+        options.runs = 1
+        compare(Workload("unindexed", options.worst, PARTS * options.part), options, {})
+
+
+def compare(workload, options, servers):
+    prefix = f"bench-{uuid.uuid4().hex[:8]}."
+    peer, engine = [], Samples()
+    runner = {name: [] for name in options.databases if servers}
+    if servers:
+        rules_programs.publish(workload, servers["Kafka"], prefix)
+    for _ in range(options.runs):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            peer.append(rules_programs.ansible_rulebook(workload, folder, options.part))
+            engine.append(rules_engine.matching(workload, folder, PARTS * options.part))
+            for database, runs in runner.items():
+                runs.append(from_kafka(workload, folder, servers, prefix, database))
+    show_matching(workload, engine, peer)
+    for database, runs in runner.items():
+        show_from_kafka(len(workload.kinds), database, runs, peer)
+
+
+def from_kafka(workload, folder, servers, prefix, database):
+    location = servers[database].new_database() if database in servers else folder / "rules.db"
+    pids = {name: each.pids[0] for name, each in servers.items() if name in ("Kafka", database)}
+    return rules_programs.fleetwire(workload, folder, servers["Kafka"], prefix, location, pids)
+
+
+def figure(runs, name):
+    return Samples(getattr(run, name) for run in runs)
+
+
+def show_matching(workload, ours, peer):
+    theirs, drools = figure(peer, "per_cpu_second"), figure(peer, "drools_per_cpu_second")
+    worst = workload.mix == "unindexed"
+    show(
+        f"Matching alone, {len(workload.kinds):,} {workload.mix} rules",
+        {
+            "Fleetwire, events a CPU-second": ours,
+            "ansible-rulebook, events a CPU-second": theirs,
+            "times as many": ours / theirs if worst else against(ours / theirs, at_least=25),
+            "its Drools alone, events a CPU-second": drools,
+            "times as many as Drools alone": ours / drools,
+        },
+    )
+
+
+def show_from_kafka(rules, database, runs, peer):
+    ours, theirs = figure(runs, "per_second"), figure(peer, "per_second")
+    sooner = figure(peer, "load") / figure(runs, "load")
+    mib = figure(runs, "mib")
+    cpu = {
+        f"CPU µs an event, {name}": Samples(run.microseconds[name] for run in runs)
+        for name in runs[0].microseconds
     }
-    return {"body": body, "meta": {"headers": {**HEADERS, "ce_id": str(number)}}}
-
-
-def engine_for(rules: list[dict[str, Any]], limit: int = MAX_WAITING) -> Engine:
-    named = [{"name": f"r{n}", "action": {"none": None}, **rule} for n, rule in enumerate(rules)]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rules.yml")
-        path.write_text(
-            yaml.dump([{"name": "bench", "hosts": "all", "rules": named}], Dumper=yaml.CSafeDumper)
-        )
-        return Engine(load_rulebook(Document.read(path), {}, for_case=True), Memory(limit))
-
-
-def feed(engine: Engine, data: dict[str, Any], now: float) -> None:
-    data = with_meta(data, SOURCE, now, "uuid")
-    if hits := engine.networks["bench"].hits(data):
-        engine.accept("bench", Item(data, "id", now, now), hits)
-
-
-def match(rules: int, events: int) -> dict[str, float]:
-    """One event in a hundred matches. Of the rest, half have the right reason or the right name."""
-    started = time.process_time()
-    test = 'event.body.reason == "ProvisionFailed" and event.body.clusterName == "edge-{}"'
-    engine = engine_for([{"condition": test.format(number)} for number in range(rules)])
-    load = time.process_time() - started
-    stream = [
-        event(n, "Imported" if n % 2 else "ProvisionFailed", f"edge-{n // 100 % rules}")
-        if n % 2 or n % 100 == 0
-        else event(n, "ProvisionFailed", f"other-{n}")
-        for n in range(events)
-    ]
-    rates = []
-    for _ in range(5):
-        engine.fired.clear()
-        started = time.process_time()
-        for data in stream:
-            feed(engine, data, 0.0)
-        rates.append(events / (time.process_time() - started))
-        if [each.rule for each in engine.fired] != [f"r{n % rules}" for n in range(events // 100)]:
-            sys.exit("the wrong rules fired")
-    rate = round(statistics.median(rates))
-    return {"rules": rules, "load_cpu_seconds": round(load, 2), "events_per_cpu_second": rate}
-
-
-def memory(events: int, limit: int = MAX_WAITING) -> Iterator[dict[str, float]]:
-    """Of ten events, one half-matches a join and three bring a new throttle key. No timer rings."""
-    joined = "event.body.clusterName == events.m_0.body.clusterName"
-    pair = ['event.body.reason == "Started"', f'event.body.reason == "Completed" and {joined}']
-    throttle = {"once_within": "1 hour", "group_by_attributes": ["event.body.clusterName"]}
-    rules = [
-        {"condition": {"all": pair}},
-        {"condition": 'event.body.reason == "Failed"', "throttle": throttle},
-    ]
-    engine = engine_for(rules, limit)
-    reasons = ["Started", *["Failed"] * 3, *["Other"] * 6]
-    for number in range(1, events + 1):
-        feed(engine, event(number, reasons[number % 10], f"edge-{number}"), 0.0)
-        if number % 100 == 0:  # as a commit would
-            engine.fired.clear()
-            engine.memory.changes.clear()
-        if number % (events // 10) == 0:
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-            yield {"events": number, "waiting": engine.memory.size, "peak_mib": peak}
+    show(
+        f"From Kafka with state in {database}, {rules:,} mixed rules",
+        {
+            "Fleetwire, events a second": ours,
+            "ansible-rulebook in memory, events a second": theirs,
+            "times as many": against(ours / theirs, at_least=5),
+            **cpu,
+            "Fleetwire, seconds to the first firing": figure(runs, "load"),
+            "ansible-rulebook, seconds to the first firing": figure(peer, "load"),
+            "times as soon": against(sooner, at_least=20) if rules >= 1000 else sooner,
+            "Fleetwire, peak MiB": mib,
+            "ansible-rulebook by default, peak MiB": figure(peer, "mib"),
+            "share of that": against(mib / figure(peer, "mib"), at_most=0.5),
+            "ansible-rulebook at its fastest, peak MiB": figure(peer, "fast_mib"),
+            "share of this": mib / figure(peer, "fast_mib"),
+        },
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["match", "memory"])
-    if parser.parse_args().what == "match":
-        results = (match(rules, 20_000) for rules in (10, 100, 1000))
-    else:
-        results = (each for each in memory(1_000_000))
-    for result in results:
-        print(json.dumps(result), flush=True)
+    main()

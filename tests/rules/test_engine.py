@@ -6,7 +6,6 @@ import tracemalloc
 import msgspec
 import pytest
 
-from benchmarks import rules as benchmark
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.memory import Item, Memory
@@ -194,8 +193,3 @@ def test_the_index_finds_what_testing_every_rule_finds():
         event = {key: chance.choice(list(values.values())) for key in chance.sample("abcd", 3)}
         expected = {n: [0] for n, each in enumerate(rules) if each.entries[0].fits(event)}
         assert engine.networks["fleet"].hits(event) == expected
-
-
-def test_the_benchmarks_check_their_results():
-    assert benchmark.match(rules=10, events=300)["rules"] == 10
-    assert list(benchmark.memory(1000, limit=50))[-1]["waiting"] == 100
