@@ -121,6 +121,26 @@ def test_c7_broken_and_forged_records_become_dead_letters(bench):
         assert (letter["consumer"], sign in letter["reason"]) == ("rules:rules", True)
 
 
+def test_a_body_that_fits_no_rule_is_still_unwrapped_and_checked(bench):
+    bench.write(rule(IMPORTED, SAY_CLUSTER))
+    structured = json.dumps(to_structured(cluster_event(bench.hub, "structured"))).encode()
+    bench.send(Message(None, structured, []), cluster_event("another-hub", reason="Available"))
+
+    assert bench.once() == ["structured"]
+    [letter] = fleetwire_json("dead-letters", "list", "--db", bench.database)
+    assert "another-hub" in letter["reason"]
+
+
+def test_rules_see_the_body_as_the_filters_left_it(bench):
+    source = {"ansible.eda.kafka": {"topic": bench.topic}}
+    source["filters"] = [{"json_filter": {"exclude_keys": ["message"]}}]
+    unsaid = rule("event.body.message is not defined", SAY_CLUSTER)
+    bench.path.write_text(yaml.safe_dump([ruleset(unsaid, sources=[source])]))
+    bench.send(cluster_event(bench.hub))
+
+    assert bench.once() == ["edge-1"]
+
+
 def test_rulesets_have_their_own_sources_and_filters(bench):
     host, port = bench.kafka.bootstrap.split(":")
     source = {"ansible.eda.kafka": {"host": host, "port": port, "topic": bench.topic}}

@@ -16,7 +16,7 @@ from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.base import event_time
 from fleetwire_consumers.rules.sources.filters import Unfit
 from fleetwire_consumers.rules.sources.generated import GeneratedSource
-from fleetwire_consumers.rules.sources.records import Delivery, read_record
+from fleetwire_consumers.rules.sources.records import Delivery, read_record, usual_body
 from fleetwire_consumers.rules.state import State
 from fleetwire_consumers.rules.store import memory
 from fleetwire_consumers.storage import positions
@@ -153,9 +153,25 @@ class KafkaFeed:
         self._state.save(connection)
         return list(set_aside.values())
 
+    def _plainly_unwanted(self, record: Record) -> bool:
+        """Most records fit no rule, and their `meta` costs more to make than their body."""
+        hub, routes = self._routes_of(record.topic)
+        body = None
+        for ruleset, source, subscription, _ in routes:
+            network = self._state.engine.networks[ruleset]
+            as_sent = subscription.encoding == "utf-8" and not source.filter_names
+            if not (as_sent and network.reads_only_the_body):
+                return False
+            body = body or usual_body(record, hub)
+            if not body or network.hits({"body": body}):
+                return False
+        return True
+
     def _offers(self, record: Record, now: float) -> Iterator[_Offer]:
         """For each ruleset that has a use for the record. Only those remember its id."""
         if (record.timestamp_ms or 0) < self._settings.since * 1000:
+            return
+        if self._plainly_unwanted(record):
             return
         hub, routes = self._routes_of(record.topic)
         delivery: Delivery | None = None

@@ -128,6 +128,16 @@ def _pattern_check(get: Getter, pattern: Pattern, wanted: bool) -> Judge:
     return judge
 
 
+def pattern_of(test: Node) -> tuple[Path, Pattern] | None:
+    """For `field is match(...)` and its kin."""
+    match test:
+        case Operation(operator=operator, operands=(Path() as path, *arguments)) if (
+            kind := operator.removeprefix("is ")
+        ) in _PATTERN_KINDS:
+            return path, _pattern(kind, arguments, test.at)
+    return None
+
+
 def _constants(arguments: Sequence[Node], usage: str, count: int, at: int) -> list[Any]:
     found = [each.value for each in arguments if isinstance(each, Constant)]
     if not len(arguments) == len(found) == count:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fleetwire_consumers.rules.conditions.compiler import Compiler, Test, all_of
+from fleetwire_consumers.rules.conditions.compiler import Compiler, Test, all_of, pattern_of
 from fleetwire_consumers.rules.conditions.tree import (
     ConditionError,
     Constant,
@@ -25,14 +25,22 @@ class Field(NamedTuple):
     steps: Steps
 
 
+class Needs(NamedTuple):
+    """What an event must have to fit an entry, for the index."""
+
+    values: dict[Steps, set[Hashable]]
+    """One of these, in each of these fields."""
+    clues: dict[Steps, str]
+    """This text, somewhere in each of these fields."""
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     name: str
     tree: Node
     fits: Test
     """Takes one event."""
-    needs: dict[Steps, set[Hashable]]
-    """The values that fields must have for `fits` to hold, for the index."""
+    needs: Needs
     joins: Test | None
     """Takes the events of all entries, by position."""
     links: tuple[tuple[Field, Field], ...]
@@ -64,16 +72,18 @@ def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> Entry:
 
     alone = Compiler(lambda path: field(path).steps)
     together = Compiler(lambda path: (field(path).slot, *field(path).steps))
+    needs = Needs({}, {})
     match tree:
         case Operation(operator="is not defined", operands=(Path(root="fact"),)):
-            return Entry(names[slot], tree, alone.test(tree, wanted=False), {}, None, (), True)
+            return Entry(names[slot], tree, alone.test(tree, wanted=False), needs, None, (), True)
     own, shared, links = [], [], []
-    needs: dict[Steps, set[Hashable]] = {}
     for part in conjuncts(tree):
         if all(field(path).slot == slot for path in paths_in(part)):
             own.append(alone.test(part))
             if need := _need(part):
-                needs[need[0]] = need[1]
+                needs.values[need[0]] = need[1]
+            elif (search := pattern_of(part)) and search[1].clue:
+                needs.clues[field(search[0]).steps] = search[1].clue
             continue
         shared.append(together.test(part))
         match part:

@@ -1,14 +1,13 @@
-"""Finds the few entries that an event may fit, among thousands, by their equality tests."""
+"""Finds the few entries that an event may fit, among thousands, by equalities and patterns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Hashable
+from typing import Any, Generic
 
+from fleetwire_consumers.rules.conditions.entries import Needs
 from fleetwire_consumers.rules.conditions.tree import Steps
 from fleetwire_consumers.rules.conditions.values import CONTAINER, Getter, getter
-
-Target = TypeVar("Target")
-Needs = Mapping[Steps, set[Hashable]]
+from fleetwire_consumers.rules.engine.sieve import Sieve, Target
 
 _MAX_DEPTH = 3
 _MAX_FIELDS = 16
@@ -22,24 +21,30 @@ class Index(Generic[Target]):
         self._branches: list[tuple[Getter, dict[Hashable, Index[Target]]]] = []
         worthwhile = depth == 0 or (depth < _MAX_DEPTH and len(targets) > 1)
         while worthwhile and len(self._branches) < _MAX_FIELDS:
-            wanted = Counter(steps for needs, _ in targets for steps in needs)
+            wanted = Counter(steps for needs, _ in targets for steps in needs.values)
             if not wanted:
                 break
             field = wanted.most_common(1)[0][0]
             by_value: dict[Hashable, list[tuple[Needs, Target]]] = defaultdict(list)
             for needs, target in targets:
-                values = needs.get(field, set())
+                values = needs.values.get(field, set())
                 others = {
                     steps: more
-                    for steps, more in needs.items()
+                    for steps, more in needs.values.items()
                     if steps != field and len(values) * len(more) <= _MAX_COPIES
                 }
                 for value in values:
-                    by_value[value].append((others, target))
+                    by_value[value].append((Needs(others, needs.clues), target))
             children = {value: Index(some, depth + 1) for value, some in by_value.items()}
             self._branches.append((getter(field), children))
-            targets = [each for each in targets if field not in each[0]]
-        self._rest = [target for _, target in targets]
+            targets = [each for each in targets if field not in each[0].values]
+        self._rest = [target for needs, target in targets if not needs.clues]
+        by_field: dict[Steps, dict[str, list[Target]]] = defaultdict(dict)
+        for needs, target in targets:
+            if needs.clues:
+                field, clue = max(needs.clues.items(), key=lambda each: len(each[1]))
+                by_field[field].setdefault(clue, []).append(target)
+        self._sieves = [Sieve(*each) for each in by_field.items()]
 
     def candidates(self, event: Any) -> list[Target]:
         """In no order. The list must not be changed."""
@@ -49,4 +54,7 @@ class Index(Generic[Target]):
             child = children.get(CONTAINER if type(value) in (list, dict) else value)
             if child is not None:
                 found = found + child.candidates(event)
+        for sieve in self._sieves:
+            if more := sieve.candidates(event):
+                found = found + more
         return found

@@ -5,6 +5,7 @@ from typing import Any
 
 from fleetwire_consumers.rules.actions import Rejected
 from fleetwire_consumers.rules.conditions.compiler import Test
+from fleetwire_consumers.rules.conditions.tree import paths_in
 from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal
 from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
 from fleetwire_consumers.rules.engine.index import Index
@@ -30,6 +31,12 @@ class Network:
                 for position, rule in enumerate(ruleset.rules.values())
                 for slot, entry in enumerate(rule.entries)
             ]
+        )
+        self.reads_only_the_body = all(
+            path.steps[0 if path.is_own else 1 :][:1] == ("body",)
+            for rule in ruleset.rules.values()
+            for entry in rule.entries
+            for path in paths_in(entry.tree)
         )
         self._facts = Shelf(
             memory,

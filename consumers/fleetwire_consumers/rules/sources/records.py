@@ -53,6 +53,16 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     return Delivery({"body": body, "meta": meta}, identity, bool(given), arrived)
 
 
+def usual_body(record: Record, hub: str | None) -> Any:
+    """Quickly, the body of a sound UTF-8 record in binary mode. None for any other."""
+    if record.defect or not record.value or len(record.value) > MAX_RECORD_BYTES:
+        return None
+    if hub is not None and dict(record.headers).get("ce_source") != hub.encode():
+        return None
+    body = _body(record.value, "utf-8", strict=hub is not None)
+    return body if type(body) is dict else None
+
+
 def _headers(record: Record, encoding: str) -> dict[str, str]:
     headers = {}
     for name, value in record.headers:
