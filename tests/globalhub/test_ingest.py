@@ -11,11 +11,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fleetwire_consumers.globalhub import hubs, queries, tables
+from fleetwire_consumers.globalhub import hubs, inventory, queries, tables
 from fleetwire_consumers.globalhub.filters import Filters
 from fleetwire_consumers.globalhub.ingest import Ingest
 from fleetwire_consumers.storage.database import Database
-from fleetwire_consumers.toolkit.records import Batch, Record
+from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, Record
 from fleetwire_schemas import ledger as wire
 from fleetwire_schemas.cloudevent import Message, encode_event
 from fleetwire_schemas.state import WatcherHealth
@@ -260,3 +260,24 @@ def test_a_hub_with_only_events_appears(store):
     assert store.get("hubs", "name", "status", "inSync", "lastSeen", "problem") == [
         ("east", "stale", None, None, "no heartbeat has arrived")
     ]
+
+
+def test_policies_are_counted_again_after_a_replay(store):
+    entries = [replica("a", "cis"), replica("b", "cis", "NonCompliant")]
+    store.apply(store.state(*entries, replica("c", "cis")))
+    start = {Partition("fleetwire-state.east", 0): Advance(None, Position("id", 3))}
+    store.apply(store.state(*entries), advances=start)
+    with store.database.writing() as connection:
+        [hub] = hubs.load_all(connection)
+        inventory.sweep(connection, hub)
+        hubs.save(connection, hub)
+    assert store.get("policies", "compliant", "nonCompliant") == [(1, 1)]
+
+
+def test_a_large_batch_with_repeats_and_faults_among_it(store):
+    events = [policy_event("east", f"c{n:03}", "cis") for n in range(300)]
+    store.apply(store.events(events[150]))
+    records = store.events(*events)
+    records.insert(200, broken := replace(records[0], value=b"{}"))
+    assert [aside.record for aside in store.apply(records)] == [broken]
+    assert sorted(store.get("events", "id")) == sorted((event.id,) for event in events)

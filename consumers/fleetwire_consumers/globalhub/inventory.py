@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import counts, joins, resources, values
+from fleetwire_consumers.globalhub import counts, hubs, joins, resources, values
 from fleetwire_consumers.globalhub.changes import (
     CONTENT,
     NO_COLUMNS,
@@ -67,7 +67,8 @@ def begin_replay(connection: sa.Connection, hub: Hub) -> None:
     """The topic is being read from its start, into a new copy. The old one answers meanwhile."""
     if hub.replaying:
         _drop_hidden_copies(connection, hub)
-    if hub.replaying or hub.record_count or _has_objects(connection, hub):
+    # Looking for a hub's objects reads everyone's, which a new hub is spared.
+    if hub.replaying or hub.record_count or (hub.last_seen and _has_objects(connection, hub)):
         hub.generation += 1
         hub.in_sync = False
     hub.record_count = hub.record_bits = hub.unread_count = 0
@@ -78,6 +79,7 @@ def sweep(connection: sa.Connection, hub: Hub) -> None:
     """Shows the new copy. Keys that the replay did not see go with the old one."""
     hub.shown_generation = hub.generation
     _drop_hidden_copies(connection, hub)
+    hubs.save(connection, hub)  # the counts are of the copy that its row shows
     derive(connection, hub)
 
 
