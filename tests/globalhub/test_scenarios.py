@@ -79,7 +79,7 @@ def test_c3_a_crash_inside_a_batch_saves_no_position(fleet, database, monkeypatc
     east.emit(cluster_event("east"), cluster_event("east"), partition=0)
 
     def append_one_and_crash(connection, events, append=history.append):
-        append(connection, events[1:])
+        append(connection, list(events)[1:])
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

@@ -78,13 +78,13 @@ def test_a_process_that_freezes_in_a_copy_loses_its_locks(opened):
         with opened.reading() as connection:
             return connection.exec_driver_sql(locks).scalar()
 
-    class Freezing(list):
-        def __iter__(self):
-            yield self[0]
-            eventually(lambda: not held())
+    def freezing():
+        yield from things(300)
+        assert held()
+        eventually(lambda: not held())
 
     watching = copying.ending_frozen_copies(opened, seconds=0.4)
     with watching, pytest.raises(Unavailable), opened.writing() as connection:
-        tuples.insert_new(connection, THINGS, COLUMNS, Freezing(things(300)))
+        tuples.insert_new(connection, THINGS, COLUMNS, freezing())
     with opened.reading() as connection:
         assert stored(connection) == []

@@ -26,6 +26,7 @@ EVENTS_AT_A_TIME = 5000
 HOUR = 3600
 
 _REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
+_COLUMNS = (*_REPLICA, *Span._fields)
 _KEY = [column.name for column in spans.primary_key]
 _GONE = Present(POLICY_REMOVED, None)
 
@@ -47,8 +48,9 @@ def backlog(connection: sa.Connection) -> Backlog:
 
 
 def is_due(connection: sa.Connection) -> bool:
-    news = sa.exists().where(events.c.arrival > marks.read(connection, marks.FOLDED))
-    return bool(connection.scalar(sa.select(news | sa.select(touched).exists())))
+    newest = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
+    has_notes = connection.scalar(sa.select(sa.func.max(touched.c.id))) is not None
+    return has_notes or bool(newest > marks.read(connection, marks.FOLDED))
 
 
 def step(connection: sa.Connection, backlog: Backlog) -> bool:
@@ -65,26 +67,23 @@ def hour_of(second: int) -> int:
 
 
 def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
-    folded = marks.read(connection, marks.FOLDED)
-    later = events.c.arrival > folded
-    waiting = sa.select(events.c.arrival).where(later, events.c.arrival <= last_arrival)
-    batch = waiting.order_by(events.c.arrival).limit(EVENTS_AT_A_TIME).subquery()
-    upto = connection.scalar(sa.select(sa.func.max(batch.c.arrival)))
-    if upto is None:
+    later = events.c.arrival > marks.read(connection, marks.FOLDED)
+    first = connection.scalar(sa.select(sa.func.min(events.c.arrival)).where(later))
+    if first is None or first > last_arrival:
         return False
+    upto = min(first + EVENTS_AT_A_TIME - 1, last_arrival)
     query = sa.select(
         *events.c[_REPLICA],
         *events.c["created_second", "published_ms", "record_offset", "arrival"],
         *events.c["transition", "compliance", "previous_compliance"],
     ).where(later, events.c.arrival <= upto, *(each.is_not(None) for each in events.c[_REPLICA]))
     news = defaultdict(list)
-    for *replica, second, ms, offset, arrival, transition, verdict, previous in connection.execute(
-        query
-    ):
+    for row in map(tuple, connection.execute(query).all()):
+        second, ms, offset, arrival, transition, verdict, previous = row[4:]
         # With no transition, only a replica's first event says something: that it is there.
         if transition or (previous is None and verdict == Compliance.UNKNOWN):
             word = POLICY_REMOVED if transition == POLICY_REMOVED else verdict
-            news[tuple(replica)].append(Span(second, ms, offset, word, previous, arrival))
+            news[row[:4]].append(Span(second, ms, offset, word, previous, arrival))
     _rebuild(connection, news)
     marks.write(connection, marks.FOLDED, upto)
     return True
@@ -110,7 +109,7 @@ def _fold_state(connection: sa.Connection, last_note: int) -> bool:
     def verdicts(table: sa.Table, current: sql.Column) -> set[tuple[str, ...]]:
         ours = (table.c.hub == hub) & bulk.among(connection, table.c.cluster, names)
         query = sa.select(*table.c[*_REPLICA, "compliance"]).where(ours, current)
-        return set(map(tuple, connection.execute(query)))
+        return set(map(tuple, connection.execute(query).all()))
 
     held = (spans.c.ended == FOREVER) & (spans.c.compliance != POLICY_REMOVED)
     differing = verdicts(objects, sql.SHOWN_REPLICA) ^ verdicts(spans, held)
@@ -131,23 +130,26 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     # A hub that sends only events has no state to contradict them.
     heard = set(connection.scalars(sa.select(hubs.c.name).where(hubs.c.last_seen.is_not(None))))
     now, pruned = int(time.time()), marks.read(connection, marks.PRUNED)
-    gone, changed = [], []
+    gone = []
+    fresh: list[tuples.Row] = []
+    changed: list[tuples.Row] = []
     gains: Gains = Counter()
     for replica, added in news.items():
         old = stored[replica]
         state = present.get(replica, _GONE if replica[0] in heard else None)
         new = rebuilt([*added, *old], state, now, pruned)
-        kept = {span[:3] for span in new}
+        had, kept = {span[:3] for span in old}, {span[:3] for span in new}
         for span in set(old).difference(new):
             _count(gains, replica, span, -1)
             if span[:3] not in kept:
                 gone.append(dict(zip(_KEY, (*replica, *span[:3]), strict=True)))
         for span in set(new).difference(old):
             _count(gains, replica, span, +1)
-            changed.append((*replica, *span))
+            (changed if span[:3] in had else fresh).append((*replica, *span))
     if gone:
         connection.execute(spans.delete().filter_by(**{n: sa.bindparam(n) for n in _KEY}), gone)
-    tuples.upsert(connection, spans, (*_REPLICA, *Span._fields), changed)
+    tuples.upsert(connection, spans, _COLUMNS, changed)
+    tuples.insert(connection, spans, _COLUMNS, fresh)
     by_hub: Counter[tuple[int, str, str]] = Counter()
     for key, by in gains.items():
         by_hub[key[2:]] += by

@@ -10,6 +10,8 @@ from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.events import Event, PolicyEvent
 from fleetwire_schemas.skimming import Skimmed
 
+Entry = tuple[Record, Event | Skimmed]
+
 _COLUMNS = (
     *("id", "hub", "type", "reason", "transition", "cluster", "policy_namespace", "policy_name"),
     *("compliance", "previous_compliance", "message", "created_at", "body"),
@@ -19,21 +21,19 @@ _POLICY_TYPE = PolicyEvent.event_type
 _APPENDING = 0x6576656E7473  # any number that all our processes agree on
 
 
-def append(connection: sa.Connection, events: Iterable[tuple[Record, Event | Skimmed]]) -> None:
+def append(connection: sa.Connection, events: Iterable[Entry]) -> None:
     """An event that is there already is passed over."""
-    rows = [
+    rows = (
         _skimmed_row(record, event) if isinstance(event, Skimmed) else _row(record, event)
         for record, event in events
-    ]
-    if not rows:
-        return
+    )
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_APPENDING)))
         tuples.insert_new(connection, tables.events, _COLUMNS, rows)
     else:  # by itself, SQLite would reuse the numbers of deleted rows
-        numbered = enumerate(rows, marks.highest_arrival(connection) + 1)
-        rows = [(arrival, *row) for arrival, row in numbered]
-        tuples.insert_new(connection, tables.events, ("arrival", *_COLUMNS), rows)
+        first = marks.highest_arrival(connection) + 1
+        numbered = ((arrival, *row) for arrival, row in enumerate(rows, first))
+        tuples.insert_new(connection, tables.events, ("arrival", *_COLUMNS), numbered)
 
 
 def last_arrival(connection: sa.Connection) -> int:

@@ -1,7 +1,8 @@
 """Writes one batch of every hub's records, inside the pump's transaction."""
 
-from collections import Counter, defaultdict
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
 from operator import attrgetter
 
 import sqlalchemy as sa
@@ -12,14 +13,14 @@ from fleetwire_consumers.globalhub.tables import CONSUMER
 from fleetwire_consumers.toolkit.decoding import read_events
 from fleetwire_consumers.toolkit.records import Batch, Record, SetAside
 from fleetwire_schemas.events import Event
-from fleetwire_schemas.skimming import Skimmed, skim
+from fleetwire_schemas.skimming import skim
 from fleetwire_schemas.topics import Topics
 
 
 class Ingest:
     def __init__(self, topics: Topics) -> None:
         self._topics = topics
-        self._uncounted: Counter[tuple[str, str]] = Counter()
+        self._uncounted: dict[tuple[str, str], int] = defaultdict(int)
 
     def apply(self, connection: sa.Connection, batch: Batch) -> list[SetAside]:
         by_topic: dict[str, list[Record]] = defaultdict(list)
@@ -69,26 +70,37 @@ class Ingest:
     def _apply_events(
         self, connection: sa.Connection, by_topic: dict[str, list[Record]]
     ) -> list[SetAside]:
-        by_hub: dict[str, list[tuple[Record, Event | Skimmed]]] = defaultdict(list)
-        unusual = []
-        faults = []
-        for topic, records in by_topic.items():
-            owner = self._topics.events_hub(topic)
-            owned = by_hub[owner] if owner else []
-            for record in records:
-                if owner and (event := skim(record.key, record.value, record.headers, owner)):
-                    owned.append((record, event))
-                    continue
-                unusual.append(record)
-                for outcome in read_events(record, self._topics, CONSUMER):
-                    if isinstance(outcome, Event):
-                        by_hub[outcome.hub].append((record, outcome))
-                    else:
-                        faults.append((owner, outcome))
-        set_aside = go_status.apply(connection, unusual, self._topics)
-        known = hubs.lock_or_add(connection, by_hub, hubs.Lock.HISTORY)
-        forgotten = {name for name, hub in known.items() if hub.forgotten_at}
-        events = [each for name, its in by_hub.items() if name not in forgotten for each in its]
-        history.append(connection, events)
-        self._uncounted.update((event.hub, event.transition or event.reason) for _, event in events)
-        return set_aside + [fault for owner, fault in faults if owner not in forgotten]
+        if not by_topic:
+            return []
+        set_aside = go_status.apply(connection, chain(*by_topic.values()), self._topics)
+        owned = {hub: its for it, its in by_topic.items() if (hub := self._topics.events_hub(it))}
+        shared = [*self._read(by_topic.get(self._topics.shared or "", []), None, set_aside)]
+        names = {*owned, *(event.hub for _, event in shared)}
+        known = hubs.lock_or_add(connection, names, hubs.Lock.HISTORY)
+        wanted = {name for name, hub in known.items() if hub.forgotten_at is None}
+        # Read only as they are written, so that PostgreSQL works meanwhile.
+        entries = chain(
+            (entry for entry in shared if entry[1].hub in wanted),
+            *(self._read(its, hub, set_aside) for hub, its in owned.items() if hub in wanted),
+        )
+        history.append(connection, self._counted(entries))
+        return set_aside
+
+    def _read(
+        self, records: list[Record], owner: str | None, set_aside: list[SetAside]
+    ) -> Iterator[history.Entry]:
+        for record in records:
+            if owner and (event := skim(record.key, record.value, record.headers, owner)):
+                yield record, event
+                continue
+            for outcome in read_events(record, self._topics, CONSUMER):
+                if isinstance(outcome, Event):
+                    yield record, outcome
+                else:
+                    set_aside.append(outcome)
+
+    def _counted(self, entries: Iterable[history.Entry]) -> Iterator[history.Entry]:
+        for entry in entries:
+            _, event = entry
+            self._uncounted[event.hub, event.transition or event.reason] += 1
+            yield entry

@@ -139,10 +139,16 @@ events = sa.Table(
     sa.UniqueConstraint("hub", "id", name="events_once"),
     sa.Index("events_by_time", "created_second", "published_ms"),
     sa.Index("events_by_cluster", "cluster", "hub", "created_second"),
-    # Policies' events are nearly all of them, and pay nothing for this one.
+    # Policies' events are nearly all of them, and pay nothing for these two.
     sa.Index(
         "events_by_reason",
         *("reason", "created_second"),
+        sqlite_where=sa.text("policy_name IS NULL"),
+        postgresql_where=sa.text("policy_name IS NULL"),
+    ),
+    sa.Index(
+        "lifecycle_by_cluster",
+        *("cluster", "hub", "created_second"),
         sqlite_where=sa.text("policy_name IS NULL"),
         postgresql_where=sa.text("policy_name IS NULL"),
     ),

@@ -1,7 +1,7 @@
 """PostgreSQL's COPY, its cheapest way to take many rows."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,7 +11,6 @@ from fleetwire_consumers.storage.columns import postgres_type
 from fleetwire_consumers.storage.database import FROZEN_SECONDS, Database
 from fleetwire_runtime.errors import Failure
 
-_LEAST_ROWS = 100
 _END_FROZEN = sa.text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user
@@ -20,16 +19,13 @@ _END_FROZEN = sa.text("""
         AND query_start < now() - make_interval(secs => :seconds)""")
 
 
-def pays(connection: sa.Connection, rows: Sequence[object]) -> bool:
-    return connection.dialect.name == "postgresql" and len(rows) >= _LEAST_ROWS
-
-
 def copy(
     connection: sa.Connection,
     table: sa.Table,
     columns: Sequence[str],
-    rows: Sequence[tuple[Any, ...]],
+    rows: Iterable[tuple[Any, ...]],
 ) -> None:
+    """The server stores the first rows while `rows` is still making the later ones."""
     statement = f"COPY {table.name} ({', '.join(columns)}) FROM STDIN (FORMAT binary)"
     driver: Any = connection.connection.driver_connection
     fault = connection.dialect.loaded_dbapi.Error

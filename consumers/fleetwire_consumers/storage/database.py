@@ -34,7 +34,8 @@ _POSTGRES_SETTINGS = (
 _PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 _MISTYPED_URL = re.compile(r"^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
 _URL_FORM = "--db: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
-_SQLITE_PRAGMAS = ("synchronous=NORMAL", "cache_size=-131072", "wal_autocheckpoint=20000")
+_SQLITE_PAGE_BYTES = 16_384  # each costs several system calls, and 4 KiB holds only two events
+_SQLITE_PRAGMAS = ("synchronous=NORMAL", "cache_size=-131072", "wal_autocheckpoint=5000")
 
 
 class Database:
@@ -180,7 +181,8 @@ def _sqlite_engine(path: Path, *, ours: bool) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def tune(connection: sqlite3.Connection, _: object) -> None:
-        if ours:  # this one changes the file
+        if ours:  # these change the file
+            connection.execute(f"PRAGMA page_size={_SQLITE_PAGE_BYTES}")
             connection.execute("PRAGMA journal_mode=WAL")
         for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")

@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
+from itertools import islice, tee
 from typing import Any
 
 import msgspec
@@ -19,6 +21,8 @@ Row = tuple[Any, ...]
 Address = int | str
 """Where a row lies. It holds until the row is written, or the transaction ends."""
 
+_WORTH_A_COPY = 100
+_SLICE = 500  # rows that the processor's cache can hold
 _ESCAPE_OF_JSON_ALONE = re.compile(r'\\[^"\\]')
 
 
@@ -45,20 +49,22 @@ def insert(
     connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Sequence[Row]
 ) -> None:
     """None of the rows may be there already."""
-    if copying.pays(connection, rows):
+    if _is_postgres(connection) and len(rows) >= _WORTH_A_COPY:
         copying.copy(connection, table, columns, rows)
     else:
         _insert(connection, table, columns, rows, "")
 
 
 def insert_new(
-    connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Sequence[Row]
+    connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Iterable[Row]
 ) -> None:
     """A row that is there already, or came earlier in `rows`, stays as it is. That must be rare."""
-    if copying.pays(connection, rows):
-        with suppress(sa.exc.IntegrityError), connection.begin_nested():
-            copying.copy(connection, table, columns, rows)
-            return
+    if _is_postgres(connection):
+        rows, counted, copied = tee(rows, 3)
+        if len([*islice(counted, _WORTH_A_COPY)]) == _WORTH_A_COPY:
+            with suppress(sa.exc.IntegrityError), connection.begin_nested():
+                copying.copy(connection, table, columns, copied)
+                return
     _insert(connection, table, columns, rows, "ON CONFLICT DO NOTHING")
 
 
@@ -81,8 +87,6 @@ def update(
     connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Sequence[Row]
 ) -> None:
     """Each row ends with its `Address`."""
-    if not rows:
-        return
     if _is_postgres(connection):
         changes = _list(f"{name} = given.{name}" for name in columns)
         arrays = _list(map(_hidden, [*_postgres_types(table, columns), "tid"]))
@@ -96,19 +100,16 @@ def update(
 
 def delete(connection: sa.Connection, table: sa.Table, addresses: Sequence[Address]) -> None:
     there = f"ctid = ANY({_hidden('tid')}::tid[])" if _is_postgres(connection) else "rowid = ?"
-    if rows := [(each,) for each in addresses]:
-        _execute(connection, f"DELETE FROM {table.name} WHERE {there}", table, (), rows)
+    _execute(connection, f"DELETE FROM {table.name} WHERE {there}", table, (), zip(addresses))
 
 
 def _insert(
     connection: sa.Connection,
     table: sa.Table,
     columns: Sequence[str],
-    rows: Sequence[Row],
+    rows: Iterable[Row],
     on_conflict: str,
 ) -> None:
-    if not rows:
-        return
     if _is_postgres(connection):
         source = f"SELECT * FROM unnest({_list(map(_hidden, _postgres_types(table, columns)))})"
     else:
@@ -122,18 +123,19 @@ def _execute(
     statement: str,
     table: sa.Table,
     columns: Sequence[str],
-    rows: Sequence[Row],
+    rows: Iterable[Row],
 ) -> None:
     """PostgreSQL gets an array for each column, and SQLite a row at a time."""
-    by_column: list[Sequence[Any]] = list(zip(*rows, strict=True))
     if _is_postgres(connection):
-        connection.exec_driver_sql(statement, tuple(map(_array, by_column)))
+        if arrays := tuple(map(_array, zip(*rows, strict=True))):
+            connection.exec_driver_sql(statement, arrays)
         return
-    for place, name in enumerate(columns):
-        if isinstance(table.c[name].type, UtcTime):
-            texts = {each: each and _sqlite_time(each) for each in set(by_column[place])}
-            by_column[place] = [texts[each] for each in by_column[place]]
-    connection.exec_driver_sql(statement, list(zip(*by_column, strict=True)))
+    times = [n for n, name in enumerate(columns) if isinstance(table.c[name].type, UtcTime)]
+    rows = iter(rows)
+    while by_column := list(zip(*islice(rows, _SLICE), strict=True)):
+        for n in times:
+            by_column[n] = tuple(map(_sqlite_time, by_column[n]))
+        connection.exec_driver_sql(statement, list(zip(*by_column, strict=True)))
 
 
 def _array(values: Sequence[Any]) -> str | list[Any]:
@@ -155,9 +157,10 @@ def _postgres_types(table: sa.Table, columns: Sequence[str]) -> list[str]:
     return [postgres_type(table.c[name]) for name in columns]
 
 
-def _sqlite_time(moment: datetime) -> str:
+@lru_cache(256)
+def _sqlite_time(moment: datetime | None) -> str | None:
     """As SQLAlchemy writes it."""
-    return moment.isoformat(" ", "microseconds").removesuffix("+00:00")
+    return moment.isoformat(" ", "microseconds").removesuffix("+00:00") if moment else None
 
 
 def _is_postgres(connection: sa.Connection) -> bool:

@@ -17,6 +17,13 @@ def upgrade() -> None:
         sqlite_where=sa.text("policy_name IS NULL"),
         postgresql_where=sa.text("policy_name IS NULL"),
     )
+    op.create_index(
+        "lifecycle_by_cluster",
+        "events",
+        ["cluster", "hub", "created_second"],
+        sqlite_where=sa.text("policy_name IS NULL"),
+        postgresql_where=sa.text("policy_name IS NULL"),
+    )
     op.create_table(
         "installs",
         sa.Column("hub", Name, primary_key=True),
