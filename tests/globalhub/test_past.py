@@ -11,7 +11,9 @@ from fleetwire_consumers.globalhub.questions import trends
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.globalhub.upkeep import Upkeep
 from fleetwire_runtime.errors import WrongCall
-from tests.globalhub.fleet import execute, gone, installer, policy_event, replica
+from fleetwire_runtime.selectors import Selector
+from tests.globalhub.fleet import cluster, execute, gone, installer, policy_event, replica
+from tests.support import cluster_event
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 STEP = timedelta(minutes=25)
@@ -115,6 +117,28 @@ def test_a_new_replica_was_not_there_before_whatever_the_clocks_say(
     moves = offline.ask(trends.movement, START, START + 2 * STEP)
     assert moves["added"] == 1
     assert moves["violations"] == 1 or skew > 600
+
+
+def test_a_cluster_was_unreachable_between_its_own_events(offline):
+    offline.emit(
+        change("a", 1, "Compliant"),
+        cluster_event("east", "a", "Unavailable", created_at=START + 2 * STEP),
+        change("a", 3, "NonCompliant", "Compliant"),
+        cluster_event("east", "a", "Available", created_at=START + 4 * STEP),
+    )
+    offline.fold()
+    marks = [offline.fields("compliance", "unreachable", as_of=START + n * STEP) for n in (1, 3, 4)]
+    assert marks == [[False], [True], [False]]
+
+
+@pytest.mark.parametrize("others", [0, 30])
+def test_a_selectors_past_is_the_same_for_few_clusters_as_for_all(offline, others):
+    offline.emit(change("a", 1, "Compliant"), change("a", 3, "NonCompliant", "Compliant"))
+    ours = [cluster("a", labels={"env": "prod"}), replica("a", "cis", "NonCompliant")]
+    offline.publish("east", *ours, *(cluster(f"c{n}") for n in range(others)))
+    offline.fold()
+    then = offline.ask(trends.counts_at, START + 2 * STEP, selector=Selector.parse("env=prod"))
+    assert (then["compliant"], then["total"]) == (1, 1)
 
 
 def test_old_news_that_came_lately_is_not_pruned(offline):

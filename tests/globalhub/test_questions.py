@@ -12,7 +12,7 @@ from fleetwire_consumers.globalhub.questions import fleet as overview
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.selectors import Selector
 from fleetwire_schemas.state import Condition
-from tests.globalhub.fleet import cluster, gone, installer, policy, policy_event, replica
+from tests.globalhub.fleet import cluster, execute, gone, installer, policy, policy_event, replica
 from tests.globalhub.offline import resource
 from tests.support import cluster_event
 
@@ -184,3 +184,11 @@ def test_a_timeline_outlives_its_cluster(hub):
     with hub.database.reading() as connection:
         reasons = [row["reason"] for row in events.timeline(connection, "east", "gone").rows]
     assert reasons == ["ProvisionAttemptFailed", "ProvisionFailed", "Detached"]
+
+
+def test_a_repairs_hidden_copy_of_a_verdict_is_not_listed(offline):
+    offline.publish("east", replica("a", "cis"))
+    offline.publish("west", replica("b", "cis"))
+    execute(offline.location, "UPDATE hubs SET generation = generation + 1 WHERE name = 'east'")
+    offline.publish("east", replica("a", "cis", "NonCompliant"))
+    assert offline.fields("compliance", "compliance") == ["Compliant", "Compliant"]
