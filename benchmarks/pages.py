@@ -94,12 +94,17 @@ def _new_database(name, stack):
 
 
 def _fill(fleet, history, ages, database):
-    fleetwire("serve", *fleet.flags, "--db", database, "--once", timeout=1800)
+    _catch_up(fleet, database)
     history.load(database, ages)
+
+
+def _catch_up(fleet, database):
+    fleetwire("serve", *fleet.flags, "--db", database, "--once", timeout=1800)
 
 
 @contextmanager
 def _serving(fleet, database):
+    _catch_up(fleet, database)  # with the flips that were made for the other database
     with ExitStack() as stack:
         port = reserve_port(until=stack)
         flags = ("--db", database, "--listen", f"127.0.0.1:{port}")
