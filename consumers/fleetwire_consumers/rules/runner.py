@@ -1,9 +1,10 @@
 """The rule runner: it stands by until it is the active one, and then runs the rulebook."""
 
+import gc
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 
@@ -25,6 +26,18 @@ from fleetwire_runtime.startup import PATIENCE_SECONDS, patiently
 log = get_logger(__name__)
 
 _STANDBY_SECONDS = 0.5
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """By default each batch of records lives long enough to set off a search of the whole heap."""
+    before = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _print(text: str) -> None:
@@ -54,7 +67,8 @@ class Runner:
             kafka=settings.environment.kafka or (settings.kafka if given else None),
         )
         self._workers = Workers(environment)
-        self._planner = Planner(settings, self._workers)
+        with _collecting_seldom():
+            self._planner = Planner(settings, self._workers)
         self.rulebook = self._planner.plan.rulebook
         self._problems: Callable[[], list[str]] = lambda: ["starting"]
 
@@ -64,7 +78,7 @@ class Runner:
 
     def run(self, stop: threading.Event) -> None:
         settings = self._settings
-        with ExitStack() as stack:
+        with _collecting_seldom(), ExitStack() as stack:
             location = settings.database
             if settings.dry_run:
                 location = stack.enter_context(TemporaryDirectory(prefix="fleetwire-")) + "/dry.db"
