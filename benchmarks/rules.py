@@ -39,9 +39,8 @@ def main(arguments=None):
         if "PostgreSQL" in options.databases:
             servers["PostgreSQL"] = stack.enter_context(PostgresServer())
         for rules in options.rules:
-            # What Kafka costs does not depend on the rules, so the sizes between are left out.
-            at_an_end = rules in (min(options.rules), max(options.rules))
-            compare(Workload("mixed", rules, options.events), options, servers if at_an_end else {})
+            largest = rules == max(options.rules)  # only that one goes through Kafka too
+            compare(Workload("mixed", rules, options.events), options, servers if largest else {})
     if options.worst:
         options.runs = 1
         compare(Workload("unindexed", options.worst, PARTS * options.part), options, {})
@@ -57,7 +56,8 @@ def compare(workload, options, servers):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             peer.append(rules_programs.ansible_rulebook(workload, folder, options.part))
-            engine.append(rules_engine.matching(workload, folder, PARTS * options.part))
+            parts = 1 if workload.mix == "unindexed" else PARTS  # enough to time
+            engine.append(rules_engine.matching(workload, folder, parts * options.part))
             for database, runs in runner.items():
                 runs.append(from_kafka(workload, folder, servers, prefix, database))
     show_matching(workload, engine, peer)

@@ -29,7 +29,7 @@ def feed(engine, event):
 
 
 def matching(workload, folder, events):
-    """Events a CPU-second. It needs no warming up, so all the events are timed."""
+    """Events a CPU-second. It gets no warming up."""
     engine = engine_for(workload.rulebook(folder, {"eda.builtin.range": {"limit": 1}}))
     watch, output = Stopwatch(), folder / "output"
     gc.collect()  # what earlier runs left behind

@@ -11,6 +11,7 @@ from pathlib import Path
 AT_ONCE = 100
 PARTS = 7
 """The events come in equal parts: one for memory, some to warm up, and two for speed."""
+_TURNS_FOR_AN_ACTION = 5
 
 
 class Stopwatch:
@@ -48,7 +49,8 @@ async def main(queue, args):
             with watch:
                 for event in events:
                     await put(event)
-                await asyncio.sleep(0)  # the actions get their turn
+                for _ in range(_TURNS_FOR_AN_ACTION):  # or it would be charged to the next part
+                    await asyncio.sleep(0)
         await asyncio.sleep(0.05)
         return count / watch.seconds, count / watch.cpu_seconds
 
