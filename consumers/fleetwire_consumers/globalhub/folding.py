@@ -111,7 +111,8 @@ def _fold_state(connection: sa.Connection, last_note: int) -> bool:
         query = sa.select(*table.c[*_REPLICA, "compliance"]).where(ours, current)
         return set(map(tuple, connection.execute(query).all()))
 
-    held = (spans.c.ended == FOREVER) & (spans.c.compliance != POLICY_REMOVED)
+    is_open = spans.c.ended == sa.literal_column(str(FOREVER))  # as its index spells it
+    held = is_open & (spans.c.compliance != POLICY_REMOVED)
     differing = verdicts(objects, sql.SHOWN_REPLICA) ^ verdicts(spans, held)
     _rebuild(connection, {each[:4]: [] for each in differing})
     return True

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from fleetwire_consumers.globalhub.spans import FOREVER
 from fleetwire_consumers.storage import tables as storage
 from fleetwire_consumers.storage.columns import Json, Name, RowId, UtcTime
 from fleetwire_consumers.storage.database import Database
@@ -251,6 +252,13 @@ spans = sa.Table(
     sa.Index(
         "spans_by_beginning",
         *("began", "hub", "cluster", "policy_namespace", "policy_name", "previous", "compliance"),
+    ),
+    # Folding compares a cluster's verdicts with its state, however long its history is.
+    sa.Index(
+        "open_spans",
+        *("hub", "cluster", "ended", "compliance"),
+        sqlite_where=sa.text(f"ended = {FOREVER}"),
+        postgresql_where=sa.text(f"ended = {FOREVER}"),
     ),
     sqlite_with_rowid=False,
 )

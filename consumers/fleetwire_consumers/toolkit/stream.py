@@ -29,6 +29,7 @@ log = get_logger(__name__)
 LoadPositions = Callable[[Collection[Partition]], Mapping[Partition, Position]]
 
 _SLICE = 250
+_BATCH_BYTES = 32 * 1024 * 1024
 _FETCH_BYTES = 1_000_000  # compressed: they unpack to twenty times as much
 _DISCARDED_ERRORS = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
 _NEW_TOPIC_ERRORS = (
@@ -155,6 +156,7 @@ class Stream:
             if not news and (first := self.consumer.poll(timeout)) is not None:
                 news = self._unpack([first]) + self._take(limit - 1, 0)
         except KafkaException as exception:
+            self.rewind()  # the slices that came before it are lost
             raise self._connection.unavailable(exception) from None
         batch = self._cursors.advance(news, self.consumer)
         try:
@@ -167,10 +169,11 @@ class Stream:
     def _take(self, limit: int, linger: float) -> list[Record | End]:
         """In slices, which are unpacked while the processor's cache still holds them."""
         news: list[Record | End] = []
-        deadline = time.monotonic() + linger
-        while wanted := min(limit - len(news), _SLICE):
+        size, deadline = 0, time.monotonic() + linger
+        while size < _BATCH_BYTES and (wanted := min(limit - len(news), _SLICE)):
             messages = self.consumer.consume(wanted, max(0, deadline - time.monotonic()))
             news += self._unpack(messages)
+            size += sum(map(len, messages))
             if len(messages) < wanted:
                 break
         return news

@@ -103,6 +103,12 @@ def upgrade() -> None:
         sa.Column("arrival", sa.BigInteger),
         sa.Column("ended", sa.BigInteger, nullable=False),
         sa.Index("spans_by_beginning", "began"),
+        sa.Index(
+            "open_spans",
+            *("hub", "cluster", "ended", "compliance"),
+            sqlite_where=sa.text(f"ended = {2**40}"),
+            postgresql_where=sa.text(f"ended = {2**40}"),
+        ),
         sqlite_with_rowid=False,
     )
     op.create_table(
