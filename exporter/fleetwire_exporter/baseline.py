@@ -9,8 +9,7 @@ from fleetwire_exporter.outlet import Outlet
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
-from fleetwire_schemas.cloudevent import Malformed
-from fleetwire_schemas.ledger import NewerFormat, ObjectKey, decode_state
+from fleetwire_schemas.ledger import NewerFormat
 from fleetwire_schemas.state import Heartbeat
 from fleetwire_schemas.tasks import TASK_RESOURCE
 
@@ -35,9 +34,10 @@ def open_ledger(
     ledger, heartbeat = stored.ledger, stored.heartbeat
     cause = _reason_for_baseline(stored, publisher, settings)
     watched = {kind.resource for kind in settings.kinds}
-    unreadable = [
-        key for key, value in ledger if not _is_readable(key, value, publisher.topics.state)
-    ]
+    unreadable = list(ledger.unreadable)
+    for error in ledger.unreadable.values():
+        if isinstance(error, NewerFormat):
+            raise newer_release(publisher.topics.state, error)
     if heartbeat is not None and cause is None and not unreadable:
         ledger.epoch = heartbeat.epoch
         ledger.baselined = watched.intersection(heartbeat.baselined)
@@ -47,10 +47,10 @@ def open_ledger(
         ledger.start_new_baseline()
     damaged = unreadable or cause in ("lost", "contradicted")
     ledger.lost_at = datetime.now(UTC) if damaged else heartbeat.lost_at if heartbeat else None
-    kept = {*watched, TASK_RESOURCE}
-    dropped = {*unreadable, *(key for key, _ in ledger if key.partition("/")[0] not in kept)}
+    unwatched = set(ledger.resources()) - {*watched, TASK_RESOURCE}
+    dropped = {*unreadable, *(key for resource in unwatched for key in ledger.keys(resource))}
     for key in dropped:
-        ledger.put(key, None)
+        ledger.load(key, None)
     return ledger, sorted(dropped)
 
 
@@ -77,17 +77,6 @@ def _reason_for_baseline(
     if not stored.sealed and not heartbeat.atomic:
         return None  # half a batch, which nothing vouches for or against
     return None if stored.ledger.tally.matches(heartbeat) else "contradicted"
-
-
-def _is_readable(key: str, value: bytes, topic: str) -> bool:
-    try:
-        ObjectKey.parse(key)
-        decode_state(value)
-    except Malformed:
-        return False
-    except NewerFormat as error:
-        raise newer_release(topic, error) from None
-    return True
 
 
 def _report(hub: str, cause: str) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from fleetwire_exporter import metrics
 from fleetwire_exporter.differ import Outcome
 from fleetwire_exporter.kafka.writer import WireBatch
+from fleetwire_exporter.outgoing import Outgoing
 from fleetwire_schemas.cloudevent import Message
-from fleetwire_schemas.events import Event
 from fleetwire_schemas.formats import DEFAULT_ENCODING, Encoding
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, encode_state, state_message
 from fleetwire_schemas.state import Heartbeat
 
-MAX_RECORDS = 4000
+MAX_RECORDS = 2500
 MAX_STATE_BYTES = 8 * 1024 * 1024
 RECORD_OVERHEAD = 1536
 """Room for a record's key and headers."""
@@ -32,15 +32,16 @@ _BULKY_FIELDS = (
 
 @dataclass(slots=True)
 class Batch:
-    events: list[Event] = field(default_factory=list)
+    events: list[Outgoing] = field(default_factory=list)
     writes: dict[str, bytes | None] = field(default_factory=dict)
     """Only each object's last state is written."""
     state_bytes: int = 0
 
     def add(self, outcome: Outcome) -> None:
         self.events += outcome.events
-        self.writes.update(outcome.writes)
-        self.state_bytes += sum(len(value or b"") for _, value in outcome.writes)
+        for key, value in outcome.writes:
+            self.writes[key] = value
+            self.state_bytes += len(value or b"")
 
     def __len__(self) -> int:
         return len(self.events) + len(self.writes)
@@ -67,11 +68,12 @@ class Batch:
         )
 
 
-def _fitted(event: Event, limit: int, encoding: Encoding) -> Message:
+def _fitted(outgoing: Outgoing, limit: int, encoding: Encoding) -> Message:
     """An event that is too big for its topic still goes out, without its bulk and marked so."""
-    message = encoding.encode(event)
+    message = outgoing.as_message() if encoding.is_plain else encoding.encode(outgoing.as_event())
     if len(message.value or b"") <= limit:
         return message
+    event = outgoing.as_event()
     metrics.TRIMMED.labels(event.hub).inc()
     fields = type(event.body).model_fields
     emptied = {

@@ -1,12 +1,13 @@
 """What the hub told us, reduced and ready to be compared with the ledger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape, Unreadable
 
@@ -22,8 +23,7 @@ class Verb(Enum):
     """The object is there, in a shape that we do not expect. Its last state stands."""
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True, gc=False):
     kind: AnyKind
     verb: Verb
     key: str
@@ -40,7 +40,7 @@ class Listing:
     """A complete list: an object that is not in it is gone."""
 
     kind: AnyKind
-    keys: set[str]
+    keys: Container[str]
     absent: bool = False
     """The hub does not serve the kind."""
     forbidden: bool = False

@@ -5,8 +5,12 @@ No I/O happens here. A watch update, a relist and a restart are all the same ope
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import chain
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, key_of
 from fleetwire_exporter.events import EventMaker, Happening
@@ -19,12 +23,12 @@ from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage
 from fleetwire_exporter.kinds.placement_decision import PlacementDecision
 from fleetwire_exporter.ledger import Ledger, Write
 from fleetwire_exporter.lifecycle import in_lifecycle_order
+from fleetwire_exporter.outgoing import Outgoing
 from fleetwire_exporter.placements import Move, Placements
 from fleetwire_exporter.restore import check_for_restore
 from fleetwire_exporter.transitions import Transition
-from fleetwire_schemas.events import Event
-from fleetwire_schemas.ledger import ObjectKey, decode_state, encode_state
-from fleetwire_schemas.state import State
+from fleetwire_schemas.ledger import ObjectKey, encode_state
+from fleetwire_schemas.state import ReplicaState, State
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,12 @@ class DiffRules:
     max_state_bytes: int = 1_000_000
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct, gc=False):
     """Events and the state that they lead to. They are published together or not at all."""
 
-    events: list[Event] = field(default_factory=list)
-    writes: list[Write] = field(default_factory=list)
-    refused: list[tuple[Change, str]] = field(default_factory=list)
+    events: list[Outgoing] = []
+    writes: list[Write] = []
+    refused: list[tuple[Change, str]] = []
     """The objects that cannot be exported, and why."""
 
 
@@ -55,8 +58,8 @@ class Differ:
         self._maker = EventMaker(hub, instance, self.joins)
         self._left_out = LeftOut(ledger.filtered_at)
         self._placements = Placements(ledger)
-        for key, value in ledger:
-            self.joins.note(ObjectKey.parse(key), decode_state(value))
+        for key, state in ledger.all_but_replicas():
+            self.joins.note(ObjectKey.parse(key), state)
 
     def digest(self, delivery: Delivery, now: datetime) -> Iterator[Outcome]:
         """Raises `RestoreSuspected` before it changes anything."""
@@ -68,7 +71,7 @@ class Differ:
             _by_cluster(changes) if delivery.after_gap else ([each] for each in changes)
         ):
             first = together[0]
-            if isinstance(first.kind, PlacementDecision) and first.verb is not Verb.UNREADABLE:
+            if type(first.kind) is PlacementDecision and first.verb is not Verb.UNREADABLE:
                 yield from self._moved(self._placements.take(first, now), now)
             else:
                 yield self._outcome(together, now)
@@ -114,21 +117,22 @@ class Differ:
     def _missed_deletes(self, listings: list[Listing], delivery: Delivery) -> Iterator[Change]:
         for listing in listings:
             changes = [*delivery.changes, *self._placements.held]
-            known = [*self.ledger.keys(listing.kind.resource)]
-            known += [each.key for each in changes if each.kind is listing.kind]
+            coming = (each.key for each in changes if each.kind is listing.kind)
+            known = chain(self.ledger.keys(listing.kind.resource), coming)
             for key in dict.fromkeys(key for key in known if key not in listing.keys):
                 yield Change(listing.kind, Verb.DELETED, key)
 
     def _outcome(self, changes: Sequence[Change], now: datetime) -> Outcome:
         outcome = Outcome()
-        by_key: defaultdict[str, list[Happening]] = defaultdict(list)
-        for change in changes:
-            by_key[change.key] += self._apply(change, now, outcome)
-        if len(by_key) == 1:
-            happenings = by_key[changes[0].key]
+        if len(changes) == 1:
+            happenings = self._apply(changes[0], now, outcome)
         else:
+            by_key: defaultdict[str, list[Happening]] = defaultdict(list)
+            for change in changes:
+                by_key[change.key] += self._apply(change, now, outcome)
             happenings = in_lifecycle_order((each, self._uid(key)) for key, each in by_key.items())
-        outcome.events = [self._maker.make(each, self.ledger.epoch, now) for each in happenings]
+        for happening in happenings:
+            outcome.events.append(self._maker.make(happening, self.ledger.epoch, now))
         return outcome
 
     def _uid(self, key: str) -> str | None:
@@ -148,12 +152,12 @@ class Differ:
             if change.verb is Verb.DELETED and change.observed is not None:
                 return self._apply(replace(change, observed=None), now, outcome)
             return []
-        if self.ledger.put(change.key, value):
+        if self.ledger.put(change.key, value, kept):
             outcome.writes.append((change.key, value))
-            if kept is not None:
-                self.joins.note(key, kept)
-            elif stored is not None:
+            if kept is None and stored is not None:
                 self.joins.drop(key, stored)
+            elif kept is not None and not isinstance(kept, ReplicaState):
+                self.joins.note(key, kept)
         self._left_out.note(change)
         return happenings
 

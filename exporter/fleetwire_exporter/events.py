@@ -3,6 +3,9 @@
 import uuid
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha1
+
+from msgspec import Struct, json
 
 from fleetwire_exporter.joins import Joins
 from fleetwire_exporter.kinds.base import AnyKind
@@ -13,6 +16,7 @@ from fleetwire_exporter.kinds.upgrade import (
     ClusterGroupUpgrade,
     clusters_that,
 )
+from fleetwire_exporter.outgoing import Outgoing
 from fleetwire_exporter.transitions import (
     ClusterTransition,
     PolicyFacts,
@@ -35,13 +39,13 @@ from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import ClusterState, InstallerState, ReplicaState, ResourceState, State
 from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason
 
-_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io")
+_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io").bytes
 _CONTROLLER = "fleetwire"
+_NO_FACTS = PolicyFacts()
 _FAILURES = (ClusterReason.PROVISION_ATTEMPT_FAILED, ClusterReason.PROVISION_FAILED)
 
 
-@dataclass(frozen=True, slots=True)
-class Happening:
+class Happening(Struct, frozen=True, gc=False):
     """A transition, and the object that it happened to."""
 
     kind: AnyKind
@@ -57,24 +61,27 @@ class EventMaker:
     instance: str
     joins: Joins
 
-    def make(self, happening: Happening, epoch: str, now: datetime) -> Event:
+    def make(self, happening: Happening, epoch: str, now: datetime) -> Outgoing:
         transition, state = happening.transition, happening.state
         event_id = self._id(happening, epoch)
+        if isinstance(transition, PolicyTransition):
+            assert isinstance(state, ReplicaState)
+            subject = state.cluster or f"{happening.key.namespace}/{happening.key.name}"
+            word = transition.transition or POLICY_REASON
+            data = self._policy_body(happening, transition, state)
+            return Outgoing(event_id, self.hub, subject, now, PolicyEvent, word, data)
         body: EventBody
         if isinstance(transition, ClusterTransition):
             body = self._cluster_body(happening, transition, event_id)
-        elif isinstance(transition, ResourceTransition):
+        else:
             assert isinstance(state, ResourceState)
             if isinstance(happening.kind, ClusterGroupUpgrade):
                 body = self._upgrade_body(happening, transition, state, event_id)
             else:
                 body = self._resource_body(happening, transition, state)
-        else:
-            assert isinstance(state, ReplicaState)
-            body = self._policy_body(happening, transition, state)
         assert body.object is not None
         subject = body.cluster_name or f"{body.object.namespace or ''}/{body.object.name}"
-        return Event(event_id, self.hub, subject, now, body)
+        return Outgoing.of(Event(event_id, self.hub, subject, now, body))
 
     def _id(self, happening: Happening, epoch: str) -> str:
         transition = happening.transition
@@ -87,7 +94,7 @@ class EventMaker:
         ]
         if transition.occurrence.counted:
             parts.append(epoch)
-        return str(uuid.uuid5(_ID_NAMESPACE, "\n".join(parts)))
+        return uuid5("\n".join(parts))
 
     def _cluster_body(
         self,
@@ -182,31 +189,49 @@ class EventMaker:
 
     def _policy_body(
         self, happening: Happening, transition: PolicyTransition, state: ReplicaState
-    ) -> PolicyEvent:
+    ) -> bytes:
+        """The JSON of a `PolicyEvent`. These come in floods, so the model is left out."""
         cluster = self.joins.cluster(state.cluster)
         root = self.joins.root(state.policy_namespace, state.policy_name)
-        own, inherited = transition.facts or PolicyFacts(), root or PolicyFacts()
-        return PolicyEvent(
-            leaf_hub_name=self.hub,
-            cluster_name=state.cluster,
-            message=transition.message,
-            created_at=happening.at,
-            object=_reference(happening),
-            cluster_id=(cluster.cluster_id or None) if cluster else None,
-            policy_id=(root.uid or None) if root else None,
-            policy_name=state.policy_name,
-            policy_namespace=state.policy_namespace,
-            compliance=transition.compliance,
-            previous_compliance=transition.previous,
-            transition=transition.transition,
-            template=transition.template,
-            severity=own.severity or inherited.severity,
-            remediation_action=own.remediation_action or inherited.remediation_action,
-            standards=list(own.standards or inherited.standards),
-            categories=list(own.categories or inherited.categories),
-            controls=list(own.controls or inherited.controls),
-            cluster_labels=cluster.labels if cluster else None,
-        )
+        own, inherited = transition.facts or _NO_FACTS, root or _NO_FACTS
+        body = {
+            "leafHubName": self.hub,
+            "clusterName": state.cluster,
+            "reason": POLICY_REASON,
+            "message": transition.message,
+            "createdAt": happening.at,
+            "object": {
+                "apiVersion": happening.kind.api_version,
+                "kind": happening.kind.name,
+                "namespace": happening.key.namespace or None,
+                "name": happening.key.name,
+                "uid": state.uid,
+            },
+            "clusterId": (cluster.cluster_id or None) if cluster else None,
+            "policyId": (root.uid or None) if root else None,
+            "policyName": state.policy_name,
+            "policyNamespace": state.policy_namespace,
+            "compliance": transition.compliance,
+            "previousCompliance": transition.previous,
+            "transition": transition.transition,
+            "template": transition.template,
+            "severity": own.severity or inherited.severity,
+            "remediationAction": own.remediation_action or inherited.remediation_action,
+            "standards": own.standards or inherited.standards,
+            "categories": own.categories or inherited.categories,
+            "controls": own.controls or inherited.controls,
+            "clusterLabels": cluster.labels if cluster else None,
+        }
+        if transition.transition is None:
+            del body["transition"]
+        return json.encode(body)
+
+
+def uuid5(name: str) -> str:
+    """As `uuid.uuid5` gives it in our namespace, in a fifth of the time."""
+    text = sha1(_ID_NAMESPACE + name.encode(), usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(text[16], 16) & 3]
+    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"
 
 
 def _type(transition: ClusterTransition | ResourceTransition) -> str:

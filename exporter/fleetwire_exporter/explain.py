@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.changes import Change, Delivery, Verb, read_change
-from fleetwire_exporter.differ import Differ, DiffRules
+from fleetwire_exporter.differ import Differ, DiffRules, Outcome
 from fleetwire_exporter.filters import Filters
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.ledger import Ledger
@@ -16,8 +16,8 @@ from fleetwire_exporter.registry import built_in_kinds
 from fleetwire_exporter.sightings import Sighting
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.events import Event
-from fleetwire_schemas.ledger import ObjectKey
-from fleetwire_schemas.state import ClusterState, InstallerState
+from fleetwire_schemas.ledger import ObjectKey, decode_state
+from fleetwire_schemas.state import ClusterState, InstallerState, State
 
 
 @dataclass
@@ -37,6 +37,12 @@ def explain(sightings: Iterable[Sighting], hub: str, kinds: Sequence[AnyKind] = 
     differ = Differ(hub, "explain", ledger, DiffRules())
     result, now = Explanation(), datetime.now(UTC)
     latest: dict[str, Change] = {}
+    records: dict[str, bytes | None] = {}
+
+    def take(outcome: Outcome) -> None:
+        result.events += [each.as_event() for each in outcome.events]
+        records.update(outcome.writes)
+
     for sighting in sightings:
         kind = _kind_of(sighting.object, kinds)
         if kind is None:
@@ -47,13 +53,17 @@ def explain(sightings: Iterable[Sighting], hub: str, kinds: Sequence[AnyKind] = 
         change = read_change(kind, _as_json(sighting), Filters().wanted, deleted=sighting.deleted)
         unreadable = len(result.unreadable)
         for outcome in differ.digest(Delivery([change]), now):
-            result.events += outcome.events
+            take(outcome)
             result.unreadable += [f"{sighting.place}: {problem}" for _, problem in outcome.refused]
         if change.verb is Verb.SEEN and len(result.unreadable) == unreadable:
             latest[change.key] = change
     for outcome in differ.settled(now, all_of_them=True):
-        result.events += outcome.events
-    result.states = [_describe(differ, each) for each in latest.values() if ledger.get(each.key)]
+        take(outcome)
+    result.states = [
+        _describe(differ, change, decode_state(record))
+        for change in latest.values()
+        if (record := records.get(change.key))
+    ]
     return result
 
 
@@ -70,8 +80,8 @@ def _as_json(sighting: Sighting) -> bytes:
         raise Failure(f"{sighting.place} cannot be a Kubernetes object: {error}") from None
 
 
-def _describe(differ: Differ, change: Change) -> dict[str, Any]:
-    key, state = ObjectKey.parse(change.key), differ.ledger.get(change.key)
+def _describe(differ: Differ, change: Change, state: State) -> dict[str, Any]:
+    key = ObjectKey.parse(change.key)
     described: dict[str, Any] = {
         "apiVersion": change.kind.api_version,
         "kind": change.kind.name,

@@ -61,7 +61,7 @@ class LeftOut:
         for listing in delivery.listings:
             resource = listing.kind.resource
             objects = self._objects[resource]
-            self._objects[resource] = {key: objects[key] for key in objects.keys() & listing.keys}
+            self._objects[resource] = {key: objects[key] for key in objects if key in listing.keys}
             self._listed.add(resource)
             self._newest.pop(resource, None)
             for _, created_at in self._objects[resource].values():

@@ -25,8 +25,10 @@ class Joins:
         self._logs: dict[tuple[str, str | None, int], ResourceState] = {}
         self._departed_clusters: dict[str, Cluster] = {}
         self._departed_roots: dict[tuple[str, str], PolicyState] = {}
+        self._joined: dict[str, Cluster] = {}
 
     def note(self, key: ObjectKey, state: State) -> None:
+        self._joined.pop(key.name, None)
         match state:
             case ClusterState():
                 self.managed[key.name] = state
@@ -41,6 +43,7 @@ class Joins:
                 self._roots[key.namespace, key.name] = state
 
     def drop(self, key: ObjectKey, state: State) -> None:
+        self._joined.pop(key.name, None)
         match state:
             case ClusterState():
                 cluster = join_cluster(state, self.installer(key.name))
@@ -58,14 +61,19 @@ class Joins:
                 self._roots.pop((key.namespace, key.name), None)
 
     def installer(self, name: str) -> InstallerState | None:
-        return choose_installer(name, self._installers.get(name, {}))
+        installers = self._installers.get(name)
+        return choose_installer(name, installers) if installers else None
 
     def cluster(self, name: str) -> Cluster | None:
+        if name in self._joined:
+            return self._joined[name]
         managed = self.managed.get(name)
         if managed is None and name in self._departed_clusters:
             return self._departed_clusters[name]
         installer = self.installer(name)
-        return join_cluster(managed, installer) if managed or installer else None
+        if managed or installer:
+            self._joined[name] = join_cluster(managed, installer)
+        return self._joined.get(name)
 
     def cluster_of(self, name: str, part: ClusterState | InstallerState) -> Cluster:
         """The cluster as seen from one of its objects, which may be gone or replaced by now."""

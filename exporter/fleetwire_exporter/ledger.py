@@ -5,25 +5,38 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from fleetwire_schemas.ledger import Tally, decode_state, fingerprint
+from fleetwire_exporter.by_key import ByKey
+from fleetwire_exporter.packing import is_replica, pack, unpack
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.ledger import (
+    NewerFormat,
+    ObjectKey,
+    Tally,
+    decode_state,
+    fingerprint,
+)
 from fleetwire_schemas.state import State
 
 Write = tuple[str, bytes | None]
 """A key and its new value; None is a tombstone."""
 
+_FINGERPRINT_BYTES = 8
+
 
 class Ledger:
-    """Holds records as their encoded bytes: small, and equal exactly when nothing changed."""
+    """For each record, its fingerprint and then its state, packed: objects would be far larger."""
 
     def __init__(self, records: Iterable[Write] = ()) -> None:
-        self._by_resource: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+        self._by_resource: defaultdict[str, ByKey[bytes]] = defaultdict(ByKey)
         self.tally = Tally()
         self.epoch = ""
         self.baselined: set[str] = set()
         self.filtered_at: dict[str, datetime] = {}
         self.lost_at: datetime | None = None
+        self.unreadable: dict[str, Exception] = {}
+        """Stored records that count in the tally, and have no state."""
         for key, value in records:
-            self.put(key, value)
+            self.load(key, value)
 
     def start_new_baseline(self) -> None:
         """The records stay, so that only those that differ from the hub are written again."""
@@ -31,31 +44,48 @@ class Ledger:
         self.baselined.clear()
 
     def get(self, key: str) -> State | None:
-        value = self._records_like(key).get(key)
-        return None if value is None else decode_state(value)
+        """A replica comes without its message."""
+        kept = self._by_resource[key.partition("/")[0]].find(key)
+        return None if kept is None else unpack(key, kept[_FINGERPRINT_BYTES:])
 
-    def put(self, key: str, value: bytes | None) -> bool:
-        """Returns whether anything changed."""
-        records = self._records_like(key)
-        old = records.get(key)
-        if old == value:
-            return False
-        raw_key = key.encode(errors="surrogateescape")
-        if old is not None:
-            self.tally.remove(fingerprint(raw_key, old))
+    def load(self, key: str, value: bytes | None) -> None:
+        """Takes a stored record, whatever it holds."""
+        self.unreadable.pop(key, None)
         if value is None:
+            self.put(key, None, None)
+            return
+        try:
+            ObjectKey.parse(key)
+            self.put(key, value, decode_state(value))
+        except (Malformed, NewerFormat, OverflowError) as error:
+            self.unreadable[key] = error.with_traceback(None)
+            self.put(key, value, None)
+
+    def put(self, key: str, value: bytes | None, state: State | None) -> bool:
+        """`value` is the record of `state`. Returns whether anything changed."""
+        records = self._by_resource[key.partition("/")[0]]
+        old = records.find(key)
+        before = None if old is None else int.from_bytes(old[:_FINGERPRINT_BYTES])
+        after = None if value is None else fingerprint(key.encode(errors="surrogateescape"), value)
+        if before == after:
+            return False
+        if after is None:
             del records[key]
         else:
-            self.tally.add(fingerprint(raw_key, value))
-            records[key] = value
+            records[key] = after.to_bytes(_FINGERPRINT_BYTES) + (pack(key, state) if state else b"")
+            self.tally.add(after)
+        if before is not None:
+            self.tally.remove(before)
         return True
 
     def keys(self, resource: str) -> Collection[str]:
-        return self._by_resource.get(resource, {}).keys()
+        return self._by_resource.get(resource, ())
 
-    def __iter__(self) -> Iterator[tuple[str, bytes]]:
+    def resources(self) -> list[str]:
+        return list(self._by_resource)
+
+    def all_but_replicas(self) -> Iterator[tuple[str, State]]:
         for records in self._by_resource.values():
-            yield from records.items()
-
-    def _records_like(self, key: str) -> dict[str, bytes]:
-        return self._by_resource[key.partition("/")[0]]
+            for key, kept in records.items():
+                if not is_replica(kept[_FINGERPRINT_BYTES:]):
+                    yield key, unpack(key, kept[_FINGERPRINT_BYTES:])

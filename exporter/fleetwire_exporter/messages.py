@@ -1,6 +1,7 @@
 """Makes a hub's free text fit to leave it: no credentials, no control characters, not too long."""
 
 import re
+from functools import lru_cache
 
 MAX_MESSAGE_CHARS = 2000
 REDACTED = "[redacted]"
@@ -34,6 +35,15 @@ _NAMES_A_SECRET = re.compile(rf"(?i){_SECRET_NAME}$")
 
 
 def clean_message(text: str) -> str:
+    return _cleaned_before(text) if len(text) <= MAX_MESSAGE_CHARS else _cleaned(text)
+
+
+@lru_cache(maxsize=1024)  # a policy says the same on most clusters, and the patterns are slow
+def _cleaned_before(text: str) -> str:
+    return _cleaned(text)
+
+
+def _cleaned(text: str) -> str:
     """An install log ends with its cause, so a long text keeps its start and most of its end."""
     roomy = _shorten(text, 4 * MAX_MESSAGE_CHARS)  # bounds the time that the patterns can take
     return _shorten(_redacted(roomy), MAX_MESSAGE_CHARS)

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
+from msgspec import structs
+
 from fleetwire_exporter.changes import Change, Verb
 from fleetwire_exporter.events import Happening
 from fleetwire_exporter.kinds.placement_decision import PlacementDecision
@@ -43,7 +45,7 @@ class Move:
                 placement = (step.current or step.previous or {}).get("placement")
                 verb = "now selects" if added else "no longer selects"
                 message = f"The placement {placement} {verb} {step.member}"
-                yield replace(happening, transition=replace(step, message=message))
+                yield structs.replace(happening, transition=replace(step, message=message))
 
 
 class Placements:

@@ -214,9 +214,7 @@ class Session:
         batch, self._batch = self._batch, Batch()
         self._events_published += len(batch.events)
         metrics.STATE_RECORDS.labels(hub).inc(len(batch.writes))
-        for reason, count in Counter(
-            each.transition or each.reason for each in batch.events
-        ).items():
+        for reason, count in Counter(each.word for each in batch.events).items():
             metrics.EVENTS.labels(hub, reason).inc(count)
 
     def _pause(self, suspicion: RestoreSuspected) -> None:

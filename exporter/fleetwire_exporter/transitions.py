@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from msgspec import Struct
+
 from fleetwire_schemas.events import ObjectReference, Provision
 from fleetwire_schemas.state import Mark
 from fleetwire_schemas.vocabulary import ClusterReason, Compliance
 
 
-@dataclass(frozen=True, slots=True)
-class Occurrence:
+class Occurrence(Struct, frozen=True, gc=False):
     """Tells one occurrence of a reason from every other on the same object."""
 
     stamp: str
@@ -30,8 +31,7 @@ class ClusterTransition:
     provision: Provision | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class PolicyFacts:
+class PolicyFacts(Struct, frozen=True, gc=False):
     """What a replica copies from its root. It is in events, but not in the replica's state."""
 
     severity: str | None = None
@@ -41,8 +41,7 @@ class PolicyFacts:
     controls: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class PolicyTransition:
+class PolicyTransition(Struct, frozen=True, gc=False):
     occurrence: Occurrence
     at: datetime | None
     message: str

@@ -9,6 +9,7 @@ import binascii
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -32,7 +33,7 @@ class UnknownType(Exception):
     """A sound CloudEvent of a type that this release does not know."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Message:
     """What goes into one Kafka record."""
 
@@ -60,26 +61,41 @@ def binary_headers(attributes: Mapping[str, str], content_type: str = JSON) -> H
 
 
 def attributes_of(event: Event) -> dict[str, str]:
-    attributes = {
-        "specversion": "1.0",
-        "id": event.id,
-        "source": event.hub,
-        "type": event.type,
-        "time": format_time(event.time),
-        "sendmode": "single",
-        "extversion": "0.1",
-    }
+    attributes = _shared_attributes(event.hub, event.type, event.time) | {"id": event.id}
     if event.subject:
         attributes["subject"] = event.subject
     return attributes
 
 
+def _shared_attributes(hub: str, event_type: str, time: datetime) -> dict[str, str]:
+    return {
+        "specversion": "1.0",
+        "source": hub,
+        "type": event_type,
+        "time": format_time(time),
+        "sendmode": "single",
+        "extversion": "0.1",
+    }
+
+
+@lru_cache(maxsize=16)  # the events of a batch have one time
+def _shared_headers(hub: str, event_type: str, time: datetime) -> Headers:
+    return binary_headers(_shared_attributes(hub, event_type, time))
+
+
+def event_message(
+    event_id: str, hub: str, event_type: str, subject: str | None, time: datetime, body: bytes
+) -> Message:
+    headers = [*_shared_headers(hub, event_type, time), ("ce_id", event_id.encode())]
+    if not subject:
+        return Message(None, body, headers)
+    key = subject.encode()
+    return Message(key, body, [*headers, ("ce_subject", key)])
+
+
 def encode_event(event: Event) -> Message:
-    return Message(
-        key=event.subject.encode() if event.subject else None,
-        value=event.body.model_dump_json().encode(),
-        headers=binary_headers(attributes_of(event)),
-    )
+    body = event.body.model_dump_json().encode()
+    return event_message(event.id, event.hub, event.type, event.subject, event.time, body)
 
 
 def to_structured(event: Event) -> dict[str, Any]:

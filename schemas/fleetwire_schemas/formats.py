@@ -43,8 +43,12 @@ class Encoding:
     schema_ids: Mapping[type[EventBody], int] = field(default_factory=dict)
     """From a registry. An Avro body that has none carries its schema with it."""
 
+    @property
+    def is_plain(self) -> bool:
+        return self.format is Format.JSON and self.mode is Mode.BINARY
+
     def encode(self, event: Event) -> Message:
-        if self.format is Format.JSON and self.mode is Mode.BINARY:
+        if self.is_plain:
             return encode_event(event)
         key = event.subject.encode() if event.subject else None
         attributes = attributes_of(event)

@@ -1,12 +1,13 @@
 """Keys, values and the digest of a hub's state topic."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple, Self
 
 import msgspec
 
-from fleetwire_schemas.cloudevent import Malformed, Message, binary_headers
+from fleetwire_schemas.cloudevent import Headers, Malformed, Message, binary_headers
 from fleetwire_schemas.state import FORMAT, Heartbeat, State
 
 HEARTBEAT_KEY = "heartbeat"
@@ -31,7 +32,7 @@ class ObjectKey(NamedTuple):
         parts = key.split("/")
         if len(parts) != 3 or not key.isprintable():
             raise Malformed(f"the key {key[:100]!r} is not kind.group/namespace/name")
-        return cls(*parts)
+        return cls._make(parts)
 
     def __str__(self) -> str:
         return "/".join(self)
@@ -75,8 +76,13 @@ def _unwrap(value: bytes) -> msgspec.Raw:
 def state_message(hub: str, record_id: str, key: str, value: bytes | None) -> Message:
     """A state record or heartbeat as a CloudEvent. With no value it is a tombstone."""
     kind = HEARTBEAT_TYPE if key == HEARTBEAT_KEY else STATE_TYPE
-    attributes = {"specversion": "1.0", "id": record_id, "source": hub, "type": kind}
-    return Message(key.encode(errors="surrogateescape"), value, binary_headers(attributes))
+    headers = [*_shared_headers(hub, kind), ("ce_id", record_id.encode())]
+    return Message(key.encode(errors="surrogateescape"), value, headers)
+
+
+@lru_cache(maxsize=16)
+def _shared_headers(hub: str, kind: str) -> Headers:
+    return binary_headers({"specversion": "1.0", "source": hub, "type": kind})
 
 
 def fingerprint(key: bytes, value: bytes) -> int:

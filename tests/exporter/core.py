@@ -6,6 +6,7 @@ from fleetwire_exporter.changes import Delivery, Listing, read_change
 from fleetwire_exporter.differ import Differ, DiffRules
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.outgoing import Outgoing
 from tests.objects import HubObject, moment
 
 KIND_NAMED = {kind.name: kind for kind in KINDS}
@@ -14,6 +15,13 @@ KIND_NAMED = {kind.name: kind for kind in KINDS}
 def words(events):
     """A policy's status syncs read as "-"."""
     return [event.transition or "-" for event in events]
+
+
+def events_of(outcome):
+    """Whatever wrote a body, it must be what its model writes."""
+    events = [each.as_event() for each in outcome.events]
+    assert [Outgoing.of(each) for each in events] == outcome.events
+    return events
 
 
 class Core:
@@ -80,7 +88,7 @@ class Core:
     def commit(self, outcomes):
         events, self.writes = [], []
         for outcome in outcomes:
-            events += outcome.events
+            events += events_of(outcome)
             self.writes += outcome.writes
             self.refused += outcome.refused
             self.topic.update(outcome.writes)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fleetwire_exporter.changes import Delivery
 from fleetwire_schemas.ledger import ObjectKey, decode_state
-from tests.exporter.core import Core
+from tests.exporter.core import Core, events_of
 from tests.objects import ClusterDeployment, ManagedCluster, Policy, moment
 
 # These leave a stamp that lasts as long as their object does, so no gap can hide them.
@@ -105,7 +105,7 @@ def crash(core, hub, commits):
     ]
     core.commit(outcomes[:commits])
     core.restart()
-    return [event for outcome in outcomes[commits:] for event in outcome.events]
+    return [event for outcome in outcomes[commits:] for event in events_of(outcome)]
 
 
 def by_object(events):

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from fleetwire_schemas.ledger import decode_state
 from tests.exporter.core import words
 from tests.objects import POLICY_PREFIX, ManagedCluster, Policy, moment
 
@@ -95,8 +96,7 @@ def test_the_newest_entry_may_be_a_compliant_templates(core):
     [event] = core.see(policy.report("Compliant", 9, "other"))
     assert verdicts([event]) == [("NonCompliant", None)]
     assert (event.body.template, event.body.severity) == ("other", "low")
-    [key] = core.topic
-    state = core.differ.ledger.get(key)
+    [state] = map(decode_state, core.topic.values())
     assert (state.message, state.since) == ("NonCompliant; the cause", moment(5))
 
 

@@ -106,7 +106,8 @@ def test_older_and_newer_releases_are_read(ids):
 def test_a_body_that_avro_cannot_hold_goes_out_in_json():
     for fields in ({"provision": Provision(attempt=2**70)}, {"message": "x" * MAX_BODY_BYTES}):
         event = event_of(ClusterEvent, **fields)
-        assert Encoding(Format.AVRO).encode(event) == encode_event(event)
+        instead, plain = Encoding(Format.AVRO).encode(event), encode_event(event)
+        assert (instead.value, dict(instead.headers)) == (plain.value, dict(plain.headers))
 
 
 def test_a_body_past_the_limit_is_refused():

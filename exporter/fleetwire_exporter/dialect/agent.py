@@ -80,7 +80,7 @@ class GoAgent:
 
     def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
         file = self.ledger_topic
-        news = [each for event in batch.events for each in events.translate(event)]
+        news = [each for event in batch.events for each in events.translate(event.as_event())]
         file.commit(batch.writes, news, heartbeat)
         self._fleet.take(batch.writes.items())
         # A list of all that exists, sent half-way through the first sync, would delete the rest.

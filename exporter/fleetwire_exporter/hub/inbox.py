@@ -5,6 +5,7 @@ import threading
 from fleetwire_exporter.changes import Delivery
 
 CAPACITY = 1000
+_BURST_SECONDS = 0.003
 
 
 class Closed(Exception):
@@ -33,15 +34,18 @@ class Inbox:
 
     def put(self, delivery: Delivery, timeout: float | None = None) -> None:
         with self._changed:
-            self.wait_for_room(timeout)
+            if self.size >= CAPACITY or self.closed:
+                self.wait_for_room(timeout)
             self._deliveries.append(delivery)
             self.size += max(len(delivery.changes), 1)
-            self._changed.notify_all()
+            if len(self._deliveries) == 1 or self.size >= CAPACITY:
+                self._changed.notify_all()
 
     def take(self, timeout: float) -> list[Delivery]:
-        """All that is there, also after `close`."""
+        """All that is there, also after `close`. The rest of a burst is waited for."""
         with self._changed:
-            self._changed.wait_for(lambda: self._deliveries or self.closed, timeout)
+            if self._changed.wait_for(lambda: self._deliveries or self.closed, timeout):
+                self._changed.wait_for(lambda: self.size >= CAPACITY or self.closed, _BURST_SECONDS)
             taken, self._deliveries, self.size = self._deliveries, [], 0
             self._changed.notify_all()
             return taken

@@ -11,6 +11,7 @@ from urllib3 import BaseHTTPResponse
 
 from fleetwire_exporter.hub.catalog import Collection
 from fleetwire_exporter.hub.client import HubClient, HubError
+from fleetwire_exporter.hub.pacing import paced_chunks
 from fleetwire_exporter.kinds.base import AnyKind, Json, Shape
 
 PAGE_OBJECTS = 500
@@ -89,28 +90,30 @@ def open_watch(
     return client.request("GET", kind.path, query, timeout=seconds + 5)
 
 
-def watch_events(response: BaseHTTPResponse) -> Iterator[WatchEvent]:
-    """Raises for an ERROR event, such as 410 inside a 200, and for a line that was cut off."""
+def watch_lines(response: BaseHTTPResponse) -> Iterator[list[bytes]]:
+    """The whole lines of each read, and at the end one that was cut off."""
     pending = bytearray()
-    while chunk := response.read1(1 << 16):
-        pending += chunk
-        if b"\n" in chunk:
-            *lines, pending = pending.split(b"\n")
-            yield from (_event(line) for line in lines if line.strip())
+    for chunk in paced_chunks(response):
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0], pending = bytes(pending) + lines[0], bytearray()
+            yield [line for line in lines if line and not line.isspace()]
+        pending += rest
         if len(pending) > MAX_OBJECT_BYTES:
             raise HubError(
                 f"an object is larger than the limit of {MAX_OBJECT_BYTES:,} bytes",
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
             )
     if pending.strip():
-        yield _event(pending)
+        yield [bytes(pending)]
 
 
 def bookmark_version(event: WatchEvent) -> str:
     return _decode(_bookmarks, event.object).metadata.resource_version
 
 
-def _event(line: bytearray) -> WatchEvent:
+def watch_event(line: bytes) -> WatchEvent:
+    """Raises for an ERROR event, such as 410 inside a 200, and for a line that was cut off."""
     event = _decode(_events, line)
     if event.type == "ERROR":
         status = _decode(_statuses, event.object)

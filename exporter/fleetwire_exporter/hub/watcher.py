@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 from urllib3 import BaseHTTPResponse
 
+from fleetwire_exporter.by_key import ByKey
 from fleetwire_exporter.changes import Change, Delivery, Listing, Wanted, read_change
 from fleetwire_exporter.hub import protocol
 from fleetwire_exporter.hub.catalog import Catalog, Collection
@@ -45,14 +46,14 @@ class Watcher:
 
     def listing(self) -> Iterator[Delivery]:
         """A page at a time. Only the last delivery says that the list is complete."""
-        keys: set[str] = set()
+        keys: ByKey[None] = ByKey()
         version, absence = None, _ABSENT
         if self.kind.optional:
             # Discovery lags behind a server that has just started, so only a list shows absence.
             self._collection = self._catalog.locate(self.kind) or Collection(self.kind.path)
         try:
             for selector in [self.kind.listed_first, None] if self.kind.listed_first else [None]:
-                keys, version = set(), None
+                keys, version = ByKey(), None
                 limit = self.kind.page_objects
                 for page in protocol.list_pages(self._client, self._collection, selector, limit):
                     self.cursor = None  # it is behind these objects, and would rewind them
@@ -61,7 +62,8 @@ class Watcher:
                     changes = [
                         read_change(self.kind, raw, self._wanted) for raw in page.items or ()
                     ]
-                    keys.update(change.key for change in changes)
+                    for change in changes:
+                        keys[change.key] = None
                     yield Delivery(changes, is_page=True)
         except HubError as error:
             if error.status == HTTPStatus.FORBIDDEN and self.kind.optional and not keys:
@@ -86,8 +88,8 @@ class Watcher:
                 if interrupted.is_set():
                     return
                 self.health = WATCHING
-                for event in protocol.watch_events(response):
-                    self._handle(event, deliver)
+                for lines in protocol.watch_lines(response):
+                    self._handle(lines, deliver)
                 self.heard_at = time.monotonic()
         except HubError as error:
             refused = self.kind.optional and error.status == HTTPStatus.FORBIDDEN
@@ -122,13 +124,19 @@ class Watcher:
             return True
         return False
 
-    def _handle(self, event: protocol.WatchEvent, deliver: Deliver) -> None:
+    def _handle(self, lines: list[bytes], deliver: Deliver) -> None:
         self.heard_at = time.monotonic()
-        if event.type == "BOOKMARK":
-            self.cursor = protocol.bookmark_version(event) or self.cursor
-            return
-        change: Change = read_change(
-            self.kind, event.object, self._wanted, deleted=event.type == "DELETED"
-        )
-        deliver(Delivery([change]))
-        self.cursor = change.resource_version or self.cursor
+        changes: list[Change] = []
+        cursor = self.cursor
+        try:
+            for event in map(protocol.watch_event, lines):
+                if event.type == "BOOKMARK":
+                    cursor = protocol.bookmark_version(event) or cursor
+                    continue
+                deleted = event.type == "DELETED"
+                changes.append(read_change(self.kind, event.object, self._wanted, deleted=deleted))
+                cursor = changes[-1].resource_version or cursor
+        finally:  # what came before an error did happen
+            if changes:
+                deliver(Delivery(changes))
+            self.cursor = cursor

@@ -67,7 +67,7 @@ class LedgerTopic:
             if sealed:
                 heartbeat = value
             else:
-                ledger.put(key, value)
+                ledger.load(key, value)
         progress.finish()
         return StoredLedger(ledger, self._heartbeat(heartbeat), sealed)
 
@@ -91,7 +91,8 @@ class LedgerTopic:
                 required,
                 fetch_wait_max_ms=10,
                 fetch_queue_backoff_ms=10,
-                queued_max_messages_kbytes=4096,
+                queued_max_messages_kbytes=2048,
+                max_partition_fetch_bytes=128 * 1024,  # it unpacks to twenty times that
             )
         )
 

@@ -65,7 +65,8 @@ class Writer:
         self._producer = connection.producer(
             required,
             compression_type="gzip",  # the only one that a plain aiokafka reads
-            linger_ms=2,
+            compression_level=1,
+            linger_ms=20,  # a flush ends it
             retry_backoff_ms=10,
             **{timeout_name: int(self._timeout * 1000)},
         )
@@ -132,7 +133,7 @@ class Writer:
                         message.key,
                         partition,
                         self._report,
-                        headers=list(message.headers),
+                        headers=message.headers,  # type: ignore[arg-type]
                     )
                     break
                 except BufferError:

@@ -3,11 +3,12 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from fleetwire_exporter.messages import clean_message
 from fleetwire_exporter.transitions import Transition
@@ -27,7 +28,7 @@ class Unreadable(ValueError):
     """An object cannot be reduced. Its last state stands."""
 
 
-class Shape(msgspec.Struct, rename="camel"):
+class Shape(Struct, rename="camel", gc=False):
     """The fields of an object that we read. All others are skipped unparsed."""
 
 
@@ -94,8 +95,7 @@ def kept_labels(metadata: Metadata) -> dict[str, str]:
     return dict(labels[:MAX_LABELS]) | {TRIMMED_LABEL: str(len(labels) - MAX_LABELS)}
 
 
-@dataclass(frozen=True, slots=True)
-class Circumstances:
+class Circumstances(Struct, frozen=True, gc=False):
     """What a differ may know besides the object itself."""
 
     now: datetime
@@ -125,11 +125,11 @@ class Kind(ABC, Generic[Observed, Kept]):
     listed_first: str | None = None
     """A label selector for the objects that the others are joined to."""
 
-    @property
+    @cached_property
     def resource(self) -> str:
         return f"{self.name}.{self.group}" if self.group else self.name
 
-    @property
+    @cached_property
     def label(self) -> str:
         """Its name in health, logs and metrics. Optional kinds can share a name across groups."""
         return self.resource if self.optional else self.name

@@ -1,8 +1,11 @@
 """The differ for a replicated Policy: one event per new history entry, with the whole verdict."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.history import (
     Entry,
@@ -18,18 +21,18 @@ from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance
 
 _VERDICTS = {each.lower(): each for each in Compliance if each is not Compliance.UNKNOWN}
+_DECISIVE = (Compliance.NON_COMPLIANT, Compliance.PENDING)
+_in_order = attrgetter("entry.order")
 _NEW_TEMPLATE = TemplateState(None, None, b"")
 
 
-@dataclass(frozen=True, slots=True)
-class Template:
+class Template(Struct, frozen=True, gc=False):
     declared: Compliance | None
     history: list[RawEntry]
     severity: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Replica:
+class Replica(Struct, frozen=True, gc=False):
     uid: str
     cluster: str
     policy_namespace: str
@@ -43,8 +46,7 @@ class Replica:
     facts: PolicyFacts
 
 
-@dataclass(frozen=True, slots=True)
-class _News:
+class _News(Struct, frozen=True, gc=False):
     template: str
     entry: Entry
     late: bool
@@ -59,10 +61,10 @@ def whole_verdict(
     verdicts: Collection[Compliance | None], expected: int, fallback: Compliance | None
 ) -> Compliance:
     """A policy's verdict from its templates'. While one is silent they may not decide it."""
-    for decisive in (Compliance.NON_COMPLIANT, Compliance.PENDING):
+    for decisive in _DECISIVE:
         if decisive in verdicts:
             return decisive
-    if len(verdicts) >= max(expected, 1) and None not in verdicts:
+    if verdicts and len(verdicts) >= expected and None not in verdicts:
         return Compliance.COMPLIANT
     return fallback or Compliance.UNKNOWN
 
@@ -71,22 +73,23 @@ def diff_replica(
     before: ReplicaState | None, replica: Replica, now: datetime
 ) -> tuple[ReplicaState, list[PolicyTransition]]:
     known = before.templates if before else {}
-    histories = {name: read_history(each.history) for name, each in replica.templates.items()}
     templates: dict[str, TemplateState] = {}
+    verdicts, latest = [], []
     news: list[_News] = []
     for name, template in replica.templates.items():
-        templates[name], unseen = _read(
-            name, template, histories[name], known.get(name, _NEW_TEMPLATE)
+        history = read_history(template.history)
+        templates[name] = read = _read(
+            name, template, history, known.get(name, _NEW_TEMPLATE), news
         )
-        news += unseen
-    news.sort(key=lambda each: each.entry.order)
-    verdicts = [template.verdict for template in templates.values()]
+        verdicts.append(read.verdict)
+        if history and verdict_of(history[-1].message) is read.verdict:
+            latest.append((read.verdict, history[-1]))
     final = whole_verdict(verdicts, replica.template_count, replica.verdict)
-    transitions = _replay(before, replica, news)
+    transitions = _replay(before, replica, news) if news else []
 
     published = before.compliance if before else None
     published = transitions[-1].compliance if transitions else published
-    message = _message(final, templates, histories)
+    message = _message(final, latest)
     unexplained = before.unexplained_changes if before else 0
     if final is not published:
         unexplained += 1
@@ -102,7 +105,10 @@ def diff_replica(
                 facts=replica.facts,
             )
         )
-    changes = [each.at or now for each in transitions if each.transition]
+    since = before.since if before else replica.created_at
+    for each in transitions:
+        if each.transition:
+            since = each.at or now
     if not templates:  # the status is wiped for now: keep what tells its old entries from new ones
         templates = {name: TemplateState(None, None, each.seen) for name, each in known.items()}
     state = ReplicaState(
@@ -112,7 +118,7 @@ def diff_replica(
         policy_name=replica.policy_name,
         compliance=final,
         message=message,
-        since=changes[-1] if changes else before.since if before else replica.created_at,
+        since=since and since.astimezone(UTC),
         templates=templates,
         unexplained_changes=unexplained,
     )
@@ -120,32 +126,35 @@ def diff_replica(
 
 
 def _read(
-    name: str, template: Template, history: list[Entry], before: TemplateState
-) -> tuple[TemplateState, list[_News]]:
-    seen = set(hashes_in(before.seen))
-    newest_seen = max((entry.order for entry in history if entry.hash in seen), default=None)
-    news = [
-        _News(name, entry, late=newest_seen is not None and entry.order < newest_seen)
-        for entry in history
-        if entry.hash not in seen
-    ]
-    fresh = [each.entry for each in news if not each.late]
-    declared = template.declared or (history[-1].verdict if history else None)
+    name: str, template: Template, history: list[Entry], before: TemplateState, news: list[_News]
+) -> TemplateState:
+    """Adds the entries that are not published yet to `news`."""
+    seen = hashes_in(before.seen)
+    unseen: list[_News] = []
+    late = False
+    for entry in reversed(history):
+        if entry.hash in seen:
+            late = True
+        else:
+            unseen.append(_News(name, entry, late))
+    news += reversed(unseen)
+    declared = template.declared or (verdict_of(history[-1].message) if history else None)
     # The history and the template's own verdict can be written apart. The later write wins.
     verdict: Compliance | None
     if template.history and declared is verdict_of(template.history[0].message):
         verdict = declared
-    elif fresh:
-        verdict = fresh[-1].verdict
+    elif unseen and not unseen[0].late:
+        verdict = verdict_of(unseen[0].entry.message)
     else:
         verdict = before.verdict if declared is before.declared else declared
-    return TemplateState(verdict, declared, remember(before.seen, history)), news
+    return TemplateState(verdict, declared, remember(seen, history))
 
 
 def _replay(
     before: ReplicaState | None, replica: Replica, news: list[_News]
 ) -> list[PolicyTransition]:
     """The policy's verdict as it stood after each entry."""
+    news.sort(key=_in_order)
     known = before.templates if before else {}
     spoken = {each.template for each in news if not each.late}
     # A template with nothing new has said the same all along, as far as we can tell.
@@ -158,7 +167,7 @@ def _replay(
     for each in news:
         compliance = published or Compliance.UNKNOWN
         if not each.late:
-            verdicts[each.template] = each.entry.verdict
+            verdicts[each.template] = verdict_of(each.entry.message)
             fallback = replica.verdict if each is news[-1] else published
             compliance = whole_verdict(verdicts.values(), replica.template_count, fallback)
         severity = replica.templates[each.template].severity
@@ -180,19 +189,16 @@ def _replay(
 
 
 def _transition(previous: Compliance | None, current: Compliance) -> str | None:
-    return None if current is (previous or Compliance.UNKNOWN) else current.value
+    return None if current is (previous or Compliance.UNKNOWN) else str(current)
 
 
-def _message(
-    verdict: Compliance, templates: dict[str, TemplateState], histories: dict[str, list[Entry]]
-) -> str:
+def _message(verdict: Compliance, latest: list[tuple[Compliance, Entry]]) -> str:
     """The newest entry of all may be a compliant template's, in a policy that is violated."""
-    reasons = [
-        history[-1]
-        for name, history in histories.items()
-        if history and templates[name].verdict is verdict and history[-1].verdict is verdict
-    ]
-    return clean_message(max(reasons, key=lambda entry: entry.order).message) if reasons else ""
+    newest = None
+    for said, entry in latest:
+        if said is verdict and (newest is None or entry.order > newest.order):
+            newest = entry
+    return clean_message(newest.message) if newest else ""
 
 
 def _default_message(verdict: Compliance) -> str:

@@ -1,15 +1,19 @@
 """The history of one policy template: its order, its verdicts, and what is new in it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
+
+from msgspec import Struct
 
 from fleetwire_exporter.kinds.base import Shape, Time
 from fleetwire_schemas.vocabulary import Compliance
 
 _HASH_BYTES = 6
 _HUB_KEEPS = 10
+_ONE_HASH = re.compile(rb"(?s).{%d}" % _HASH_BYTES)
 
 
 class RawEntry(Shape):
@@ -18,51 +22,53 @@ class RawEntry(Shape):
     event_name: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Struct, frozen=True, order=True, gc=False):
+    """Entries sort oldest first."""
+
     order: tuple[float, int, int]
     hash: bytes
     at: datetime | None
     message: str
 
-    @property
-    def verdict(self) -> Compliance:
-        return verdict_of(self.message)
-
 
 def verdict_of(message: str | None) -> Compliance:
     """As the hub reads it: whatever is not compliant or pending is a violation."""
-    start = (message or "").lstrip()[:9].lower()
-    if start == "compliant":
+    return _verdict_of_start((message or "").lstrip()[:9])
+
+
+@lru_cache(maxsize=64)
+def _verdict_of_start(start: str) -> Compliance:
+    if start.lower() == "compliant":
         return Compliance.COMPLIANT
-    return Compliance.PENDING if start.startswith("pending") else Compliance.NON_COMPLIANT
+    return Compliance.PENDING if start.lower().startswith("pending") else Compliance.NON_COMPLIANT
 
 
 def read_history(newest_first: Sequence[RawEntry]) -> list[Entry]:
     """Oldest first."""
-    entries = []
-    hashes: set[bytes] = set()
+    entries: dict[bytes, Entry] = {}
     for position, raw in enumerate(reversed(newest_first)):
-        seconds = raw.last_timestamp.timestamp() if raw.last_timestamp else 0.0
-        digest = _hash(f"{raw.event_name}\n{seconds}\n{raw.message}".encode())
-        while digest in hashes and not raw.event_name:  # alike, with no name to tell them apart
+        name, at = raw.event_name, raw.last_timestamp
+        seconds = at.timestamp() if at else 0.0
+        digest = _hash(f"{name}\n{seconds}\n{raw.message}".encode())
+        while digest in entries and not name:  # alike, with no name to tell them apart
             digest = _hash(digest)
-        if digest not in hashes:
-            hashes.add(digest)
-            order = (seconds, _nanoseconds(raw.event_name), position)
-            entries.append(Entry(order, digest, raw.last_timestamp, raw.message or ""))
-    return sorted(entries, key=lambda entry: entry.order)
+        if digest not in entries:
+            order = (seconds, _nanoseconds(name), position)
+            entries[digest] = Entry(order, digest, at, raw.message or "")
+    return sorted(entries.values())
 
 
-def hashes_in(seen: bytes) -> list[bytes]:
-    return [seen[start : start + _HASH_BYTES] for start in range(0, len(seen), _HASH_BYTES)]
+def hashes_in(seen: bytes) -> dict[bytes, None]:
+    """In their order."""
+    return dict.fromkeys(_ONE_HASH.findall(seen))
 
 
-def remember(seen: bytes, entries: Sequence[Entry]) -> bytes:
+def remember(seen: Collection[bytes], entries: Sequence[Entry]) -> bytes:
     """Hashes outlast their entries while there is room: a status can be wiped and come back."""
     current = [entry.hash for entry in entries]
-    departed = [each for each in hashes_in(seen) if each not in current]
-    return b"".join([*departed, *current][-max(_HUB_KEEPS, len(current)) :])
+    if seen and len(current) < _HUB_KEEPS:
+        current = ([each for each in seen if each not in current] + current)[-_HUB_KEEPS:]
+    return b"".join(current)
 
 
 def _hash(data: bytes) -> bytes:

@@ -1,7 +1,8 @@
 """Policy: a root in the user's namespace, and a replica of it in each cluster's."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -17,6 +18,9 @@ _PREFIX = "policy.open-cluster-management.io/"
 _ROOT_LABEL = _PREFIX + "root-policy"
 _SEVERITIES = ("low", "medium", "high", "critical")
 MAX_ANNOTATION_ITEMS = 64
+_NULL = msgspec.Raw(b"null")
+_REMEMBERED_BYTES = 16 * 1024
+_CLUSTER_LABEL = _PREFIX + "cluster-name"
 
 _NoObject = str | float | bool | list[Any] | None
 
@@ -72,13 +76,34 @@ class _Status(Shape):
     status: list[_ClusterStatus] | None = None
 
 
-class _Object(Shape):
+class _Copied(Shape):
+    """What is the same in a root and in its replicas."""
+
     metadata: _AnnotatedMetadata
     spec: _Spec | None = None
+
+
+class _RawMetadata(Shape):
+    annotations: msgspec.Raw = _NULL
+
+
+class _Object(Shape):
+    metadata: _RawMetadata
+    spec: msgspec.Raw = _NULL
     status: _Status | None = None
 
 
 _decode = msgspec.json.Decoder(_Object).decode
+_decode_copied = msgspec.json.Decoder(_Copied).decode
+
+
+@dataclass(frozen=True, slots=True)
+class _Demands:
+    facts: PolicyFacts
+    disabled: bool
+    template_count: int
+    severities: dict[str, str | None]
+    """By template."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,33 +121,29 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
 
     def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica:
         policy = _decode(raw)
-        spec, status = policy.spec or _Spec(), policy.status or _Status()
-        definitions = _definitions(spec)
-        facts = _facts(policy, spec, definitions)
+        status, demands = policy.status or _Status(), _demands_of(policy)
         verdict = verdict_named(status.compliant)
         root = _root_of(metadata)
         if root is None:
             state = PolicyState(
                 uid=metadata.uid,
                 compliance=verdict or Compliance.UNKNOWN,
-                disabled=bool(spec.disabled),
-                **asdict(facts),
+                disabled=demands.disabled,
+                **msgspec.structs.asdict(demands.facts),
             )
             clusters = status.status or []
             violating = [each.clustername for each in clusters if each.compliant == "NonCompliant"]
             return Root(state, violating)
         return Replica(
             uid=metadata.uid,
-            cluster=(metadata.labels or {}).get(_PREFIX + "cluster-name")
-            or metadata.namespace
-            or "",
+            cluster=(metadata.labels or {}).get(_CLUSTER_LABEL) or metadata.namespace or "",
             policy_namespace=root[0],
             policy_name=root[1],
             created_at=metadata.creation_timestamp,
             verdict=verdict,
-            templates=_templates(status, definitions),
-            template_count=len(spec.templates or ()),
-            facts=facts,
+            templates=_templates(status, demands),
+            template_count=demands.template_count,
+            facts=demands.facts,
         )
 
     def diff(
@@ -194,6 +215,31 @@ def _lowered(value: object) -> str | None:
     return word(value).lower() if isinstance(value, str) and value else None
 
 
+def _demands_of(policy: _Object) -> _Demands:
+    copied = b'{"metadata":{"annotations":%b},"spec":%b}' % (
+        policy.metadata.annotations,
+        policy.spec,
+    )
+    return _read_before(copied) if len(copied) <= _REMEMBERED_BYTES else _read_demands(copied)
+
+
+@lru_cache(maxsize=512)
+def _read_before(copied: bytes) -> _Demands:
+    return _read_demands(copied)
+
+
+def _read_demands(copied: bytes) -> _Demands:
+    policy = _decode_copied(copied)
+    spec = policy.spec or _Spec()
+    definitions = _definitions(spec)
+    return _Demands(
+        _facts(policy, spec, definitions),
+        bool(spec.disabled),
+        len(spec.templates or ()),
+        {name: _lowered(each.severity) for name, each in definitions.items()},
+    )
+
+
 def _definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
     return {
         word(str(getattr(definition.metadata, "name", index))): definition.spec
@@ -203,7 +249,7 @@ def _definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
     }
 
 
-def _facts(policy: _Object, spec: _Spec, definitions: dict[str, _DefinitionSpec]) -> PolicyFacts:
+def _facts(policy: _Copied, spec: _Spec, definitions: dict[str, _DefinitionSpec]) -> PolicyFacts:
     annotations = policy.metadata.annotations or _Annotations()
     severities = {_lowered(each.severity) for each in definitions.values()}
     actions = {_lowered(each.remediation_action) for each in definitions.values()} - {None}
@@ -223,16 +269,15 @@ def _items(text: str | None) -> tuple[str, ...]:
     return tuple(item for item in items if item)
 
 
-def _templates(status: _Status, definitions: dict[str, _DefinitionSpec]) -> dict[str, Template]:
+def _templates(status: _Status, demands: _Demands) -> dict[str, Template]:
     templates: dict[str, Template] = {}
     for index, detail in enumerate(status.details or ()):
         written = detail.template_meta.name if detail.template_meta else None
         name = word(str(written or f"template-{index}"))
-        definition = definitions.get(name)
         # Templates of two kinds can share a name.
         templates[f"{name}#{index}" if name in templates else name] = Template(
             declared=verdict_named(detail.compliant),
             history=detail.history or [],
-            severity=_lowered(definition.severity) if definition else None,
+            severity=demands.severities.get(name),
         )
     return templates

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from fleetwire_exporter import metrics
 from fleetwire_exporter.differ import Outcome
 from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.outgoing import Outgoing
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.events import Event, ObjectReference, ResourceEvent
@@ -56,10 +57,11 @@ class Desk:
         while self._reports:
             key, result, reason = self._reports.popleft()
             result = result and self._fitted(result)
-            value = encode_state(result.to_state()) if result else None
-            self._ledger.put(key, value)
+            state = result.to_state() if result else None
+            value = encode_state(state) if state else None
+            self._ledger.put(key, value, state)
             self._collected += 1
-            events = [self._event(key, result, reason)] if result and reason else []
+            events = [Outgoing.of(self._event(key, result, reason))] if result and reason else []
             yield Outcome(events, [(key, value)])
 
     def note_commit(self) -> None:

@@ -48,7 +48,7 @@ def test_p1_an_outage_past_every_timeout_loses_nothing_and_bounds_the_backlog(ri
             complains(exporter, "cannot use Kafka")
             # The second retry follows the timeout of a whole new connection.
             eventually(lambda: rig.metric("retries_total", source="kafka") >= 2)
-            assert queued(exporter, rig) == 100
+            assert 100 <= queued(exporter, rig) < 150  # one read can hold several
         finally:
             rig.kafka.start()
         rig.expect(expected, timeout=90)
