@@ -9,7 +9,7 @@ COMPILE := $(UV) pip compile --universal --python-version 3.11 --generate-hashes
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs schemas lint chaos image-test manifests install lock
+.PHONY: demo test docs schemas lint chaos bench image-test manifests install lock
 
 demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by itself.
 	@$(BIN)/fleetwire demo $(ARGS)
@@ -19,6 +19,9 @@ test: .venv/.dev  ## The whole suite, on real servers that it fetches and starts
 
 chaos: .venv/.dev  ## 200 faults on real servers. ARGS="--seed 2", --faults, --transitions, --sabotage.
 	@$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.dev  ## Every benchmark, in about an hour. ARGS="live rules" picks some.
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 schemas: install  ## Run after changing an event's model. It refuses a change that would break users.
 	$(BIN)/python schemas/generate.py

@@ -46,12 +46,12 @@ def fleetwire_json(*arguments, **options):
 class Service:
     """The command in the background. Leaving the `with` block kills it."""
 
-    def __init__(self, *arguments, env=None):
+    def __init__(self, *arguments, env=None, command=COMMAND):
         self._folder = tempfile.TemporaryDirectory()
         self._out, self._err = Path(self._folder.name, "out"), Path(self._folder.name, "err")
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)],
+                [*command, *map(str, arguments)],
                 stdout=out,
                 stderr=err,
                 env=os.environ | (env or {}),

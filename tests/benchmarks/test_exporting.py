@@ -1,0 +1,35 @@
+"""Tiny runs of the benchmarks that start at a hub. They check results, never time."""
+
+import pytest
+
+from benchmarks import exporter, growth, live, pipeline
+from benchmarks.measuring import Samples, WrongResult, against
+from benchmarks.tap import check_transitions
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "says"),
+    [
+        (exporter, "as 24 policies flip"),
+        (live, "From sending an API write to a consumer"),
+        (pipeline, "Flip of 24 policies, into sqlite"),
+        (growth, "From 6 policies to 12, in postgres"),
+    ],
+    ids=["exporter", "live", "pipeline", "growth"],
+)
+def test_a_tiny_run_has_the_right_results(benchmark, says, capsys):
+    benchmark.main(benchmark.TINY)
+    assert says in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("times", "says"), [(0, "1 transitions were lost"), (2, "and 1 invented")])
+def test_a_wrong_run_fails(times, says):
+    body = {"clusterName": "edge", "policyName": "p", "transition": "Compliant"}
+    with pytest.raises(WrongResult, match=says):
+        check_transitions([(0, body)] * times, [("edge", "p", "Compliant")])
+
+
+def test_a_ratio_is_taken_run_by_run_and_its_median_meets_the_target_or_not():
+    ratio = Samples([1, 6, 30]) / Samples([1, 2, 3])
+    assert against(ratio, at_least=3) == "3 (1 to 10); at least 3: met"
+    assert against(ratio, at_most=2).endswith("MISSED")
