@@ -12,6 +12,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from functools import partial
 
 import urllib3
@@ -50,7 +51,6 @@ FILTERED = [
 _TARGET_MS = 300
 """With the first history. A longer one may take twice that."""
 _TICK_SECONDS = 0.2
-_MOST_LAG = "10s"
 
 
 def main(arguments=None):
@@ -116,22 +116,22 @@ def _serving(fleet, database):
 def _measure(title, port, big, options):
     """Shows every path's times. Returns the worst 95th percentile, and its path."""
     _check_history(port, big)
-    times, flips = {path: [] for path in PAGES + FILTERED}, []
+    times, flips, lags = {path: [] for path in PAGES + FILTERED}, [], []
     with in_thread(partial(_flip, big, options.rate, flips)):
-        eventually(lambda: _keeps_up(port), timeout=120)
+        eventually(lambda: _rows(port, "changes?since=10s"), timeout=120)
         for path in times:  # once untimed, which compiles its templates and its statements
             _get(port, path)
         began, before = time.monotonic(), sum(flips)
         for _ in range(options.rounds):
             for path, each in times.items():
                 each.append(_timed(port, path))
-            check(_keeps_up(port), f"ingest fell more than {_MOST_LAG} behind")
+            lags.append(_lag(port))
         rate = (sum(flips) - before) / (time.monotonic() - began)
-    for name in LISTS:
-        check(_rows(port, name), f"the list of {name} is empty")
+    _check_present(port, big)
+    ingest = f"{rate:.0f} flips a second, listed at most {max(lags):.1f} s late"
     load = f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
     show(
-        f"{title}, {rate:.0f} flips a second, {load}: ms at the 50th and the 95th percentile",
+        f"{title}: ms at the 50th and the 95th percentile\n{ingest}; {load}",
         {path: f"{_rank(each, 50):5.0f} {_rank(each, 95):5.0f}" for path, each in times.items()},
     )
     return max((_rank(each, 95), path) for path, each in times.items())
@@ -145,9 +145,21 @@ def _flip(big, rate, flips, stop):
         flips.append(big.flip(hub, math.ceil(rate * _TICK_SECONDS)))
 
 
-def _keeps_up(port):
-    """A change is listed only when its event is both stored and folded."""
-    return _rows(port, f"changes?since={_MOST_LAG}&limit=1")
+def _lag(port):
+    """The newest change's age. It is listed only when it is both stored and folded."""
+    (newest,) = _rows(port, "changes?limit=1")
+    return time.time() - datetime.fromisoformat(newest["changedAt"]).timestamp()
+
+
+def _check_present(port, big):
+    """Every flip must arrive, and no list may have been quick for being empty."""
+
+    def violations():
+        return sum(row["nonCompliant"] for row in _rows(port, "policies?limit=10000"))
+
+    eventually(lambda: violations() == big.violations(), timeout=120)
+    for name in LISTS:
+        check(_rows(port, name), f"the list of {name} is empty")
 
 
 def _check_history(port, big):

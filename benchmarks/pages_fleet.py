@@ -60,6 +60,9 @@ class BigFleet:
         self.hubs[hub].publish(*map(self._replica, picked))
         return len(picked)
 
+    def violations(self):
+        return sum(verdict == "NonCompliant" for verdict, _ in self._verdicts.values())
+
     def _replica(self, key):
         verdict, since = self._verdicts[key]
         return replica(*key[1:], verdict, message=MESSAGE, since=since)
