@@ -27,7 +27,7 @@ class Fleetwire:
     flips_query = (
         f"SELECT hub, cluster, policy_name FROM fleet_events WHERE transition = '{FLIPPED}'"
     )
-    count_query = "SELECT coalesce(sum(replicas), 0) FROM fleet_compliance_by_cluster"
+    count_query = "SELECT coalesce(sum(replicas), 0) FROM policy_counts"
 
     def __init__(self, kafka):
         self.kafka = kafka

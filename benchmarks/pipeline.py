@@ -1,5 +1,6 @@
 """From the hubs' API into the database: a first sync, and then a flip of every policy."""
 
+import os
 import sqlite3
 import tempfile
 import time
@@ -20,14 +21,30 @@ STEPS = ("first sync", "flip")
 
 
 @contextmanager
-def empty_database(sort):
+def empty_database(sort, slow_flush):
     """A value for `--db`, and the server's process if there is one."""
     if sort == "postgres":
         with PostgresServer(fsync=True) as server:
-            yield server.new_database(), server.pids[:1]
+            url = server.new_database()
+            with psycopg.connect(url) as connection:
+                for setting in (f"commit_delay = {slow_flush * 1000:.0f}", "commit_siblings = 0"):
+                    connection.execute(f"ALTER DATABASE {connection.info.dbname} SET {setting}")
+            yield url, server.pids[:1]
     else:
         with tempfile.TemporaryDirectory() as folder:
             yield f"{folder}/fleet.db", []
+
+
+def flush_ms(times=200):
+    """It decides much of the plain pipeline's rate, since that commits every row."""
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(bytes(4096 * times))
+        os.fsync(file.fileno())
+        began = time.monotonic()
+        for page in range(times):
+            os.pwrite(file.fileno(), b"x" * 4096, 4096 * page)
+            os.fdatasync(file.fileno())
+        return 1000 * (time.monotonic() - began) / times
 
 
 def new_hub_names(count):
@@ -37,11 +54,11 @@ def new_hub_names(count):
 class Pipeline(ExitStack):
     """A consumer on an empty database. Each `carry` puts more hubs into it."""
 
-    def __init__(self, contender, sort, names):
+    def __init__(self, contender, sort, names, slow_flush=0):
         super().__init__()
         self._contender = contender
         contender.prepare(names)
-        self._database, self._database_pids = self.enter_context(empty_database(sort))
+        self._database, self._database_pids = self.enter_context(empty_database(sort, slow_flush))
         self.consumer = self.enter_context(contender.consumer(self._database, names))
         self._truths = {}
         self._events = 0
@@ -132,7 +149,10 @@ def add_fleet_flags(flags, clusters, policies, databases):
 def main(arguments=None):
     flags = parser(__doc__)
     add_fleet_flags(flags, 300, 45, DATABASES)
+    slower = "PostgreSQL waits this long before each flush, as if its disk were slower"
+    flags.add_argument("--slow-flush", type=float, default=0, metavar="MS", help=slower)
     options = flags.parse_args(arguments)
+    show("What a commit costs on this disk", {"one flush, ms": Samples([flush_ms()])})
     with (
         broker() as kafka,
         simulated_hubs(options.hubs, options.clusters, options.policies) as hubs,
@@ -143,7 +163,7 @@ def main(arguments=None):
             for contender in [Fleetwire(kafka), Plain(kafka)] * options.runs:
                 kafka.delete_topics()
                 names = new_hub_names(options.hubs)
-                with Pipeline(contender, sort, names) as pipeline:
+                with Pipeline(contender, sort, names, options.slow_flush) as pipeline:
                     for step, measured in pipeline.carry(hubs, names):
                         for what, value in measured.items():
                             figures[step, contender.name, what].append(value)
