@@ -15,7 +15,7 @@ from typing import NamedTuple
 import yaml
 from msgspec import json
 
-from benchmarks.contenders import Fleetwire, Plain, broker, wait_for
+from benchmarks.contenders import Fleetwire, Plain, wait_for
 from benchmarks.hubs import Truth, story_of, verdict_in
 from benchmarks.measuring import Samples, against, cpu_seconds, parser, show
 from benchmarks.tap import Tap, check_transitions, transition_in
@@ -23,6 +23,7 @@ from fleetwire.simulator.stage import stamp
 from fleetwire.simulator.writer import HubWriter
 from fleetwire.simulator.writes import MANAGED_CLUSTER, POLICY
 from tests.servers.api_server import ApiServer
+from tests.servers.kafka import KafkaServer
 from tests.servers.kube_client import OWN_CRDS
 
 TINY = ["--runs", "1", "--clusters", "3", "--policies", "4", "--seconds", "0.3"]
@@ -159,12 +160,13 @@ def main(arguments=None):
     flags = parser(__doc__)
     flags.add_argument("--clusters", type=int, default=30)
     flags.add_argument("--policies", type=int, default=30)
-    flags.add_argument("--seconds", type=float, default=15, help="at each rate")
+    flags.add_argument("--seconds", type=float, default=10, help="at each rate")
     flags.add_argument("--busy", type=int, default=300, help="changes a second, for the CPU")
     flags.add_argument("--calm", type=int, default=100, help="changes a second, for the delay")
     options = flags.parse_args(arguments)
     ours, plain = defaultdict(Samples), defaultdict(Samples)
-    with broker() as kafka, ApiServer(crds=OWN_CRDS) as server:
+    # At these rates the optimising compiler would cost the broker more CPU than it saves.
+    with KafkaServer() as kafka, ApiServer(crds=OWN_CRDS) as server:
         server.client.install_crds()
         drift = Drift(server, options.clusters, options.policies)
         for _ in range(options.runs):

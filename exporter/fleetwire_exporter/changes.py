@@ -56,6 +56,10 @@ class Delivery:
     is_page: bool = False
     """It is part of a list that is not complete yet."""
 
+    @property
+    def from_a_watch(self) -> bool:
+        return not (self.listings or self.after_gap or self.is_page)
+
 
 class _Header(Shape):
     metadata: Metadata

@@ -147,12 +147,8 @@ class Session:
 
     def _digest(self, delivery: Delivery) -> None:
         listed = {listing.kind.label for listing in delivery.listings}
-        parts = {
-            kind.label
-            for kind in self._settings.kinds
-            if kind.is_cluster_part and not kind.optional
-        }
-        if self._paused and not listed >= parts:
+        parts = (it for it in self._settings.kinds if it.is_cluster_part and not it.optional)
+        if self._paused and not listed >= {kind.label for kind in parts}:
             raise RestoreSuspected(self._paused)  # a list that failed clears nothing
         self._add(self._differ.digest(delivery, datetime.now(UTC)))
         self._listed |= listed

@@ -36,9 +36,13 @@ class Inbox:
         with self._changed:
             if self.size >= CAPACITY or self.closed:
                 self.wait_for_room(timeout)
-            self._deliveries.append(delivery)
+            was_empty = not self._deliveries
+            if not was_empty and delivery.from_a_watch and self._deliveries[-1].from_a_watch:
+                self._deliveries[-1].changes += delivery.changes
+            else:
+                self._deliveries.append(delivery)
             self.size += max(len(delivery.changes), 1)
-            if len(self._deliveries) == 1 or self.size >= CAPACITY:
+            if was_empty or self.size >= CAPACITY:
                 self._changed.notify_all()
 
     def take(self, timeout: float) -> list[Delivery]:
