@@ -7,7 +7,16 @@ from contextlib import ExitStack
 
 from benchmarks.contenders import Fleetwire, Plain, broker, wait_for
 from benchmarks.hubs import FLIPPED, simulated_hubs
-from benchmarks.measuring import Samples, against, check, cpu_seconds, parser, peak_mib, show
+from benchmarks.measuring import (
+    Samples,
+    against,
+    check,
+    cpu_seconds,
+    parser,
+    peak_mib,
+    progress,
+    show,
+)
 from benchmarks.tap import Tap, check_transitions
 
 TINY = ["--runs", "1", "--clusters", "6", "--policies", "4", "--idle", "1"]
@@ -85,7 +94,8 @@ def main(arguments=None):
     options = flags.parse_args(arguments)
     ours, plain = defaultdict(Samples), defaultdict(Samples)
     with broker() as kafka, simulated_hubs(1, options.clusters, options.policies) as hubs:
-        for _ in range(options.runs):
+        for number in range(options.runs):
+            progress(f"run {number + 1} of {options.runs}")
             with Run(Fleetwire(kafka), hubs, ours) as run:
                 run.first_sync()
                 run.restart()

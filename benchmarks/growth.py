@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 from benchmarks.contenders import Fleetwire, broker
 from benchmarks.hubs import simulated_hubs
-from benchmarks.measuring import Samples, against, parser, peak_mib, show
+from benchmarks.measuring import Samples, against, parser, peak_mib, progress, show
 from benchmarks.pipeline import Pipeline, add_fleet_flags, new_hub_names
 
 TINY = ["--hubs", "1", "--clusters", "3", "--policies", "2", "--waves", "2"]
@@ -18,8 +18,9 @@ def totals_by_wave(kafka, hubs, sort, waves):
     kafka.delete_topics()
     totals = Counter()
     with Pipeline(Fleetwire(kafka), sort, []) as pipeline:
-        for _ in range(waves):
+        for wave in range(waves):
             for step, measured in pipeline.carry(hubs, new_hub_names(len(hubs.kubeconfigs()))):
+                progress(f"wave {wave + 1}, {step}: {measured['seconds']:.1f} s")
                 totals[f"{step}, s"] += measured["seconds"]
                 totals["CPU s of serve and database"] += measured["consumer"] + measured["database"]
                 exporters = sum(peak_mib(each.process.pid) for each in pipeline.exporters)

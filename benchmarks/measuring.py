@@ -3,6 +3,8 @@
 import argparse
 import re
 import statistics
+import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -71,6 +73,10 @@ def against(samples, *, at_least=None, at_most=None):
     else:
         met, target = samples.median >= at_least, f"at least {number(at_least)}"
     return f"{samples}; {target}: {'met' if met else 'MISSED'}"
+
+
+def progress(text):
+    print(f"[{time.strftime('%H:%M:%S')}] {text}", file=sys.stderr, flush=True)
 
 
 def show(title, rows):

@@ -12,7 +12,7 @@ import psycopg
 
 from benchmarks.contenders import Fleetwire, Plain, broker, wait_for
 from benchmarks.hubs import FLIPPED, simulated_hubs
-from benchmarks.measuring import Samples, against, check, cpu_seconds, parser, show
+from benchmarks.measuring import Samples, against, check, cpu_seconds, parser, progress, show
 from tests.servers.postgres import PostgresServer
 
 TINY = ["--runs", "1", "--hubs", "2", "--clusters", "4", "--policies", "3"]
@@ -165,6 +165,7 @@ def main(arguments=None):
                 names = new_hub_names(options.hubs)
                 with Pipeline(contender, sort, names, options.slow_flush) as pipeline:
                     for step, measured in pipeline.carry(hubs, names):
+                        progress(f"{sort}, {contender.name}, {step}: {measured['seconds']:.1f} s")
                         for what, value in measured.items():
                             figures[step, contender.name, what].append(value)
             for step in STEPS:
