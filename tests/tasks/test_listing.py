@@ -35,7 +35,7 @@ def test_tasks_have_a_list_and_a_page_of_their_own(database):
         first = web.get("/api/v1/tasks?sort=name&limit=1").json()
         second = web.get("/api/v1/tasks", params={"sort": "name", "cursor": first["nextCursor"]})
         assert [row["id"] for row in first["items"] + second.json()["items"]] == ["a", "b"]
-        assert 'href="/tasks"' in web.get("/").text
+        assert 'href="/tasks"' in web.get("/applications").text  # a tab of the workloads
         page = web.get("/tasks?status=refused").text
         assert "replayed, and not run again" in page
         assert "settings" not in page
