@@ -9,6 +9,7 @@ import typer
 
 from fleetwire.cli import dialect as go_flags
 from fleetwire.cli import options
+from fleetwire_runtime.allocator import return_freed_memory
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.kafka import KafkaSettings
@@ -186,6 +187,7 @@ def export(
         lease_duration += "s"
     if hub is None:
         hub = go_flags.hub_name(go, kubeconfig, context)
+    return_freed_memory()
     stop = stop_on_signals()
     known = load_kinds(watch or ())
     kinds = kinds_named("--kind", options.each_of(kind), known)
