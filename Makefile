@@ -20,7 +20,7 @@ test: .venv/.dev  ## The whole suite, on real servers that it fetches and starts
 chaos: .venv/.dev  ## 200 faults on real servers. ARGS="--seed 2", --faults, --transitions, --sabotage.
 	@$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: .venv/.dev  ## Every benchmark, in about an hour. ARGS="live rules" picks some.
+bench: .venv/.dev  ## Every benchmark, in over an hour. ARGS="live rules" picks some.
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 schemas: install  ## Run after changing an event's model. It refuses a change that would break users.

@@ -8,7 +8,7 @@ from typing import cast
 from urllib3 import BaseHTTPResponse
 from urllib3.util import wait_for_read
 
-BEAT_SECONDS = 0.04
+BEAT_SECONDS = 0.05
 _WAITED_SECONDS = 0.001
 _CHUNK_BYTES = 1 << 18
 
