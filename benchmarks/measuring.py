@@ -1,6 +1,7 @@
 """What the benchmarks share: their flags, the meters, and how figures are printed. Linux only."""
 
 import argparse
+import math
 import re
 import statistics
 import sys
@@ -55,11 +56,16 @@ class Samples(list):
 
     def __truediv__(self, other):
         """Run by run, since neighbours in time had the same machine."""
-        return Samples(mine / theirs for mine, theirs in zip(self, other, strict=True))
+        return Samples(quotient(*pair) for pair in zip(self, other, strict=True))
 
     def __str__(self):
         spread = f" ({number(min(self))} to {number(max(self))})" if len(self) > 1 else ""
         return number(self.median) + spread
+
+
+def quotient(dividend, divisor):
+    """CPU time is counted in ticks, and a tiny run may use none."""
+    return dividend / divisor if divisor else math.inf
 
 
 def number(value):

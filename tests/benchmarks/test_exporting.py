@@ -33,3 +33,7 @@ def test_a_ratio_is_taken_run_by_run_and_its_median_meets_the_target_or_not():
     ratio = Samples([1, 6, 30]) / Samples([1, 2, 3])
     assert against(ratio, at_least=3) == "3 (1 to 10); at least 3: met"
     assert against(ratio, at_most=2).endswith("MISSED")
+
+
+def test_a_peer_that_used_no_whole_tick_of_cpu_breaks_no_report():
+    assert against(Samples([1]) / Samples([0]), at_most=1) == "inf; at most 1: MISSED"
