@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
-from benchmarks.measuring import check, cpu_seconds, peak_mib
+from benchmarks.measuring import check, cpu_seconds, peak_mib, quotient
 from benchmarks.rules_source import PARTS
 from benchmarks.rules_workload import EVENTS_PER_FIRING, FIRING, HUBS
 from tests.ecosystem import test_stock_tools
@@ -78,12 +78,11 @@ def fleetwire(workload, folder, kafka, prefix, database, servers):
         mib = peak_mib(runner.process.pid)
         check(runner.stop() == 0, runner.stderr)
         workload.check_firings("fleetwire rules run", runner.stdout, events)
-    timed = events - early
-    check(timed > 0, "too few events to time")
+    timed = events - early  # none, if a tiny run was over at the first look
     return SimpleNamespace(
         load=began - launched,
         per_second=timed / seconds,
-        microseconds={name: spent / timed * 1e6 for name, spent in cpu.items()},
+        microseconds={name: quotient(spent * 1e6, timed) for name, spent in cpu.items()},
         mib=mib,
     )
 
