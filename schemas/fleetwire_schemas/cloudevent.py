@@ -86,11 +86,11 @@ def _shared_headers(hub: str, event_type: str, time: datetime) -> Headers:
 def event_message(
     event_id: str, hub: str, event_type: str, subject: str | None, time: datetime, body: bytes
 ) -> Message:
-    headers = [*_shared_headers(hub, event_type, time), ("ce_id", event_id.encode())]
+    headers = [("ce_id", event_id.encode()), *_shared_headers(hub, event_type, time)]
     if not subject:
         return Message(None, body, headers)
     key = subject.encode()
-    return Message(key, body, [*headers, ("ce_subject", key)])
+    return Message(key, body, [("ce_subject", key), *headers])
 
 
 def encode_event(event: Event) -> Message:

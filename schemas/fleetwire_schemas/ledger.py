@@ -76,7 +76,7 @@ def _unwrap(value: bytes) -> msgspec.Raw:
 def state_message(hub: str, record_id: str, key: str, value: bytes | None) -> Message:
     """A state record or heartbeat as a CloudEvent. With no value it is a tombstone."""
     kind = HEARTBEAT_TYPE if key == HEARTBEAT_KEY else STATE_TYPE
-    headers = [*_shared_headers(hub, kind), ("ce_id", record_id.encode())]
+    headers = [("ce_id", record_id.encode()), *_shared_headers(hub, kind)]
     return Message(key.encode(errors="surrogateescape"), value, headers)
 
 
