@@ -3,7 +3,6 @@
 import uuid
 from dataclasses import dataclass
 from datetime import datetime
-from hashlib import sha1
 
 from msgspec import Struct, json
 
@@ -24,6 +23,7 @@ from fleetwire_exporter.transitions import (
     ResourceTransition,
     Transition,
 )
+from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.cluster import Cluster
 from fleetwire_schemas.events import (
     ClusterEvent,
@@ -94,7 +94,7 @@ class EventMaker:
         ]
         if transition.occurrence.counted:
             parts.append(epoch)
-        return uuid5("\n".join(parts))
+        return uuid5(_ID_NAMESPACE, "\n".join(parts))
 
     def _cluster_body(
         self,
@@ -225,13 +225,6 @@ class EventMaker:
         if transition.transition is None:
             del body["transition"]
         return json.encode(body)
-
-
-def uuid5(name: str) -> str:
-    """As `uuid.uuid5` gives it in our namespace, in a fifth of the time."""
-    text = sha1(_ID_NAMESPACE + name.encode(), usedforsecurity=False).hexdigest()
-    variant = "89ab"[int(text[16], 16) & 3]
-    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"
 
 
 def _type(transition: ClusterTransition | ResourceTransition) -> str:

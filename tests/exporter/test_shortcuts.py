@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from msgspec import json, structs
 
 from fleetwire_exporter.by_key import ByKey
-from fleetwire_exporter.events import uuid5
+from fleetwire_exporter.events import _ID_NAMESPACE
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.packing import pack, unpack
+from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance
 from tests.objects import moment
@@ -31,7 +32,7 @@ def test_it_holds_what_a_dict_would(writes):
 
 @given(st.text())
 def test_an_id_is_a_uuid_of_version_5(name):
-    assert uuid5(name) == str(
+    assert uuid5(_ID_NAMESPACE, name) == str(
         uuid.uuid5(uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io"), name)
     )
 

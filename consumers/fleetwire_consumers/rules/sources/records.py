@@ -1,7 +1,6 @@
 """Turns a Kafka record into an event of the shape that `ansible.eda.kafka` gives."""
 
 import uuid
-from hashlib import sha1
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +10,7 @@ from fleetwire_consumers.rules.sources.base import LATEST_TIME, timestamp
 from fleetwire_consumers.rules.sources.filters import Event
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.files import MAX_DEPTH
+from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
 
 _decode = msgspec.json.Decoder().decode
@@ -44,7 +44,7 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     arrived = stamp / 1000 if stamp else now
     meta = {"headers": headers, "source_offset": place, "produced_at": timestamp(arrived)}
     given = headers.get("message_uuid") or (isinstance(body, dict) and body.get("message_uuid"))
-    meta["uuid"] = _uuid5(place)
+    meta["uuid"] = uuid5(_OID, place)
     if given:
         meta["uuid" if _is_uuid(given) else "message_id"] = str(given)
     if "ce_id" in headers:
@@ -108,10 +108,3 @@ def _is_uuid(value: Any) -> bool:
         return bool(uuid.UUID(str(value)))
     except ValueError:
         return False
-
-
-def _uuid5(name: str) -> str:
-    """`uuid.uuid5` in the OID namespace, at a third of its cost."""
-    text = sha1(_OID + name.encode(), usedforsecurity=False).hexdigest()
-    variant = "89ab"[int(text[16], 16) & 3]
-    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"
