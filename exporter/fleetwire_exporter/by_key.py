@@ -17,24 +17,25 @@ class ByKey(MutableMapping[str, Value]):
         self._count = 0
 
     def find(self, key: str) -> Value | None:
-        place, name = _parts(key)
-        names = self._by_place.get(place)
+        place, slash, name = key.rpartition("/")
+        names = self._by_place.get(place + slash)
         return None if names is None else names.get(name)
 
     def __getitem__(self, key: str) -> Value:
-        place, name = _parts(key)
-        return self._by_place[place][name]
+        place, slash, name = key.rpartition("/")
+        return self._by_place[place + slash][name]
 
     def __setitem__(self, key: str, value: Value) -> None:
-        place, name = _parts(key)
-        names = self._by_place.setdefault(place, {})
+        place, slash, name = key.rpartition("/")
+        names = self._by_place.setdefault(place + slash, {})
         if name not in names:
             name = _shared(name)
             self._count += 1
         names[name] = value
 
     def __delitem__(self, key: str) -> None:
-        place, name = _parts(key)
+        place, slash, name = key.rpartition("/")
+        place += slash
         del self._by_place[place][name]
         self._count -= 1
         if not self._by_place[place]:
@@ -45,8 +46,3 @@ class ByKey(MutableMapping[str, Value]):
 
     def __len__(self) -> int:
         return self._count
-
-
-def _parts(key: str) -> tuple[str, str]:
-    cut = key.rfind("/") + 1
-    return key[:cut], key[cut:]

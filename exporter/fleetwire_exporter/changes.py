@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape, Unreadable
+from fleetwire_exporter.kinds.base import BAD_SHAPES, AnyKind, Json, Metadata, Shape
 
 
 class Verb(Enum):
@@ -87,13 +87,15 @@ def key_of(kind: AnyKind, namespace: str | None, name: str) -> str:
 
 def read_change(kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = False) -> Change:
     try:
-        metadata = _header(raw).metadata
-        verb = Verb.SEEN if wanted(kind, metadata) else Verb.FILTERED
-        observed = kind.reduce(metadata, raw) if verb is Verb.SEEN else None
-    except (msgspec.ValidationError, Unreadable, UnicodeError, OverflowError) as error:
+        metadata, observed = kind.in_one_pass(raw) or (_header(raw).metadata, None)
+        if not wanted(kind, metadata):
+            verb, observed = Verb.FILTERED, None
+        elif observed is None and (observed := kind.reduce(metadata, raw)) is None:
+            verb = Verb.IGNORED
+        else:
+            verb = Verb.SEEN
+    except BAD_SHAPES as error:
         return _unreadable(kind, raw, str(error), deleted)
-    if verb is Verb.SEEN and observed is None:
-        verb = Verb.IGNORED
     return Change(
         kind,
         Verb.DELETED if deleted else verb,

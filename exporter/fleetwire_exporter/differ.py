@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import chain
+from itertools import chain, repeat
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from fleetwire_exporter.filters import Filters, LeftOut
 from fleetwire_exporter.joins import Joins
 from fleetwire_exporter.kinds import MANAGED_CLUSTER
 from fleetwire_exporter.kinds.base import AnyKind, Circumstances
+from fleetwire_exporter.kinds.compliance import Replica
 from fleetwire_exporter.kinds.installer import is_asleep
 from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage
 from fleetwire_exporter.kinds.placement_decision import PlacementDecision
@@ -29,6 +30,8 @@ from fleetwire_exporter.restore import check_for_restore
 from fleetwire_exporter.transitions import Transition
 from fleetwire_schemas.ledger import ObjectKey, encode_state
 from fleetwire_schemas.state import ReplicaState, State
+
+_LONGEST_RUN = 100  # what the processor's cache can hold
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,12 @@ class Differ:
             check_for_restore(self.ledger, delivery)
         listings = [each for each in delivery.listings if self._is_believable(each)]
         changes = [*delivery.changes, *self._missed_deletes(listings, delivery)]
-        for together in (
-            _by_cluster(changes) if delivery.after_gap else ([each] for each in changes)
-        ):
+        for together in _by_cluster(changes) if delivery.after_gap else _in_runs(changes):
             first = together[0]
             if type(first.kind) is PlacementDecision and first.verb is not Verb.UNREADABLE:
                 yield from self._moved(self._placements.take(first, now), now)
+            elif len(together) > 1 and not delivery.after_gap:
+                yield from self._side_by_side(together, now)
             else:
                 yield self._outcome(together, now)
         if any(isinstance(listing.kind, PlacementDecision) for listing in listings):
@@ -134,6 +137,22 @@ class Differ:
         for happening in happenings:
             outcome.events.append(self._maker.make(happening, self.ledger.epoch, now))
         return outcome
+
+    def _side_by_side(self, changes: Sequence[Change], now: datetime) -> Iterator[Outcome]:
+        """The `_outcome` of each. A step that is taken for all in one loop is far quicker."""
+        ledger, make = self.ledger, self._maker.make
+        keys = [ObjectKey.parse(each.key) for each in changes]
+        stored = [ledger.get(each.key) for each in changes]
+        try:
+            compared = list(map(self._compare, changes, keys, stored, repeat(now)))
+            values = [self._encoded(kept) for kept, _ in compared]
+        except (OverflowError, ValueError):
+            yield from (self._outcome([each], now) for each in changes)
+            return
+        events = [[make(each, ledger.epoch, now) for each in told] for _, told in compared]
+        for change, (kept, _), value, its in zip(changes, compared, values, events, strict=True):
+            self._left_out.note(change)
+            yield Outcome(its, [(change.key, value)] if ledger.put(change.key, value, kept) else [])
 
     def _uid(self, key: str) -> str | None:
         state = self.ledger.get(key)
@@ -213,6 +232,23 @@ class Differ:
             if recent or not baseline:
                 happenings.append(Happening(kind, key, state, transition, latest))
         return happenings[::-1]
+
+
+def _in_runs(changes: list[Change]) -> Iterator[list[Change]]:
+    """Nothing borrows from a replica, so different ones go together. All else goes alone."""
+    run: dict[str, Change] = {}
+    seen = Verb.SEEN
+    for change in changes:
+        is_replica = type(change.observed) is Replica and change.verb is seen
+        if run and (not is_replica or change.key in run or len(run) == _LONGEST_RUN):
+            yield list(run.values())
+            run = {}
+        if is_replica:
+            run[change.key] = change
+        else:
+            yield [change]
+    if run:
+        yield list(run.values())
 
 
 def _by_cluster(changes: list[Change]) -> Iterator[list[Change]]:

@@ -1,10 +1,11 @@
 """Makes an event of a transition, with the fields that it borrows from other objects."""
 
 import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from msgspec import Struct, json
+from msgspec import UNSET, Struct, UnsetType, json
 
 from fleetwire_exporter.joins import Joins
 from fleetwire_exporter.kinds.base import AnyKind
@@ -37,7 +38,7 @@ from fleetwire_schemas.events import (
 )
 from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import ClusterState, InstallerState, ReplicaState, ResourceState, State
-from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason
+from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason, Compliance
 
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io").bytes
 _CONTROLLER = "fleetwire"
@@ -53,6 +54,39 @@ class Happening(Struct, frozen=True, gc=False):
     state: State
     transition: Transition
     at: datetime
+
+
+class _Reference(Struct, rename="camel", gc=False):
+    api_version: str
+    kind: str
+    namespace: str | None
+    name: str
+    uid: str
+
+
+class _PolicyBody(Struct, rename="camel", gc=False):
+    """The fields of `PolicyEvent`, in its order."""
+
+    leaf_hub_name: str
+    cluster_name: str
+    reason: str
+    message: str
+    created_at: datetime
+    object: _Reference
+    cluster_id: str | None
+    policy_id: str | None
+    policy_name: str
+    policy_namespace: str
+    compliance: Compliance
+    previous_compliance: Compliance | None
+    transition: str | UnsetType
+    template: str | None
+    severity: str | None
+    remediation_action: str | None
+    standards: Sequence[str]
+    categories: Sequence[str]
+    controls: Sequence[str]
+    cluster_labels: Mapping[str, str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,36 +228,29 @@ class EventMaker:
         cluster = self.joins.cluster(state.cluster)
         root = self.joins.root(state.policy_namespace, state.policy_name)
         own, inherited = transition.facts or _NO_FACTS, root or _NO_FACTS
-        body = {
-            "leafHubName": self.hub,
-            "clusterName": state.cluster,
-            "reason": POLICY_REASON,
-            "message": transition.message,
-            "createdAt": happening.at,
-            "object": {
-                "apiVersion": happening.kind.api_version,
-                "kind": happening.kind.name,
-                "namespace": happening.key.namespace or None,
-                "name": happening.key.name,
-                "uid": state.uid,
-            },
-            "clusterId": (cluster.cluster_id or None) if cluster else None,
-            "policyId": (root.uid or None) if root else None,
-            "policyName": state.policy_name,
-            "policyNamespace": state.policy_namespace,
-            "compliance": transition.compliance,
-            "previousCompliance": transition.previous,
-            "transition": transition.transition,
-            "template": transition.template,
-            "severity": own.severity or inherited.severity,
-            "remediationAction": own.remediation_action or inherited.remediation_action,
-            "standards": own.standards or inherited.standards,
-            "categories": own.categories or inherited.categories,
-            "controls": own.controls or inherited.controls,
-            "clusterLabels": cluster.labels if cluster else None,
-        }
-        if transition.transition is None:
-            del body["transition"]
+        kind, key = happening.kind, happening.key
+        body = _PolicyBody(
+            self.hub,
+            state.cluster,
+            POLICY_REASON,
+            transition.message,
+            happening.at,
+            _Reference(kind.api_version, kind.name, key.namespace or None, key.name, state.uid),
+            (cluster.cluster_id or None) if cluster else None,
+            (root.uid or None) if root else None,
+            state.policy_name,
+            state.policy_namespace,
+            transition.compliance,
+            transition.previous,
+            transition.transition or UNSET,
+            transition.template,
+            own.severity or inherited.severity,
+            own.remediation_action or inherited.remediation_action,
+            own.standards or inherited.standards,
+            own.categories or inherited.categories,
+            own.controls or inherited.controls,
+            cluster.labels if cluster else None,
+        )
         return json.encode(body)
 
 

@@ -1,6 +1,7 @@
-"""Keeps glibc from holding on to memory that the process has freed."""
+"""How a long-running process manages its memory."""
 
 import ctypes
+import gc
 import platform
 
 _M_MMAP_THRESHOLD = -3
@@ -17,3 +18,9 @@ def return_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_ARENA_MAX, 1)
         libc.mallopt(_M_MMAP_THRESHOLD, 1024 * 1024)
+
+
+def collect_seldom() -> None:
+    """A batch is many short-lived objects and no cycles: the collector would walk them in vain."""
+    gc.freeze()
+    gc.set_threshold(100_000)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from http import HTTPStatus
+from io import BytesIO
 from typing import TypeVar
 
 import msgspec
@@ -94,10 +95,11 @@ def watch_lines(response: BaseHTTPResponse) -> Iterator[list[bytes]]:
     """The whole lines of each read, and at the end one that was cut off."""
     pending = bytearray()
     for chunk in paced_chunks(response):
-        *lines, rest = chunk.split(b"\n")
+        lines = BytesIO(chunk).readlines()  # far quicker than `split`
+        rest = b"" if chunk.endswith(b"\n") else lines.pop()
         if lines:
             lines[0], pending = bytes(pending) + lines[0], bytearray()
-            yield [line for line in lines if line and not line.isspace()]
+            yield [line for line in lines if not line.isspace()]
         pending += rest
         if len(pending) > MAX_OBJECT_BYTES:
             raise HubError(

@@ -106,8 +106,10 @@ class Writer:
 
     def _write_atomically(self, batch: WireBatch) -> None:
         self._producer.begin_transaction()
-        self._send(self._topics.events, _BY_KEY, batch.events)
-        self._send(self._topics.state, 0, [*batch.states, batch.heartbeat])
+        # A record that fails also fails the transaction, so these need no reports.
+        self._send(self._topics.events, _BY_KEY, batch.events, reported=False)
+        self._send(self._topics.state, 0, batch.states, reported=False)
+        self._send(self._topics.state, 0, [batch.heartbeat])
         self._flush()
         self._carry_on()
         self._finish(Producer.commit_transaction)
@@ -121,20 +123,18 @@ class Writer:
         self._send(self._topics.state, 0, [batch.heartbeat])
         self._flush()
 
-    def _send(self, topic: str, partition: int, messages: Sequence[Message]) -> None:
+    def _send(
+        self, topic: str, partition: int, messages: Sequence[Message], *, reported: bool = True
+    ) -> None:
         self._carry_on()
         deadline = time.monotonic() + self._timeout
-        for message in messages:
+        produce: Callable[..., None] = self._producer.produce
+        report = self._report if reported else None
+        for each in messages:
             while True:
                 try:
-                    self._producer.produce(
-                        topic,
-                        message.value,
-                        message.key,
-                        partition,
-                        self._report,
-                        headers=message.headers,  # type: ignore[arg-type]
-                    )
+                    # By name, the client would look up each of its parameters for each record.
+                    produce(topic, each.value, each.key, partition, report, None, 0, each.headers)
                     break
                 except BufferError:
                     self._wait(deadline)

@@ -28,6 +28,9 @@ class Unreadable(ValueError):
     """An object cannot be reduced. Its last state stands."""
 
 
+BAD_SHAPES = (msgspec.ValidationError, Unreadable, UnicodeError, OverflowError)
+
+
 class Shape(Struct, rename="camel", gc=False):
     """The fields of an object that we read. All others are skipped unparsed."""
 
@@ -134,7 +137,7 @@ class Kind(ABC, Generic[Observed, Kept]):
         """Its name in health, logs and metrics. Optional kinds can share a name across groups."""
         return self.resource if self.optional else self.name
 
-    @property
+    @cached_property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
@@ -152,6 +155,10 @@ class Kind(ABC, Generic[Observed, Kept]):
 
         Raises `msgspec.ValidationError` or `Unreadable` for an unexpected shape.
         """
+
+    def in_one_pass(self, raw: Json) -> tuple[Metadata, Observed] | None:
+        """For a kind that comes in floods. After None, the metadata is read first, as usual."""
+        return None
 
     @abstractmethod
     def diff(

@@ -7,7 +7,15 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.kinds.base import Circumstances, Json, Kind, Metadata, Shape, word
+from fleetwire_exporter.kinds.base import (
+    BAD_SHAPES,
+    Circumstances,
+    Json,
+    Kind,
+    Metadata,
+    Shape,
+    word,
+)
 from fleetwire_exporter.kinds.compliance import Replica, Template, diff_replica, verdict_named
 from fleetwire_exporter.kinds.history import RawEntry
 from fleetwire_exporter.transitions import Occurrence, PolicyFacts, PolicyTransition, Transition
@@ -83,7 +91,7 @@ class _Copied(Shape):
     spec: _Spec | None = None
 
 
-class _RawMetadata(Shape):
+class _RawMetadata(Metadata):
     annotations: msgspec.Raw = _NULL
 
 
@@ -120,7 +128,17 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
     listed_first = f"!{_ROOT_LABEL}"
 
     def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica:
-        policy = _decode(raw)
+        return self._reduced(_decode(raw))
+
+    def in_one_pass(self, raw: Json) -> tuple[Metadata, Root | Replica] | None:
+        try:
+            policy = _decode(raw)
+            return policy.metadata, self._reduced(policy)
+        except BAD_SHAPES:
+            return None  # it is no fault in an object that a filter leaves out
+
+    def _reduced(self, policy: _Object) -> Root | Replica:
+        metadata = policy.metadata
         status, demands = policy.status or _Status(), _demands_of(policy)
         verdict = verdict_named(status.compliant)
         root = _root_of(metadata)
@@ -223,11 +241,6 @@ def _demands_of(policy: _Object) -> _Demands:
     return _read_before(copied) if len(copied) <= _REMEMBERED_BYTES else _read_demands(copied)
 
 
-@lru_cache(maxsize=512)
-def _read_before(copied: bytes) -> _Demands:
-    return _read_demands(copied)
-
-
 def _read_demands(copied: bytes) -> _Demands:
     policy = _decode_copied(copied)
     spec = policy.spec or _Spec()
@@ -238,6 +251,9 @@ def _read_demands(copied: bytes) -> _Demands:
         len(spec.templates or ()),
         {name: _lowered(each.severity) for name, each in definitions.items()},
     )
+
+
+_read_before = lru_cache(maxsize=512)(_read_demands)
 
 
 def _definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
@@ -276,8 +292,6 @@ def _templates(status: _Status, demands: _Demands) -> dict[str, Template]:
         name = word(str(written or f"template-{index}"))
         # Templates of two kinds can share a name.
         templates[f"{name}#{index}" if name in templates else name] = Template(
-            declared=verdict_named(detail.compliant),
-            history=detail.history or [],
-            severity=demands.severities.get(name),
+            verdict_named(detail.compliant), detail.history or [], demands.severities.get(name)
         )
     return templates

@@ -9,7 +9,7 @@ import typer
 
 from fleetwire.cli import dialect as go_flags
 from fleetwire.cli import options
-from fleetwire_runtime.allocator import return_freed_memory
+from fleetwire_runtime.allocator import collect_seldom, return_freed_memory
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.kafka import KafkaSettings
@@ -220,6 +220,7 @@ def export(
     )
     exporter = Exporter(go_flags.applied(go, settings))
     address = options.parsed("--listen", listen, Address.parse)
+    collect_seldom()
     with serve_probes(address, exporter.problems, exporter.update_gauges):
         exporter.run(stop)
 

@@ -1,6 +1,5 @@
 """`fleetwire serve`"""
 
-import gc
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fleetwire.cli import options, upkeep
+from fleetwire_runtime.allocator import collect_seldom
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.shutdown import stop_on_signals
@@ -98,9 +98,7 @@ def serve(
     )
     if resync:
         ask_for_resync(KafkaSettings(kafka, kafka_config), spec_topic)
-    # A batch is many short-lived objects with no cycles, which the collector would keep walking.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    collect_seldom()
     if once:
         hub.run_once(stop)
         return
