@@ -38,15 +38,14 @@ def clean_message(text: str) -> str:
     return _cleaned_before(text) if len(text) <= MAX_MESSAGE_CHARS else _cleaned(text)
 
 
-@lru_cache(maxsize=1024)  # a policy says the same on most clusters, and the patterns are slow
-def _cleaned_before(text: str) -> str:
-    return _cleaned(text)
-
-
 def _cleaned(text: str) -> str:
     """An install log ends with its cause, so a long text keeps its start and most of its end."""
     roomy = _shorten(text, 4 * MAX_MESSAGE_CHARS)  # bounds the time that the patterns can take
     return _shorten(_redacted(roomy), MAX_MESSAGE_CHARS)
+
+
+# A policy says the same on most clusters, and the patterns are slow.
+_cleaned_before = lru_cache(maxsize=1024)(_cleaned)
 
 
 def clean_tail(log: str) -> str:

@@ -9,6 +9,8 @@ from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_schemas.cloudevent import Headers
 
+_OWN_HEADERS = 2  # an exporter writes the subject and the id first
+
 
 class End(NamedTuple):
     """Of a partition. It lies past the last record when transaction markers follow that."""
@@ -21,19 +23,18 @@ class End(NamedTuple):
 def unpack(messages: Iterable[Message]) -> list[Record | End]:
     """Each message is a record, or the end of a partition."""
     unpacked: list[Record | End] = []
-    last: Headers = []
+    shared: Headers = []
     for each in messages:
         topic, number, offset = each.topic() or "", each.partition() or 0, each.offset() or 0
         if each.error() is not None:
             unpacked.append(End(topic, number, offset))
             continue
         headers = headers_of(each)
-        if len(headers) == len(last):
-            # Most headers repeat. Shared, they leave a batch a quarter as many objects to hold.
-            for place, header in enumerate(last):
-                if header == headers[place]:
-                    headers[place] = header
-        last = headers
+        # Most headers repeat. Shared, they leave a batch a third as many objects to hold.
+        if (rest := headers[_OWN_HEADERS:]) == shared:
+            headers[_OWN_HEADERS:] = shared
+        else:
+            shared = rest
         stamp = each.timestamp()[1]
         unpacked.append(
             Record(

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -44,8 +45,13 @@ _ONLY_THEIRS = {
 Body = TypeVar("Body")
 
 
+@cache
+def _spellings(attribute: str) -> frozenset[str]:
+    return frozenset(("ce_" + attribute, "ce-" + attribute))
+
+
 def header(headers: Headers, attribute: str) -> bytes | None:
-    names = ("ce_" + attribute, "ce-" + attribute)
+    names = _spellings(attribute)
     for name, value in headers:
         if name in names:
             return value
