@@ -39,6 +39,9 @@ from fleetwire_schemas.topics import hub_of
 log = get_logger(__name__)
 
 _SECONDS_BETWEEN_AIMS = 0.2
+# Larger reads and batches take memory, and gain little speed.
+_FETCH_BYTES = 100_000
+_BATCH_RECORDS = 1000
 _GENERATED_AT_ONCE = 2000
 
 
@@ -71,8 +74,11 @@ class KafkaFeed:
             load=self._positions,
             from_beginning=False,
             expected=[name for route in routes for name in route.subscription.named_topics],
+            fetch_bytes=_FETCH_BYTES,
         )
-        self._pump = Pump(self._stream, state.database, self._apply, state.invalidate)
+        self._pump = Pump(
+            self._stream, state.database, self._apply, state.invalidate, limit=_BATCH_RECORDS
+        )
         self._aimed_at = self._read_up_to = 0.0
 
     @property

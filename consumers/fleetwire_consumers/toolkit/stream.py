@@ -30,7 +30,7 @@ LoadPositions = Callable[[Collection[Partition]], Mapping[Partition, Position]]
 
 _SLICE = 250
 _BATCH_BYTES = 32 * 1024 * 1024
-_FETCH_BYTES = 1_000_000  # compressed: they unpack to twenty times as much
+_FETCH_BYTES = 1_000_000
 _DISCARDED_ERRORS = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
 _NEW_TOPIC_ERRORS = (
     *_DISCARDED_ERRORS,
@@ -47,6 +47,7 @@ class Stream:
     begins at its end. One that appears later always begins at its start.
     `expected` names topics, or patterns with a `*`, that Kafka must not hide from us; by default
     the usual event topics, if they are wanted.
+    `fetch_bytes` bounds each read from Kafka, which can unpack to twenty times as much.
     """
 
     def __init__(
@@ -59,8 +60,10 @@ class Stream:
         group: str | None = None,
         from_beginning: bool = True,
         expected: Collection[str] = (),
+        fetch_bytes: int = _FETCH_BYTES,
     ) -> None:
         self.name = name
+        self._fetch_bytes = fetch_bytes
         self._kafka = kafka
         self._wanted = wanted
         self._load = load
@@ -195,14 +198,14 @@ class Stream:
                     "group.protocol": "classic",
                     "partition.assignment.strategy": "roundrobin",
                     # For a reader it bounds only requests, yet fetch.max.bytes may not be less.
-                    "message.max.bytes": _FETCH_BYTES,
+                    "message.max.bytes": self._fetch_bytes,
                 },
                 session_timeout_ms=10_000,
                 heartbeat_interval_ms=1000,
                 fetch_wait_max_ms=100,
                 fetch_queue_backoff_ms=20,
-                queued_max_messages_kbytes=16_384,
-                fetch_max_bytes=_FETCH_BYTES,
+                queued_max_messages_kbytes=self._fetch_bytes * 16 // 1000,
+                fetch_max_bytes=self._fetch_bytes,
                 topic_metadata_refresh_interval_ms=10_000,  # how a group learns of new partitions
             )
             clients.callback(consumer.close)
