@@ -1,5 +1,6 @@
 """The exporter as a service: waits its turn, publishes, starts over when it must, and drains."""
 
+import gc
 import socket
 import threading
 import time
@@ -138,6 +139,8 @@ class Exporter:
 
     def _begin_session(self, client: HubClient, ending: ExitStack) -> Session:
         ending.close()  # an earlier try's producer
+        if self._has_run:
+            gc.collect()  # and its ledger, or two would be in memory at once
         self._carry_on()
         hub_uid = client.identity()
         publisher: Outlet
