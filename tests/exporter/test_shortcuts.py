@@ -8,13 +8,17 @@ from hypothesis import strategies as st
 from msgspec import json, structs
 
 from fleetwire_exporter.by_key import ByKey
+from fleetwire_exporter.changes import Delivery, Verb
 from fleetwire_exporter.events import _ID_NAMESPACE
+from fleetwire_exporter.filters import Filters
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.packing import pack, unpack
 from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance
-from tests.objects import moment
+from tests.exporter.core import Core
+from tests.exporter.test_any_history import ModelHub, acts
+from tests.objects import Policy, moment
 
 
 @given(st.lists(st.tuples(st.text("ab/", max_size=4), st.none() | st.integers())))
@@ -60,3 +64,41 @@ def test_a_stored_replica_with_an_impossible_time_is_unreadable():
     state |= {"policyNamespace": "n", "policyName": "p", "since": "0001-01-01T00:00:00+09:00"}
     ledger = Ledger([("Policy.p/c/n.p", json.encode({"format": 1, "state": state}))])
     assert (list(ledger.unreadable), ledger.tally.count) == (["Policy.p/c/n.p"], 1)
+
+
+def both_ways(writes, **rules):
+    """What came of one delivery of all, which must equal that of one delivery for each."""
+    together, apart = Core(**rules), Core(**rules)
+    together.deliver(Delivery([together.change(*each) for each in writes]))
+    for each in writes:
+        apart.deliver(Delivery([apart.change(*each)]))
+    assert (together.events, together.topic) == (apart.events, apart.topic)
+    assert together.refused == apart.refused
+    return together
+
+
+policy_acts = st.tuples(st.just(Policy), st.sampled_from("abcd"), st.integers(0, 7), st.just(1))
+
+
+@given(st.lists(acts | policy_acts, min_size=10, max_size=60))
+def test_changes_that_come_together_give_what_they_give_apart(history):
+    hub = ModelHub()
+    for act in history:
+        hub.act(*act)
+    both_ways(hub.unsent)
+
+
+def test_a_refused_replica_takes_none_of_its_neighbours_along():
+    replicas = [Policy(cluster=f"edge-{n}").report("Compliant", 1) for n in range(250)]
+    for n in range(40):
+        replicas[120].report("Compliant", 2, template=f"template-{n}")
+    core = both_ways([(each,) for each in replicas], max_state_bytes=1500)
+    assert [change.key.split("/")[1] for change, _ in core.refused] == ["edge-120"]
+    assert len(core.topic) == 249
+
+
+@pytest.mark.parametrize(("namespace", "verb"), [("a", Verb.UNREADABLE), ("b", Verb.FILTERED)])
+def test_a_bad_status_is_a_fault_only_in_a_policy_that_is_wanted(namespace, verb):
+    core = Core(filters=Filters(namespaces=frozenset({namespace})))
+    policy = Policy(cluster="a").snapshot() | {"status": {"details": 7}}
+    assert core.change(policy).verb is verb

@@ -189,17 +189,26 @@ def test_p3_what_is_too_big_is_trimmed_or_refused_and_the_rest_flows(rig, caplog
     assert any("/huge" in each and "bytes" in each for each in caplog.messages)
 
 
+def lower_limit(rig, name):
+    limit = ConfigEntry("max.message.bytes", "8192", incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", name, incremental_configs=[limit])
+    admin = rig.kafka.admin()
+    admin.incremental_alter_configs([topic])[topic].result()
+    eventually(lambda: admin.describe_configs([topic])[topic].result()[limit.name].value == "8192")
+
+
 def test_p3_a_limit_that_is_lowered_meanwhile_causes_no_endless_retry(rig):
     with rig.running():
-        limit = ConfigEntry(
-            "max.message.bytes", "8192", incremental_operation=AlterConfigOpType.SET
-        )
-        topic = ConfigResource("topic", rig.state_topic, incremental_configs=[limit])
-        admin = rig.kafka.admin()
-        admin.incremental_alter_configs([topic])[topic].result()
-        eventually(
-            lambda: admin.describe_configs([topic])[topic].result()[limit.name].value == "8192"
-        )
+        lower_limit(rig, rig.state_topic)
         rig.add_clusters("huge", **bulky_labels(250))
         rig.add_clusters("small")
         rig.expect({"small": ["Imported"]})
+
+
+def test_p3_an_event_that_the_broker_refuses_takes_its_state_along(rig, caplog):
+    ManagedCluster("a", bulky_labels(250)).imported(1).write(rig.client)
+    with rig.running():
+        lower_limit(rig, rig.events_topic)
+        Policy(cluster="a").report("NonCompliant", 1).write(rig.client)
+        rig.expect({"a": ["NonCompliant"]})
+    assert any("max.message.bytes was lowered" in each for each in caplog.messages)
