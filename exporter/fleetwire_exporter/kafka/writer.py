@@ -66,7 +66,6 @@ class Writer:
             required,
             compression_type="gzip",  # the only one that a plain aiokafka reads
             compression_level=1,
-            batch_size=64_000,  # past its window of 64 KiB, gzip takes half as long again
             linger_ms=20,  # a flush ends it
             retry_backoff_ms=10,
             **{timeout_name: int(self._timeout * 1000)},
