@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
@@ -24,3 +26,14 @@ def collect_seldom() -> None:
     """A batch is many short-lived objects and no cycles: the collector would walk them in vain."""
     gc.freeze()
     gc.set_threshold(100_000)
+
+
+@contextmanager
+def made_to_last() -> Iterator[None]:
+    """The collector never walks what the block makes, and so never frees a cycle in it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -13,6 +13,7 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
+from fleetwire_runtime.allocator import made_to_last
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, WrongCall
 from fleetwire_runtime.shutdown import stop_on_signals
@@ -94,11 +95,12 @@ def run(
     _hot_reload: Annotated[bool, typer.Option("--hot-reload", hidden=True)] = False,  # always on
 ) -> None:
     """Run a rulebook, with its state and its queued actions in a database."""
-    from fleetwire_consumers.rules.actions import Environment
-    from fleetwire_consumers.rules.runner import Runner
-    from fleetwire_consumers.rules.settings import RunnerSettings
-    from fleetwire_runtime.kafka import KafkaSettings
-    from fleetwire_runtime.probes import Address, serve_probes
+    with made_to_last():
+        from fleetwire_consumers.rules.actions import Environment
+        from fleetwire_consumers.rules.runner import Runner
+        from fleetwire_consumers.rules.settings import RunnerSettings
+        from fleetwire_runtime.kafka import KafkaSettings
+        from fleetwire_runtime.probes import Address, serve_probes
 
     stop = stop_on_signals()
     address = options.parsed("--listen", listen, Address.parse)
@@ -130,7 +132,8 @@ def run(
         shutdown_delay=shutdown_delay,
         events_prefix=events_prefix,
     )
-    runner = Runner(settings, _print_firing) if dry_run else Runner(settings)
+    with made_to_last():
+        runner = Runner(settings, _print_firing) if dry_run else Runner(settings)
     with serve_probes(address, runner.problems):
         runner.run(stop)
 
