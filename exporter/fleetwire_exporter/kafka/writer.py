@@ -106,10 +106,8 @@ class Writer:
 
     def _write_atomically(self, batch: WireBatch) -> None:
         self._producer.begin_transaction()
-        # A record that fails also fails the transaction, so these need no reports.
-        self._send(self._topics.events, _BY_KEY, batch.events, reported=False)
-        self._send(self._topics.state, 0, batch.states, reported=False)
-        self._send(self._topics.state, 0, [batch.heartbeat])
+        self._send(self._topics.events, _BY_KEY, batch.events)
+        self._send(self._topics.state, 0, [*batch.states, batch.heartbeat])
         self._flush()
         self._carry_on()
         self._finish(Producer.commit_transaction)
@@ -123,13 +121,11 @@ class Writer:
         self._send(self._topics.state, 0, [batch.heartbeat])
         self._flush()
 
-    def _send(
-        self, topic: str, partition: int, messages: Sequence[Message], *, reported: bool = True
-    ) -> None:
+    def _send(self, topic: str, partition: int, messages: Sequence[Message]) -> None:
         self._carry_on()
         deadline = time.monotonic() + self._timeout
         produce: Callable[..., None] = self._producer.produce
-        report = self._report if reported else None
+        report = self._report  # a failed transaction alone does not say why a record failed
         for each in messages:
             while True:
                 try:
