@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from tests.servers.freezing import freeze
 from tests.servers.ports import reserve_port
 
 Command = Sequence[str | Path]
@@ -107,7 +108,11 @@ class LocalServer(ABC):
         self.start()
 
     def freeze(self) -> None:
-        self._signal(signal.SIGSTOP)
+        # The parent comes first, or it could start a child that the list lacks.
+        for pid in self.pids[:1]:
+            freeze(pid)
+        for pid in self.pids[1:]:
+            freeze(pid)
         # Frozen children would not notice that their parent is gone.
         self._tell_janitor(self.pids)
 

@@ -6,6 +6,7 @@ import pytest
 
 from fleetwire_runtime.errors import Failure
 from tests.exporter.faults.rig import SECOND, complains, documented_rules
+from tests.servers.freezing import freeze
 from tests.servers.waiting import eventually
 from tests.support import probe
 
@@ -59,7 +60,7 @@ def test_a_leader_that_was_frozen_writes_nothing_when_it_wakes(rig, transactions
     with rig.process(*FLAGS, *([] if transactions else ["--no-transactions"])) as frozen:
         first = leader(rig)
         with rig.running(transactions=transactions, **SHORT):
-            frozen.process.send_signal(signal.SIGSTOP)
+            freeze(frozen.process.pid)
             rig.add_clusters("a")
             second = leader(rig, other_than=first)
             frozen.process.send_signal(signal.SIGCONT)
