@@ -22,10 +22,24 @@ def return_freed_memory() -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, 1024 * 1024)
 
 
-def collect_seldom() -> None:
-    """A batch is many short-lived objects and no cycles: the collector would walk them in vain."""
+def collect_seldom(objects: int = 100_000) -> None:
+    """A batch is many short-lived objects and no cycles: the collector would walk them in vain.
+
+    `objects` must be more than a batch makes.
+    """
     gc.freeze()
-    gc.set_threshold(100_000)
+    gc.set_threshold(objects)
+
+
+@contextmanager
+def collecting_seldom(objects: int) -> Iterator[None]:
+    """The same for code that runs in another's process, which it leaves as it was."""
+    before = gc.get_threshold()
+    gc.set_threshold(objects)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """Which records a runner reads from Kafka, and what the rules see of them."""
 
 import json
+import random
 import uuid
 
 import pytest
 import yaml
 from confluent_kafka import Producer
 
+from fleetwire_consumers.rules.feeds import _FETCH_BYTES
 from fleetwire_consumers.rules.runner import Runner
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_runtime.kafka import KafkaSettings
@@ -26,6 +28,13 @@ def test_a_rule_fires_once_through_the_command(each_bench):
 
     assert bench.run_command("--from-beginning").stdout == "edge-1\n"
     assert bench.once() == []
+
+
+def test_a_record_that_is_larger_than_a_fetch_is_read(bench):
+    bench.write(rule(IMPORTED, SAY_CLUSTER))
+    noise = random.Random(1).randbytes(2 * _FETCH_BYTES).hex()  # too large even when compressed
+    bench.send(cluster_event(bench.hub, "large", message=noise), cluster_event(bench.hub, "next"))
+    assert sorted(bench.once()) == ["large", "next"]
 
 
 def test_a_new_runner_starts_at_the_end_and_a_later_hub_at_its_start(bench):

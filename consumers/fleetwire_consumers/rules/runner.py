@@ -1,10 +1,9 @@
 """The rule runner: it stands by until it is the active one, and then runs the rulebook."""
 
-import gc
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 
@@ -19,6 +18,7 @@ from fleetwire_consumers.rules.store import tables
 from fleetwire_consumers.rules.store.lease import Deposed, Lease
 from fleetwire_consumers.rules.term import Term
 from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.allocator import collecting_seldom
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.startup import PATIENCE_SECONDS, patiently
@@ -27,17 +27,6 @@ log = get_logger(__name__)
 
 _STANDBY_SECONDS = 0.5
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """By default each batch of records lives long enough to set off a search of the whole heap."""
-    before = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
 
 
 def _print(text: str) -> None:
@@ -67,7 +56,7 @@ class Runner:
             kafka=settings.environment.kafka or (settings.kafka if given else None),
         )
         self._workers = Workers(environment)
-        with _collecting_seldom():
+        with collecting_seldom(_OBJECTS_BETWEEN_COLLECTIONS):
             self._planner = Planner(settings, self._workers)
         self.rulebook = self._planner.plan.rulebook
         self._problems: Callable[[], list[str]] = lambda: ["starting"]
@@ -78,7 +67,7 @@ class Runner:
 
     def run(self, stop: threading.Event) -> None:
         settings = self._settings
-        with _collecting_seldom(), ExitStack() as stack:
+        with collecting_seldom(_OBJECTS_BETWEEN_COLLECTIONS), ExitStack() as stack:
             location = settings.database
             if settings.dry_run:
                 location = stack.enter_context(TemporaryDirectory(prefix="fleetwire-")) + "/dry.db"

@@ -31,6 +31,7 @@ LoadPositions = Callable[[Collection[Partition]], Mapping[Partition, Position]]
 _SLICE = 250
 _BATCH_BYTES = 32 * 1024 * 1024
 _FETCH_BYTES = 1_000_000
+_QUEUED_FETCHES = 16  # the queue holds them unpacked, so this is about one
 _DISCARDED_ERRORS = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
 _NEW_TOPIC_ERRORS = (
     *_DISCARDED_ERRORS,
@@ -204,7 +205,7 @@ class Stream:
                 heartbeat_interval_ms=1000,
                 fetch_wait_max_ms=100,
                 fetch_queue_backoff_ms=20,
-                queued_max_messages_kbytes=self._fetch_bytes * 16 // 1000,
+                queued_max_messages_kbytes=_QUEUED_FETCHES * self._fetch_bytes // 1000,
                 fetch_max_bytes=self._fetch_bytes,
                 topic_metadata_refresh_interval_ms=10_000,  # how a group learns of new partitions
             )
