@@ -42,6 +42,11 @@ class Record:
     timestamp_ms: int | None = None
     defect: str | None = None
     """Why its Avro body could not be turned into JSON."""
+    routine: bool = field(default=False, compare=False)
+    """It has just the headers that our exporter gives a state or a policy event in JSON.
+
+    So it is neither Avro, nor a piece, nor a Go agent's state, and need not be searched for those.
+    """
 
     def envelope(self, hub: str | None) -> Envelope:
         """The CloudEvent inside. On a hub's own topic, it must come from that hub."""

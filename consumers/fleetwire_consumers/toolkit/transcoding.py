@@ -18,7 +18,7 @@ class Transcoder:
 
     def as_json(self, records: list[Record]) -> list[Record]:
         """Raises `Unavailable` while a registry that is needed cannot be asked."""
-        return [each if _says_json(each.headers) else self._one(each) for each in records]
+        return [it if it.routine or _says_json(it.headers) else self._one(it) for it in records]
 
     def _one(self, record: Record) -> Record:
         try:

@@ -25,7 +25,7 @@ MAX_ALERT_SOURCES = 100
 def apply(connection: sa.Connection, records: Iterable[Record], topics: Topics) -> list[SetAside]:
     """Passes over all other records. Those that cannot be opened are left to the history."""
     by_hub = defaultdict(list)
-    for record in filter(is_from_an_agent, records):
+    for record in (each for each in records if not each.routine and is_from_an_agent(each)):
         try:
             message = open_message(record, topics.events_hub(record.topic))
         except Malformed:

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from operator import attrgetter, itemgetter
 
 from fleetwire_consumers.toolkit.records import Partition, Position, Record, SetAside
 from fleetwire_schemas.go import wire
@@ -63,9 +61,7 @@ def place_of(record: Record) -> tuple[int, int] | None:
 
 
 def pieces_among(records: Sequence[Record]) -> list[Record]:
-    """Nearly always there are none, which one pass over the headers' names shows."""
-    names = map(itemgetter(0), chain.from_iterable(map(attrgetter("headers"), records)))
-    return [] if {"ce_extsize", "ce-extsize"}.isdisjoint(names) else [*filter(place_of, records)]
+    return [each for each in records if not each.routine and place_of(each)]
 
 
 class Chunks:
