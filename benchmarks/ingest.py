@@ -120,7 +120,7 @@ def share(kafka, postgres, recording, options):
 
         admin = kafka.admin()
         wait_for(lambda: all("reading the hubs" in each.stderr for each in both), *both)
-        wait_for(lambda: members() == len(both), *both)
+        wait_for(lambda: members() == 2 * len(both), *both)  # a reader of events, one of state
         ends = {}
         for transactions in recording.steps.values():
             publish(hubs, transactions)

@@ -41,9 +41,9 @@ class CaughtUp(NamedTuple):
 class Upkeep:
     def __init__(self, database: Database, kafka: KafkaSettings, settings: UpkeepSettings) -> None:
         self.caught_up: CaughtUp | None = None
-        """The reader sets it. Alerts and reports are judged once for each."""
+        """The readers set it. Alerts and reports are judged once for each."""
         self.behind = False
-        """While the reader says so, the work here takes a small share of the time."""
+        """While a reader says so, the work here takes a small share of the time."""
         self._database = database
         self._kafka = kafka
         self._settings = settings

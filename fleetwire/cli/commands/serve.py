@@ -1,5 +1,6 @@
 """`fleetwire serve`"""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -98,7 +99,8 @@ def serve(
     )
     if resync:
         ask_for_resync(KafkaSettings(kafka, kafka_config), spec_topic)
-    collect_seldom()
+    collect_seldom(500_000)
+    sys.setswitchinterval(0.001)  # or a reader waits 5 ms for the other after each statement
     if once:
         hub.run_once(stop)
         return
