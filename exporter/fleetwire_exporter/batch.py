@@ -11,7 +11,7 @@ from fleetwire_schemas.formats import DEFAULT_ENCODING, Encoding
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, encode_state, state_message
 from fleetwire_schemas.state import Heartbeat
 
-MAX_RECORDS = 2500
+MAX_RECORDS = 5000
 MAX_STATE_BYTES = 8 * 1024 * 1024
 RECORD_OVERHEAD = 1536
 """Room for a record's key and headers."""
@@ -61,8 +61,12 @@ class Batch:
             state_message(hub, f"{heartbeat.id}-{index}", key, value)
             for index, (key, value) in enumerate(self.writes.items())
         ]
+        limit, plain = max_record_bytes - RECORD_OVERHEAD, encoding.is_plain
         return WireBatch(
-            [_fitted(event, max_record_bytes - RECORD_OVERHEAD, encoding) for event in self.events],
+            [
+                it.as_message() if plain and len(it.body) <= limit else _fitted(it, limit, encoding)
+                for it in self.events
+            ],
             states,
             state_message(hub, heartbeat.id, HEARTBEAT_KEY, encode_state(heartbeat)),
         )
@@ -70,10 +74,9 @@ class Batch:
 
 def _fitted(outgoing: Outgoing, limit: int, encoding: Encoding) -> Message:
     """An event that is too big for its topic still goes out, without its bulk and marked so."""
-    message = outgoing.as_message() if encoding.is_plain else encoding.encode(outgoing.as_event())
-    if len(message.value or b"") <= limit:
-        return message
     event = outgoing.as_event()
+    if len((message := encoding.encode(event)).value or b"") <= limit:
+        return message
     metrics.TRIMMED.labels(event.hub).inc()
     fields = type(event.body).model_fields
     emptied = {

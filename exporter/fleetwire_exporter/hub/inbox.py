@@ -4,7 +4,7 @@ import threading
 
 from fleetwire_exporter.changes import Delivery
 
-CAPACITY = 1000
+CAPACITY = 2000
 _BURST_SECONDS = 0.003
 
 

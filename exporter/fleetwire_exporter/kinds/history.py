@@ -12,6 +12,7 @@ from fleetwire_exporter.kinds.base import Shape, Time
 from fleetwire_schemas.vocabulary import Compliance
 
 _HASH_BYTES = 6
+_HASHER = blake2b(digest_size=_HASH_BYTES)
 _HUB_KEEPS = 10
 _ONE_HASH = re.compile(rb"(?s).{%d}" % _HASH_BYTES)
 
@@ -72,7 +73,9 @@ def remember(seen: Collection[bytes], entries: Sequence[Entry]) -> bytes:
 
 
 def _hash(data: bytes) -> bytes:
-    return blake2b(data, digest_size=_HASH_BYTES).digest()
+    hasher = _HASHER.copy()  # quicker than making one
+    hasher.update(data)
+    return hasher.digest()
 
 
 def _nanoseconds(event_name: str | None) -> int:
