@@ -28,6 +28,8 @@ class Fleetwire:
         f"SELECT hub, cluster, policy_name FROM fleet_events WHERE transition = '{FLIPPED}'"
     )
     count_query = "SELECT coalesce(sum(replicas), 0) FROM policy_counts"
+    # The first is nearly free, and never less than the second.
+    events_queries = ("SELECT coalesce(max(arrival), 0) FROM events", "SELECT count(*) FROM events")
 
     def __init__(self, kafka):
         self.kafka = kafka
@@ -72,6 +74,7 @@ class Plain:
     verdicts_query = "SELECT hub, cluster, policy, compliance FROM verdicts"
     flips_query = "SELECT hub, cluster, policy FROM events WHERE previous IS NOT NULL"
     count_query = "SELECT count(*) FROM verdicts"
+    events_queries = ("SELECT count(*) FROM events",)
 
     def __init__(self, kafka):
         self.kafka = kafka

@@ -72,21 +72,21 @@ class Copy:
     def __init__(self, kafka, recording, name, topics=DEFAULT_TOPICS):
         self.name = name
         self.event_ids = []
-        self._topics = topics.events(name), topics.state(name)
+        self.topics = topics.events(name), topics.state(name)
         self._clusters = {cluster.encode() for cluster, _ in recording.truth.verdicts}
         self.tally, self._live = Tally(), {}
         admin = kafka.admin()
         wanted = [
-            NewTopic(self._topics[0], _EVENT_PARTITIONS),
-            NewTopic(self._topics[1], 1, config={"cleanup.policy": "compact"}),
+            NewTopic(self.topics[0], _EVENT_PARTITIONS),
+            NewTopic(self.topics[1], 1, config={"cleanup.policy": "compact"}),
         ]
         self.partitions = [(it.topic, n) for it in wanted for n in range(it.num_partitions)]
         for created in admin.create_topics(wanted).values():
             created.result()
-        eventually(lambda: kafka.topics() >= set(self._topics))
-        self._settings = {
+        eventually(lambda: kafka.topics() >= set(self.topics))
+        self.settings = {
             "bootstrap.servers": kafka.bootstrap,
-            "transactional.id": self._topics[1],
+            "transactional.id": self.topics[1],
             "compression.type": "gzip",
             "partitioner": "murmur2_random",
             "linger.ms": 20,
@@ -98,12 +98,12 @@ class Copy:
         return f"{self.name}-{original}"
 
     def publish(self, transactions):
-        producer = Producer(self._settings)
+        producer = Producer(self.settings)
         producer.init_transactions()
         for events, states in transactions:
             producer.begin_transaction()
             copies = map(self._event, events), map(self._state, states)
-            for topic, messages in zip(self._topics, copies, strict=True):
+            for topic, messages in zip(self.topics, copies, strict=True):
                 for each in messages:
                     producer.produce(topic, each.value, each.key, headers=each.headers)
             producer.commit_transaction()

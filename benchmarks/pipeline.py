@@ -7,17 +7,21 @@ import time
 import uuid
 from collections import Counter, defaultdict
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import psycopg
 
+from benchmarks.bare import bare_flip_seconds
 from benchmarks.contenders import Fleetwire, Plain, broker, wait_for
 from benchmarks.hubs import FLIPPED, simulated_hubs
+from benchmarks.ingest_records import Recording
 from benchmarks.measuring import Samples, against, check, cpu_seconds, parser, progress, show
 from tests.servers.postgres import PostgresServer
 
 TINY = ["--runs", "1", "--hubs", "2", "--clusters", "4", "--policies", "3"]
 DATABASES = ["postgres", "sqlite"]
 STEPS = ("first sync", "flip")
+_CONNECT = {"postgres": partial(psycopg.connect, autocommit=True), "sqlite": sqlite3.connect}
 
 
 @contextmanager
@@ -60,6 +64,7 @@ class Pipeline(ExitStack):
         contender.prepare(names)
         self._database, self._database_pids = self.enter_context(empty_database(sort, slow_flush))
         self.consumer = self.enter_context(contender.consumer(self._database, names))
+        self._connection = self.enter_context(closing(_CONNECT[sort](self._database)))
         self._truths = {}
         self._events = 0
 
@@ -96,29 +101,31 @@ class Pipeline(ExitStack):
         begin()
         replicas = sum(len(truth.verdicts) for truth in self._truths.values())
         self._wait_for_count(self._contender.count_query + which, replicas)
-        self._wait_for_count("SELECT count(*) FROM events", self._events)
+        for query in self._contender.events_queries:
+            self._wait_for_count(query, self._events)
         seconds = time.monotonic() - began
         return {"seconds": seconds} | {
             part: cpu_seconds(*each) - before[part] for part, each in pids.items()
         }
 
     def _wait_for_count(self, query, expected):
-        """Counting takes CPU from the pipeline, so it is done seldom until the end is near."""
-        began, [(first,)] = time.monotonic(), self._rows(query)
+        """A slow count takes CPU from the pipeline, so it is seldom made until the end is near."""
+        began, first = time.monotonic(), None
 
         def reached():
+            nonlocal first
+            asked = time.monotonic()
             [(count,)] = self._rows(query)
+            now, first = time.monotonic(), count if first is None else first
             if first < count < expected:
-                remaining = (time.monotonic() - began) * (expected - count) / (count - first)
-                time.sleep(min(remaining / 2, 2))
+                remaining = (now - began) * (expected - count) / (count - first)
+                time.sleep(min(50 * (now - asked), remaining / 2, 2))
             return count >= expected
 
         wait_for(reached, self.consumer, *self.exporters)
 
     def _rows(self, query):
-        connect = psycopg.connect if self._database_pids else sqlite3.connect
-        with closing(connect(self._database)) as connection:
-            return connection.execute(query).fetchall()
+        return self._connection.execute(query).fetchall()
 
     def _of_hubs(self, query, names):
         return self._rows(f"SELECT * FROM ({query}) every WHERE hub IN {(*names, '')}")
@@ -158,6 +165,7 @@ def main(arguments=None):
         simulated_hubs(options.hubs, options.clusters, options.policies) as hubs,
     ):
         replicas = sum(len(truth.verdicts) for truth in hubs.truths())
+        recording = Recording(kafka, options.clusters, options.policies)
         for sort in options.databases:
             figures = defaultdict(Samples)
             for contender in [Fleetwire(kafka), Plain(kafka)] * options.runs:
@@ -168,6 +176,9 @@ def main(arguments=None):
                         progress(f"{sort}, {contender.name}, {step}: {measured['seconds']:.1f} s")
                         for what, value in measured.items():
                             figures[step, contender.name, what].append(value)
+                if sort == "sqlite" and contender.name == Fleetwire.name:
+                    seconds = bare_flip_seconds(kafka, recording, new_hub_names(options.hubs))
+                    figures["flip", "bare", "seconds"].append(seconds)
             for step in STEPS:
                 report(f"{step} of {replicas:,} policies, into {sort}", step, figures)
 
@@ -179,6 +190,8 @@ def report(title, step, figures):
         if of_step == step
     }
     ratio = figures[step, Plain.name, "seconds"] / figures[step, Fleetwire.name, "seconds"]
+    if bare := figures.get((step, "bare", "seconds")):
+        rows["bare rate / plain"] = figures[step, Plain.name, "seconds"] / bare
     show(title.capitalize(), rows | {"our rate / plain": against(ratio, at_least=10)})
 
 
