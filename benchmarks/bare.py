@@ -1,4 +1,4 @@
-"""A flip with none of our code in it, which no tuning of that code can beat.
+"""A flip with none of our code in it: what its records cost to compress, move and write.
 
 Records that are already made go through confluent-kafka, as the exporter sends them, and unread
 into a SQLite table with no index. No hub is watched, and nothing is parsed or compared.
@@ -14,12 +14,13 @@ from contextlib import closing
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.ingest_records import Copy
-from benchmarks.measuring import check
+from benchmarks.measuring import check, cpu_seconds
 
 _PATIENCE = 300
 
 
-def bare_flip_seconds(kafka, recording, names):
+def bare_flip(kafka, recording, names):
+    """Its seconds, and the CPU seconds of each part."""
     transactions = recording.steps["flip"]
     hubs = [Copy(kafka, recording, name) for name in names]
     count = len(hubs) * sum(len(events) + len(states) for events, states in transactions)
@@ -37,15 +38,25 @@ def bare_flip_seconds(kafka, recording, names):
             producer.commit_transaction()
 
     context = multiprocessing.get_context("spawn")
-    news, sender = context.Pipe(duplex=False)
-    arguments = kafka.bootstrap, partitions, count, sender
-    context.Process(target=_store, args=arguments, daemon=True).start()
+    news, its_end = context.Pipe()
+    arguments = kafka.bootstrap, partitions, count, its_end
+    reader = context.Process(target=_store, args=arguments, daemon=True)
+    reader.start()
     check(news.poll(_PATIENCE) and news.recv() == "ready", "the bare reader did not start")
-    began = time.monotonic()
+    meters = {
+        "seconds": time.monotonic,
+        "producers": time.process_time,
+        "consumer": lambda: cpu_seconds(reader.pid),
+        "broker": lambda: cpu_seconds(kafka.pids[0]),
+    }
+    before = {what: read() for what, read in meters.items()}
     with ThreadPoolExecutor(len(hubs)) as pool:
         list(pool.map(write, hubs, producers))
     check(news.poll(_PATIENCE) and news.recv() == count, "the bare reader lacks records")
-    return time.monotonic() - began
+    figures = {what: read() - before[what] for what, read in meters.items()}
+    news.send("measured")
+    reader.join()
+    return figures
 
 
 def _store(bootstrap, partitions, count, news):
@@ -67,3 +78,4 @@ def _store(bootstrap, partitions, count, news):
                 rows = ((each.key(), each.value()) for each in messages)
                 stored += database.executemany("INSERT INTO records VALUES (?, ?)", rows).rowcount
         news.send(stored)
+        news.recv()  # a process that has ended has no CPU time to read

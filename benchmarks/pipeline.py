@@ -11,7 +11,7 @@ from functools import partial
 
 import psycopg
 
-from benchmarks.bare import bare_flip_seconds
+from benchmarks.bare import bare_flip
 from benchmarks.contenders import Fleetwire, Plain, broker, wait_for
 from benchmarks.hubs import FLIPPED, simulated_hubs
 from benchmarks.ingest_records import Recording
@@ -177,8 +177,9 @@ def main(arguments=None):
                         for what, value in measured.items():
                             figures[step, contender.name, what].append(value)
                 if sort == "sqlite" and contender.name == Fleetwire.name:
-                    seconds = bare_flip_seconds(kafka, recording, new_hub_names(options.hubs))
-                    figures["flip", "bare", "seconds"].append(seconds)
+                    measured = bare_flip(kafka, recording, new_hub_names(options.hubs))
+                    for what, value in measured.items():
+                        figures["flip", "bare", what].append(value)
             for step in STEPS:
                 report(f"{step} of {replicas:,} policies, into {sort}", step, figures)
 
