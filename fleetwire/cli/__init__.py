@@ -2,11 +2,15 @@
 
 import sys
 
+from fleetwire_runtime.allocator import made_to_last
+from fleetwire_runtime.imports import without_extras
+
 
 def main() -> None:
     try:
-        from fleetwire.cli.app import run  # here, so that Ctrl-C during the imports is quiet too
-
+        # Imported here, so that Ctrl-C during the imports is quiet too.
+        with made_to_last(), without_extras():
+            from fleetwire.cli.app import run
         run()
     except KeyboardInterrupt:
         sys.exit(130)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
-import urllib3
-
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import registry_settings as names
 from fleetwire_runtime.text import one_line
@@ -66,6 +64,8 @@ class SchemaRegistry:
         return schema
 
     def _ask(self, path: str, body: object = None) -> tuple[int, dict[str, Any]]:
+        import urllib3  # most readers never ask
+
         settings = self._settings()
         headers = {"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE, **_login(settings)}
         try:
@@ -103,7 +103,9 @@ class SchemaRegistry:
 def _login(settings: Mapping[str, str]) -> dict[str, str]:
     if names.TOKEN in settings:
         return {"Authorization": f"Bearer {settings[names.TOKEN]}"}
-    return urllib3.make_headers(basic_auth=settings.get(names.LOGIN), basic_auth_encoding="utf-8")
+    from urllib3 import make_headers
+
+    return make_headers(basic_auth=settings.get(names.LOGIN), basic_auth_encoding="utf-8")
 
 
 def _as_object(answer: bytes) -> dict[str, Any]:

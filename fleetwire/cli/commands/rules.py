@@ -6,6 +6,7 @@ import sys
 import time
 from datetime import UTC, datetime
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.allocator import made_to_last
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.imports import without_extras
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.cloudevent import format_time
@@ -95,7 +97,8 @@ def run(
     _hot_reload: Annotated[bool, typer.Option("--hot-reload", hidden=True)] = False,  # always on
 ) -> None:
     """Run a rulebook, with its state and its queued actions in a database."""
-    with made_to_last():
+    with made_to_last(), without_extras():
+        import_module("alembic.config")  # the migration would load it later, with its extras
         from fleetwire_consumers.rules.actions import Environment
         from fleetwire_consumers.rules.runner import Runner
         from fleetwire_consumers.rules.settings import RunnerSettings
