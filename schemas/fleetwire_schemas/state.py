@@ -212,6 +212,8 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     """For each kind, when the youngest object that a filter left out was created."""
     lost_at: datetime | None = None
     """When the ledger was last found lost or damaged: an older task may have run unrecorded."""
+    clock_skew: float | None = None
+    """Seconds by which the hub's clock, and so `time`, is ahead of the broker's. None: unknown."""
 
     @property
     def healthy(self) -> bool:

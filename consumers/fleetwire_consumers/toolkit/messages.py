@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from confluent_kafka import Message
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.kafka.headers import headers_of
@@ -45,10 +45,11 @@ def unpack(messages: Iterable[Message]) -> list[Record | End]:
             headers[_OWN_HEADERS:] = last[_OWN_HEADERS:]
         else:
             last, routine = headers, _is_routine(headers)
-        stamp = each.timestamp()[1]
-        time = stamp if stamp > 0 else None
+        clock, stamp = each.timestamp()
+        time, brokers = stamp if stamp > 0 else None, clock == TIMESTAMP_LOG_APPEND_TIME
+        key, value = each.key(), each.value()
         unpacked.append(
-            Record(topic, number, offset, each.key(), each.value(), headers, time, None, routine)
+            Record(topic, number, offset, key, value, headers, time, None, routine, brokers)
         )
     return unpacked
 

@@ -47,6 +47,8 @@ class Record:
 
     So it is neither Avro, nor a piece, nor a Go agent's state, and need not be searched for those.
     """
+    stamped_by_broker: bool = field(default=False, compare=False)
+    """Its timestamp is the broker's, from when it was appended, and not the writer's."""
 
     def envelope(self, hub: str | None) -> Envelope:
         """The CloudEvent inside. On a hub's own topic, it must come from that hub."""
