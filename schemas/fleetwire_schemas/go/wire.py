@@ -28,6 +28,28 @@ UPGRADE_EVENT = GLOBAL_HUB_PREFIX + "event.clustergroupupgrade"
 
 RESYNCED_TYPES = (HUB_INFO, CLUSTERS, POLICIES, COMPLIANCE)
 STATE_TYPES = frozenset({*RESYNCED_TYPES, HEARTBEAT, COMPLETE_COMPLIANCE, ALERT_COUNTS})
+UNUSED_TYPES = frozenset(
+    GLOBAL_HUB_PREFIX + name
+    for name in (
+        "managedclusterinfo",
+        # Moves of clusters between hubs
+        "managedclustermigration",
+        "migration.resources",
+        "managedcluster.klusterletaddonconfig",
+        # The status of global resources, up to release 1.6
+        "policy.compliance",
+        "policy.completecompliance",
+        "policy.deltacompliance",
+        "policy.minicompliance",
+        "placement.spec",
+        "placementdecision",
+        "placementrule.spec",
+        "placementrule.localspec",
+        "subscription.report",
+        "subscription.status",
+    )
+)
+"""The other status types of releases 1.2 to 5.2. No upgrade will read them, so none is kept."""
 
 SPEC_TOPIC = "gh-spec"
 RESYNC = "Resync"
