@@ -1,10 +1,13 @@
-"""Apache Kafka: one node in KRaft mode."""
+"""Apache Kafka in KRaft mode: one node, or a cluster of three brokers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Self
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, PartitionMetadata
 
 from tests.servers import fetch
 from tests.servers.local import Command, LocalServer
@@ -44,8 +47,18 @@ SETTINGS = {
     "background.threads": 2,
 }
 
+CLUSTER_SETTINGS = {
+    "offsets.topic.replication.factor": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+    "replica.lag.time.max.ms": 5000,
+    "replica.fetch.backoff.ms": 100,
+    "log.cleaner.dedupe.buffer.size": 8 << 20,
+}
+
 # Trades peak throughput for a quick start and little CPU.
 QUICK_JVM = ("-Xms256m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+SMALL_JVM = ("-Xms96m", "-Xmx512m", *QUICK_JVM[2:])
 
 
 class Kafka:
@@ -70,6 +83,16 @@ class Kafka:
         """The names of all but Kafka's internal topics."""
         names = self.admin().list_topics(timeout=30).topics
         return {name for name in names if not name.startswith("__")}
+
+    def partition(self, topic: str, number: int = 0) -> PartitionMetadata:
+        """Its `.leader`, which is -1 for none, its `.replicas` and its `.isrs`."""
+        return eventually(lambda: self._partitions(topic).get(number))
+
+    def _partitions(self, topic: str) -> dict[int, PartitionMetadata]:
+        try:
+            return self.admin().list_topics(topic, timeout=2).topics[topic].partitions
+        except KafkaException:  # it asked a frozen broker
+            return {}
 
     def delete_topics(self) -> None:
         if topics := self.topics():
@@ -126,6 +149,9 @@ class KafkaServer(Kafka, LocalServer):
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             *("-cp", fetch.kafka_jars() / "*"),
         ]
+        self._format()
+
+    def _format(self) -> None:
         arguments = ["format", "--cluster-id", CLUSTER_ID, "--config", self._properties]
         self._run([*self._java, "kafka.tools.StorageTool", *arguments])
 
@@ -150,3 +176,113 @@ class KafkaServer(Kafka, LocalServer):
 
     def _command(self) -> Command:
         return [*self._java, "kafka.Kafka", self._properties]
+
+
+class _Controller(KafkaServer):
+    def __init__(self, settings: Mapping[str, object]) -> None:
+        super().__init__(settings, jvm_flags=SMALL_JVM)
+        del self._listeners["PLAINTEXT"]
+        self.voters = f"0@{self._controller}"
+
+    def _node_settings(self) -> dict[str, object]:
+        own = {"node.id": 0, "process.roles": "controller", "controller.quorum.voters": self.voters}
+        settings = super()._node_settings() | own
+        del settings["inter.broker.listener.name"]
+        return settings
+
+    def is_ready(self) -> bool:
+        return True  # the brokers wait for it
+
+
+class Broker(KafkaServer):
+    """One of a `KafkaCluster`."""
+
+    def __init__(self, node_id: int, voters: str, settings: Mapping[str, object]) -> None:
+        super().__init__(settings, jvm_flags=SMALL_JVM)
+        del self._listeners["CONTROLLER"]
+        self.id = node_id
+        self._voters = voters
+
+    def _node_settings(self) -> dict[str, object]:
+        return super()._node_settings() | {
+            "node.id": self.id,
+            "process.roles": "broker",
+            "controller.quorum.voters": self._voters,
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+        }
+
+    def _format(self) -> None:
+        # All that the storage tool writes for a broker, without the JVM that it would take.
+        (data := self.directory / "data").mkdir()
+        identity = f"version=1\ncluster.id={CLUSTER_ID}\nnode.id={self.id}\n"
+        (data / "meta.properties").write_text(identity)
+
+    def is_ready(self) -> bool:
+        try:
+            return self.id in self.admin().list_topics(timeout=0.5).brokers
+        except KafkaException:
+            return False
+
+
+class KafkaCluster(Kafka):
+    """Three brokers, by their ids 1 to 3. The controller is apart, so any of them may be down.
+
+    Kafka's own topics have three replicas; a topic that does not ask for more has one.
+    """
+
+    def __init__(self, settings: Mapping[str, object] | None = None) -> None:
+        settings = {**CLUSTER_SETTINGS, **(settings or {})}
+        self.controller = _Controller(settings)
+        self.brokers = {each: Broker(each, self.controller.voters, settings) for each in (1, 2, 3)}
+        self._nodes = [self.controller, *self.brokers.values()]
+        super().__init__(",".join(broker.bootstrap for broker in self.brokers.values()))
+
+    def start(self) -> Self:
+        """Start or thaw whatever is down, and wait until every replica is in sync."""
+        fetch.java(), fetch.kafka_jars()
+        with ThreadPoolExecutor(len(self._nodes)) as pool:
+            for node in self._nodes:
+                node.thaw()
+            list(pool.map(LocalServer.start, self._nodes))
+        eventually(self.is_in_sync, interval=0.2)
+        return self
+
+    def is_in_sync(self) -> bool:
+        try:
+            views = [broker.admin().list_topics(timeout=1) for broker in self.brokers.values()]
+        except KafkaException:
+            return False
+        return all(len(view.brokers) == len(self.brokers) for view in views) and all(
+            partition.leader >= 0 and len(partition.isrs) == len(partition.replicas)
+            for view in views
+            for topic in view.topics.values()
+            for partition in topic.partitions.values()
+        )
+
+    def leader(self, topic: str, partition: int = 0) -> Broker:
+        return eventually(lambda: self.brokers.get(self.partition(topic, partition).leader))
+
+    @contextmanager
+    def leaderless(self, topic: str, partition: int = 0) -> Iterator[None]:
+        """Stops the broker that has the partition's only replica: see `create_topic(on=...)`."""
+        self.leader(topic, partition).stop()
+        try:
+            eventually(lambda: self.partition(topic, partition).leader < 0)
+            yield
+        finally:
+            self.start()
+
+    def close(self) -> None:
+        with ExitStack() as ending:
+            for node in self._nodes:
+                ending.callback(node.close)
+
+    def __enter__(self) -> Self:
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

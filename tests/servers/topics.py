@@ -6,9 +6,12 @@ from confluent_kafka.admin import NewTopic
 from tests.servers.waiting import eventually
 
 
-def create_topic(kafka, name, config=None):
+def create_topic(kafka, name, config=None, on=None):
+    """`on` has the ids of the brokers for each partition, such as [[1, 2, 3], [3]]."""
     admin = kafka.admin()
-    admin.create_topics([NewTopic(name, 1, config=config or {})])[name].result()
+    placed = {"replica_assignment": on} if on else {}
+    topic = NewTopic(name, len(on) if on else 1, config=config or {}, **placed)
+    admin.create_topics([topic])[name].result()
     eventually(lambda: name in kafka.topics())  # the broker hears of it after the controller
 
 
