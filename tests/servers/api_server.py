@@ -2,6 +2,8 @@
 
 import base64
 import secrets
+import shutil
+import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -104,6 +106,10 @@ class EtcdServer(LocalServer):
         super().__init__()
         self.url = f"http://{LOOPBACK}:{self._reserve_port()}"
         self._peer_url = f"http://{LOOPBACK}:{self._reserve_port()}"
+        self._membership = (
+            f"--initial-advertise-peer-urls={self._peer_url}",
+            f"--initial-cluster=default={self._peer_url}",
+        )
 
     def _prepare(self) -> None:
         self._program = fetch.kubernetes() / "bin/etcd"
@@ -115,8 +121,7 @@ class EtcdServer(LocalServer):
             f"--listen-client-urls={self.url}",
             f"--advertise-client-urls={self.url}",
             f"--listen-peer-urls={self._peer_url}",
-            f"--initial-advertise-peer-urls={self._peer_url}",
-            f"--initial-cluster=default={self._peer_url}",
+            *self._membership,
             "--experimental-watch-progress-notify-interval=5s",  # or quiet watches get no bookmarks
         ]
 
@@ -124,6 +129,26 @@ class EtcdServer(LocalServer):
         with suppress(httpx.TransportError):
             return httpx.get(f"{self.url}/health", trust_env=False).is_success
         return False
+
+    def snapshot(self) -> Path:
+        """A backup, which lasts as long as the server does."""
+        path = self.directory / f"snapshot-{secrets.token_hex(4)}"
+        self._etcdctl(f"--endpoints={self.url}", "snapshot", "save", path)
+        return path
+
+    def restore(self, snapshot: Path) -> None:
+        """Go back to a backup, and so to its revision, under whichever clients there are."""
+        self.kill()
+        shutil.rmtree(self.directory / "data")
+        self._etcdctl("snapshot", "restore", snapshot, "--data-dir=data", *self._membership)
+        self.start()
+
+    def _etcdctl(self, *arguments: str | Path) -> None:
+        command = [self._program.with_name("etcdctl"), *arguments]
+        with self.log_path.open("ab") as log:
+            done = subprocess.run(command, cwd=self.directory, stdout=log, stderr=log, check=False)
+        if done.returncode:
+            raise self._failure(f"was failed by etcdctl (status {done.returncode})")
 
 
 class ApiServer(KubeApi, LocalServer):
@@ -143,6 +168,16 @@ class ApiServer(KubeApi, LocalServer):
     def start(self) -> Self:
         self.etcd.start()
         return super().start()
+
+    def snapshot(self) -> Path:
+        return self.etcd.snapshot()
+
+    def restore(self, snapshot: Path) -> None:
+        """As Kubernetes advises: kube-apiserver is down meanwhile. `etcd.restore` leaves it up."""
+        self.kill()
+        self.etcd.restore(snapshot)
+        self.start()
+        self.client._namespaces.clear()  # some of them are gone
 
     def _prepare(self) -> None:
         self._program = fetch.kubernetes() / "bin/kube-apiserver"
