@@ -9,7 +9,9 @@ from fleetwire_runtime.text import one_line
 from fleetwire_schemas.events import Event, PolicyEvent
 
 _STYLE_OF_WORD = {
-    **dict.fromkeys(("ProvisionCompleted", "Imported", "Available", "Compliant"), "green"),
+    **dict.fromkeys(
+        ("ProvisionCompleted", "Imported", "Restored", "Available", "Compliant"), "green"
+    ),
     **dict.fromkeys(("ProvisionAttemptFailed", "ProvisionBlocked", "Pending"), "yellow"),
     **dict.fromkeys(("ProvisionFailed", "ImportFailed", "DeprovisionFailed"), "bold red"),
     **dict.fromkeys(("Unavailable", "NonCompliant"), "red"),

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
 from fleetwire_exporter.kafka.ledger_topic import StoredLedger, newer_release
+from fleetwire_exporter.kept_verdicts import KEPT_RESOURCE
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.outlet import Outlet
 from fleetwire_exporter.settings import ExportSettings
@@ -47,7 +48,7 @@ def open_ledger(
         ledger.start_new_baseline()
     damaged = unreadable or cause in ("lost", "contradicted")
     ledger.lost_at = datetime.now(UTC) if damaged else heartbeat.lost_at if heartbeat else None
-    unwatched = set(ledger.resources()) - {*watched, TASK_RESOURCE}
+    unwatched = set(ledger.resources()) - {*watched, TASK_RESOURCE, KEPT_RESOURCE}
     dropped = {*unreadable, *(key for resource in unwatched for key in ledger.keys(resource))}
     for key in dropped:
         ledger.load(key, None)

@@ -16,11 +16,12 @@ from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, key_of
 from fleetwire_exporter.events import EventMaker, Happening
 from fleetwire_exporter.filters import Filters, LeftOut
 from fleetwire_exporter.joins import Joins
+from fleetwire_exporter.kept_verdicts import KeptVerdicts
 from fleetwire_exporter.kinds import MANAGED_CLUSTER
 from fleetwire_exporter.kinds.base import AnyKind, Circumstances
 from fleetwire_exporter.kinds.compliance import Replica
 from fleetwire_exporter.kinds.installer import is_asleep
-from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage
+from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage, is_restored
 from fleetwire_exporter.kinds.placement_decision import PlacementDecision
 from fleetwire_exporter.ledger import Ledger, Write
 from fleetwire_exporter.lifecycle import in_lifecycle_order
@@ -29,7 +30,7 @@ from fleetwire_exporter.placements import Move, Placements
 from fleetwire_exporter.restore import check_for_restore
 from fleetwire_exporter.transitions import Transition
 from fleetwire_schemas.ledger import ObjectKey, encode_state
-from fleetwire_schemas.state import ReplicaState, State
+from fleetwire_schemas.state import ClusterState, ReplicaState, ResourceState, State, cluster_named
 
 _LONGEST_RUN = 100  # what the processor's cache can hold
 
@@ -61,6 +62,7 @@ class Differ:
         self._maker = EventMaker(hub, instance, self.joins)
         self._left_out = LeftOut(ledger.filtered_at)
         self._placements = Placements(ledger)
+        self._kept = KeptVerdicts(ledger, self.joins)
         for key, state in ledger.all_but_replicas():
             self.joins.note(ObjectKey.parse(key), state)
 
@@ -69,7 +71,9 @@ class Differ:
         if delivery.listings and not self._rules.accept_deletes:
             check_for_restore(self.ledger, delivery)
         listings = [each for each in delivery.listings if self._is_believable(each)]
-        changes = [*delivery.changes, *self._missed_deletes(listings, delivery)]
+        missing, set_aside = self._kept.sift(self._missed_deletes(listings, delivery), now)
+        yield from (Outcome(writes=[each]) for each in set_aside)
+        changes = [*delivery.changes, *missing]
         for together in _by_cluster(changes) if delivery.after_gap else _in_runs(changes):
             first = together[0]
             if type(first.kind) is PlacementDecision and first.verb is not Verb.UNREADABLE:
@@ -102,7 +106,9 @@ class Differ:
             yield outcome
 
     def overdue(self, now: datetime) -> Iterator[Outcome]:
-        """Outages that hibernation no longer explains. No object changes when that time comes."""
+        """What is true once some time has passed, though no object changes when it has."""
+        yield from (self._outcome([each], now) for each in self._kept.never_came_back(now))
+        yield from (Outcome(writes=each) for each in self._kept.expire(now))
         for name, state in list(self.joins.managed.items()):
             if has_unannounced_outage(state) and not self._around(name, now).asleep:
                 key = key_of(MANAGED_CLUSTER, None, name)
@@ -177,8 +183,17 @@ class Differ:
                 self.joins.drop(key, stored)
             elif kept is not None and not isinstance(kept, ReplicaState):
                 self.joins.note(key, kept)
+            if isinstance(kept, ClusterState):
+                outcome.writes += self._kept.give_back(key.name, now)
+                outcome.writes += self._named_by_url(kept)
         self._left_out.note(change)
         return happenings
+
+    def _named_by_url(self, cluster: ClusterState) -> Iterator[Write]:
+        """An object can come before the cluster whose URL it has."""
+        for key in self.joins.api_servers.objects_on(cluster):
+            if isinstance(state := self.ledger.get(key), ResourceState):
+                yield from self.ledger.write(key, self.joins.api_servers.placed(state, state))
 
     def _compare(
         self, change: Change, key: ObjectKey, state: State | None, now: datetime
@@ -186,18 +201,30 @@ class Differ:
         """The state to keep, if any, and what is to be published. Changes nothing."""
         kind = change.kind
         happenings = []
+        restored = False
         if state is not None and change.uid and state.uid != change.uid:
-            happenings += self._publishable(kind, key, state, kind.vanish(key.name, state), now)
-            state = None
+            restored = isinstance(change.observed, ClusterState) and is_restored(change.observed)
+            if restored:
+                state = None  # it has not left, but it must join again
+            elif not self._kept.stands(state, now):
+                happenings += self._gone(kind, key, state, now)
+                state = None
         if change.observed is not None:
             quiet = state is None and change in self._left_out
             baseline = state is None and kind.resource not in self.ledger.baselined
-            around = self._around(key.name, now, quiet or baseline)
-            state, found = kind.diff(key.name, state, change.observed, around)
+            name = cluster_named(key.name, change.observed)
+            around = self._around(name, now, quiet or (baseline and not restored))
+            before, (state, found) = state, kind.diff(name, state, change.observed, around)
+            if isinstance(state, ResourceState):
+                state = self.joins.api_servers.placed(state, before)
             happenings += self._publishable(kind, key, state, () if quiet else found, now)
         if change.verb is Verb.DELETED and state is not None:
-            happenings += self._publishable(kind, key, state, kind.vanish(key.name, state), now)
+            happenings += self._gone(kind, key, state, now)
         return state if change.verb is Verb.SEEN else None, happenings
+
+    def _gone(self, kind: AnyKind, key: ObjectKey, state: State, now: datetime) -> list[Happening]:
+        found = kind.vanish(cluster_named(key.name, state), state)
+        return self._publishable(kind, key, state, found, now)
 
     def _encoded(self, state: State | None) -> bytes | None:
         value = None if state is None else encode_state(state)
@@ -256,7 +283,7 @@ def _by_cluster(changes: list[Change]) -> Iterator[list[Change]]:
     for change in changes:
         borrowed = change.observed and not change.kind.named_after_cluster
         name = change.observed.state.cluster if borrowed else change.key.rpartition("/")[2]
-        groups[name].append(change)
+        groups[cluster_named(name, change.observed)].append(change)
     # Installers come first: whether a cluster hibernates decides what its silence means.
     for group in groups.values():
         yield sorted(group, key=lambda change: change.kind is MANAGED_CLUSTER)

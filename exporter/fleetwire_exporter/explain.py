@@ -17,7 +17,7 @@ from fleetwire_exporter.sightings import Sighting
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.events import Event
 from fleetwire_schemas.ledger import ObjectKey, decode_state
-from fleetwire_schemas.state import ClusterState, InstallerState, State
+from fleetwire_schemas.state import ClusterState, InstallerState, State, cluster_named
 
 
 @dataclass
@@ -91,6 +91,7 @@ def _describe(differ: Differ, change: Change, state: State) -> dict[str, Any]:
     if isinstance(state, ClusterState | InstallerState):
         cluster = differ.joins.cluster_of(key.name, state)
         described |= {
+            "cluster": cluster_named(key.name, state),
             "phase": cluster.phase,
             "since": cluster.since,
             "clusterId": cluster.cluster_id or None,

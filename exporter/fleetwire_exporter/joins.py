@@ -3,10 +3,18 @@
 from collections import defaultdict
 from typing import TypeVar
 
+from fleetwire_exporter.api_servers import ApiServers
 from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT
 from fleetwire_schemas.cluster import Cluster, choose_installer, join_cluster
 from fleetwire_schemas.ledger import ObjectKey
-from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState, ResourceState, State
+from fleetwire_schemas.state import (
+    ClusterState,
+    InstallerState,
+    PolicyState,
+    ResourceState,
+    State,
+    cluster_named,
+)
 
 _DEPARTED_KEPT = 1000
 _PROVISIONS = "ClusterProvision.hive.openshift.io"
@@ -26,14 +34,21 @@ class Joins:
         self._departed_clusters: dict[str, Cluster] = {}
         self._departed_roots: dict[tuple[str, str], PolicyState] = {}
         self._joined: dict[str, Cluster] = {}
+        self._installs: dict[ObjectKey, str] = {}
+        """The cluster that each installer is for."""
+        self.api_servers = ApiServers()
 
     def note(self, key: ObjectKey, state: State) -> None:
-        self._joined.pop(key.name, None)
+        name = cluster_named(key.name, state)
+        self._joined.pop(name, None)
+        self.api_servers.note(key, state)
         match state:
             case ClusterState():
-                self.managed[key.name] = state
+                self.managed[name] = state
             case InstallerState():
-                self._installers[key.name][_place(key)] = state
+                self._drop_installer(key)
+                self._installs[key] = name
+                self._installers[name][_place(key)] = state
             case ResourceState() if key.resource == _PROVISIONS:
                 if "installLog" in state.fields:
                     self._logs[_attempt(key, state)] = state
@@ -44,6 +59,7 @@ class Joins:
 
     def drop(self, key: ObjectKey, state: State) -> None:
         self._joined.pop(key.name, None)
+        self.api_servers.drop(key)
         match state:
             case ClusterState():
                 cluster = join_cluster(state, self.installer(key.name))
@@ -53,12 +69,17 @@ class Joins:
                 if self._logs.get(_attempt(key, state), state).uid == state.uid:
                     self._logs.pop(_attempt(key, state), None)
             case InstallerState():
-                self._installers[key.name].pop(_place(key), None)
-                if not self._installers[key.name]:
-                    del self._installers[key.name]
+                self._drop_installer(key)
             case PolicyState():
                 _keep_recent(self._departed_roots, (key.namespace, key.name), state)
                 self._roots.pop((key.namespace, key.name), None)
+
+    def _drop_installer(self, key: ObjectKey) -> None:
+        if (name := self._installs.pop(key, None)) is not None:
+            self._joined.pop(name, None)
+            del self._installers[name][_place(key)]
+            if not self._installers[name]:
+                del self._installers[name]
 
     def installer(self, name: str) -> InstallerState | None:
         installers = self._installers.get(name)
@@ -79,7 +100,7 @@ class Joins:
         """The cluster as seen from one of its objects, which may be gone or replaced by now."""
         if isinstance(part, ClusterState):
             return join_cluster(part, self.installer(name))
-        return join_cluster(self.managed.get(name), part)
+        return join_cluster(self.managed.get(cluster_named(name, part)), part)
 
     def install_log(self, deployment: ObjectKey, uid: str, attempt: int) -> str | None:
         """Not that of an earlier deployment of the same name."""
@@ -96,7 +117,7 @@ def _place(installer: ObjectKey) -> str:
     """Installers of two kinds can share a namespace and a name. Hive's then comes first."""
     if installer.resource == CLUSTER_DEPLOYMENT.resource:
         return installer.namespace
-    return f"{installer.namespace}/{installer.resource}"
+    return f"{installer.namespace}/{installer.resource}/{installer.name}"
 
 
 def _attempt(key: ObjectKey, provision: ResourceState) -> tuple[str, str | None, int]:

@@ -13,6 +13,7 @@ from fleetwire_schemas.ledger import (
     ObjectKey,
     Tally,
     decode_state,
+    encode_state,
     fingerprint,
 )
 from fleetwire_schemas.state import State
@@ -77,6 +78,11 @@ class Ledger:
         if before is not None:
             self.tally.remove(before)
         return True
+
+    def write(self, key: str, state: State | None) -> list[Write]:
+        """Puts a state that is known to fit. Returns what is to be published for it."""
+        value = None if state is None else encode_state(state)
+        return [(key, value)] if self.put(key, value, state) else []
 
     def keys(self, resource: str) -> Collection[str]:
         return self._by_resource.get(resource, ())

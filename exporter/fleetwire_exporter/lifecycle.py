@@ -10,7 +10,7 @@ from fleetwire_schemas.vocabulary import ClusterReason as Reason
 
 _STAGES = (
     [reason for reason in Reason if reason.startswith("Provision")],
-    [Reason.IMPORT_FAILED, Reason.IMPORTED],
+    [Reason.IMPORT_FAILED, Reason.IMPORTED, Reason.RESTORED],
     [Reason.AVAILABLE, Reason.UNAVAILABLE, Reason.UPGRADED, Reason.HIBERNATING, Reason.RESUMED],
     [Reason.DETACHING],
     [Reason.DETACHED],

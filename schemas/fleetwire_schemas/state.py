@@ -62,6 +62,12 @@ class ClusterState(ClusterPart, frozen=True, kw_only=True, tag="cluster"):
     """As last published: an outage that hibernation explains leaves it true."""
     detaching: bool = False
     detaching_at: datetime | None = None
+    api_servers: tuple[str, ...] = ()
+    """Each as `host:port`, and any path."""
+    predates_restore: bool = False
+    """It was waiting for its import already when a restore labelled it."""
+    rejoined_at: datetime | None = None
+    """When we saw it join the hub that it was restored to."""
 
 
 class Failure(_Record, frozen=True, kw_only=True):
@@ -76,6 +82,8 @@ class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
 
     api_version: str | None = None
     """Where the hub may serve the kind in more than one version."""
+    cluster: str | None = None
+    """The name of its ManagedCluster, where that is not its own."""
     platform: str | None = None
     agent_based: bool = False
     started_at: datetime | None = None
@@ -159,6 +167,8 @@ class ResourceState(_Record, frozen=True, kw_only=True, tag="resource"):
     api_version: str
     cluster: str | None = None
     """The one cluster that it belongs to. An object that spans clusters has `members`."""
+    api_server: str | None = None
+    """That cluster's, where the object knows it by nothing else."""
     status: str = ""
     """One word, for display."""
     healthy: bool | None = None
@@ -176,7 +186,20 @@ class ResourceState(_Record, frozen=True, kw_only=True, tag="resource"):
     announced: dict[str, Mark] = {}
 
 
-State = ClusterState | InstallerState | PolicyState | ReplicaState | ResourceState
+class KeptVerdict(_Record, frozen=True, kw_only=True, tag="kept"):
+    """A replica whose cluster a restore has yet to bring back. It is no part of the fleet."""
+
+    uid: str
+    replica: ReplicaState
+    kept_at: datetime
+
+
+State = ClusterState | InstallerState | PolicyState | ReplicaState | ResourceState | KeptVerdict
+
+
+def cluster_named(name: str, state: State | None) -> str:
+    """The cluster that an installer or a ManagedCluster of this name stands for."""
+    return state.cluster or name if isinstance(state, InstallerState) else name
 
 
 class WatcherHealth(_Record, frozen=True, kw_only=True):

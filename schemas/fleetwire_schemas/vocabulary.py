@@ -14,6 +14,7 @@ class ClusterReason(StrEnum):
     PROVISION_COMPLETED = "ProvisionCompleted"
     IMPORT_FAILED = "ImportFailed"
     IMPORTED = "Imported"
+    RESTORED = "Restored"
     AVAILABLE = "Available"
     UNAVAILABLE = "Unavailable"
     UPGRADED = "Upgraded"

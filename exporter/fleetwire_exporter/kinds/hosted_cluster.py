@@ -5,12 +5,21 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from fleetwire_exporter.kinds.base import Conditions, Json, Metadata, RawCondition, Shape, Time
+from fleetwire_exporter.kinds.base import (
+    Conditions,
+    Json,
+    Metadata,
+    RawCondition,
+    Shape,
+    Time,
+    word,
+)
 from fleetwire_exporter.kinds.reconciled import ReconcilingInstaller, common_state
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import InstallerState
 
 _HAS_BEEN_AVAILABLE = "hypershift.openshift.io/HasBeenAvailable"
+_MANAGED_CLUSTER = "cluster.open-cluster-management.io/managedcluster-name"
 _REQUIREMENTS = ("ValidConfiguration", "ValidReleaseImage")
 
 
@@ -60,7 +69,9 @@ class HostedCluster(ReconcilingInstaller):
         newest_first = (status.version or _Version()).history or []
         completed = [each for each in newest_first if each.state == "Completed"]
         available = conditions["Available"]
-        been_available = (hosted.metadata.annotations or {}).get(_HAS_BEEN_AVAILABLE) == "true"
+        annotations = hosted.metadata.annotations or {}
+        cluster = word(annotations.get(_MANAGED_CLUSTER, "").strip())
+        been_available = annotations.get(_HAS_BEEN_AVAILABLE) == "true"
         installed = available.true or been_available or bool(completed)
         signs = [available.last_transition_time if available.true else None]
         signs += [each.completion_time for each in completed]
@@ -74,6 +85,7 @@ class HostedCluster(ReconcilingInstaller):
         platform, region = _platform((hosted.spec or _Spec()).platform or {})
         return replace(
             common_state(metadata, conditions, installed=installed, installed_at=installed_at),
+            cluster=cluster if cluster not in ("", metadata.name) else None,
             platform=platform,
             cloud=cloud_of(platform),
             region=region,

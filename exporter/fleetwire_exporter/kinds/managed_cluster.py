@@ -1,7 +1,7 @@
 """ManagedCluster: import, availability, upgrades and detach, on ACM and on plain OCM."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -17,12 +17,17 @@ from fleetwire_exporter.kinds.base import (
     Shape,
     kept_labels,
 )
-from fleetwire_exporter.kinds.clusters import phase_since
+from fleetwire_exporter.kinds.clusters import api_server_of, phase_since
 from fleetwire_exporter.transitions import Announcer, Transition
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import ClusterState, Condition
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 
+REJOINING_TIME = timedelta(hours=1)
+"""How long after a restored cluster has joined the hub may take to give it its policies again."""
+
+_RESTORE_LABEL = "velero.io/restore-name"
+_MAX_API_SERVERS = 8
 _IMPORT = "ManagedClusterImportSucceeded"
 _AVAILABLE = "ManagedClusterConditionAvailable"
 _WAITING = "ManagedClusterWaitForImporting"
@@ -53,7 +58,17 @@ class _Status(Shape):
     version: _Version | None = None
 
 
+class _ClientConfig(Shape):
+    url: str | None = None
+
+
+class _Spec(Shape):
+    hub_accepts_client: bool | None = None
+    managed_cluster_client_configs: list[_ClientConfig] | None = None
+
+
 class _Object(Shape):
+    spec: _Spec | None = None
     status: _Status | None = None
 
 
@@ -68,7 +83,8 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
     is_cluster_part = True
 
     def reduce(self, metadata: Metadata, raw: Json) -> ClusterState:
-        status = _decode(raw).status or _Status()
+        cluster = _decode(raw)
+        spec, status = cluster.spec or _Spec(), cluster.status or _Status()
         conditions = Conditions(status.conditions)
         claims = {claim.name: claim.value for claim in status.cluster_claims or ()}
         labels = metadata.labels or {}
@@ -92,13 +108,10 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             importing=importing.reduced(with_message=importing.reason in _IMPORT_FAILED)
             if _IMPORT in conditions
             else None,
-            availability=conditions[_AVAILABLE].reduced(
-                with_message=not conditions[_AVAILABLE].true
-            )
-            if _AVAILABLE in conditions
-            else None,
+            availability=_read_availability(spec, conditions),
             detaching=metadata.deletion_timestamp is not None or importing.reason in _DETACHING,
             detaching_at=metadata.deletion_timestamp,
+            api_servers=_api_servers(spec, claims.get("apiserverurl.openshift.io")),
         )
 
     def diff(
@@ -112,7 +125,11 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             openshift_version=openshift,
             version=openshift or observed.version or old.version,
             imported=old.imported or _is_imported(old, observed),
+            predates_restore=_predates_restore(before, observed),
+            rejoined_at=old.rejoined_at,
         )
+        if is_restored(new) and new.imported and not (old.imported or around.quiet):
+            new = replace(new, rejoined_at=around.now)
         say = Announcer(old.announced)
         _import(name, old, new, say)
         available = _availability(name, old, new, around, say)
@@ -147,6 +164,47 @@ def has_unannounced_outage(state: ClusterState) -> bool:
     return state.phase is Phase.UNAVAILABLE and state.available is not False
 
 
+def is_restored(state: ClusterState) -> bool:
+    """A detach deletes the ManagedCluster, so the label is never there for a later import."""
+    return _RESTORE_LABEL in state.labels and not state.predates_restore
+
+
+def is_rejoining(state: ClusterState, now: datetime) -> bool:
+    """It was restored from a backup, and its policies may still be on their way."""
+    if not is_restored(state) or state.detaching:
+        return False
+    joined = state.rejoined_at
+    return not state.imported or (joined is not None and now - joined < REJOINING_TIME)
+
+
+def _predates_restore(before: ClusterState | None, observed: ClusterState) -> bool:
+    """A restore also labels what it finds there already."""
+    if before is None or _RESTORE_LABEL not in observed.labels:
+        return False
+    return before.predates_restore or not (before.imported or is_restored(before))
+
+
+def _read_availability(spec: _Spec, conditions: Conditions) -> Condition | None:
+    if _AVAILABLE not in conditions:
+        return None
+    available = conditions[_AVAILABLE]
+    # A denial takes the agent's rights away, which the condition blames on the agent.
+    denied = (
+        spec.hub_accepts_client is False
+        or conditions["HubAcceptedManagedCluster"].reason == "HubClusterAdminDenied"
+    )
+    if denied and conditions["ManagedClusterJoined"].true and not available.true:
+        cause = "the hub has denied it (hubAcceptsClient is false), so it cannot renew its lease"
+        return replace(available.reduced(), message=cause)
+    return available.reduced(with_message=not available.true)
+
+
+def _api_servers(spec: _Spec, claimed: str | None) -> tuple[str, ...]:
+    urls = [claimed, *(each.url for each in spec.managed_cluster_client_configs or ())]
+    servers = {server for url in urls[:_MAX_API_SERVERS] if (server := api_server_of(url or ""))}
+    return tuple(sorted(servers))
+
+
 def _is_imported(old: ClusterState, new: ClusterState) -> bool:
     importing = new.importing
     if importing is not None and importing.status == "True":
@@ -168,10 +226,13 @@ def _import(name: str, old: ClusterState, new: ClusterState, say: Announcer) -> 
             stamp=importing.since,
             warning=True,
         )
-    if new.imported:
+    if new.imported and not old.imported:
         # The import condition's time moves with each re-import; the time of joining stays.
         at = new.joined_at or (importing.since if importing else None)
-        say.once(ClusterReason.IMPORTED, at, f"{name} is imported")
+        if is_restored(new):
+            say.once(ClusterReason.RESTORED, at, f"{name} has rejoined the hub after a restore")
+        else:
+            say.once(ClusterReason.IMPORTED, at, f"{name} is imported")
 
 
 def _import_failed(importing: Condition | None) -> bool:

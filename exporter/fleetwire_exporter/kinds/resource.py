@@ -20,6 +20,7 @@ from fleetwire_exporter.kinds.base import (
     kept_labels,
     word,
 )
+from fleetwire_exporter.kinds.clusters import api_server_of
 from fleetwire_exporter.kinds.payloads import opened
 from fleetwire_exporter.kinds.reading import Reading, Signal
 from fleetwire_exporter.kinds.values import clean_fields, clean_text, clean_word
@@ -95,10 +96,13 @@ class ResourceKind(Kind[Observed, ResourceState]):
             | clean_fields(member.fields)
             for name, member in sorted(reading.members.items())
         }
+        cluster = reading.cluster or ""
+        by_url = "://" in cluster
         state = ResourceState(
             uid=metadata.uid,
             api_version=word(str(found.get("apiVersion") or self.api_version)),
-            cluster=clean_word(reading.cluster or "") or None,
+            cluster=None if by_url else clean_word(cluster) or None,
+            api_server=api_server_of(cluster) if by_url else None,
             status=clean_word(reading.status),
             healthy=None if reading.healthy is None else bool(reading.healthy),
             message=clean_text(reading.message),

@@ -1,9 +1,12 @@
 apiVersion: argoproj.io/v1alpha1
 kind: Application
-# The pull model names the cluster in an annotation. The push model names its destination.
+# The pull model names the cluster in an annotation. The push model names its destination, or gives
+# the URL of its API server.
 cluster: >
   self.metadata.?annotations[?'apps.open-cluster-management.io/ocm-managed-cluster']
-  .or(self.?spec.?destination.?name.optMap(name, name == 'in-cluster' ? '' : name)).orValue('')
+  .or(self.?spec.?destination.?name.optMap(name, name == 'in-cluster' ? '' : name))
+  .or(self.?spec.?destination.?server.optMap(url, url.contains('//kubernetes.default.svc') ? '' : url))
+  .orValue('')
 status: >
   self.?status.?sync.?status.orValue('') == 'OutOfSync'
   && self.?status.?health.?status.orValue('Healthy') == 'Healthy'
