@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from fleetwire_runtime import watchdog
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 
@@ -58,17 +59,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         match self.path.partition("?")[0]:
             case "/healthz":
-                self._reply(200, b"ok\n")
+                self._judge(watchdog.hopeless())
             case "/readyz":
-                problems = self.server.problems()
-                self._reply(
-                    503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode()
-                )
+                self._judge([*self.server.problems(), *watchdog.stuck()])
             case "/metrics":
                 self.server.before_scrape()
                 self._reply(200, generate_latest(), CONTENT_TYPE_LATEST)
             case _:
                 self._reply(404, b"try /healthz, /readyz or /metrics\n")
+
+    def _judge(self, problems: Sequence[str]) -> None:
+        self._reply(503 if problems else 200, "\n".join([*(problems or ["ok"]), ""]).encode())
 
     def _reply(self, status: int, body: bytes, kind: str = "text/plain; charset=utf-8") -> None:
         self.send_response(status)

@@ -1,6 +1,7 @@
 """Keeps the pieces of a Go agent's messages in the database, until their last one comes."""
 
 from dataclasses import replace
+from datetime import datetime
 
 import msgspec
 import sqlalchemy as sa
@@ -30,6 +31,29 @@ def join(connection: sa.Connection, consumer: str, batch: Batch) -> tuple[Batch,
             connection.execute(chunks.insert(), _identity(consumer, partition) | row)
     whole = replace(batch, records=[each for each in outcomes if isinstance(each, Record)])
     return whole, [each for each in outcomes if isinstance(each, SetAside)]
+
+
+def abandon(
+    connection: sa.Connection, whose: sa.ColumnElement[bool], horizon: datetime
+) -> list[tuple[str, SetAside]]:
+    """Only a later record ends a group, so this ends those of partitions that have fallen silent.
+
+    Returns each unfinished message with its consumer's name.
+    """
+    horizon_ms = int(horizon.timestamp() * 1000)
+    taking = chunks.delete().where(whose, chunks.c.heard_ms < horizon_ms)
+    rows = connection.execute(taking.returning(chunks.c.consumer, chunks.c.groups))
+    return [
+        (
+            consumer,
+            SetAside(
+                group.first, f"a piece of a message of {group.size} bytes, whose rest never came"
+            ),
+        )
+        for consumer, stored in rows
+        for group in msgspec.msgpack.decode(stored, type=dict[str, Group]).values()
+        if not group.complete
+    ]
 
 
 def _with_work(connection: sa.Connection, consumer: str, batch: Batch) -> set[Partition]:

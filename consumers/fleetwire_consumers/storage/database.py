@@ -82,6 +82,15 @@ class Database:
         with self._faults(), self._engine.connect() as connection:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
+    def answers(self) -> bool:
+        """Whether the server is there, whatever is locked. A frozen one may block the caller."""
+        try:
+            with self.reading() as connection:
+                connection.execute(sa.select(1))
+        except (Failure, sa.exc.TimeoutError):  # the latter: every connection waits for it
+            return False
+        return True
+
     def migrate(self, component: str, versions: Path) -> None:
         """Runs the Alembic revisions in `versions`. Each component has its own version table."""
         from alembic.config import Config

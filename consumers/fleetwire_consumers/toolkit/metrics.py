@@ -14,6 +14,19 @@ SET_ASIDE = Counter(
 UNKNOWN_TYPES = Counter(
     "fleetwire_consumer_unknown_types", "Events of a type that we do not know.", ["consumer"]
 )
+EXPIRED = Counter(
+    "fleetwire_consumer_expired_dead_letters", "Dead letters that retention removed.", ["consumer"]
+)
+LOST = Counter(
+    "fleetwire_consumer_lost_records",
+    "Offsets that Kafka's retention removed before they were read.",
+    ["consumer", "topic"],
+)
+UNREADABLE = Gauge(
+    "fleetwire_consumer_unreadable",
+    "1 while a partition has no leader that answers.",
+    ["consumer", "topic", "partition"],
+)
 RETRIES = Counter(
     "fleetwire_consumer_retries", "Work tried again after a fault.", ["consumer", "cause"]
 )

@@ -21,6 +21,10 @@ class Position(NamedTuple):
     """The next one to read."""
 
 
+START = Position(ANY_TOPIC, 0)
+"""Whatever a partition still begins with."""
+
+
 class Advance(NamedTuple):
     before: Position | None
     """What was saved when reading began, so that a store can compare and set."""
@@ -77,5 +81,7 @@ class Batch:
     advances: dict[Partition, Advance] = field(default_factory=dict)
     at_end: set[Partition] = field(default_factory=set)
     """The partitions whose last committed record was in this batch, or came before it."""
+    lost: dict[Partition, int] = field(default_factory=dict)
+    """How many offsets retention removed before they were read. Each partition has an advance."""
     replayed: bool = False
     """The records are dead letters on a second try, so later ones have been handled already."""
