@@ -37,7 +37,14 @@ from fleetwire_schemas.events import (
     UpgradeEvent,
 )
 from fleetwire_schemas.ledger import ObjectKey
-from fleetwire_schemas.state import ClusterState, InstallerState, ReplicaState, ResourceState, State
+from fleetwire_schemas.state import (
+    ClusterState,
+    InstallerState,
+    ReplicaState,
+    ResourceState,
+    State,
+    cluster_named,
+)
 from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason, Compliance
 
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io").bytes
@@ -143,6 +150,7 @@ class EventMaker:
             cluster = self.joins.cluster(name)
         else:
             assert isinstance(state, ClusterState | InstallerState)
+            name = cluster_named(name, state)
             cluster = self.joins.cluster_of(name, state)
         return ClusterEvent(
             leaf_hub_name=self.hub,

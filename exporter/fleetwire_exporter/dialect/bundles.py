@@ -14,7 +14,14 @@ from fleetwire_schemas.cloudevent import Malformed, Message
 from fleetwire_schemas.cluster import join_cluster
 from fleetwire_schemas.go import wire
 from fleetwire_schemas.ledger import NewerFormat, ObjectKey, decode_state
-from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState, ReplicaState, State
+from fleetwire_schemas.state import (
+    ClusterState,
+    InstallerState,
+    PolicyState,
+    ReplicaState,
+    State,
+    cluster_named,
+)
 from fleetwire_schemas.vocabulary import Compliance
 
 Objects = Mapping[wire.Entry, bytes]
@@ -48,7 +55,7 @@ class Fleet:
     def clusters(self) -> Objects:
         """One with no id of its own, or with another's, gets an entry with none."""
         found, taken = {}, {""}
-        for name in sorted({key.name for key in self._parts}):
+        for name in sorted({cluster_named(key.name, it) for key, it in self._parts.items()}):
             managed = self._joins.managed.get(name)
             claim = objects.as_uuid(managed.cluster_id) if managed and managed.cluster_id else ""
             claim = "" if claim in taken else claim
