@@ -13,6 +13,7 @@ from fleetwire_exporter.ledger import Write
 from fleetwire_schemas.cloudevent import Malformed, Message
 from fleetwire_schemas.cluster import join_cluster
 from fleetwire_schemas.go import wire
+from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import NewerFormat, ObjectKey, decode_state
 from fleetwire_schemas.state import (
     ClusterState,
@@ -57,7 +58,7 @@ class Fleet:
         found, taken = {}, {""}
         for name in sorted({cluster_named(key.name, it) for key, it in self._parts.items()}):
             managed = self._joins.managed.get(name)
-            claim = objects.as_uuid(managed.cluster_id) if managed and managed.cluster_id else ""
+            claim = as_uuid(managed.cluster_id) if managed and managed.cluster_id else ""
             claim = "" if claim in taken else claim
             taken.add(claim)
             cluster = join_cluster(managed, self._joins.installer(name))
@@ -67,9 +68,7 @@ class Fleet:
 
     def policies(self) -> Objects:
         return {
-            wire.Entry(objects.as_uuid(state.uid), *root): msgspec.json.encode(
-                objects.policy(*root, state)
-            )
+            wire.Entry(as_uuid(state.uid), *root): msgspec.json.encode(objects.policy(*root, state))
             for root, state in sorted(self._roots.items())
         }
 
@@ -78,9 +77,7 @@ class Fleet:
         for root, cluster, verdict in self._replicas.values():
             by_root[root][cluster] = verdict
         roots = self._roots
-        return {
-            objects.as_uuid(roots[it].uid): by_root[it] for it in sorted(by_root) if it in roots
-        }
+        return {as_uuid(roots[it].uid): by_root[it] for it in sorted(by_root) if it in roots}
 
     def _take(self, text: str, key: ObjectKey, state: State | None) -> None:
         if old := self._parts.pop(key, None):

@@ -9,11 +9,12 @@ import msgspec
 
 from fleetwire_exporter.dialect.framing import Framer, in_portions
 from fleetwire_exporter.dialect.ledger_file import Unsent
-from fleetwire_exporter.dialect.objects import Json, as_uuid
+from fleetwire_exporter.dialect.objects import Json
 from fleetwire_schemas.cloudevent import Message, format_time
 from fleetwire_schemas.events import ClusterEvent, Event, PolicyEvent, UpgradeEvent
 from fleetwire_schemas.go import wire
 from fleetwire_schemas.go.events import OCCURRED_AT
+from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.vocabulary import Compliance
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fleetwire_exporter.dialect.objects import as_uuid
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_schemas.go.wire import HubInfo
+from fleetwire_schemas.ids import as_uuid
 
 _CONFIG = "/apis/config.openshift.io/v1"
 _HUBS = "/apis/operator.open-cluster-management.io/v1/multiclusterhubs"

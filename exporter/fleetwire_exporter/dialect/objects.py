@@ -1,6 +1,5 @@
 """Makes the objects of a bundle from our reduced state."""
 
-import uuid
 from datetime import datetime
 from typing import Any
 
@@ -9,20 +8,12 @@ import msgspec
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.cluster import Cluster
 from fleetwire_schemas.go import objects as go
+from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.state import ClusterState, Condition, PolicyState
 
 Json = dict[str, Any]
 
 _MANAGED_BY = "global-hub.open-cluster-management.io/managed-by"
-_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "ids.fleetwire.io")
-
-
-def as_uuid(text: str) -> str:
-    """Every id column of the manager's is a `uuid`, and anything else stalls it."""
-    try:
-        return str(uuid.UUID(text))
-    except ValueError:
-        return str(uuid.uuid5(_ID_NAMESPACE, text))
 
 
 def managed_cluster(
