@@ -152,3 +152,27 @@ def test_too_many_labels_are_cut_with_a_marker(core):
     [imported] = core.see(ManagedCluster(labels={f"key-{n}": "x" for n in range(300)}).imported(1))
     assert len(imported.body.labels) == 257
     assert imported.body.labels["fleetwire.io/labels-trimmed"] == "44"
+
+
+def test_an_outage_that_follows_a_denial_names_it(core):
+    cluster = running()
+    core.see(cluster)
+    cluster.spec["hubAcceptsClient"] = False
+    cluster.condition("HubAcceptedManagedCluster", "False", "HubClusterAdminDenied", 20)
+    assert core.see(cluster) == []
+    [denied] = core.see(cluster.silent(40))
+    assert denied.reason == "Unavailable"
+    assert "the hub has denied it" in denied.body.message
+    cluster.spec["hubAcceptsClient"] = True
+    cluster.condition("HubAcceptedManagedCluster", "True", "HubClusterAdminAccepted", 50)
+    assert words(core.see(cluster, cluster.available(51))) == ["Available"]
+    [silent] = core.see(cluster.silent(90))
+    assert "denied" not in silent.body.message
+
+
+def test_a_recovery_by_a_restore_of_etcd_is_not_dated_before_the_outage(core):
+    cluster = running()
+    backup = cluster.snapshot()
+    core.see(cluster, cluster.silent(40))
+    [recovery] = core.relist(backup)
+    assert (recovery.reason, recovery.body.created_at) == ("Available", moment(core.now))

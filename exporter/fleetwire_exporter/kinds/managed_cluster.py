@@ -257,7 +257,9 @@ def _availability(
         say.in_turn(reason, at, message, counting_from=known.since, warning=not available)
 
     if up != old.available:
-        announce(up, condition.since, condition.message)
+        # A restore of etcd brings an old stamp back, which would date this before what it ends.
+        went_back = _is_before(condition.since, known.since)
+        announce(up, None if went_back else condition.since, condition.message)
     elif _left_and_returned(old.availability, condition) and not around.asleep:
         announce(not up, None, "seen only afterwards, from the time of its next change")
         announce(up, condition.since, condition.message)
