@@ -15,6 +15,7 @@ from fleetwire_exporter import metrics
 from fleetwire_exporter.dialect.agent import GoAgent
 from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.hub.lease import Lease, LeaseLost
+from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.kafka.publisher import Publisher
 from fleetwire_exporter.kafka.writer import Fenced, StartOver
 from fleetwire_exporter.outlet import Outlet
@@ -143,13 +144,14 @@ class Exporter:
             gc.collect()  # and its ledger, or two would be in memory at once
         self._carry_on()
         hub_uid = client.identity()
+        clock = BrokerClock()
         publisher: Outlet
         if dialect := self._settings.dialect:
             publisher = GoAgent(self._settings, dialect, client, self._carry_on)
         else:
             publisher = Publisher(self._settings, self._carry_on)
         ending.callback(publisher.close)
-        return Session(self._settings, client, hub_uid, publisher, self._instance)
+        return Session(self._settings, client, hub_uid, publisher, self._instance, clock)
 
     def _carry_on(self) -> None:
         if self._lease is not None:

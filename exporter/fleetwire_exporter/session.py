@@ -16,6 +16,7 @@ from fleetwire_exporter.differ import Differ, DiffRules, Outcome
 from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.hub.source import Source
 from fleetwire_exporter.hub.watcher import Watcher
+from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.outlet import Outlet
 from fleetwire_exporter.restore import RestoreSuspected
 from fleetwire_exporter.settings import ExportSettings
@@ -42,11 +43,13 @@ class Session:
         hub_uid: str,
         publisher: Outlet,
         instance: str,
+        clock: BrokerClock,
     ) -> None:
         self._settings = settings
         self._client = client
         self._publisher = publisher
         self._instance = instance
+        self._clock = clock
         self._hub_uid = hub_uid
         self._ledger, dropped = open_ledger(publisher, settings, self._hub_uid)
         rules = DiffRules(
