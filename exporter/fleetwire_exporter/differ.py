@@ -286,4 +286,4 @@ def _by_cluster(changes: list[Change]) -> Iterator[list[Change]]:
         groups[cluster_named(name, change.observed)].append(change)
     # Installers come first: whether a cluster hibernates decides what its silence means.
     for group in groups.values():
-        yield sorted(group, key=lambda change: change.kind is MANAGED_CLUSTER)
+        yield sorted(group, key=lambda change: change.kind.resource == MANAGED_CLUSTER.resource)

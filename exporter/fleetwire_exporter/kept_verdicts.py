@@ -39,8 +39,7 @@ class KeptVerdicts:
         """Of what a list lacks, what is to be deleted; and the records that are set aside."""
         deleted, writes = [], []
         for change in list(missing):
-            state = self._ledger.get(change.key) if change.kind is POLICY else None
-            if isinstance(state, ReplicaState):
+            if isinstance(state := self._ledger.get(change.key), ReplicaState):
                 if self.stands(state, now):
                     self._awaited[state.cluster][change.key] = state.uid
                     continue

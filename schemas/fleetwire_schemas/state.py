@@ -68,6 +68,8 @@ class ClusterState(ClusterPart, frozen=True, kw_only=True, tag="cluster"):
     """It was waiting for its import already when a restore labelled it."""
     rejoined_at: datetime | None = None
     """When we saw it join the hub that it was restored to."""
+    annotations: dict[str, str] | None = None
+    """Only in the Go dialect."""
 
 
 class Failure(_Record, frozen=True, kw_only=True):
@@ -105,6 +107,13 @@ class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
     deleting_at: datetime | None = None
 
 
+class PolicyDetails(_Record, frozen=True, kw_only=True):
+    digest: str
+    """Of all that its replicas copy, so that an edit shows."""
+    description: str = ""
+    labels: dict[str, str] = {}
+
+
 class PolicyState(_Record, frozen=True, kw_only=True, tag="policy"):
     """A root Policy. Its verdicts per cluster are in its replicas."""
 
@@ -116,6 +125,8 @@ class PolicyState(_Record, frozen=True, kw_only=True, tag="policy"):
     standards: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
+    details: PolicyDetails | None = None
+    """Only in the Go dialect."""
 
 
 class TemplateState(_Record, frozen=True, array_like=True):

@@ -116,17 +116,18 @@ def test_an_upgrade_is_a_change_in_one_kind_of_version(core):
 
 
 def test_the_cluster_id_is_the_best_one_known_at_the_time(core):
+    label, claim = "00000000-0000-4000-8000-000000000001", "00000000-0000-4000-8000-000000000002"
     install, cluster = (
         ClusterDeployment(uid="of-the-installer"),
         ManagedCluster(uid="of-the-cluster"),
     )
     core.see(install.begin_attempt(1))
     core.see(cluster.imported(10))
-    cluster.metadata["labels"]["clusterID"] = "from-the-label"
+    cluster.metadata["labels"]["clusterID"] = label
     core.see(cluster.available(11))
-    core.see(cluster.claim("id.k8s.io", "from-the-claim").silent(400))
+    core.see(cluster.claim("id.k8s.io", claim).silent(400))
     ids = [event.body.cluster_id for event in core.events]
-    assert ids == ["of-the-installer", "of-the-cluster", "from-the-label", "from-the-claim"]
+    assert ids == ["of-the-installer", "of-the-cluster", label, claim]
     assert {event.subject for event in core.events} == {"edge-1"}
 
 
