@@ -248,6 +248,8 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     """When the ledger was last found lost or damaged: an older task may have run unrecorded."""
     clock_skew: float | None = None
     """Seconds by which the hub's clock, and so `time`, is ahead of the broker's. None: unknown."""
+    transactional_id: str | None = None
+    """The one that wrote it, unless that is `fleetwire.<hub>`. A successor must fence it."""
 
     @property
     def healthy(self) -> bool:
