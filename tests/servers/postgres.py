@@ -86,7 +86,7 @@ class PostgresServer(Postgres, LocalServer):
         self._run([self._prefix / "bin/initdb", *options, "--no-sync", "data"])
 
     def _process_options(self) -> dict[str, Any]:
-        return {"user": NOBODY, "group": NOBODY, "extra_groups": []} if _is_root() else {}
+        return unprivileged()
 
     def _command(self) -> Command:
         return [
@@ -98,6 +98,11 @@ class PostgresServer(Postgres, LocalServer):
             "--unix_socket_directories=",
             "--dynamic_shared_memory_type=mmap",  # in the data directory, so a kill leaks none
         ]
+
+
+def unprivileged() -> dict[str, Any]:
+    """The options of a process that refuses to run as root."""
+    return {"user": NOBODY, "group": NOBODY, "extra_groups": []} if _is_root() else {}
 
 
 def _is_root() -> bool:
