@@ -24,6 +24,7 @@ from tests.support import cluster_event, fleetwire, fleetwire_json
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 NASTY = "=cmd() [bold]x[/] \x1b[31m日本語\nsecond line"
+CLUSTER_ID = "00000000-0000-4000-8000-000000000001"
 LABELS = {
     "a": {"env": "prod", "example.com/tier": "1", "empty": ""},
     "b": {"env": "dev"},
@@ -36,7 +37,9 @@ def published(kafka):
     fleet = Fleet(kafka)
     east, west = fleet.hub("east"), fleet.hub("west")
     east.publish(
-        cluster("a", labels=LABELS["a"], since=NOON, cluster_id="id-a", openshift_version="4.18.1"),
+        cluster(
+            "a", labels=LABELS["a"], since=NOON, cluster_id=CLUSTER_ID, openshift_version="4.18.1"
+        ),
         installer("a", "Provisioned", cloud="Amazon", region="us-east-1"),
         cluster("b", "Importing", labels=LABELS["b"]),
         installer("b", "Provisioning", since=NOON + timedelta(days=1)),
@@ -96,7 +99,7 @@ def test_clusters_join_their_installers(served):
     assert rows[1] == {
         "hub": "east",
         "name": "a",
-        "clusterId": "id-a",
+        "clusterId": CLUSTER_ID,
         "phase": "Available",
         "since": "2026-03-01T12:00:00Z",
         "cloud": "Amazon",

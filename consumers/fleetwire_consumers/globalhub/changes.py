@@ -15,7 +15,14 @@ from fleetwire_schemas.ledger import (
     decode_state,
     fingerprint,
 )
-from fleetwire_schemas.state import FORMAT, Heartbeat, ReplicaState, ResourceState, State
+from fleetwire_schemas.state import (
+    FORMAT,
+    Heartbeat,
+    ReplicaState,
+    ResourceState,
+    State,
+    cluster_named,
+)
 
 PLACE = ("cluster", "policy_namespace", "policy_name", "namespace", "name")
 """The columns that indexes hold. They hardly ever change."""
@@ -98,7 +105,7 @@ def _columns(key_text: str, value: bytes) -> Columns:
         )
     key = ObjectKey.parse(key_text)
     # A name joins objects. Resources join none, and thousands of them can share one.
-    name = None if isinstance(state, ResourceState) else values.name(key.name)
+    name = None if isinstance(state, ResourceState) else values.name(cluster_named(key.name, state))
     # As it came, so that a later release finds the fields that this one does not know.
     whole = values.json_text(value.decode(errors="replace"))
     return (None, None, None, values.name(key.namespace), name), (None, None, None, whole)

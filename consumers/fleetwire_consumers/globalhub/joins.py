@@ -32,14 +32,14 @@ def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) 
     roots: dict[tuple[str, str], PolicyState] = {}
     query = sa.select(*objects.c["key", "namespace", "name", "state"]).where(named(objects))
     rows = connection.execute(query.filter_by(generation=hub.shown_generation))
-    kinds: dict[tuple[str, str], str] = {}
+    keys: dict[tuple[str, str], str] = {}
     for key, namespace, name, stored in sorted(rows):
         match state := read_state(stored):
             case ClusterState():
                 managed[name] = state
             case InstallerState():
                 installers[name][namespace] = state
-                kinds[namespace, name] = key.partition("/")[0].partition(".")[0]
+                keys[namespace, name] = key
             case PolicyState():
                 roots[namespace, name] = state
     joined = {
@@ -47,7 +47,7 @@ def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) 
         for name in managed.keys() | installers.keys()
     }
     unfinished = [
-        _install(hub, kinds[namespace, name], namespace, name, state)
+        _install(hub, keys[namespace, name], namespace, name, state)
         for name, by_namespace in installers.items()
         for namespace, state in by_namespace.items()
         if state.phase in _NOT_INSTALLED and state is choose_installer(name, by_namespace)
@@ -82,8 +82,9 @@ def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:
 
 
 def _install(
-    hub: Hub, kind: str, namespace: str, name: str, installer: InstallerState
+    hub: Hub, key: str, namespace: str, name: str, installer: InstallerState
 ) -> dict[str, Any]:
+    kind, own_name = key.partition("/")[0].partition(".")[0], key.rpartition("/")[2]
     failure = installer.gave_up or installer.failure
     blockers = [
         {"type": condition, "reason": each.reason, "message": each.message}
@@ -92,7 +93,7 @@ def _install(
     return {
         "hub": hub.name,
         "name": name,
-        "object": {"kind": kind, "namespace": namespace, "name": name, "uid": installer.uid},
+        "object": {"kind": kind, "namespace": namespace, "name": own_name, "uid": installer.uid},
         "phase": installer.phase.value,
         "platform": installer.platform,
         "created_at": values.time(installer.created_at),

@@ -25,7 +25,7 @@ _TONES = {
     "warn": "Blocked|Overdue|OutOfSync|stale|Flapping|Paused|Expired|warning|^open|^high",
     "busy": "Provisioning|Importing|Detaching|Started|Progress|Running|Pending",
     "good": "Available|Compliant|Completed?|Imported|^Provisioned|Healthy|Synced|Succe|Upgraded"
-    "|Resumed|Applied|Checked|Deployed|^live|resolved",
+    "|Resumed|Restored|Applied|Checked|Deployed|^live|resolved",
 }
 _TONE_PATTERNS = {"idle": re.compile("^Not", re.IGNORECASE)} | {
     name: re.compile(pattern, re.IGNORECASE) for name, pattern in _TONES.items()
