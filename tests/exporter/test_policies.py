@@ -18,15 +18,16 @@ def verdicts(events):
 
 
 def test_an_event_joins_the_root_and_the_cluster(core):
+    cluster_id = "00000000-0000-4000-8000-000000000001"
     root, policy = Policy(uid="root-uid"), replica().report("Compliant", 5)
-    core.see(ManagedCluster(labels={"env": "prod", "clusterID": "the-id"}), root, policy)
+    core.see(ManagedCluster(labels={"env": "prod", "clusterID": cluster_id}), root, policy)
     [event] = core.see(policy.report("NonCompliant", 9, text="violation - no quota"))
     assert event.subject == "edge-1"
     assert event.body.model_dump(mode="json") == {
         "leafHubName": "hub",
         "clusterName": "edge-1",
-        "clusterId": "the-id",
-        "clusterLabels": {"env": "prod", "clusterID": "the-id"},
+        "clusterId": cluster_id,
+        "clusterLabels": {"env": "prod", "clusterID": cluster_id},
         "policyId": "root-uid",
         "policyNamespace": "policies",
         "policyName": "baseline",

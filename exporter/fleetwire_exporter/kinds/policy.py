@@ -196,6 +196,7 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
         if isinstance(observed, Root):
             fields = msgspec.structs.asdict(observed.state)
             fields["remediationAction"] = fields.pop("remediation_action")
+            fields.pop("details", None)
             return {
                 "role": "root",
                 **fields,
