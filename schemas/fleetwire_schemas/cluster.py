@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.state import ClusterPart, ClusterState, InstallerState
 from fleetwire_schemas.vocabulary import Phase
 
@@ -49,6 +50,8 @@ class Cluster:
     region: str | None
     version: str | None
     labels: dict[str, str]
+    id_claim: str | None = None
+    """What the cluster gives as its id, if `cluster_id` had to be made from it."""
 
 
 def first_known(*values: str | None) -> str | None:
@@ -77,12 +80,15 @@ def join_cluster(managed: ClusterState | None, installer: InstallerState | None)
     # A Kubernetes version is the last resort: it is all that plain OCM reports.
     versions = [managed and managed.openshift_version, installer and installer.version]
     versions.append(managed and managed.version)
+    claim = managed.cluster_id if managed else None
+    cluster_id = as_uuid(claim) if claim else parts[0].uid
     return Cluster(
-        cluster_id=(managed.cluster_id if managed else None) or parts[0].uid,
+        cluster_id=cluster_id,
         phase=leading.phase,
         since=leading.since,
         cloud=next((part.cloud for part in parts if part.cloud), None),
         region=next((part.region for part in parts if part.region), None),
         version=next((version for version in versions if isinstance(version, str)), None),
         labels=parts[0].labels,
+        id_claim=None if claim == cluster_id else claim,
     )
