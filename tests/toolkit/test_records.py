@@ -5,6 +5,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from fleetwire_schemas.cloudevent import Message, encode_event, to_structured
+from fleetwire_schemas.go import wire
 from tests.support import cluster_event
 from tests.toolkit.wire import produce_header_name
 
@@ -74,10 +75,14 @@ def test_a_record_that_could_not_be_set_aside_is_not_passed(feed):
     assert feed.committed() == [1]
 
 
-def test_another_hubs_event_is_set_aside_and_an_unknown_type_counted(feed):
+def test_another_hubs_event_and_an_unknown_type_are_set_aside(feed):
     unknown = with_headers("later", ("ce_type", b"io.example.later"))
-    feed.add_hub("eu", [cluster_event("us"), unknown, "a"])
+    unused = with_headers("moved", ("ce_type", min(wire.UNUSED_TYPES).encode()))
+    feed.add_hub("eu", [cluster_event("us"), unknown, unused, "a"])
     kept, before = [], counted("unknown_types")
     assert feed.read(on_set_aside=kept.append) == ["a"]
-    assert [each.reason for each in kept] == ["it claims to come from 'us', on the topic of 'eu'"]
+    assert [each.reason for each in kept] == [
+        "it claims to come from 'us', on the topic of 'eu'",
+        "this release does not know the event type 'io.example.later'",
+    ]
     assert counted("unknown_types") == before + 1

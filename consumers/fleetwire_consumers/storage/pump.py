@@ -16,6 +16,7 @@ from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.progress import Progress
+from fleetwire_runtime.watchdog import watching
 
 log = get_logger(__name__)
 
@@ -68,31 +69,44 @@ class Pump:
     def problems(self) -> list[str]:
         return [problem for problem in (self._fault, self._stream.problem) if problem]
 
-    def run(self, stop: threading.Event, between: Callable[[], None] = lambda: None) -> None:
-        """Until stopped, waiting out faults. `between` runs after each batch, even an empty one."""
+    def run(
+        self,
+        stop: threading.Event,
+        between: Callable[[], None] = lambda: None,
+        loop: str = "the reader",
+    ) -> None:
+        """Until stopped, waiting out faults. `between` runs after each batch, even an empty one.
+
+        `loop` is what the probes call it, should it get stuck.
+        """
         backoff = Backoff()
-        while not stop.is_set():
-            try:
-                self.step()
-                between()
-            except Unavailable as fault:
-                if str(fault) != self._fault:
-                    log.warning("waiting to try again", cause=str(fault))
-                self._fault = str(fault)
-                metrics.RETRIES.labels(self._stream.name, "unavailable").inc()
-                stop.wait(backoff.next())
-            else:
-                self._fault = None
-                backoff.reset()
+        with watching(loop, self.servers_answer) as watch:
+            while not stop.is_set():
+                try:
+                    self.step()
+                    between()
+                except Unavailable as fault:
+                    if str(fault) != self._fault:
+                        log.warning("waiting to try again", cause=str(fault))
+                    self._fault = str(fault)
+                    metrics.RETRIES.labels(self._stream.name, "unavailable").inc()
+                    stop.wait(backoff.next())
+                else:
+                    self._fault = None
+                    backoff.reset()
+                watch.beat()
+
+    def servers_answer(self) -> bool:
+        return self._stream.problem is None and self._database.answers()
 
     def catch_up(self, stop: threading.Event) -> None:
-        """Up to what is there now. A fault is raised, not waited out."""
+        """Up to what is there now, or to the stream's `obstacle`. A fault is raised."""
         self._stream.aim_at_the_present()
         while not stop.is_set():
             self.step(timeout=0.1)
             if self._stream.problem:
                 raise Unavailable(self._stream.problem)
-            if self._stream.reached_the_present:
+            if self._stream.reached_the_present or self._stream.obstacle:
                 return
 
     def step(self, timeout: float = 0.25) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from confluent_kafka import KafkaException, TopicPartition
 
 from fleetwire_consumers.toolkit.go.chunks import Chunks
-from fleetwire_consumers.toolkit.records import ANY_TOPIC, Partition, Position
+from fleetwire_consumers.toolkit.records import ANY_TOPIC, START, Partition, Position
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, checked
@@ -20,9 +20,10 @@ _COMMIT_SECONDS = 1.0
 class Bookmarks:
     """In memory: they last as long as the subscription."""
 
-    def __init__(self, starts: Mapping[Partition, Position]) -> None:
-        self._finished = dict(starts)
-        self.before_commit: Callable[[], None] = lambda: None
+    def __init__(self, before_commit: Callable[[], None]) -> None:
+        self._finished: dict[Partition, Position] = {}
+        self._before_commit = before_commit
+        self._flush_failed = False
         self.chunks = Chunks()
         """No offset is saved past a piece that waits here."""
 
@@ -33,30 +34,34 @@ class Bookmarks:
         self._finished[partition] = position
 
     def commit(self) -> None:
-        self.before_commit()
+        """Does nothing once a flush has failed: a second would succeed on what the first lost."""
+        if not self._flush_failed:
+            self._flush_failed = True
+            self._before_commit()
+            self._flush_failed = False
+            self._save()
+
+    def _save(self) -> None:
+        """There is nowhere to."""
 
 
 class GroupBookmarks(Bookmarks):
     """In the consumer group's offsets, with the topic's id as their metadata.
 
-    `starts` count only for a new group: to an older one, a topic with no offset is a new hub.
+    The stream's starts count only for a new group: to an older one, a topic with no offset is a
+    new hub.
     """
 
-    def __init__(self, stream: Stream, starts: Mapping[Partition, Position]) -> None:
-        super().__init__({})
+    def __init__(self, stream: Stream, before_commit: Callable[[], None]) -> None:
+        super().__init__(before_commit)
         self._stream = stream
-        self._starts = starts
+        self._is_new: bool | None = None
+        self._started: set[Partition] = set()
         self._unsaved: dict[Partition, Position] = {}
         self._committed_at = time.monotonic()
 
     def load(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
-        # Saved before the first event, or a crash on it would let the next run begin past it.
-        starts = {
-            each: at for each, at in self._starts.items() if each.topic in self._stream.topics
-        }
-        if starts and not self._read(starts):
-            self._write(starts)
-        self._starts = {}
+        self._save_starts()
         saved = self._read(partitions)
         # A commit fails in an outage, and after an event that took longer than the group waits.
         for partition, own in super().load(partitions).items():
@@ -67,7 +72,7 @@ class GroupBookmarks(Bookmarks):
                 self._unsaved[partition] = self.chunks.held_back(partition, own)
             elif theirs != own:  # another member has read on
                 self.chunks.groups.pop(partition, None)
-        return saved
+        return saved if self._is_new else dict.fromkeys(partitions, START) | saved
 
     def finish(self, partition: Partition, position: Position) -> None:
         super().finish(partition, position)
@@ -75,8 +80,18 @@ class GroupBookmarks(Bookmarks):
         if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self.commit()
 
-    def commit(self) -> None:
-        super().commit()
+    def _save_starts(self) -> None:
+        """Before the first event, or a crash on it would let the next run begin past it."""
+        starts, topics = self._stream.starts, self._stream.topics
+        if self._is_new is None:
+            present = [each for each in (*starts.known, *starts.unknown) if each.topic in topics]
+            self._is_new = bool(present) and not self._read(present)
+        due = {each for each in starts.known.keys() - self._started if each.topic in topics}
+        if self._is_new and due:
+            self._write({each: starts.known[each] for each in due - self._read(due).keys()})
+            self._started |= due
+
+    def _save(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
         try:
             self._write(

@@ -6,6 +6,7 @@ from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed, UnknownType, decode_event
 from fleetwire_schemas.events import Event
+from fleetwire_schemas.go import wire
 from fleetwire_schemas.topics import Topics, is_hub_name
 
 log = get_logger(__name__)
@@ -22,14 +23,16 @@ def read_events(record: Record, topics: Topics, consumer: str) -> list[Event | S
 
 
 def read_event(record: Record, topics: Topics, consumer: str) -> Event | SetAside | None:
-    """None for an event of a type that this release does not know, which is only counted."""
+    """None for a Go agent's message that we know, and do not need."""
     try:
         return decode_event(record.envelope(topics.events_hub(record.topic)))
     except Malformed as error:
         return SetAside(record, str(error))
-    except UnknownType:
+    except UnknownType as unknown:
+        if (kind := str(unknown)) in wire.UNUSED_TYPES:
+            return None
         metrics.UNKNOWN_TYPES.labels(consumer).inc()
-        return None
+        return SetAside(record, f"this release does not know the event type {kind[:200]!r}")
 
 
 def report(aside: SetAside, consumer: str) -> None:

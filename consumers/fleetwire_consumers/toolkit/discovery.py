@@ -1,11 +1,15 @@
-"""Finds the topics to read, and keeps looking."""
+"""Finds the topics to read and their ends, and keeps looking."""
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Collection
 from fnmatch import filter as matching
 from typing import NamedTuple
 
+from fleetwire_consumers.toolkit import metrics
+from fleetwire_consumers.toolkit.ends import Ends, Whereabouts
+from fleetwire_consumers.toolkit.records import Partition
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.kafka.connection import is_mock
@@ -15,6 +19,8 @@ from fleetwire_schemas.topics import DEFAULT_TOPICS
 log = get_logger(__name__)
 
 DISCOVERY_SECONDS = 3.0
+UNREADABLE_SECONDS = 5.0
+"""A shorter silence is that of a new topic, or of a change of leader."""
 _CLOSE_SECONDS = 1.0
 _USUAL_TOPICS = DEFAULT_TOPICS.events("*")
 
@@ -28,18 +34,31 @@ class Discovery:
     """Looks from a thread of its own, so that a silent broker never holds the reader up."""
 
     def __init__(
-        self, connection: Connection, wanted: Callable[[str], bool], expected: Collection[str] = ()
+        self,
+        connection: Connection,
+        wanted: Callable[[str], bool],
+        expected: Collection[str],
+        ends: Ends,
+        consumer_name: str,
     ) -> None:
+        self._ends = ends
+        self._name = consumer_name
+        self.unreadable: dict[Partition, str] = {}
         self._connection = connection
         self._wanted = wanted
         self._expected = expected or ([_USUAL_TOPICS] if wanted(_example_of(_USUAL_TOPICS)) else [])
         self._closed = threading.Event()
-        self.topics = self.look()
+        self._look()
+        self.ask_for_ends(self.listed_at)
         self.problem: str | None = None
         self._thread = threading.Thread(target=self._keep_looking, name="discovery", daemon=True)
         self._thread.start()
 
-    def look(self) -> dict[str, Topic]:
+    def ask_for_ends(self, since: float) -> None:
+        self._ends.ask(self._connection.admin, since)
+
+    def _look(self) -> None:
+        began_at = time.time()
         metadata = self._connection.metadata()
         sizes = {
             name: len(topic.partitions)
@@ -49,7 +68,15 @@ class Discovery:
         if not is_mock(metadata):  # which creates any topic that it is asked about
             self._check_rights(sizes)
         ids = self._connection.topic_ids(metadata, list(sizes))
-        return {name: Topic(topic_id, sizes[name]) for name, topic_id in ids.items()}
+        self._ends.follow(
+            {
+                Partition(name, number): Whereabouts(topic_id, partition.leader)
+                for name, topic_id in ids.items()
+                for number, partition in metadata.topics[name].partitions.items()
+            }
+        )
+        self.topics = {name: Topic(topic_id, sizes[name]) for name, topic_id in ids.items()}
+        self.listed_at = began_at
 
     def close(self) -> None:
         """A look that Kafka leaves unanswered is not waited for: it ends by its own deadline."""
@@ -71,7 +98,7 @@ class Discovery:
     def _keep_looking(self) -> None:
         while not self._closed.wait(DISCOVERY_SECONDS):
             try:
-                self.topics = self.look()
+                self._look()
             except Failure as failure:
                 if self.problem is None and not self._closed.is_set():
                     log.warning("waiting for Kafka", cause=str(failure))
@@ -80,7 +107,22 @@ class Discovery:
                 if self.problem is not None:
                     log.info("Kafka is back")
                 self.problem = None
+            if not self._closed.is_set():
+                self._note_unreadable(self._ends.unreadable(UNREADABLE_SECONDS))
+                self.ask_for_ends(time.time())
+        for partition in self.unreadable:
+            metrics.UNREADABLE.remove(self._name, *partition)
         self._connection.close()
+
+    def _note_unreadable(self, found: dict[Partition, str]) -> None:
+        before, self.unreadable = self.unreadable, found
+        for partition in found.keys() - before.keys():
+            metrics.UNREADABLE.labels(self._name, *partition).set(1)
+            if self.problem is None:  # else all are, and that has been said
+                log.warning("a topic must wait; the others go on", cause=found[partition])
+        for partition in before.keys() - found.keys():
+            metrics.UNREADABLE.remove(self._name, *partition)
+            log.info("a partition is back", topic=partition.topic, partition=partition.number)
 
 
 def _example_of(pattern: str) -> str:

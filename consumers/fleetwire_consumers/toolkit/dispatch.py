@@ -56,7 +56,7 @@ class Dispatcher:
                 self._deliver_batch(route)
 
     def flush(self) -> None:
-        """Raises for ever once a batch has failed, so that its events are never committed."""
+        """Raises once a batch has failed in `take`, so that its events are never committed."""
         if self._failure is not None:
             raise self._failure
         for route, pending in self._pending.items():

@@ -1,16 +1,18 @@
 """Turns the Kafka client's messages into records."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
-from fleetwire_consumers.toolkit.records import Record
+from fleetwire_consumers.toolkit.records import Partition, Record
 from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_schemas.cloudevent import JSON, Headers
 from fleetwire_schemas.events import PolicyEvent
 from fleetwire_schemas.ledger import STATE_TYPE
 
+_TRUNCATION = re.compile(r"truncation detected at .* broker end offset is (\d+)")
 _OWN_HEADERS = 2  # an exporter writes the subject and the id first
 _ROUTINE = {
     ("ce_id", "ce_specversion", "ce_source", "ce_type", "content-type"): STATE_TYPE,
@@ -27,6 +29,26 @@ class End(NamedTuple):
     topic: str
     partition: int
     offset: int
+
+
+class Halt(NamedTuple):
+    """The client has stopped fetching a partition, and leaves it to us where to go on."""
+
+    partition: Partition
+    missing: int | None
+    """The offset that we asked for, if it lies outside the partition."""
+    truncated_to: int | None
+    """Where the log of a new leader parts from the one that we read."""
+
+
+def halt_of(message: Message, cause: str) -> Halt:
+    """The client gives every cause the same code, so its words must tell them apart."""
+    truncation = _TRUNCATION.search(cause)
+    return Halt(
+        Partition(message.topic() or "", message.partition() or 0),
+        message.offset() if "Offset out of range" in cause else None,
+        int(truncation[1]) if truncation else None,
+    )
 
 
 def unpack(messages: Iterable[Message]) -> list[Record | End]:

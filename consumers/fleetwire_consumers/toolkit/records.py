@@ -67,7 +67,7 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class SetAside:
-    """A record that can never be valid, and why."""
+    """A record that this release cannot read, and why."""
 
     record: Record
     reason: str
@@ -83,5 +83,7 @@ class Batch:
     """The partitions whose last committed record was in this batch, or came before it."""
     lost: dict[Partition, int] = field(default_factory=dict)
     """How many offsets retention removed before they were read. Each partition has an advance."""
+    written_after: dict[Partition, float] = field(default_factory=dict)
+    """Where it is known, a time by our clock at which none of the records was committed yet."""
     replayed: bool = False
     """The records are dead letters on a second try, so later ones have been handled already."""

@@ -5,23 +5,18 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from typing import Self
 
-from confluent_kafka import (
-    OFFSET_END,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    Message,
-    TopicPartition,
-)
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from fleetwire_consumers.toolkit.cursors import Cursors
 from fleetwire_consumers.toolkit.discovery import Discovery, Topic
-from fleetwire_consumers.toolkit.messages import End, unpack
+from fleetwire_consumers.toolkit.ends import Ends
+from fleetwire_consumers.toolkit.messages import End, Halt, halt_of, unpack
 from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Record
+from fleetwire_consumers.toolkit.starts import Starts
 from fleetwire_consumers.toolkit.transcoding import Transcoder
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
-from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, checked
+from fleetwire_runtime.kafka import Connection, KafkaSettings
+from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -33,11 +28,6 @@ _BATCH_BYTES = 32 * 1024 * 1024
 _FETCH_BYTES = 1_000_000
 _QUEUED_FETCHES = 16  # the queue holds them unpacked, so this is about one
 _DISCARDED_ERRORS = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
-_NEW_TOPIC_ERRORS = (
-    *_DISCARDED_ERRORS,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-)
 
 
 class Stream:
@@ -70,15 +60,14 @@ class Stream:
         self._load = load
         self._group = group
         self._expected = expected
-        self._cursors = Cursors(name)
+        self._ends = Ends()
+        self._cursors = Cursors(name, self._ends)
         self.transcoder = Transcoder(kafka)
-        self._goals: dict[Partition, Position] = {}
+        self._aimed_at = 0.0
+        self._halts: list[Halt] = []
         self._connect()
-        try:
-            self._starts = {} if from_beginning else self.ends()
-        except Failure:
-            self.close()
-            raise
+        present = [] if from_beginning else _partitions_of(self._discovery.topics)
+        self.starts = Starts(present, self._ends, self._discovery.ask_for_ends)
 
     def __enter__(self) -> Self:
         return self
@@ -113,34 +102,50 @@ class Stream:
         """Whether the batches so far hold every committed record, as far as Kafka has said."""
         return self._settled() and all(cursor.at_end for cursor in self._cursors.open.values())
 
+    @property
+    def listed_at(self) -> float:
+        """Every wanted topic that was there at this time is known."""
+        return self._discovery.listed_at
+
+    @property
+    def unplaced(self) -> Collection[Partition]:
+        """Ours that are to begin where they ended at the start, once a leader can say where."""
+        return self._unplaced
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        """The topics that a partition holds up, and why. The others are read all the same."""
+        return {each.topic: why for each, why in self._discovery.unreadable.items()}
+
+    def read_up_to(self) -> dict[str, float]:
+        """For each topic, the time before which every committed record has been in a batch, or 0.
+
+        Call it between batches. It moves every few seconds, and after `aim_at_the_present`.
+        """
+        times: dict[str, float] = {}
+        for partition, time_read in self._times_read().items():
+            times[partition.topic] = min(time_read, times.get(partition.topic, time_read))
+        return times
+
     def aim_at_the_present(self) -> None:
-        """Notes where each partition ends now, for `reached_the_present`."""
-        self._goals = self.ends()
-        for each, cursor in self._cursors.open.items():
-            if each in self._goals and (cursor.offset or 0) < self._goals[each].offset:
-                cursor.at_end = False  # the end that it last saw is no longer the end
+        """Asks where each partition ends now, and does not wait for the answers."""
+        self._aimed_at = time.time()
+        self._discovery.ask_for_ends(self._aimed_at)
 
     @property
     def reached_the_present(self) -> bool:
         """Like `caught_up`, but writers that never pause cannot keep it false."""
-        return self._settled() and all(
-            cursor.at_end
-            or each not in self._goals
-            or (cursor.offset or 0) >= self._goals[each].offset
-            for each, cursor in self._cursors.open.items()
-        )
+        return self._settled() and not self._short_of_the_aim()
 
-    def ends(self) -> dict[Partition, Position]:
-        """The end of what is committed: an open transaction's records are still to come."""
-        deadline = time.monotonic() + REQUEST_SECONDS
-        while True:
-            try:
-                return self._ends_of(self._discovery.topics)
-            except KafkaException as exception:
-                passing = error_of(exception).code() in _NEW_TOPIC_ERRORS
-                if not passing or time.monotonic() > deadline:
-                    raise self._connection.unavailable(exception) from None
-                time.sleep(0.1)
+    @property
+    def obstacle(self) -> str | None:
+        """Why reading on will not reach the present: Kafka is lost, or all that is left of it."""
+        if self.problem:
+            return self.problem
+        silent = self._ends.unreadable(REQUEST_SECONDS)
+        if silent and (left := self._short_of_the_aim()) and left <= silent.keys():
+            return f"cannot use Kafka at {self._connection.address}: {silent[min(left)]}"
+        return None
 
     def rewind(self, partitions: Collection[Partition] | None = None) -> None:
         """Goes back to the saved positions: after a batch that was not saved, or to replay."""
@@ -153,6 +158,9 @@ class Stream:
         """
         if self._connection.outdated():
             self._reconnect()
+        self._cursors.finish(but=self._unloaded)
+        if self._aimed_at:  # a new topic, or a new leader, may not have answered
+            self._discovery.ask_for_ends(self._aimed_at)
         try:
             self._follow_topics()
             self._position_partitions()
@@ -163,6 +171,10 @@ class Stream:
             self.rewind()  # the slices that came before it are lost
             raise self._connection.unavailable(exception) from None
         batch = self._cursors.advance(news, self.consumer)
+        if self._halts:
+            while self._halts:
+                self._cursors.recover(self._halts.pop(0))
+            self.consumer.assign(self._cursors.assignment())
         try:
             batch.records = self.transcoder.as_json(batch.records)
         except Failure:
@@ -190,7 +202,7 @@ class Stream:
         connection = Connection(self._kafka)
         with ExitStack() as clients:
             clients.callback(connection.close)
-            discovery = Discovery(connection, self._wanted, self._expected)
+            discovery = Discovery(connection, self._wanted, self._expected, self._ends, self.name)
             clients.callback(discovery.close)
             consumer = connection.consumer(
                 {
@@ -200,6 +212,7 @@ class Stream:
                     "partition.assignment.strategy": "roundrobin",
                     # For a reader it bounds only requests, yet fetch.max.bytes may not be less.
                     "message.max.bytes": self._fetch_bytes,
+                    "auto.offset.reset": "error",  # or it would jump a loss in silence
                 },
                 session_timeout_ms=10_000,
                 heartbeat_interval_ms=1000,
@@ -215,6 +228,7 @@ class Stream:
         self.consumer: Consumer = consumer
         self._topics: dict[str, Topic] = {}
         self._unloaded: set[Partition] = set()
+        self._unplaced: set[Partition] = set()
         self._joining = False
 
     def _reconnect(self) -> None:
@@ -227,19 +241,31 @@ class Stream:
         following = self._topics == self._discovery.topics and self.problem is None
         return following and not self._joining and not self._unloaded
 
-    def _ends_of(self, topics: Mapping[str, Topic]) -> dict[Partition, Position]:
-        wanted = [TopicPartition(*each, OFFSET_END) for each in _partitions_of(topics)]
-        found = self.consumer.offsets_for_times(wanted, REQUEST_SECONDS) if wanted else []
-        return {
-            Partition(each.topic, each.partition): Position(topics[each.topic].id, each.offset)
-            for each in checked(found)
-        }
+    def _times_read(self) -> dict[Partition, float]:
+        """Of another member's partition, all we know is when it could last be read."""
+        self._cursors.finish(but=self._unloaded)
+        latest, topics = self._ends.latest(), self._discovery.topics
+        times = dict.fromkeys(_partitions_of(topics), 0.0)
+        if self._joining:
+            return times
+        for each in times.keys() - self._unloaded - self._unplaced:
+            if self._topics.get(each.topic) != topics[each.topic]:
+                continue
+            if cursor := self._cursors.open.get(each):
+                times[each] = cursor.read_up_to
+            elif self._group and each in latest:
+                times[each] = latest[each].at
+        return times
+
+    def _short_of_the_aim(self) -> set[Partition]:
+        return {each for each, at in self._times_read().items() if at < self._aimed_at}
 
     def _follow_topics(self) -> None:
         topics = self._discovery.topics
         if topics == self._topics:
             return
         before, self._topics = self._topics, topics
+        self._unplaced = {each for each in self._unplaced if each.topic in topics}
         # librdkafka carries on at its old offset in a topic that was replaced.
         self.rewind(
             [
@@ -270,14 +296,19 @@ class Stream:
     def _on_revoke(self, _consumer: Consumer, _revoked: list[TopicPartition]) -> None:
         self._joining = bool(self._topics)
         self._unloaded.clear()
+        self._unplaced.clear()
         self._cursors.forget(self.partitions)
 
     def _position_partitions(self) -> None:
+        self._unloaded |= self._unplaced & self.starts.found_late(self.consumer)
         if unloaded := {each for each in self._unloaded if each.topic in self._topics}:
             saved = self._load(unloaded)
-            for each in unloaded:
+            self._unplaced -= unloaded
+            self._unplaced |= (unloaded & self.starts.unknown) - saved.keys()
+            self._cursors.forget(self._unplaced & self._cursors.open.keys())
+            for each in unloaded - self._unplaced:
                 topic_id = self.topic_id(each.topic)
-                self._cursors.begin(each, topic_id, saved.get(each), self._starts.get(each))
+                self._cursors.begin(each, topic_id, saved.get(each), self.starts.known.get(each))
             # A member of a group may only replace its whole assignment.
             self.consumer.assign(self._cursors.assignment())
         self._unloaded.clear()
@@ -287,7 +318,10 @@ class Stream:
         error = message.error()
         if error is None or error.code() == KafkaError._PARTITION_EOF:
             return True
-        if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        if error.code() == KafkaError._AUTO_OFFSET_RESET and "authorization" not in error.str():
+            self._halts.append(halt_of(message, error.str()))
+            return False
+        if error.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._AUTO_OFFSET_RESET):
             topic = message.topic() or ", ".join(self._topics)
             address = self._connection.address
             raise Failure(f"cannot use Kafka at {address}: we need Read on the topic {topic}")

@@ -1,5 +1,6 @@
 """`subscribe`: typed events from every hub, at least once."""
 
+import inspect
 import threading
 import time
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
@@ -16,12 +17,15 @@ from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable, WrongCall
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.watchdog import Watch, watching
 from fleetwire_schemas.events import Event
 from fleetwire_schemas.topics import EVENTS_PREFIX, Topics, is_hub_name
 
 log = get_logger(__name__)
 
 _NAME = "subscribe"
+_LOOP = "the subscriber"
+_PATIENCE_SECONDS = 60.0  # with the caller's work on one event
 _MOST_RECORDS = 1000
 # A group waits for each member to come back to Kafka, so a batch is sized to the caller's pace.
 _BATCH_SECONDS = 0.5
@@ -59,8 +63,10 @@ def subscribe(
         kafka_config: librdkafka properties, or the path of a file of them.
         schema_registry: A registry's URL, for Avro schemas other than this release's.
         events_prefix: What the names of event topics begin with.
-        on_set_aside: Gets each record that can never be valid. If it raises, so does the loop.
-        before_commit: Flushes work that the loop has put by. If it raises, nothing is committed.
+        on_set_aside: Gets each record that this release cannot read. If it raises, so does
+            the loop.
+        before_commit: Flushes work that the loop has put by. If it raises, so does the loop,
+            and nothing more is committed.
         stop: Set it, from any thread, to end the loop.
 
     Raises:
@@ -72,6 +78,8 @@ def subscribe(
     wanted_reasons = {reason.lower() for reason in as_set(reasons)}
     if wrong := [hub for hub in wanted_hubs if not is_hub_name(hub)]:
         raise WrongCall(f"{wrong[0]!r} cannot be a hub's name, which is a lower-case DNS label")
+    if any(map(inspect.iscoroutinefunction, (before_commit, on_set_aside))):
+        raise WrongCall("before_commit and on_set_aside are not awaited: give plain functions")
 
     def is_wanted(hub: str) -> bool:
         return not wanted_hubs or hub in wanted_hubs
@@ -86,14 +94,14 @@ def subscribe(
         name=_NAME,
         load=lambda partitions: bookmarks.load(partitions),
         group=group or None,
+        from_beginning=from_beginning,
         expected=[topics.events(hub) for hub in sorted(wanted_hubs) or ["*"]],
     )
-    with stream:
-        starts = {} if from_beginning else stream.ends()
-        bookmarks: Bookmarks = GroupBookmarks(stream, starts) if group else Bookmarks(starts)
-        bookmarks.before_commit = before_commit
+    with stream, watching(_LOOP, lambda: not stream.problem, _PATIENCE_SECONDS) as watch:
+        bookmarks = GroupBookmarks(stream, before_commit) if group else Bookmarks(before_commit)
+        records = _records(stream, bookmarks, watch, once, stop or threading.Event())
         try:
-            for outcome in _outcomes(stream, bookmarks, topics, once, stop or threading.Event()):
+            for outcome in _outcomes(records, bookmarks, topics):
                 match outcome:
                     case Event() as event if is_wanted(event.hub):
                         if has_reason(event, wanted_reasons):
@@ -107,23 +115,23 @@ def subscribe(
 
 
 def _outcomes(
-    stream: Stream, bookmarks: Bookmarks, topics: Topics, once: bool, stop: threading.Event
+    records: Iterator[Record], bookmarks: Bookmarks, topics: Topics
 ) -> Iterator[Event | SetAside]:
     """A Go agent's batch is finished with its last event."""
-    for record in _records(stream, bookmarks, once, stop):
+    for record in records:
         for each in bookmarks.chunks.take(record):
             yield from read_events(each, topics, _NAME) if isinstance(each, Record) else [each]
 
 
 def _records(
-    stream: Stream, bookmarks: Bookmarks, once: bool, stop: threading.Event
+    stream: Stream, bookmarks: Bookmarks, watch: Watch, once: bool, stop: threading.Event
 ) -> Iterator[Record]:
     """A record is finished when the next one is asked for."""
     if once:
         stream.aim_at_the_present()
     limit = 1
     while not stop.is_set() and not (once and stream.reached_the_present):
-        batch = _next_batch(stream, limit, once, stop)
+        batch = _next_batch(stream, limit, watch, once, stop)
         began, done = time.monotonic(), 0
         for record in batch.records:
             if stop.is_set() or time.monotonic() - began > _LONGEST_BATCH_SECONDS:
@@ -142,13 +150,16 @@ def _records(
         bookmarks.commit()  # before the next poll, which may hand partitions to another member
 
 
-def _next_batch(stream: Stream, limit: int, once: bool, stop: threading.Event) -> Batch:
+def _next_batch(
+    stream: Stream, limit: int, watch: Watch, once: bool, stop: threading.Event
+) -> Batch:
     """Waits faults out, unless `once`."""
     backoff = Backoff()
     while not stop.is_set():
+        watch.beat()
         try:
-            if once and stream.problem:
-                raise Unavailable(stream.problem)
+            if once and (obstacle := stream.obstacle):
+                raise Unavailable(obstacle)
             return stream.poll(limit=limit)
         except Unavailable as fault:
             if once:

@@ -16,6 +16,7 @@ from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
+from fleetwire_runtime.kafka.topics import create_topic
 from fleetwire_schemas.alerts import AlertEvent
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.events import Event
@@ -58,15 +59,8 @@ def _claim(database: Database) -> Sequence[Any]:
 
 def _prepare(broker: Connection, topic: str) -> None:
     metadata = broker.metadata()
-    if topic in metadata.topics or is_mock(metadata):
-        return
-    wanted = [NewTopic(topic, 1, config=_TOPIC_CONFIG)]
-    try:
-        broker.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS)[topic].result()
-    except KafkaException as exception:
-        if (error := error_of(exception)).code() != KafkaError.TOPIC_ALREADY_EXISTS:
-            cause = f"is missing or hidden from us, and we cannot create it (Create): {error.str()}"
-            raise Unavailable(f"the topic {topic} {cause}") from None
+    if topic not in metadata.topics and not is_mock(metadata):
+        create_topic(broker, NewTopic(topic, 1, config=_TOPIC_CONFIG))
 
 
 def _produce(broker: Connection, topic: str, rows: Sequence[Any], done: list[int]) -> None:
