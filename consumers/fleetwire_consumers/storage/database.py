@@ -25,10 +25,11 @@ _POSTGRES_DEFAULTS = {
     "keepalives_count": "3",
     "application_name": "fleetwire",
 }
+# For each transaction: behind a pooler, the next one may be in a session that others share.
 _POSTGRES_SETTINGS = (
-    "TimeZone = 'UTC'",  # in another zone, the years 1 and 9999 can leave Python's range
-    f"idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'",
-    "jit = off",  # compiling takes longer than any of our statements
+    "SET LOCAL TimeZone = 'UTC';"  # in another zone, the years 1 and 9999 can leave Python's range
+    f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s';"
+    "SET LOCAL jit = off"  # compiling takes longer than any of our statements
 )
 # An InternalError is what a server that has become a standby answers to a write.
 _PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
@@ -61,7 +62,9 @@ class Database:
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction. A fault that may pass is raised as `Unavailable`."""
         with self._faults(), self._engine.begin() as connection:
-            if not self.is_postgres:
+            if self.is_postgres:
+                connection.exec_driver_sql(_POSTGRES_SETTINGS)
+            else:
                 # Waits for the write lock now; a later upgrade from reading would fail at once.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -72,13 +75,14 @@ class Database:
         with self._faults(), self._engine.connect() as connection:
             if self.is_postgres:
                 connection.execution_options(isolation_level="REPEATABLE READ")
+                connection.exec_driver_sql(_POSTGRES_SETTINGS)
             else:
                 connection.exec_driver_sql("BEGIN")
             yield connection
 
     @contextmanager
     def session(self) -> Iterator[sa.Connection]:
-        """A connection with no transaction, to hold a lock on."""
+        """Each statement commits by itself. Behind a pooler, each may be in another session."""
         with self._faults(), self._engine.connect() as connection:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
@@ -168,15 +172,7 @@ def _postgres_engine(location: str) -> sa.Engine:
         raise WrongCall(f"{_URL_FORM}; write an @ in the password as %40")
     url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     # Nothing is prepared: a plan made while a table was empty would be kept as it fills.
-    engine = sa.create_engine(url, hide_parameters=True, connect_args={"prepare_threshold": None})
-
-    @sa.event.listens_for(engine, "connect")
-    def tune(connection: Any, _: object) -> None:
-        for setting in _POSTGRES_SETTINGS:
-            connection.execute(f"SET {setting}")
-        connection.commit()
-
-    return engine
+    return sa.create_engine(url, hide_parameters=True, connect_args={"prepare_threshold": None})
 
 
 def _sqlite_engine(path: Path, *, ours: bool) -> sa.Engine:
