@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from fleetwire_consumers.globalhub.go.mirror import Memory, Mirror
 from fleetwire_consumers.toolkit.go.reading import open_message, read_events
-from fleetwire_consumers.toolkit.records import Record
 from fleetwire_exporter.dialect import events
 from fleetwire_exporter.dialect.bundles import ComplianceLists, Fleet, bundles
 from fleetwire_exporter.dialect.framing import Framer
@@ -30,15 +29,11 @@ from fleetwire_schemas.ledger import encode_state
 from fleetwire_schemas.state import ClusterState
 from fleetwire_schemas.vocabulary import Compliance, Phase
 from tests.go.manager import Manager, compacted
-from tests.go.wire import SAMPLES, changed, load
+from tests.go.wire import SAMPLES, as_record, changed, load
 from tests.support import cluster_event
 
 FRAMER = Framer("east")
 CLAIMS = st.sampled_from([None, "one", "two", str(uuid.UUID(int=3))])
-
-
-def as_record(message):
-    return Record("topic", 0, 0, message.key, message.value, message.headers)
 
 
 @given(st.lists(st.tuples(st.dictionaries(st.sampled_from("abc"), CLAIMS), st.booleans())))

@@ -9,7 +9,6 @@ import pytest
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import hubs
-from fleetwire_consumers.toolkit import metrics
 from fleetwire_schemas.state import ClusterState
 from fleetwire_schemas.vocabulary import Phase
 from tests.go.reader import EAST, Reader
@@ -161,11 +160,10 @@ def test_a_broken_event_does_not_take_its_batch_with_it(reader):
     assert sorted(reader.fields("events", "reason")) == ["Importing", "SuccessfulCreate"]
 
 
-def test_an_unknown_type_is_counted(reader):
-    counter = metrics.UNKNOWN_TYPES.labels("global-hub")
-    before = counter.collect()[0].samples[0].value
-    assert not reader.east(changed(sample(7), type=PREFIX + "policy.minicompliance"))
-    assert counter.collect()[0].samples[0].value == before + 1
+@pytest.mark.parametrize("kind", ["managedclustermigration", "policy.minicompliance"])
+def test_a_type_that_we_know_and_do_not_use_is_passed_over(reader, kind):
+    assert not reader.east(changed(sample(7), type=PREFIX + kind))
+    assert reader.rows("events") == []
 
 
 def test_a_source_on_the_shared_topic_must_be_a_hubs_name(reader):

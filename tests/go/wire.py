@@ -4,6 +4,7 @@ import json
 import uuid
 from pathlib import Path
 
+from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.cloudevent import Message
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -30,6 +31,10 @@ NUMBERED = [load(path) for path in sorted(SAMPLES.glob("[0-9]*.json"))]
 
 def sample(number):
     return NUMBERED[number - 1][1]
+
+
+def as_record(message):
+    return Record("topic", 0, 0, message.key, message.value, message.headers)
 
 
 def changed(message, value=None, **attributes):

@@ -116,7 +116,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Bundle(msgspec.Struct, omit_defaults=True):
-    """The fields apply in this order."""
+    """A manager applies the fields in this order."""
 
     resync: list[msgspec.Raw] | None = None
     create: list[msgspec.Raw] | None = None

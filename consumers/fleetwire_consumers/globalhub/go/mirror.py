@@ -94,15 +94,21 @@ class Mirror:
             bundle = wire.Bundle(resync=wire.decode(data, list[msgspec.Raw]))
         else:
             bundle = wire.decode(data, wire.Bundle)
-        arrays = (bundle.resync, bundle.create, bundle.update, bundle.unclaimed)
-        reduced = [reduce(raw) for array in arrays for raw in array or ()]
+        resynced = [reduce(raw) for raw in bundle.resync or ()]
+        arrays = (bundle.create, bundle.update, bundle.unclaimed)
+        updated = [reduce(raw) for array in arrays for raw in array or ()]
+        reduced = resynced + updated
+        # A delete takes an earlier update out of its bundle, so one that is there came after it.
+        # A resync may list an object that is being deleted, so it must show a new id.
+        made_again = {_name(entry) for entry, _ in updated}
+        made_again |= {_name(it) for it, _ in resynced if ids.get(_name(it), it.id) != it.id}
         for entry, state in reduced:
             ids[_name(entry)] = entry.id
             self.writes[f"{resource}/{_name(entry)}"] = state
         # An id is the identity: an object that comes under a new name leaves its old one.
         owners = {entry.id: _name(entry) for entry, _ in reduced if entry.id}
         drop(name for name, its_id in ids.items() if owners.get(its_id, name) != name)
-        drop(_among(ids, bundle.delete or []))
+        drop(_among(ids, bundle.delete or []) - made_again)
         listed = [*(bundle.resync_metadata or ()), *(bundle.unclaimed_metadata or ())]
         if listed or is_everything:
             drop(ids.keys() - _among(ids, listed or [entry for entry, _ in reduced]))
