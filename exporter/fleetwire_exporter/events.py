@@ -36,6 +36,7 @@ from fleetwire_schemas.events import (
     ResourceEvent,
     UpgradeEvent,
 )
+from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import (
     ClusterState,
@@ -94,6 +95,7 @@ class _PolicyBody(Struct, rename="camel", gc=False):
     categories: Sequence[str]
     controls: Sequence[str]
     cluster_labels: Mapping[str, str] | None
+    id_claim: str | UnsetType
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +166,9 @@ class EventMaker:
             reporting_controller=_CONTROLLER,
             reporting_instance=self.instance,
             type=_type(transition),
-            cluster_id=(cluster.cluster_id or None) if cluster else None,
+            # A Go manager on our topic would retry an event with no id for five minutes.
+            cluster_id=(cluster.cluster_id if cluster else "") or as_uuid(f"{self.hub}/{name}"),
+            id_claim=cluster.id_claim if cluster else None,
             labels=cluster.labels if cluster else None,
             cloud=cluster.cloud if cluster else None,
             region=cluster.region if cluster else None,
@@ -258,6 +262,7 @@ class EventMaker:
             own.categories or inherited.categories,
             own.controls or inherited.controls,
             cluster.labels if cluster else None,
+            (cluster.id_claim or UNSET) if cluster else UNSET,
         )
         return json.encode(body)
 

@@ -92,6 +92,8 @@ class ClusterEvent(_KubernetesStyleEvent):
     region: str | None = None
     version: str | None = None
     provision: Provision | None = Field(default=None, exclude_if=_is_none)
+    id_claim: str | None = Field(default=None, exclude_if=_is_none)
+    """What the cluster gives as its id, if `cluster_id` had to be made from it."""
 
 
 class PolicyEvent(EventBody):
@@ -114,6 +116,8 @@ class PolicyEvent(EventBody):
     categories: list[str] = Field(default_factory=list)
     controls: list[str] = Field(default_factory=list)
     cluster_labels: dict[str, str] | None = None
+    id_claim: str | None = Field(default=None, exclude_if=_is_none)
+    """What the cluster gives as its id, if `cluster_id` had to be made from it."""
 
 
 class UpgradeEvent(_KubernetesStyleEvent):

@@ -25,6 +25,9 @@ EVENT_TEXTS = {
     "event.localreplicatedpolicy": "eventName eventNamespace policyId compliance clusterId"
     " clusterName",
 }
+DROPPED = "event.localreplicatedpolicy.update"
+"""It has no handler, which does no harm."""
+WORST_FIRST = ["Pending", "Unknown", "NonCompliant", "Compliant"]
 
 
 def compacted(records):
@@ -54,6 +57,21 @@ class Manager:
             (policies.get(policy, {}).get("metadata", {}).get("name"), cluster): verdict
             for (policy, cluster), verdict in self.compliance.items()
         }
+
+    @property
+    def history(self):
+        """By policy, cluster and day, as the trigger on its table of events keeps it."""
+        days = {}
+        for (kind, *_), event in self.events.items():
+            if kind == "event.localreplicatedpolicy":
+                day = event["policyId"], event["clusterId"], event["createdAt"][:10]
+                verdicts = days.get(day, "Compliant"), event["compliance"]
+                days[day] = min(verdicts, key=WORST_FIRST.index)
+        return days
+
+    @property
+    def propagations(self):
+        return [it["message"] for it in self.events.values() if it["reason"] == "PolicyPropagation"]
 
     def receive(self, record):
         headers = {name: value.decode() for name, value in record.headers}
@@ -90,7 +108,7 @@ class Manager:
             assert set(body) == {"consoleURL", "grafanaURL", "mchVersion", "clusterId"}
             assert UUID.fullmatch(body["clusterId"])
             self.info = body
-        else:
+        elif kind != DROPPED:
             assert (kind, body) == ("managedhub.heartbeat", [])
         if self.waiting and self.waiting[0] == self._listed:
             exceptions, self.waiting = self.waiting[1], None

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.events import ClusterEvent, Event, EventBody, PolicyEvent, UpgradeEvent
 from fleetwire_schemas.go import wire
+from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.vocabulary import Compliance
 
 OCCURRED_AT = "occurredAt"
@@ -54,6 +55,8 @@ def read_event(hub: str, kind: str, sent_at: datetime, raw: msgspec.Raw) -> Even
     fields["leafHubName"] = hub
     if OCCURRED_AT in fields:
         fields["createdAt"] = fields.pop(OCCURRED_AT)
+    if isinstance(claim := fields.get("clusterId"), str) and claim and as_uuid(claim) != claim:
+        fields |= {"clusterId": as_uuid(claim), "idClaim": claim}
     if model in (PolicyEvent, RootPolicyEvent):
         fields = _implied(fields, replicated=model is PolicyEvent) | fields
         if fields.get("compliance") not in _VERDICTS:

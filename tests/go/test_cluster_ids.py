@@ -1,0 +1,66 @@
+"""A native exporter's events, on a topic that a Go manager reads too."""
+
+import uuid
+from datetime import UTC, datetime
+
+import pytest
+
+from fleetwire_exporter.events import EventMaker, Happening
+from fleetwire_exporter.joins import Joins
+from fleetwire_exporter.kinds.cluster_provision import ClusterProvision
+from fleetwire_exporter.transitions import ClusterTransition, Occurrence
+from fleetwire_schemas.cloudevent import encode_event
+from fleetwire_schemas.ledger import ObjectKey, decode_state
+from fleetwire_schemas.state import ResourceState
+from fleetwire_schemas.vocabulary import ClusterReason
+from tests.exporter.core import Core
+from tests.go.manager import Manager
+from tests.go.wire import changed, sample
+from tests.objects import EPOCH, ManagedCluster, Policy
+
+RECENTLY = int((datetime.now(UTC) - EPOCH).total_seconds()) - 600
+A_UUID = "00000000-0000-4000-8000-00000000000a"
+
+
+@pytest.mark.parametrize("claim", ["edge-1", "arn:aws:eks:eu-west-1:1:cluster/a", A_UUID])
+def test_a_clusters_id_is_one_uuid_in_events_and_lists(reader, claim):
+    core, cluster = Core(), ManagedCluster().claim("id.k8s.io", claim).imported(RECENTLY)
+    core.now = RECENTLY + 10
+    events = core.see(cluster, Policy(cluster="edge-1").report("NonCompliant", RECENTLY))
+    reader.publish("hub", *((key, decode_state(value)) for key, value in core.topic.items()))
+    core.restart()
+    events += core.see_deleted(cluster)
+    assert len(Manager("hub", map(encode_event, events)).events) == 2
+    [listed] = reader.fields("clusters", "clusterId")
+    assert (listed == claim) is (claim == A_UUID)
+    for event in events:
+        body = event.body.model_dump()
+        assert (body["clusterId"], body.get("idClaim", listed)) == (listed, claim)
+        assert ("idClaim" in body) is (claim != A_UUID)
+
+
+def test_an_event_of_a_cluster_that_we_know_nothing_of_has_an_id_too():
+    """The manager reads null as an empty id, which is no UUID either."""
+    kind, now = ClusterProvision(), datetime.now(UTC)
+    happening = Happening(
+        kind,
+        ObjectKey(kind.resource, "edge-1", "edge-1-0-abcde"),
+        ResourceState(uid="u", api_version="v1", cluster="edge-1"),
+        ClusterTransition(ClusterReason.PROVISION_PROGRESS, Occurrence("1"), now, "a stage"),
+        now,
+    )
+    made = EventMaker("hub", "test", Joins()).make(happening, "epoch", now)
+    assert len(Manager("hub", [made.as_message()]).events) == 1
+
+
+def test_an_agents_odd_id_is_one_uuid_in_events_and_lists_too(reader):
+    claims = [{"name": "id.k8s.io", "value": "old-name"}]
+    cluster = {"metadata": {"name": "c1"}, "status": {"clusterClaims": claims}}
+    event = {"clusterName": "c1", "clusterId": "old-name", "reason": "Imported"}
+    event["createdAt"] = datetime.now(UTC).isoformat()
+    assert not reader.east(changed(sample(14), {"update": [cluster]}), changed(sample(10), [event]))
+    [listed], [row] = reader.fields("clusters", "clusterId"), reader.rows("events")
+    assert (row["body"]["clusterId"], row["body"]["idClaim"]) == (
+        str(uuid.UUID(listed)),
+        "old-name",
+    )
