@@ -7,15 +7,20 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from fleetwire_consumers.globalhub.service import GlobalHub
+from fleetwire_exporter.dialect.ledger_file import LedgerFile
 from fleetwire_exporter.dialect.link import Link
 from fleetwire_exporter.dialect.settings import DialectSettings
 from fleetwire_exporter.kinds import KINDS
+from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.service import Exporter, ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import Message
+from fleetwire_schemas.ledger import decode_state, encode_state
+from fleetwire_schemas.state import PolicyState
 from fleetwire_schemas.topics import Topics
 from tests.go.manager import Manager, compacted
 from tests.go.reader import Reader
@@ -30,6 +35,8 @@ COMPARED = {
     "policies": "hub namespace name policyId severity standards remediationAction nonCompliant",
     "compliance": "hub cluster policyNamespace policyName policyId compliance",
 }
+HUB_ANNOTATION = "addon.open-cluster-management.io/on-multicluster-hub"
+DESCRIPTION = "policy.open-cluster-management.io/description"
 
 
 def encoded(text):
@@ -166,6 +173,71 @@ def test_a_changing_fleet_fills_a_managers_tables_and_ours_as_the_native_dialect
     ours = go.our_view("go")
     assert ours == go.our_view("native")
     assert [row[1] for row in ours["clusters"]] == ["new", "odd", "one", "waiting"]
+
+
+def test_a_manager_gets_the_metadata_that_it_reads_and_native_state_none_of_it(go):
+    edge, root = cluster("edge"), Policy("limits")
+    edge.metadata["annotations"] = {HUB_ANNOTATION: "true token=hunter2", "other": "private"}
+    root.metadata["annotations"] |= {DESCRIPTION: "Limits password=hunter2", "other": "private"}
+    root.metadata["labels"] = {"team": "security"}
+    go.write(edge, root)
+    go.export_go()
+    [of_cluster], [of_policy] = (
+        [each["metadata"] for each in table.values()] for table in go.manager().tables.values()
+    )
+    assert of_cluster["annotations"][HUB_ANNOTATION] == "true token=[redacted]"
+    assert of_policy["annotations"][DESCRIPTION] == "Limits password=[redacted]"
+    assert of_policy["labels"] == {"team": "security"}
+    assert not any(b"private" in each.value for each in go.records())
+    go.export_native()
+    state = read_topic(go.kafka.bootstrap, go.topics("native").state(go.hub))
+    native = b"".join(each.value() for each in state)
+    assert b"limits" in b"".join(each.key() for each in state)
+    assert not any(word in native for word in (b"redacted", b"security", b"details"))
+
+
+def test_each_edit_of_a_root_is_propagated_once_to_each_of_its_clusters(go):
+    root, told = Policy("limits"), []
+
+    def news(*objects, **settings):
+        go.write(*objects)
+        go.export(
+            dialect=DialectSettings(ledger=go.folder / "ledger", namespace=go.hub), **settings
+        )
+        fresh = go.manager().propagations[len(told) :]
+        told.extend(fresh)
+        return sorted(each.removeprefix("Policy policies/limits was ") for each in fresh)
+
+    replicas = [Policy("limits", name).report("Compliant", 1) for name in ("one", "two")]
+    assert news(root, *replicas, Policy("other"), Policy("other", "three")) == []
+    forget_details(go.folder / "ledger", go.hub)
+    assert news() == []
+    assert go.manager().events == {}
+    assert news(root.overall("NonCompliant")) == []
+
+    root.spec["policy-templates"][0]["objectDefinition"]["spec"]["pruneObjectBehavior"] = "None"
+    updated = ["updated for cluster one", "updated for cluster two"]
+    assert news(root, Policy("limits", "new")) == ["propagated to cluster new", *updated]
+    root.metadata["labels"] = {"team": "security"}
+    assert news(root) == ["updated for cluster new", *updated]
+    root.spec["remediationAction"] = "Enforce"
+    assert news(root, rebaseline=True) == []
+    root.spec["disabled"] = True
+    assert news(root) == ["disabled"]
+    root.metadata["labels"] = {"team": "other"}
+    assert news(root) == []
+
+
+def forget_details(path, hub):
+    """Leaves a ledger file as the first release kept it."""
+    with closing(LedgerFile(path, hub)) as file:
+        states = {key: decode_state(value) for key, value in file.records()}
+        records = {
+            key: encode_state(replace(it, details=None) if isinstance(it, PolicyState) else it)
+            for key, it in states.items()
+        }
+        digest = Ledger(records.items()).tally.digest
+        file.commit(records, [], replace(file.last_heartbeat(committed=True), digest=digest))
 
 
 @pytest.mark.parametrize("delivered", [False, True])

@@ -67,6 +67,8 @@ class GoAgent:
         self._told: dict[str, Objects] = {}
         self._info: wire.HubInfo | None = None
         self._ready: set[str] = set()
+        self._baselined: tuple[str, ...] = ()
+        """As of the last batch: the one that completes a baseline is still part of it."""
         self._asked: set[str] = set()
         self._has_sent = False
         self._next_heartbeat = self._next_resync = self._next_state = 0.0
@@ -81,7 +83,11 @@ class GoAgent:
     def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
         file = self.ledger_topic
         news = [each for event in batch.events for each in events.translate(event.as_event())]
+        if POLICY_RESOURCE in self._baselined:
+            for edit in self._fleet.edits(batch.writes.items()):
+                news += events.of_edit(edit, heartbeat.time)
         file.commit(batch.writes, news, heartbeat)
+        self._baselined = heartbeat.baselined
         self._fleet.take(batch.writes.items())
         # A list of all that exists, sent half-way through the first sync, would delete the rest.
         if all(each.status != "starting" for each in heartbeat.watchers.values()):

@@ -13,6 +13,7 @@ from fleetwire_exporter.ledger import Write
 from fleetwire_schemas.cloudevent import Malformed, Message
 from fleetwire_schemas.cluster import join_cluster
 from fleetwire_schemas.go import wire
+from fleetwire_schemas.go.objects import POLICY_RESOURCE
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import NewerFormat, ObjectKey, decode_state
 from fleetwire_schemas.state import (
@@ -34,6 +35,15 @@ class _Replica(NamedTuple):
     verdict: Compliance
 
 
+class Edit(NamedTuple):
+    """Of a root policy, which the hub then brings to each of `clusters`."""
+
+    namespace: str
+    name: str
+    state: PolicyState
+    clusters: list[str]
+
+
 class Fleet:
     """The ledger, as the objects and lists of the Go dialect."""
 
@@ -52,6 +62,20 @@ class Fleet:
                 self._take(text, ObjectKey.parse(text), decode_state(value) if value else None)
             except (Malformed, NewerFormat):
                 continue  # which the session drops, or refuses to start on
+
+    def edits(self, writes: Iterable[Write]) -> list[Edit]:
+        """Among writes that are not taken yet."""
+        edits = {}
+        for text, value in writes:
+            key = ObjectKey.parse(text)
+            if value and key.resource == POLICY_RESOURCE and (old := self._roots.get(key[1:])):
+                new = decode_state(value)
+                if isinstance(new, PolicyState) and _is_edited(old, new):
+                    edits[key[1:]] = Edit(key.namespace, key.name, new, [])
+        for replica in self._replicas.values() if edits else ():
+            if replica.root in edits:
+                edits[replica.root].clusters.append(replica.cluster)
+        return [edit for edit in edits.values() if edit.clusters]
 
     def clusters(self) -> Objects:
         """One with no id of its own, or with another's, gets an entry with none."""
@@ -99,6 +123,13 @@ class Fleet:
             case ReplicaState():
                 root = state.policy_namespace, state.policy_name
                 self._replicas[text] = _Replica(root, state.cluster, state.compliance)
+
+
+def _is_edited(old: PolicyState, new: PolicyState) -> bool:
+    """A root that an earlier release stored has no details, and is taken to be the same."""
+    if old.uid != new.uid or old.disabled or not (old.details and new.details):
+        return False
+    return old.details.digest != new.details.digest
 
 
 def bundles(

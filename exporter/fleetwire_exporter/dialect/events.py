@@ -1,5 +1,6 @@
 """Our events, with the types and fields that a Go manager stores. No I/O."""
 
+import secrets
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
@@ -7,6 +8,7 @@ from operator import itemgetter
 
 import msgspec
 
+from fleetwire_exporter.dialect.bundles import Edit
 from fleetwire_exporter.dialect.framing import Framer, in_portions
 from fleetwire_exporter.dialect.ledger_file import Unsent
 from fleetwire_exporter.dialect.objects import Json
@@ -32,6 +34,20 @@ def translate(event: Event) -> Iterator[Unsent]:
         yield wire.UPGRADE_EVENT, msgspec.json.encode(fields)
     elif isinstance(body, PolicyEvent):
         yield from _of_policy(event, body, fields)
+
+
+def of_edit(edit: Edit, seen_at: datetime) -> Iterator[Unsent]:
+    updates = [f"was updated for cluster {cluster}" for cluster in edit.clusters]
+    for what in ["was disabled"] if edit.state.disabled else updates:
+        yield _propagation(
+            edit.namespace,
+            edit.name,
+            secrets.token_hex(8),
+            what,
+            compliance=edit.state.compliance,
+            createdAt=format_time(seen_at),
+            policyId=as_uuid(edit.state.uid),
+        )
 
 
 def messages(
@@ -61,21 +77,40 @@ def _of_policy(event: Event, body: PolicyEvent, fields: Json) -> Iterator[Unsent
         "source": {"component": "policy-status-history-sync"},
         "policyId": as_uuid(body.policy_id or f"{event.hub}/{namespace}/{name}"),
     }
-    if body.previous_compliance is None:
-        shared = ("count", "createdAt", OCCURRED_AT, "policyId")
-        propagation = {key: fields[key] for key in shared if key in fields} | {
-            "eventName": f"{name}.{suffix}",
-            "eventNamespace": namespace,
-            "reason": "PolicyPropagation",
-            "message": f"Policy {namespace}/{name} was propagated to cluster {cluster}/{cluster}",
-            "source": {"component": "policy-propagator"},
-            # One cluster's violation is the root's too; its other verdicts say nothing of the root.
-            "compliance": body.compliance
-            if body.compliance is Compliance.NON_COMPLIANT
-            else Compliance.UNKNOWN,
-        }
-        yield wire.ROOT_POLICY_EVENT, msgspec.json.encode(propagation)
-    yield wire.POLICY_EVENT, msgspec.json.encode(fields)
+    is_new, is_unknown = body.previous_compliance is None, body.compliance is Compliance.UNKNOWN
+    if is_new:
+        shared = ("createdAt", OCCURRED_AT, "policyId")
+        # One cluster's violation is the root's too; its other verdicts say nothing of the root.
+        is_violated = body.compliance is Compliance.NON_COMPLIANT
+        yield _propagation(
+            namespace,
+            name,
+            suffix,
+            f"was propagated to cluster {cluster}",
+            compliance=body.compliance if is_violated else Compliance.UNKNOWN,
+            **{key: fields[key] for key in shared if key in fields},
+        )
+    if not is_unknown:
+        yield wire.POLICY_EVENT, msgspec.json.encode(fields)
+    elif body.template or not is_new:
+        # In a manager's daily history, one Unknown hides all the day's violations. This type
+        # reaches our own consumers, and a manager passes it over.
+        yield wire.OLD_POLICY_EVENT, msgspec.json.encode(fields)
+
+
+def _propagation(
+    namespace: str | None, name: str | None, suffix: str, what: str, **fields: object
+) -> Unsent:
+    """In the propagator's words, which the Go dashboards and alerts take apart."""
+    event = {
+        "eventName": f"{name}.{suffix}",
+        "eventNamespace": namespace,
+        "reason": "PolicyPropagation",
+        "message": f"Policy {namespace}/{name} {what}",
+        "count": 1,
+        "source": {"component": "policy-propagator"},
+    }
+    return wire.ROOT_POLICY_EVENT, msgspec.json.encode(event | fields)
 
 
 def _not_before(earliest: datetime, body: bytes) -> bytes:

@@ -7,6 +7,7 @@ from fleetwire_schemas.go.wire import HubInfo
 from fleetwire_schemas.ids import as_uuid
 
 _CONFIG = "/apis/config.openshift.io/v1"
+_ROUTE = "/apis/route.openshift.io/v1/namespaces/{}/routes/{}"
 _HUBS = "/apis/operator.open-cluster-management.io/v1/multiclusterhubs"
 
 
@@ -17,10 +18,18 @@ def hub_id(client: HubClient) -> str:
 
 def hub_info(client: HubClient) -> HubInfo:
     return HubInfo(
-        console_url=_field(client, f"{_CONFIG}/consoles/cluster", "status", "consoleURL"),
+        # A Go agent's service account may read the Route, but not the Console.
+        console_url=_field(client, f"{_CONFIG}/consoles/cluster", "status", "consoleURL")
+        or _url(client, "openshift-console", "console"),
+        grafana_url=_url(client, "open-cluster-management-observability", "grafana"),
         mch_version=_field(client, _HUBS, "items", 0, "status", "currentVersion"),
         cluster_id=hub_id(client),
     )
+
+
+def _url(client: HubClient, namespace: str, route: str) -> str:
+    host = _field(client, _ROUTE.format(namespace, route), "spec", "host")
+    return host and f"https://{host}"
 
 
 def _field(client: HubClient, path: str, *steps: str | int) -> str:

@@ -26,10 +26,11 @@ def managed_cluster(
         go.REGION_CLAIM: cluster.region,
     }
     joined = msgspec.json.encode(msgspec.to_builtins(cluster) | {"labels": {}}).decode()
+    queried = (managed.annotations or {}) if managed else {}
     metadata = {
         "name": name,
         "labels": cluster.labels,
-        "annotations": {_MANAGED_BY: hub, go.JOINED_CLUSTER: joined},
+        "annotations": {**queried, _MANAGED_BY: hub, go.JOINED_CLUSTER: joined},
     }
     status: Json = {"clusterClaims": [{"name": n, "value": it} for n, it in claims.items() if it]}
     if managed:
@@ -60,7 +61,11 @@ def policy(namespace: str, name: str, state: PolicyState) -> Json:
     if state.severity:
         definition = {"metadata": {"name": name}, "spec": {"severity": state.severity}}
         spec["policy-templates"] = [{"objectDefinition": definition}]
-    metadata = {"name": name, "namespace": namespace, "uid": as_uuid(state.uid)}
+    metadata: Json = {"name": name, "namespace": namespace, "uid": as_uuid(state.uid)}
+    if state.details:
+        metadata["labels"] = state.details.labels
+        if state.details.description:
+            annotations[go.DESCRIPTION] = state.details.description
     return {
         "apiVersion": go.POLICY_PREFIX + "v1",
         "kind": "Policy",

@@ -15,6 +15,9 @@ CLUSTER_RESOURCE = "ManagedCluster.cluster.open-cluster-management.io"
 POLICY_RESOURCE = "Policy.policy.open-cluster-management.io"
 POLICY_PREFIX = "policy.open-cluster-management.io/"
 POLICY_LISTS = ("standards", "categories", "controls")
+DESCRIPTION = POLICY_PREFIX + "description"
+QUERIED_ANNOTATIONS = ("addon.open-cluster-management.io/on-multicluster-hub",)
+"""All that the Go dashboards and alerts read of a cluster's. Others can hold whole manifests."""
 ID_CLAIM = "id.k8s.io"
 OPENSHIFT_CLAIM = "version.openshift.io"
 PLATFORM_CLAIM = "platform.open-cluster-management.io"
