@@ -76,6 +76,24 @@ class ManagedCluster(HubObject):
             version, "ManagedCluster", name, None, {"hubAcceptsClient": True}, labels, uid
         )
 
+    def accepted(self, at, accepted=True):
+        """The hub's answer to `hubAcceptsClient`."""
+        reason = "HubClusterAdminAccepted" if accepted else "HubClusterAdminDenied"
+        return self.condition("HubAcceptedManagedCluster", str(accepted), reason, at)
+
+    def accepts_client(self, accepts):
+        self.spec["hubAcceptsClient"] = accepts
+        return self
+
+    def taint(self, at):
+        """As the hub does, in a write of its own, while the cluster is not known to be up."""
+        self.spec.pop("taints", None)
+        conditions = {each["type"]: each["status"] for each in self.status.get("conditions", [])}
+        if conditions.get("ManagedClusterConditionAvailable") != "True":
+            key = "cluster.open-cluster-management.io/unreachable"
+            self.spec["taints"] = [{"key": key, "effect": "NoSelect", "timeAdded": stamp(at)}]
+        return self
+
     def importing(self, at, reason="ManagedClusterImporting", message=""):
         return self.condition("ManagedClusterImportSucceeded", "False", reason, at, message)
 
@@ -167,6 +185,7 @@ class Policy(HubObject):
         templates=("config",),
         root_namespace="policies",
         uid=None,
+        created=0,
     ):
         labels, namespace = {}, root_namespace
         if cluster:
@@ -177,10 +196,49 @@ class Policy(HubObject):
                 POLICY_PREFIX + "cluster-namespace": cluster,
             }
         spec = {"disabled": False, "remediationAction": "Inform"}
-        spec["policy-templates"] = [_template(each) for each in templates]
         super().__init__(POLICY_PREFIX + "v1", "Policy", name, namespace, spec, labels, uid)
         self.metadata["annotations"] = {POLICY_PREFIX + "standards": "NIST SP 800-53, CIS"}
+        self.metadata["creationTimestamp"] = stamp(created)
+        self.edit(*templates)
         self._entries = 0
+        self._unlisted = {}
+
+    @property
+    def templates(self):
+        definitions = (each["objectDefinition"] for each in self.spec["policy-templates"])
+        return [each["metadata"]["name"] for each in definitions]
+
+    def edit(self, *templates):
+        """Gives the spec these templates. The status follows only with `sync`."""
+        self.spec["policy-templates"] = [_template(each) for each in templates]
+        return self
+
+    def sync(self):
+        """Lists the spec's templates. One that was there before gets its history back."""
+        for each in self.status.get("details", []):
+            self._unlisted[each["templateMeta"]["name"]] = each
+        self.status["details"] = [
+            self._unlisted.setdefault(name, {"templateMeta": {"name": name}})
+            for name in self.templates
+        ]
+        return self._sum_up()
+
+    def blank(self):
+        """The cluster's own copy was deleted, and is made again with no past."""
+        self.status, self._unlisted = {}, {}
+        return self.sync()
+
+    def inherit(self, earlier):
+        """The cluster missed the end of an earlier replica, and gives this one its status."""
+        self.status, self._entries = copy.deepcopy(earlier.status), earlier._entries
+        return self
+
+    def hosted_copy(self):
+        """What an add-on that runs on the hub keeps there, for the cluster that it serves."""
+        copied, namespace = self.snapshot(), f"klusterlet-{self.namespace}"
+        copied["metadata"] |= {"namespace": namespace, "uid": f"copy-{self.metadata['uid']}"}
+        copied["metadata"]["labels"][POLICY_PREFIX + "cluster-namespace"] = namespace
+        return copied
 
     def entry(self, message, at, template="config"):
         """Adds to a template's history, and changes nothing else."""
@@ -204,11 +262,15 @@ class Policy(HubObject):
         self.detail(template)["compliant"] = self.detail(template)["history"][0][
             "message"
         ].partition(";")[0]
+        return self._sum_up()
+
+    def _sum_up(self):
+        """With a silent template, the verdict may stay as it was."""
         verdicts = [each.get("compliant") for each in self.status["details"]]
         for decisive in ("NonCompliant", "Pending"):
             if decisive in verdicts:
                 return self.overall(decisive)
-        everyone_spoke = len(verdicts) == len(self.spec["policy-templates"])
+        everyone_spoke = all(verdicts) and len(verdicts) == len(self.spec["policy-templates"])
         return self.overall("Compliant") if everyone_spoke else self
 
     def overall(self, verdict):

@@ -12,6 +12,7 @@ from itertools import chain, repeat
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetwire_exporter.blank_replicas import BlankReplicas
 from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, key_of
 from fleetwire_exporter.events import EventMaker, Happening
 from fleetwire_exporter.filters import Filters, LeftOut
@@ -23,6 +24,7 @@ from fleetwire_exporter.kinds.compliance import Replica
 from fleetwire_exporter.kinds.installer import is_asleep
 from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage, is_restored
 from fleetwire_exporter.kinds.placement_decision import PlacementDecision
+from fleetwire_exporter.kinds.policy import is_hosted_copy
 from fleetwire_exporter.ledger import Ledger, Write
 from fleetwire_exporter.lifecycle import in_lifecycle_order
 from fleetwire_exporter.outgoing import Outgoing
@@ -62,6 +64,7 @@ class Differ:
         self._maker = EventMaker(hub, instance, self.joins)
         self._left_out = LeftOut(ledger.filtered_at)
         self._placements = Placements(ledger)
+        self._blank = BlankReplicas()
         self._kept = KeptVerdicts(ledger, self.joins)
         for key, state in ledger.all_but_replicas():
             self.joins.note(ObjectKey.parse(key), state)
@@ -109,6 +112,7 @@ class Differ:
         """What is true once some time has passed, though no object changes when it has."""
         yield from (self._outcome([each], now) for each in self._kept.never_came_back(now))
         yield from (Outcome(writes=each) for each in self._kept.expire(now))
+        yield from (self._outcome([each], now) for each in self._blank.overdue(now))
         for name, state in list(self.joins.managed.items()):
             if has_unannounced_outage(state) and not self._around(name, now).asleep:
                 key = key_of(MANAGED_CLUSTER, None, name)
@@ -158,6 +162,7 @@ class Differ:
         events = [[make(each, ledger.epoch, now) for each in told] for _, told in compared]
         for change, (kept, _), value, its in zip(changes, compared, values, events, strict=True):
             self._left_out.note(change)
+            self._blank.note(change, kept)
             yield Outcome(its, [(change.key, value)] if ledger.put(change.key, value, kept) else [])
 
     def _uid(self, key: str) -> str | None:
@@ -187,6 +192,7 @@ class Differ:
                 outcome.writes += self._kept.give_back(key.name, now)
                 outcome.writes += self._named_by_url(kept)
         self._left_out.note(change)
+        self._blank.note(change, kept)
         return happenings
 
     def _named_by_url(self, cluster: ClusterState) -> Iterator[Write]:
@@ -223,6 +229,8 @@ class Differ:
         return state if change.verb is Verb.SEEN else None, happenings
 
     def _gone(self, kind: AnyKind, key: ObjectKey, state: State, now: datetime) -> list[Happening]:
+        if isinstance(state, ReplicaState) and is_hosted_copy(key.namespace, state.cluster):
+            return []  # the first release took it for a replica
         found = kind.vanish(cluster_named(key.name, state), state)
         return self._publishable(kind, key, state, found, now)
 

@@ -21,6 +21,8 @@ class _Replica(Struct, array_like=True, gc=False):
     since: datetime | None
     templates: dict[str, TemplateState]
     unexplained_changes: int
+    blank_since: datetime | None
+    carried_over: bool
 
 
 _decode_replica = msgpack.Decoder(_Replica).decode
@@ -38,6 +40,8 @@ def pack(key: str, state: State) -> bytes:
         state.since and state.since.astimezone(UTC),
         state.templates,
         state.unexplained_changes,
+        state.blank_since and state.blank_since.astimezone(UTC),
+        state.carried_over,
     )
     return msgpack.encode(replica)
 
@@ -56,6 +60,8 @@ def unpack(key: str, packed: bytes) -> State:
         since=replica.since,
         templates=replica.templates,
         unexplained_changes=replica.unexplained_changes,
+        blank_since=replica.blank_since,
+        carried_over=replica.carried_over,
     )
 
 

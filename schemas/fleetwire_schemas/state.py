@@ -150,6 +150,10 @@ class ReplicaState(_Record, frozen=True, kw_only=True, tag="replica"):
     templates: dict[str, TemplateState] = {}
     unexplained_changes: int = 0
     """Changes of verdict that came with no history entry, which have no stamp of their own."""
+    blank_since: datetime | None = None
+    """When we saw its status go blank. `compliance` is the verdict from before, for a while."""
+    carried_over: bool = False
+    """`compliance` is that of the replica from before a restore, until this one has its own."""
 
 
 class ResourceState(_Record, frozen=True, kw_only=True, tag="resource"):

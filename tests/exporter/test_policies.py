@@ -168,8 +168,7 @@ def test_a_silent_template_keeps_a_policy_from_being_compliant(core):
 def test_a_status_that_is_wiped_and_comes_back_repeats_no_entry(core):
     policy = replica().report("NonCompliant", 5).report("Compliant", 6)
     core.see(policy)
-    assert words(core.see(policy.snapshot() | {"status": {}})) == ["Unknown"]
-    assert words(core.see(policy)) == ["Compliant"]
+    assert core.see(policy.snapshot() | {"status": {}}) == core.see(policy) == []
 
 
 @pytest.mark.parametrize(
@@ -203,7 +202,16 @@ def test_an_edit_of_a_root_or_a_cluster_label_rewrites_one_record(core):
 
 
 @pytest.mark.parametrize(
-    "definition", [{"spec": {"severity": 3}}, {"spec": "text"}, {"spec": 7}, {"metadata": [1]}, {}]
+    "definition",
+    [
+        {"spec": {"severity": 3}},
+        {"spec": "text"},
+        {"spec": 7},
+        {"metadata": [1]},
+        {"metadata": {"annotations": [1]}},
+        {"metadata": {"annotations": {POLICY_PREFIX + "severity": 3}}},
+        {},
+    ],
 )
 def test_whatever_a_template_holds_the_policy_is_exported(core, definition):
     policy = replica().report("Compliant", 5)

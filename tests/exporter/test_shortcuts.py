@@ -53,6 +53,8 @@ def test_a_packed_replica_loses_nothing_but_its_message(key):
         since=moment(5),
         templates={"one": TemplateState(Compliance.PENDING, None, b"hashes")},
         unexplained_changes=2,
+        blank_since=moment(9),
+        carried_over=True,
     )
     fields = structs.asdict(state)
     assert all(fields.values()), "a new field needs a value here, and a place in the packing"

@@ -1,35 +1,29 @@
 """The differ for a replicated Policy: one event per new history entry, with the whole verdict."""
 
-from collections.abc import Collection
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetwire_exporter.kinds.history import (
-    Entry,
-    RawEntry,
-    hashes_in,
-    read_history,
-    remember,
-    verdict_of,
-)
+from fleetwire_exporter.kinds.history import verdict_of
+from fleetwire_exporter.kinds.policy_template import News, Reading, Template, read_template
 from fleetwire_exporter.messages import clean_message
 from fleetwire_exporter.transitions import Occurrence, PolicyFacts, PolicyTransition
 from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance
 
+BLANK_GRACE = timedelta(minutes=5)
+"""How long a verdict outlasts a status that has gone blank, as it does while a cluster makes its
+own copy of the policy again."""
+
 _VERDICTS = {each.lower(): each for each in Compliance if each is not Compliance.UNKNOWN}
 _DECISIVE = (Compliance.NON_COMPLIANT, Compliance.PENDING)
 _in_order = attrgetter("entry.order")
 _NEW_TEMPLATE = TemplateState(None, None, b"")
-
-
-class Template(Struct, frozen=True, gc=False):
-    declared: Compliance | None
-    history: list[RawEntry]
-    severity: str | None
+_DROPPED_KEPT = 32
+_KEPT_MESSAGE = "The status is blank for now. This is the last verdict that the cluster gave"
 
 
 class Replica(Struct, frozen=True, gc=False):
@@ -44,13 +38,6 @@ class Replica(Struct, frozen=True, gc=False):
     template_count: int
     """In the spec. Those that the status does not list are silent."""
     facts: PolicyFacts
-
-
-class _News(Struct, frozen=True, gc=False):
-    template: str
-    entry: Entry
-    late: bool
-    """A newer entry of its template is already published."""
 
 
 def verdict_named(text: str | None) -> Compliance | None:
@@ -72,24 +59,43 @@ def whole_verdict(
 def diff_replica(
     before: ReplicaState | None, replica: Replica, now: datetime
 ) -> tuple[ReplicaState, list[PolicyTransition]]:
+    """`before` has another uid if a restored hub has made the replica again."""
+    if before and before.uid != replica.uid:
+        before = replace(before, templates=_silenced(before.templates), carried_over=True)
     known = before.templates if before else {}
+    since = before.since if before else replica.created_at
+    readings: dict[str, Reading] = {}
     templates: dict[str, TemplateState] = {}
-    verdicts, latest = [], []
-    news: list[_News] = []
+    verdicts = []
+    news: list[News] = []
     for name, template in replica.templates.items():
-        history = read_history(template.history)
-        templates[name] = read = _read(
-            name, template, history, known.get(name, _NEW_TEMPLATE), news
+        readings[name] = reading = read_template(
+            name, template, known.get(name, _NEW_TEMPLATE), replica.created_at, since
         )
-        verdicts.append(read.verdict)
-        if history and verdict_of(history[-1].message) is read.verdict:
-            latest.append((read.verdict, history[-1]))
+        templates[name] = reading.state
+        verdicts.append(reading.state.verdict)
+        news += reading.news
     final = whole_verdict(verdicts, replica.template_count, replica.verdict)
-    transitions = _replay(before, replica, news) if news else []
+    some_silent = None in verdicts or len(verdicts) < replica.template_count
+
+    kept, blank_since, carried_over = False, None, False
+    if (
+        before
+        and final is not before.compliance
+        and _is_blank(before, readings, final, some_silent)
+    ):
+        # After a restore, the cluster may take hours to come back.
+        carried_over = before.carried_over and final is Compliance.UNKNOWN
+        blank_since = None if carried_over else before.blank_since or now
+        kept = blank_since is None or now - blank_since < BLANK_GRACE
+    transitions = _replay(before, replica, readings, news, kept) if news else []
 
     published = before.compliance if before else None
     published = transitions[-1].compliance if transitions else published
-    message = _message(final, latest)
+    if kept and published:
+        final, message = published, _KEPT_MESSAGE
+    else:
+        blank_since, message = None, _message(final, readings.values())
     unexplained = before.unexplained_changes if before else 0
     if final is not published:
         unexplained += 1
@@ -105,12 +111,11 @@ def diff_replica(
                 facts=replica.facts,
             )
         )
-    since = before.since if before else replica.created_at
     for each in transitions:
         if each.transition:
             since = each.at or now
-    if not templates:  # the status is wiped for now: keep what tells its old entries from new ones
-        templates = {name: TemplateState(None, None, each.seen) for name, each in known.items()}
+    if not known.keys() <= templates.keys():
+        templates = _with_dropped(templates, known, replica.template_count)
     state = ReplicaState(
         uid=replica.uid,
         cluster=replica.cluster,
@@ -121,55 +126,69 @@ def diff_replica(
         since=since and since.astimezone(UTC),
         templates=templates,
         unexplained_changes=unexplained,
+        blank_since=blank_since,
+        carried_over=carried_over,
     )
     return state, transitions
 
 
-def _read(
-    name: str, template: Template, history: list[Entry], before: TemplateState, news: list[_News]
-) -> TemplateState:
-    """Adds the entries that are not published yet to `news`."""
-    seen = hashes_in(before.seen)
-    unseen: list[_News] = []
-    late = False
-    for entry in reversed(history):
-        if entry.hash in seen:
-            late = True
-        else:
-            unseen.append(_News(name, entry, late))
-    news += reversed(unseen)
-    declared = template.declared or (verdict_of(history[-1].message) if history else None)
-    # The history and the template's own verdict can be written apart. The later write wins.
-    verdict: Compliance | None
-    if template.history and declared is verdict_of(template.history[0].message):
-        verdict = declared
-    elif unseen and not unseen[0].late:
-        verdict = verdict_of(unseen[0].entry.message)
-    else:
-        verdict = before.verdict if declared is before.declared else declared
-    return TemplateState(verdict, declared, remember(seen, history))
+def _is_blank(
+    before: ReplicaState, readings: dict[str, Reading], final: Compliance, some_silent: bool
+) -> bool:
+    """Whether the verdict differs only for want of what the cluster has yet to say again."""
+    if final is Compliance.UNKNOWN:
+        return True
+    if not some_silent or (before.compliance, final) != _DECISIVE:
+        return False
+    return (before.blank_since is not None or before.carried_over) or any(
+        each.state.verdict is None and before.templates.get(name, _NEW_TEMPLATE).verdict
+        for name, each in readings.items()
+    )
+
+
+def _silenced(templates: dict[str, TemplateState]) -> dict[str, TemplateState]:
+    return {name: TemplateState(None, None, each.seen) for name, each in templates.items()}
+
+
+def _with_dropped(
+    listed: dict[str, TemplateState], known: dict[str, TemplateState], expected: int
+) -> dict[str, TemplateState]:
+    """A template that returns brings its history back, so keep what tells that from news."""
+    dropped = [each for each in known.items() if each[0] not in listed and each[1].seen]
+    return listed | _silenced(dict(dropped[: expected + _DROPPED_KEPT]))  # the latest come first
 
 
 def _replay(
-    before: ReplicaState | None, replica: Replica, news: list[_News]
+    before: ReplicaState | None,
+    replica: Replica,
+    readings: dict[str, Reading],
+    news: list[News],
+    kept: bool,
 ) -> list[PolicyTransition]:
-    """The policy's verdict as it stood after each entry."""
+    """The policy's verdict as it stood after each entry, as far as that can be known."""
     news.sort(key=_in_order)
     known = before.templates if before else {}
-    spoken = {each.template for each in news if not each.late}
-    # A template with nothing new has said the same all along, as far as we can tell.
-    verdicts = {
-        name: known[name].verdict if name in known else None if name in spoken else each.declared
-        for name, each in replica.templates.items()
-    }
+    # While nobody knows what one template said, only another's violation settles the verdict.
+    unknown = {name for name in known if name not in readings and known[name].verdict}
+    verdicts: dict[str, Compliance | None] = {}
+    for name, reading in readings.items():
+        verdicts[name] = None
+        if not reading.unbroken:
+            unknown.add(name)
+        elif name in known:
+            verdicts[name] = reading.state.verdict and known[name].verdict
+        elif not reading.news:
+            verdicts[name] = reading.state.verdict
     published = before.compliance if before else None
     transitions = []
     for each in news:
         compliance = published or Compliance.UNKNOWN
         if not each.late:
             verdicts[each.template] = verdict_of(each.entry.message)
-            fallback = replica.verdict if each is news[-1] else published
-            compliance = whole_verdict(verdicts.values(), replica.template_count, fallback)
+            unknown.discard(each.template)
+            fallback = (each is news[-1] and replica.verdict) or published
+            if not (unknown or kept) or Compliance.NON_COMPLIANT in verdicts.values():
+                compliance = whole_verdict(verdicts.values(), replica.template_count, fallback)
         severity = replica.templates[each.template].severity
         same_facts = severity in (None, replica.facts.severity)
         transitions.append(
@@ -192,11 +211,13 @@ def _transition(previous: Compliance | None, current: Compliance) -> str | None:
     return None if current is (previous or Compliance.UNKNOWN) else str(current)
 
 
-def _message(verdict: Compliance, latest: list[tuple[Compliance, Entry]]) -> str:
+def _message(verdict: Compliance, readings: Iterable[Reading]) -> str:
     """The newest entry of all may be a compliant template's, in a policy that is violated."""
     newest = None
-    for said, entry in latest:
-        if said is verdict and (newest is None or entry.order > newest.order):
+    for each in readings:
+        entry = each.newest
+        agrees = entry and each.state.verdict is verdict is verdict_of(entry.message)
+        if entry and agrees and (newest is None or entry.order > newest.order):
             newest = entry
     return clean_message(newest.message) if newest else ""
 

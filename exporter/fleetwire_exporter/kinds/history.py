@@ -11,9 +11,9 @@ from msgspec import Struct
 from fleetwire_exporter.kinds.base import Shape, Time
 from fleetwire_schemas.vocabulary import Compliance
 
+HUB_KEEPS = 10
 _HASH_BYTES = 6
 _HASHER = blake2b(digest_size=_HASH_BYTES)
-_HUB_KEEPS = 10
 _ONE_HASH = re.compile(rb"(?s).{%d}" % _HASH_BYTES)
 
 
@@ -30,6 +30,10 @@ class Entry(Struct, frozen=True, order=True, gc=False):
     hash: bytes
     at: datetime | None
     message: str
+
+    @property
+    def seconds(self) -> float:
+        return self.order[0]
 
 
 def verdict_of(message: str | None) -> Compliance:
@@ -67,8 +71,8 @@ def hashes_in(seen: bytes) -> dict[bytes, None]:
 def remember(seen: Collection[bytes], entries: Sequence[Entry]) -> bytes:
     """Hashes outlast their entries while there is room: a status can be wiped and come back."""
     current = [entry.hash for entry in entries]
-    if seen and len(current) < _HUB_KEEPS:
-        current = ([each for each in seen if each not in current] + current)[-_HUB_KEEPS:]
+    if seen and len(current) < HUB_KEEPS:
+        current = ([each for each in seen if each not in current] + current)[-HUB_KEEPS:]
     return b"".join(current)
 
 

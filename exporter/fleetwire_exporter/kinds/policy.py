@@ -16,8 +16,9 @@ from fleetwire_exporter.kinds.base import (
     Shape,
     word,
 )
-from fleetwire_exporter.kinds.compliance import Replica, Template, diff_replica, verdict_named
+from fleetwire_exporter.kinds.compliance import Replica, diff_replica, verdict_named
 from fleetwire_exporter.kinds.history import RawEntry
+from fleetwire_exporter.kinds.policy_template import Template
 from fleetwire_exporter.transitions import Occurrence, PolicyFacts, PolicyTransition, Transition
 from fleetwire_schemas.state import PolicyState, ReplicaState
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
@@ -47,13 +48,21 @@ class _Named(Shape):
     name: Any = None
 
 
+class _DefinitionAnnotations(Shape, rename=lambda field: _PREFIX + field):
+    severity: Any = None
+
+
+class _DefinitionMetadata(_Named):
+    annotations: _DefinitionAnnotations | _NoObject = None
+
+
 class _DefinitionSpec(Shape):
     severity: Any = None  # no schema checks what is inside a template
     remediation_action: Any = None
 
 
 class _Definition(Shape):
-    metadata: _Named | _NoObject = None
+    metadata: _DefinitionMetadata | _NoObject = None
     spec: _DefinitionSpec | _NoObject = None
 
 
@@ -110,6 +119,7 @@ class _Demands:
     facts: PolicyFacts
     disabled: bool
     template_count: int
+    """Those of one name count as one."""
     severities: dict[str, str | None]
     """By template."""
 
@@ -127,17 +137,18 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
     plural = "policies"
     listed_first = f"!{_ROOT_LABEL}"
 
-    def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica:
+    def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica | None:
         return self._reduced(_decode(raw))
 
     def in_one_pass(self, raw: Json) -> tuple[Metadata, Root | Replica] | None:
         try:
             policy = _decode(raw)
-            return policy.metadata, self._reduced(policy)
+            reduced = self._reduced(policy)
+            return (policy.metadata, reduced) if reduced else None
         except BAD_SHAPES:
             return None  # it is no fault in an object that a filter leaves out
 
-    def _reduced(self, policy: _Object) -> Root | Replica:
+    def _reduced(self, policy: _Object) -> Root | Replica | None:
         metadata = policy.metadata
         status, demands = policy.status or _Status(), _demands_of(policy)
         verdict = verdict_named(status.compliant)
@@ -152,9 +163,12 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
             clusters = status.status or []
             violating = [each.clustername for each in clusters if each.compliant == "NonCompliant"]
             return Root(state, violating)
+        cluster = (metadata.labels or {}).get(_CLUSTER_LABEL) or metadata.namespace or ""
+        if is_hosted_copy(metadata.namespace, cluster):
+            return None
         return Replica(
             uid=metadata.uid,
-            cluster=(metadata.labels or {}).get(_CLUSTER_LABEL) or metadata.namespace or "",
+            cluster=cluster,
             policy_namespace=root[0],
             policy_name=root[1],
             created_at=metadata.creation_timestamp,
@@ -224,6 +238,11 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
         return super().namespaces_of(metadata) | ({root[0]} if root else set())
 
 
+def is_hosted_copy(namespace: str | None, cluster: str) -> bool:
+    """An add-on that runs on the hub keeps its copies there, outside the cluster's namespace."""
+    return bool(namespace) and namespace != cluster
+
+
 def _root_of(metadata: Metadata) -> tuple[str, str] | None:
     """A replica's root, as namespace and name. A name may hold dots; a namespace cannot."""
     namespace, dot, name = (metadata.labels or {}).get(_ROOT_LABEL, "").partition(".")
@@ -249,7 +268,7 @@ def _read_demands(copied: bytes) -> _Demands:
     return _Demands(
         _facts(policy, spec, definitions),
         bool(spec.disabled),
-        len(spec.templates or ()),
+        len(definitions),
         {name: _lowered(each.severity) for name, each in definitions.items()},
     )
 
@@ -258,12 +277,25 @@ _read_before = lru_cache(maxsize=512)(_read_demands)
 
 
 def _definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
-    return {
-        word(str(getattr(definition.metadata, "name", index))): definition.spec
-        for index, template in enumerate(spec.templates or ())
-        if (definition := template.object_definition)
-        and isinstance(definition.spec, _DefinitionSpec)
-    }
+    definitions: dict[str, _DefinitionSpec] = {}
+    for index, template in enumerate(spec.templates or ()):
+        definition = template.object_definition or _Definition()
+        own = definition.spec if isinstance(definition.spec, _DefinitionSpec) else _DefinitionSpec()
+        # Other projects' kinds, such as Gatekeeper's constraints, have no field for a severity.
+        annotated = getattr(getattr(definition.metadata, "annotations", None), "severity", None)
+        name = _name_of(template, index)
+        earlier = definitions.get(name, _DefinitionSpec())
+        definitions[name] = _DefinitionSpec(
+            own.severity or annotated or earlier.severity,
+            own.remediation_action or earlier.remediation_action,
+        )
+    return definitions
+
+
+def _name_of(template: _SpecTemplate, index: int) -> str:
+    """As the status lists it."""
+    metadata = template.object_definition and template.object_definition.metadata
+    return word(str(getattr(metadata, "name", None) or f"template-{index}"))
 
 
 def _facts(policy: _Copied, spec: _Spec, definitions: dict[str, _DefinitionSpec]) -> PolicyFacts:
@@ -291,8 +323,11 @@ def _templates(status: _Status, demands: _Demands) -> dict[str, Template]:
     for index, detail in enumerate(status.details or ()):
         written = detail.template_meta.name if detail.template_meta else None
         name = word(str(written or f"template-{index}"))
-        # Templates of two kinds can share a name.
-        templates[f"{name}#{index}" if name in templates else name] = Template(
+        template = Template(
             verdict_named(detail.compliant), detail.history or [], demands.severities.get(name)
         )
+        # The cluster files results by name, so templates that share one mostly share a history.
+        first = templates.setdefault(name, template)
+        if first is not template and first != template:
+            templates[f"{name}#{index}"] = template
     return templates

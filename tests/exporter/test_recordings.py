@@ -1,0 +1,35 @@
+"""What OCM's real controllers wrote on a hub, against the steps that were taken there."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from fleetwire_exporter.explain import explain
+from fleetwire_exporter.sightings import read_sightings
+from tests.exporter.test_any_history import is_subsequence
+
+RECORDINGS = Path(__file__).parents[3] / "shared" / "recordings" / "ocm"
+
+pytestmark = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="../shared has no recordings")
+
+
+@pytest.mark.parametrize("path", sorted(RECORDINGS.glob("*.jsonl")), ids=lambda path: path.stem)
+def test_a_recording_gives_its_transitions_and_its_gap_invents_none(path):
+    scenario, _, gap = path.stem.partition(".")
+    right = json.loads((RECORDINGS / f"{scenario}.expected.json").read_text())["expected"]
+    explained = explain(read_sightings(path), "hub")
+    told = defaultdict(list)
+    for event in explained.events:
+        about = event.body.object
+        name = f"{about.namespace}/{about.name}" if about.namespace else about.name
+        if event.transition and about.kind != "PlacementDecision":  # a script wrote those
+            told[about.kind if about.kind == "PolicySet" else name].append(event.transition)
+    assert explained.unreadable == []
+    assert len({event.id for event in explained.events}) == len(explained.events)
+    if not gap:
+        assert told == right
+    for name, words in told.items():
+        assert is_subsequence(words, right[name]), f"{name}: {words} is not in {right[name]}"
+        assert words[-1] == right[name][-1]
