@@ -19,3 +19,18 @@ ATTEMPTS = Counter(
     "fleetwire_rules_action_attempts", "Ended as done, retried or failed.", ["action", "result"]
 )
 RELOADS = Counter("fleetwire_rules_reloads", "Edits that were loaded or refused.", ["result"])
+EXPIRED_ACTIONS = Counter(
+    "fleetwire_rules_expired_actions", "Dropped after the retention period.", ["runner"]
+)
+ORPHANED = Gauge(
+    "fleetwire_rules_orphaned", "Waiting state that no rule of the rulebook takes.", ["runner"]
+)
+ORPHANS_EXPIRED = Counter(
+    "fleetwire_rules_orphans_expired", "Orphaned state whose time ran out.", ["ruleset", "rule"]
+)
+RUNNERS_EXPIRED = Counter(
+    "fleetwire_rules_expired_runners", "Retired runners whose state was dropped."
+)
+CLOCK_SKEW = Gauge(
+    "fleetwire_rules_clock_skew_seconds", "By how much a hub is taken to be ahead.", ["hub"]
+)

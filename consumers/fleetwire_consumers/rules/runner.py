@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from tempfile import TemporaryDirectory
 
 from fleetwire_consumers.rules import metrics
@@ -31,6 +32,14 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 def _print(text: str) -> None:
     print(text, flush=True)
+
+
+def _while_active(term: Term, lease: Lease) -> list[str]:
+    return term.problems() or ([] if lease.is_ours else ["the runner has not renewed its lease"])
+
+
+def _on_standby(lease: Lease) -> list[str]:
+    return [] if lease.is_renewed_by_another else ["the active runner has not renewed its lease"]
 
 
 class Runner:
@@ -80,7 +89,7 @@ class Runner:
             has_run = False
             while self._stand_by(lease, stop):
                 term = Term(settings, self._planner, state, self._workers, generated)
-                self._problems = term.problems
+                self._problems = partial(_while_active, term, lease)
                 metrics.ACTIVE.labels(lease.name).set(1)
                 try:
                     term.run(stop, patient=has_run)
@@ -89,6 +98,7 @@ class Runner:
                     log.warning("this runner lost its place as the active one", runner=lease.name)
                     has_run = True
                 finally:
+                    self._problems = ["no runner is known to be active"].copy
                     lease.release()
 
     def _stand_by(self, lease: Lease, stop: threading.Event) -> bool:
@@ -101,7 +111,7 @@ class Runner:
                 if lease.acquire():
                     return True
                 cause = f"another runner called {lease.name!r} is active in this database"
-                self._problems = list
+                self._problems = partial(_on_standby, lease)
             except Unavailable as fault:
                 cause = str(fault)
                 self._problems = [cause].copy

@@ -30,6 +30,8 @@ class RunnerSettings:
     max_concurrent_actions: int = 25
     max_waiting: int = MAX_WAITING
     shutdown_delay: float = 60.0
+    retention: float = 30 * 86400
+    """Seconds for which failed actions are kept, and the state of a runner that has retired."""
     events_prefix: str = EVENTS_PREFIX
 
     @property

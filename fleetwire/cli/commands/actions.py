@@ -3,19 +3,21 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.text import one_line
 
 if TYPE_CHECKING:
+    from fleetwire_consumers.rules.store.jobs import Asked, Request
     from fleetwire_consumers.storage.database import Database
 
 _TABLE = ("id", "status", "runner", "rule", "action", "cluster", "firedAt", "attempts", "error")
-_MORE = ("ruleset", "hub", "nextAttemptAt", "idempotencyKey", "events")
+_MORE = ("ruleset", "hub", "nextAttemptAt", "idempotencyKey", "overtaken", "events")
 
 Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", min=1, max=2**63 - 1)]
 Name = Annotated[str | None, typer.Option(metavar="TEXT", help="Only this runner's.")]
@@ -50,11 +52,25 @@ def retry(
     db: options.Database = options.DEFAULT_DATABASE,
     name: Name = None,
     _every: All = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also those that a later action has overtaken.")
+    ] = False,
 ) -> None:
     """Run actions again, by the rulebook as it is now. With no ID, every failed one."""
-    count = _ask("retry", ids, db, name)
-    when = "An active runner takes them within seconds; any other, at its next run."
-    print(f"Queued {count} again. {when}" if count else "No action has failed.", file=sys.stderr)
+    queued, overtaken = _ask("force" if force else "retry", ids, db, name)
+    if queued:
+        when = "An active runner takes them within seconds; any other, at its next run."
+        print(f"Queued {len(queued)} again. {when}", file=sys.stderr)
+    elif not overtaken:
+        print("No action has failed.", file=sys.stderr)
+    for number, reason in overtaken.items():
+        print(one_line(f"Action {number} is {reason}."), file=sys.stderr)
+    if overtaken:
+        left = f"Left {len(overtaken)} in the list, since a retry could undo later work"
+        advice = "`actions drop` gives them up, and --force runs them all the same"
+        if ids:
+            raise Failure(f"{left.lower()}; {advice}")
+        print(f"{left}; {advice}.", file=sys.stderr)
 
 
 def drop(
@@ -66,19 +82,17 @@ def drop(
     """Give actions up for good."""
     if not ids and not every:
         raise WrongCall("name the actions to drop by their ids, or say --all for every failed one")
-    print(f"Dropped {_ask('drop', ids, db, name)}.", file=sys.stderr)
+    print(f"Dropped {len(_ask('drop', ids, db, name).ids)}.", file=sys.stderr)
 
 
-def _ask(
-    request: Literal["retry", "drop"], ids: list[int] | None, db: str, name: str | None
-) -> int:
+def _ask(request: "Request", ids: list[int] | None, db: str, name: str | None) -> "Asked":
     from fleetwire_consumers.rules.store import jobs
 
     with _opened(db, name) as database, database.writing() as connection:
-        found = jobs.ask(connection, request, name, ids or ())
-        if missing := sorted(set(ids or ()) - set(found)):
+        asked = jobs.ask(connection, request, name, ids or ())
+        if missing := sorted(set(ids or ()) - {*asked.ids, *asked.overtaken}):
             raise Failure(f"there is no action with the id {', '.join(map(str, missing))}")
-    return len(found)
+    return asked
 
 
 @contextmanager

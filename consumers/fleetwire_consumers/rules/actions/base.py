@@ -120,12 +120,25 @@ class Action(ABC, Generic[A]):
     """Above 1, the runner hands up to this many waiting calls to `run_batch`."""
     default_timeout: ClassVar[float] = 60.0
     """The time limit in seconds, where the rule gives no `timeout`."""
+    only_appends: ClassVar[bool] = False
+    """It can undo nothing, so no later action overtakes its retry."""
+    runs_a_job: ClassVar[bool] = False
+    """Under `sequential`, a ruleset runs one such action at a time, wherever each goes."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
 
     def check(self, arguments: Mapping[str, Any]) -> None:
         """Raise `Rejected` at load if this could never run here. Jinja is not yet rendered."""
+
+    @classmethod
+    def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
+        """Where a call goes: URLs, of which scheme, host and port count, or any other names.
+
+        The arguments are rendered, but not validated. With none, all calls go to one place.
+        """
+        urls = arguments.get("url")
+        return [url for url in (urls if isinstance(urls, list) else [urls]) if isinstance(url, str)]
 
     @abstractmethod
     def run(self, arguments: A, firing: Firing) -> Outcome:

@@ -1,7 +1,7 @@
 """CloudEvents to a Kafka topic."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +44,7 @@ class KafkaArguments(ActionArguments):
 
 class Kafka(Action[KafkaArguments]):
     Arguments = KafkaArguments
+    only_appends = True
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
@@ -53,6 +54,11 @@ class Kafka(Action[KafkaArguments]):
     def check(self, arguments: Mapping[str, Any]) -> None:
         if not (self.environment.kafka or {"bootstrap", "config_file"} & arguments.keys()):
             raise Rejected("needs --kafka, or a bootstrap address of its own")
+
+    @classmethod
+    def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
+        other = arguments.get("bootstrap") or arguments.get("config_file")
+        return [f"kafka {other}"] if other else []
 
     def run(self, arguments: KafkaArguments, firing: Firing) -> Outcome:
         deadline = Deadline(firing.time_limit)

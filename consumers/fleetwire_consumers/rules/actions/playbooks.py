@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import threading
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -48,6 +48,7 @@ B = TypeVar("B", bound=AnsibleArguments)
 
 class _Ansible(Action[B]):
     default_timeout = 3600.0
+    runs_a_job = True
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
@@ -59,6 +60,11 @@ class _Ansible(Action[B]):
         ):
             raise Rejected("needs Ansible: pip install 'fleetwire[ansible]'")
         self._inventory()
+
+    @classmethod
+    def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
+        """What Ansible reaches is not known, so each playbook or module is a place of its own."""
+        return [f"ansible {arguments['name']}"]
 
     def run(self, arguments: B, firing: Firing) -> Outcome:
         redactor = Redactor(secrets_in(arguments))

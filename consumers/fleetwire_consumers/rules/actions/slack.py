@@ -31,6 +31,7 @@ class SlackArguments(HttpArguments):
 
 class Slack(HttpAction[SlackArguments]):
     Arguments = SlackArguments
+    only_appends = True
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)

@@ -50,6 +50,7 @@ class SplunkArguments(HttpArguments):
 class Splunk(HttpAction[SplunkArguments]):
     Arguments = SplunkArguments
     batch_size = 200
+    only_appends = True
     keeps_cookies = True  # a load balancer must send us back to the indexer that owes an ack
     _channel = str(uuid.uuid4())
 

@@ -1,7 +1,7 @@
 """`run_job_template` and `run_workflow_template`."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -56,6 +56,7 @@ class _Login(LoginArguments):
 class RunJobTemplate(HttpAction[TemplateArguments]):
     Arguments = TemplateArguments
     default_timeout = 4 * 3600.0
+    runs_a_job = True
     kind: ClassVar[str] = "job_template"
 
     def __init__(self, environment: Environment) -> None:
@@ -64,6 +65,10 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
 
     def check(self, arguments: Mapping[str, Any]) -> None:
         self._login([])
+
+    @classmethod
+    def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
+        return [environment.controller_url] if environment.controller_url else []
 
     def run(self, arguments: TemplateArguments, firing: Firing) -> Outcome:
         deadline = Deadline(firing.time_limit)

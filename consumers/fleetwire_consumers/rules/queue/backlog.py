@@ -1,14 +1,16 @@
 """The actions that are not done yet, with a note of each change for the store."""
 
 import json
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from hashlib import sha256
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.actions import ActionError, Outcome, Rejected
+from fleetwire_consumers.rules.actions import ActionError, Environment, Outcome, Rejected
 from fleetwire_consumers.rules.match import Match
-from fleetwire_consumers.rules.queue.job import Job, Status, retry_wait
+from fleetwire_consumers.rules.queue.endpoints import endpoints_of
+from fleetwire_consumers.rules.queue.job import Job, Status, Success, retry_wait
 from fleetwire_consumers.rules.queue.schedule import Schedule
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import Step
@@ -21,16 +23,22 @@ _LONGEST_ERROR = 2000
 
 
 class Backlog:
-    def __init__(self, rulebook: Rulebook, default_strategy: str) -> None:
+    def __init__(
+        self, rulebook: Rulebook, default_strategy: str, environment: Environment | None = None
+    ) -> None:
         self.schedule = Schedule()
         self.saved: dict[int, Job] = {}
         self.changed: dict[Job, None] = {}
-        """In order. The store empties this and `removed`."""
+        """In order. The store empties this, `removed` and `succeeded`."""
         self.removed: list[int] = []
+        self.succeeded: list[Success] = []
         self.waiting = 0
         self._rulebook = rulebook
         self._default_strategy = default_strategy
+        self._environment = environment or Environment()
         self._redact = Redactor(rulebook.variables)
+        self._overtakers: dict[str, dict[str, Success]] = {}
+        """For each lane with a retry by hand, its last success at each endpoint."""
 
     def is_waiting_on(self, match: Match) -> bool:
         return bool(self.waiting) and match.lane in self.schedule.lanes
@@ -47,6 +55,9 @@ class Backlog:
     def admit(self, job: Job, running: Collection[int] = ()) -> None:
         """A new job, or one from the store."""
         job.step = self._rulebook.find_step(job.ruleset, job.rule, job.action, job.occurrence)
+        if job.step and job.step.outside and not (job.id in running and job.endpoints):
+            job.endpoints = endpoints_of(job, self._rulebook.variables, self._environment)
+            job.only_appends = job.step.outside.only_appends
         try:
             job.locks = self._locks(job)
         except Rejected as error:
@@ -56,16 +67,22 @@ class Backlog:
         if job.id:
             self.saved[job.id] = job
         self.waiting += not job.repeats
-        self.schedule.add(job)
+        if job.failed_at is not None:
+            self._overtakers.setdefault(job.lane, {})
+            self._remember(job.successes)
         if job.id in running:
             self.schedule.hold(job)
+        self.schedule.add(job)
 
-    def take(self, now: float) -> list[Job]:
-        jobs = self.schedule.take(now)
-        for job in jobs:
-            job.attempts += 1
-            self.changed[job] = None
-        return jobs
+    def take(self, now: float, *, crowded: bool = False) -> list[Job]:
+        """The jobs of the next call. See `Schedule.take`."""
+        while due := self.schedule.take(now, crowded=crowded):
+            if jobs := [job for job in due if not self._turn_back(job)]:
+                for job in jobs:
+                    job.attempts += 1
+                    self.changed[job] = None
+                return jobs
+        return []
 
     def succeed(self, job: Job, outcome: Outcome, now: float) -> None:
         metrics.ATTEMPTS.labels(job.action, "done").inc()
@@ -79,13 +96,16 @@ class Backlog:
                 self.drop(job)
                 return
         self.drop(job)
-        for key in [*outcome.cancel, *([repeat.key] if repeat else [])]:
-            for earlier in list(self.schedule.lanes.get(_repeat_lane(key), ())):
+        ended = [_repeat_lane(key) for key in [*outcome.cancel, *([repeat.key] if repeat else [])]]
+        for lane in ended:
+            for earlier in list(self.schedule.lanes.get(lane, ())):
                 self.drop(earlier)
+        self._note_success(job, [job.lane, *ended], now)
         if repeat and repeat.times != 0:
             again = replace(job, id=0, status=Status.REPEATING, lane=_repeat_lane(repeat.key))
             again.repeat_every, again.repeats_left = repeat.every, repeat.times
             again.due, again.error = now + repeat.every, None
+            again.failed_at, again.forced = None, False
             self.changed[again] = None
             self.admit(again)
 
@@ -106,15 +126,40 @@ class Backlog:
         if job.id:
             self.removed.append(job.id)
 
-    def retry_now(self, stored: Job) -> None:
+    def retry_now(self, stored: Job, *, force: bool = False) -> None:
         job = self.saved.get(stored.id, stored)
-        job.due, job.failures = 0.0, 0
+        job.due, job.failures, job.forced = 0.0, 0, job.forced or force
         self.changed[job] = None
         if job is stored:
             job.status = Status.REPEATING if job.repeat_every else Status.WAITING
             self.admit(job)
         else:
             self.schedule.look_again(job)
+
+    def _turn_back(self, job: Job) -> bool:
+        """At the last moment, since a later job may succeed while a retry waits for its turn."""
+        later = job.overtaken_by(self._overtakers.get(job.lane, {}).values())
+        if later:
+            self._unlist(job)
+            job.status = Status.FAILED
+            self.changed[job] = None
+            log.warning("a retry was overtaken, and not run", **_named(job), by=later.rule)
+        return later is not None
+
+    def _note_success(self, job: Job, lanes: Iterable[str], now: float) -> None:
+        successes = [
+            Success(lane, endpoint, job.id, job.rule, job.action, now)
+            for lane in lanes
+            for endpoint in job.endpoints or ()
+        ]
+        self.succeeded += successes
+        self._remember(successes)
+
+    def _remember(self, successes: Iterable[Success]) -> None:
+        for each in successes:
+            last = self._overtakers.get(each.lane)
+            if last is not None and last.setdefault(each.endpoint, each).action_id < each.action_id:
+                last[each.endpoint] = each
 
     def _repeat_later(self, job: Job, error: ActionError | None, now: float) -> None:
         if job.repeats_left is not None:
@@ -137,9 +182,12 @@ class Backlog:
         self.schedule.remove(job)
         self.saved.pop(job.id, None)
         self.waiting -= not job.repeats
+        if job.lane not in self.schedule.lanes:
+            self._overtakers.pop(job.lane, None)
 
     def _give_up(self, job: Job, error: str) -> None:
         job.status, job.error = Status.FAILED, self._safe(error)
+        job.failed_at, job.forced = time.time(), False
         self.changed[job] = None
         metrics.ATTEMPTS.labels(job.action, "failed").inc()
         log.error("an action failed; see `fleetwire actions list`", **_named(job), cause=job.error)
@@ -153,7 +201,10 @@ class Backlog:
         if job.repeats or not job.step.outside:
             return ()
         strategy = self._rulebook.rulesets[job.ruleset].strategy or self._default_strategy
-        locks = [f"ruleset {job.ruleset}"] if strategy == "sequential" else []
+        locks = []
+        if strategy == "sequential":  # by endpoint, so that one which hangs holds up no other
+            places = ["jobs"] if job.step.outside.runs_a_job else job.endpoints or ()
+            locks += [f"{place} of {job.ruleset}" for place in places]
         if job.step.lock is not None:
             name = job.step.rendered(job.step.lock, job.bound(), self._rulebook.variables)
             locks.append(f"lock {name}")

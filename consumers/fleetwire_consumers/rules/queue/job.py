@@ -1,8 +1,9 @@
 """One action of one firing."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -22,6 +23,17 @@ class Status(StrEnum):
     WAITING = "waiting"
     FAILED = "failed"
     REPEATING = "repeating"
+
+
+class Success(NamedTuple):
+    """A job that was done at an endpoint."""
+
+    lane: str
+    endpoint: str
+    action_id: int
+    rule: str
+    action: str
+    done_at: float
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -48,8 +60,16 @@ class Job:
     error: str | None = None
     repeat_every: float | None = None
     repeats_left: int | None = None
+    endpoints: list[str] | None = None
+    """Digests of where it goes, by the rulebook as it was when the job was last queued."""
+    only_appends: bool = False
+    failed_at: float | None = None
+    """When it last went to the failed list. If it is queued, it is a retry by hand."""
+    forced: bool = False
 
     step: Step | None = field(default=None, metadata={"stored": False})
+    successes: Sequence[Success] = field(default=(), metadata={"stored": False})
+    """Of a job that has failed: those that the store had for its lane."""
     turn: int = field(default=0, metadata={"stored": False})
     locks: tuple[Any, ...] = field(default=(), metadata={"stored": False})
     running: bool = field(default=False, metadata={"stored": False})
@@ -76,6 +96,14 @@ class Job:
     def bound(self) -> Events:
         events: Events = msgspec.json.decode(self.events)
         return events
+
+    def overtaken_by(self, successes: Iterable[Success]) -> Success | None:
+        """The later job of its lane, among these, whose work a retry of this one could undo."""
+        if self.failed_at is None or self.only_appends or self.forced:
+            return None
+        endpoints = self.endpoints or ()
+        later = (s for s in successes if s.action_id > self.id and s.endpoint in endpoints)
+        return next(later, None)
 
 
 def retry_wait(error: ActionError, failures: int, controls: ControlKeys) -> float | None:

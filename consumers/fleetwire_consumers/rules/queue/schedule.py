@@ -5,12 +5,19 @@ import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 from fleetwire_consumers.rules.queue.job import Job
 
 _Heap = list[tuple[float, int, Job]]
 _READY = None
 _LANES_TRIED_FOR_A_BATCH = 2000
+
+
+class _Kind(NamedTuple):
+    action: str
+    endpoint: str
+    repeats: bool
 
 
 class Schedule:
@@ -23,6 +30,7 @@ class Schedule:
         """The jobs that are due, oldest first, by what holds them up."""
         self._held: Counter[Hashable] = Counter()
         self._counter = itertools.count()
+        self._crowded = False
 
     def heads(self) -> Iterable[Job]:
         return (lane[0] for lane in self.lanes.values())
@@ -33,7 +41,11 @@ class Schedule:
 
     def add(self, job: Job) -> None:
         job.turn = next(self._counter)
-        self.lanes.setdefault(job.lane, deque()).append(job)
+        lane = self.lanes.setdefault(job.lane, deque())
+        place = len(lane)
+        while place and _order(job) < _order(lane[place - 1]):  # such as a retry by hand
+            place -= 1
+        lane.insert(place, job)
         self.look_again(job)
 
     def remove(self, job: Job) -> None:
@@ -51,15 +63,19 @@ class Schedule:
 
     def hold(self, job: Job) -> None:
         job.running = True
-        self._held.update([*job.locks, _kind(job)])
+        self._held.update(_holdings(job))
 
     def release(self, job: Job) -> None:
         if job.running:
             job.running = False
-            self._held -= Counter([*job.locks, _kind(job)])
+            self._held -= Counter(_holdings(job))
 
-    def take(self, now: float) -> list[Job]:
-        """The next job that may start, with any that can share its call. They are then held."""
+    def take(self, now: float, *, crowded: bool = False) -> list[Job]:
+        """The next job that may start, with any that can share its call. They are then held.
+
+        When it is `crowded`, an endpoint that has a call already gets no further one.
+        """
+        self._crowded = crowded
         while self.next_due <= now:
             job = heapq.heappop(self._sleeping)[2]
             self._park(job, _READY)
@@ -89,16 +105,19 @@ class Schedule:
 
     def _obstacle(self, job: Job) -> Hashable:
         """A repeat never overlaps a call of its action, which may be the one that cancels it."""
-        other_kind = (job.action, not job.repeats)
-        repeats_wait = not job.repeats and self._blocked.get(_kind(job))
-        if self._held[other_kind] or repeats_wait:
-            return other_kind
-        return next((lock for lock in job.locks if self._held[lock]), None)
+        endpoints = job.endpoints or ()
+        for endpoint in endpoints:
+            other_kind = _Kind(job.action, endpoint, not job.repeats)
+            repeats_wait = not job.repeats and self._blocked.get(_Kind(job.action, endpoint, False))
+            if self._held[other_kind] or repeats_wait:
+                return other_kind
+        needs = [*job.locks, *(endpoints if self._crowded else ())]
+        return next((each for each in needs if self._held[each]), None)
 
     def _batch(self, first: Job, now: float) -> list[Job]:
         def fits(job: Job) -> bool:
             same = job.step is first.step and job.locks == first.locks and not job.repeats
-            return same and not job.running and job.due <= now
+            return same and job.endpoints == first.endpoints and not job.running and job.due <= now
 
         def others() -> Iterator[Job]:
             yield from itertools.takewhile(fits, itertools.islice(self.lanes[first.lane], 1, None))
@@ -113,5 +132,10 @@ class Schedule:
         return batch
 
 
-def _kind(job: Job) -> tuple[str, bool]:
-    return job.action, job.repeats
+def _order(job: Job) -> tuple[bool, float]:
+    return not job.running, job.id or math.inf
+
+
+def _holdings(job: Job) -> list[Hashable]:
+    endpoints = job.endpoints or ()
+    return [*job.locks, *endpoints, *(_Kind(job.action, each, job.repeats) for each in endpoints)]

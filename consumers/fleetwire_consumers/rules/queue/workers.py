@@ -27,6 +27,11 @@ OVERRUN_SECONDS = 10.0
 """How long past its time limit an action has to end by itself, before it is abandoned."""
 
 
+def is_crowded(free: int, slots: int) -> bool:
+    """Whether only the last fifth is free, which is kept for endpoints that have no call yet."""
+    return free <= round(slots / 5)
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     job_ids: list[int]
@@ -39,7 +44,7 @@ class Workers:
 
     def __init__(self, environment: Environment) -> None:
         self.calls: list[Call] = []
-        self._environment = environment
+        self.environment = environment
         self._actions: dict[str, Action[Any]] = {}
         self._ended = threading.Event()
 
@@ -86,7 +91,7 @@ class Workers:
 
     def _action(self, step: Step) -> Action[Any]:
         if step.action not in self._actions and step.outside:
-            self._actions[step.action] = step.outside(self._environment)
+            self._actions[step.action] = step.outside(self.environment)
         return self._actions[step.action]
 
 

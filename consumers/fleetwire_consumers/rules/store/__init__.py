@@ -1,1 +1,1 @@
-"""The rule runner's tables, and the lock that makes one runner the active one."""
+"""The rule runner's tables, and the lease that makes one runner the active one."""

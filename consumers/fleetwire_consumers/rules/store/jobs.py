@@ -1,31 +1,50 @@
 """Saves queued and failed actions, and carries an operator's requests to the runner."""
 
-from collections.abc import Collection, Iterator
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 
+from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.queue.backlog import Backlog
 from fleetwire_consumers.rules.queue.job import Job, Status
+from fleetwire_consumers.rules.store import successes
+from fleetwire_consumers.rules.store.lease import Lease
 from fleetwire_consumers.rules.store.tables import actions
 from fleetwire_consumers.storage.columns import storable
+from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.logs import get_logger
 
-Request = Literal["retry", "drop"]
+log = get_logger(__name__)
+
+Request = Literal["retry", "force", "drop"]
+_Row = sa.Row[*tuple[Any, ...]]
 
 _STORED = [each.name for each in fields(Job) if each.metadata.get("stored", True)]
-_CHANGING = ("status", "attempts", "failures", "due", "error", "repeats_left")
+_CHANGING = (
+    *("status", "attempts", "failures", "due", "error", "repeats_left"),
+    *("endpoints", "only_appends", "failed_at", "forced"),
+)
 _BY_ID = actions.c.id == sa.bindparam("job")
 _INSERT = actions.insert().returning(actions.c.id, sort_by_parameter_order=True)
 _UPDATE = actions.update().where(_BY_ID)
 _DELETE = actions.delete().where(_BY_ID)
 _NOT_DROPPED = actions.c.request.is_distinct_from("drop")
+_FAILED = actions.c.status == Status.FAILED
+
+
+class Asked(NamedTuple):
+    ids: list[int]
+    overtaken: dict[int, str]
+    """The retries that were not passed on, each with the reason."""
 
 
 def unfinished(connection: sa.Connection, runner: str) -> Iterator[Job]:
-    query = sa.select(actions).filter_by(runner=runner).where(actions.c.status != Status.FAILED)
-    return map(_job, connection.execute(query.order_by(actions.c.id)))
+    return (job for _, job in _load(connection, actions.c.runner == runner, ~_FAILED))
 
 
 def save(connection: sa.Connection, runner: str, backlog: Backlog) -> None:
@@ -41,6 +60,8 @@ def save(connection: sa.Connection, runner: str, backlog: Backlog) -> None:
             job.id = given
             if job.status != Status.FAILED:
                 backlog.saved[given] = job
+    successes.save(connection, runner, backlog.succeeded)
+    backlog.succeeded.clear()
     backlog.changed.clear()
     backlog.removed.clear()
 
@@ -55,39 +76,104 @@ def has_requests(connection: sa.Connection, runner: str) -> bool:
 
 
 def take_requests(connection: sa.Connection, runner: str) -> list[tuple[Request, Job]]:
-    query = sa.select(actions).where(_asked(runner)).order_by(actions.c.id).with_for_update()
-    rows = connection.execute(query).all()
-    if rows:
-        connection.execute(_UPDATE, [{"job": row.id, "request": None} for row in rows])
-    return [(row.request, _job(row)) for row in rows]
+    asked = [(row.request, job) for row, job in _load(connection, _asked(runner), lock=True)]
+    if asked:
+        connection.execute(_UPDATE, [{"job": job.id, "request": None} for _, job in asked])
+    return asked
 
 
 def listing(connection: sa.Connection, runner: str | None) -> list[dict[str, Any]]:
-    query = sa.select(actions).where(_NOT_DROPPED).order_by(actions.c.id)
-    rows = connection.execute(query.filter_by(runner=runner) if runner else query)
-    return [_described(row) for row in rows]
+    return [_described(*each) for each in _load(connection, _NOT_DROPPED, _of(runner))]
 
 
 def ask(
     connection: sa.Connection, request: Request, runner: str | None, ids: Collection[int]
-) -> list[int]:
-    """With no ids, for every failed action. Returns the ids that were found."""
-    failed = actions.c.status == Status.FAILED
-    chosen = [_NOT_DROPPED, actions.c.id.in_(ids) if ids else failed]
-    chosen += [actions.c.runner == runner] if runner else []
-    found: list[int] = []
+) -> Asked:
+    """With no ids, for every failed action."""
+    chosen = [_NOT_DROPPED, _of(runner), actions.c.id.in_(ids) if ids else _FAILED]
+    asked = Asked([], {})
     if request == "drop":  # the runner holds the others in memory, and must be told
-        found += connection.scalars(actions.delete().where(*chosen, failed).returning(actions.c.id))
-    marked = actions.update().where(*chosen).values(request=request)
-    return [*found, *connection.scalars(marked.returning(actions.c.id))]
+        failed = actions.delete().where(*chosen, _FAILED)
+        asked.ids.extend(connection.scalars(failed.returning(actions.c.id)))
+    marked = []
+    for row, job in _load(connection, *chosen, lock=True):
+        if request == "retry" and (reason := _why_overtaken(row, job)):
+            asked.overtaken[job.id] = reason
+        elif (request, row.request) == ("retry", "force"):
+            asked.ids.append(job.id)
+        else:
+            marked.append(job.id)
+    if marked:
+        connection.execute(_UPDATE, [{"job": each, "request": request} for each in marked])
+    asked.ids.extend(marked)
+    return asked
+
+
+def prune(database: Database, lease: Lease, retention: float) -> None:
+    """Drops the actions that failed more than `retention` seconds ago, unless a retry is asked."""
+    since = sa.func.coalesce(actions.c.failed_at, actions.c.fired_at)
+    old = actions.delete().filter_by(runner=lease.name, request=None)
+    old = old.where(_FAILED, since < time.time() - retention)
+    with database.writing() as connection:
+        lease.fence(connection)
+        dropped = Counter(connection.execute(old.returning(actions.c.rule, actions.c.action)))
+        successes.prune(connection, lease.name)
+    metrics.EXPIRED_ACTIONS.labels(lease.name).inc(dropped.total())
+    for (rule, action), count in dropped.items():
+        log.warning("failed actions expired", rule=rule, action=action, count=count)
+
+
+def rename(
+    connection: sa.Connection,
+    runner: str,
+    rulesets: Mapping[str, str],
+    rules: Mapping[tuple[str, str], str],
+) -> None:
+    """`rules` are keyed by the old names of ruleset and rule. No new name is also an old one."""
+    ours = actions.update().filter_by(runner=runner)
+    for (ruleset, rule), name in rules.items():
+        connection.execute(ours.filter_by(ruleset=ruleset, rule=rule).values(rule=name))
+    for ruleset, name in rulesets.items():
+        connection.execute(ours.filter_by(ruleset=ruleset).values(ruleset=name))
+
+
+def forget(connection: sa.Connection, runner: str) -> int:
+    """For a runner that is retired. Returns how many actions went with it."""
+    count = connection.execute(actions.delete().filter_by(runner=runner)).rowcount
+    successes.prune(connection, runner)
+    return count
+
+
+def _of(runner: str | None) -> sa.ColumnElement[bool]:
+    return actions.c.runner == runner if runner else sa.true()
 
 
 def _asked(runner: str) -> sa.ColumnElement[bool]:
-    return (actions.c.runner == runner) & actions.c.request.in_(["retry", "drop"])
+    return (actions.c.runner == runner) & actions.c.request.in_(get_args(Request))
 
 
-def _job(row: sa.Row[*tuple[Any, ...]]) -> Job:
-    return Job(**{name: getattr(row, name) for name in _STORED})
+def _load(
+    connection: sa.Connection, *chosen: sa.ColumnElement[bool], lock: bool = False
+) -> Iterator[tuple[_Row, Job]]:
+    query = sa.select(actions).where(*chosen).order_by(actions.c.id)
+    rows = connection.execute(query.with_for_update() if lock else query).all()
+    known = successes.of_lanes_with(connection, *chosen, _FAILED | actions.c.failed_at.is_not(None))
+    for row in rows:
+        job = Job(**{name: getattr(row, name) for name in _STORED})
+        job.successes = known.get((row.runner, row.lane), ())
+        if job.status == Status.FAILED:
+            job.failed_at = job.failed_at or job.fired_at  # an earlier release did not note it
+        yield row, job
+
+
+def _why_overtaken(row: _Row, job: Job) -> str | None:
+    if row.request == "force" or not (later := job.overtaken_by(job.successes)):
+        return None
+    when = datetime.fromtimestamp(later.done_at, UTC)
+    return (
+        f"overtaken by a later {later.action} of the rule {later.rule!r}, "
+        f"which succeeded at the same endpoint at {when:%Y-%m-%dT%H:%M:%SZ}"
+    )
 
 
 def _row(job: Job, names: Collection[str]) -> dict[str, Any]:
@@ -99,7 +185,8 @@ def _text(value: str) -> str:
     return storable(value).encode(errors="replace").decode()
 
 
-def _described(row: sa.Row[*tuple[Any, ...]]) -> dict[str, Any]:
+def _described(row: _Row, job: Job) -> dict[str, Any]:
+    overtaken = _why_overtaken(row, job)
     status = Status.WAITING if row.request and row.status == Status.FAILED else row.status
     waits = row.due and not row.request and status != Status.FAILED
     return {
@@ -115,6 +202,7 @@ def _described(row: sa.Row[*tuple[Any, ...]]) -> dict[str, Any]:
         "attempts": row.attempts,
         "nextAttemptAt": datetime.fromtimestamp(row.due, UTC) if waits else None,
         "idempotencyKey": row.idempotency_key,
-        "error": row.error,
-        "events": _job(row).bound(),
+        "error": f"{overtaken}; it had failed with: {row.error}" if overtaken else row.error,
+        "overtaken": overtaken is not None,
+        "events": job.bound(),
     }

@@ -1,19 +1,61 @@
-"""One runner of a name is active. The lock ends with its process, and the term fences the rest."""
+"""One runner of a name is active. A lease says which, and its term fences the rest.
 
-import fcntl
-from collections.abc import Callable
-from contextlib import ExitStack
-from hashlib import sha256
-from pathlib import Path
+Nothing is kept in a session, so it works through a pooler. Each statement on the lease commits
+by itself, so a process that freezes has no lock on it.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
 
-from fleetwire_consumers.rules.store.tables import runners
+from fleetwire_consumers.rules.store import holders, old_lock
+from fleetwire_consumers.rules.store.tables import leases, runners
 from fleetwire_consumers.storage.database import Database, upsert_into
 from fleetwire_runtime.errors import Failure
 
-# The server frees the lock of a runner whose host has vanished only when it notices.
-_KEEPALIVES = {"idle": 10, "interval": 5, "count": 3}
+LEASE_SECONDS = 10.0
+STUCK_SECONDS = 30.0
+"""A runner that has not called `check` for so long lets its lease run out."""
+_RENEWALS_IN_A_LEASE = 5
+
+# Each writing transaction of a runner begins by locking its own row, or one of its positions.
+_END_TRANSACTIONS = sa.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE usename = current_user AND backend_xid IN (
+        SELECT xmax FROM rule_runners WHERE name = :name
+        UNION ALL
+        SELECT positions.xmax FROM positions, rule_runners WHERE name = :name
+            AND (consumer = 'rules:' || name OR consumer IN (SELECT json_object_keys(topics))))""")
+
+
+class _Now(sa.FunctionElement[float]):
+    """Seconds since the epoch by the database's clock, the only one that all runners share."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(_Now, "postgresql")
+def _now_in_postgres(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+@compiles(_Now, "sqlite")
+def _now_in_sqlite(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - julianday('1970-01-01')) * 86400)"
+
+
+NOW = _Now()
+_AGE = sa.func.abs(NOW - leases.c.renewed_at)  # a clock that is set back must not prolong it
+
+
+def is_held() -> sa.ColumnElement[bool]:
+    """Of a row of `leases`."""
+    return leases.c.holder.is_not(None) & (_AGE < LEASE_SECONDS)
 
 
 class Deposed(Exception):
@@ -25,39 +67,52 @@ class Lease:
         self.name = name
         self.topics: dict[str, list[str]] = {}
         self._database = database
-        self._digest = sha256(f"fleetwire rules {name}".encode()).digest()[:8]
-        self._held = ExitStack()
-        self._ping: Callable[[], object] = lambda: None
+        self._holder = holders.new_holder()
         self._term = 0
+        self._ours_until = self._theirs_until = self._checked_at = 0.0
+        self._released = threading.Event()
+
+    @property
+    def is_ours(self) -> bool:
+        """Counted from before the last renewal, so it ends before another runner can begin."""
+        return time.monotonic() < self._ours_until
+
+    @property
+    def is_renewed_by_another(self) -> bool:
+        """Whether the holder that `acquire` yielded to has shown lately that it is at work."""
+        return time.monotonic() < self._theirs_until
 
     def acquire(self) -> bool:
-        with ExitStack() as held:
-            lock = self._lock_session if self._database.is_postgres else self._lock_file
-            if not lock(held):
-                return False
-            with self._database.writing() as connection:
-                insert = upsert_into(connection, runners).values(name=self.name, term=1, topics={})
-                claim = insert.on_conflict_do_update(
-                    index_elements=["name"], set_={"term": runners.c.term + 1}
-                )
-                row = connection.execute(claim.returning(runners.c.term, runners.c.topics)).one()
-            self._term, self.topics = row
-            self._held = held.pop_all()
+        asked_at = time.monotonic()
+        if not self._claim():
+            return False
+        self._begin_term()
+        self._ours_until, self._checked_at = asked_at + LEASE_SECONDS, time.monotonic()
+        self._released = threading.Event()
+        threading.Thread(
+            target=self._keep, args=[self._released], name="lease", daemon=True
+        ).start()
         return True
 
     def release(self) -> None:
-        self._held.close()
+        self._released.set()
+        self._ours_until = 0.0
+        with suppress(Failure):  # it runs out by itself
+            self._update(holder=None)
 
     def check(self) -> None:
-        try:
-            self._ping()
-        except sa.exc.SQLAlchemyError:
-            raise Deposed from None
+        """In every round of the loop, and before each start of an action."""
+        self._checked_at = time.monotonic()
+        if not self.is_ours:
+            with suppress(Failure):
+                self._renew()
+        if not self.is_ours:
+            raise Deposed
 
     def fence(self, connection: sa.Connection) -> None:
-        """In each transaction that writes. A takeover waits for it, or it sees the takeover."""
-        term = sa.select(runners.c.term).filter_by(name=self.name).with_for_update()
-        if connection.scalar(term) != self._term:
+        """In each transaction that writes. It commits before a takeover, or not at all."""
+        term = sa.select(runners.c.term).filter_by(name=self.name, holder=self._holder)
+        if connection.scalar(term.with_for_update()) != self._term:
             raise Deposed
 
     def note_topics(self, consumer: str, patterns: list[str]) -> None:
@@ -68,21 +123,48 @@ class Lease:
                 connection.execute(runners.update().filter_by(name=self.name).values(topics=topics))
             self.topics = topics
 
-    def _lock_session(self, held: ExitStack) -> bool:
-        session = held.enter_context(self._database.session())
-        held.callback(session.invalidate)  # a pooled connection would keep the lock
-        for name, value in _KEEPALIVES.items():
-            session.exec_driver_sql(f"SET tcp_keepalives_{name} = {value}")
-        self._ping = lambda: session.execute(sa.select(1))
-        key = sa.literal(int.from_bytes(self._digest, signed=True), sa.BigInteger)
-        return bool(session.scalar(sa.select(sa.func.pg_try_advisory_lock(key))))
-
-    def _lock_file(self, held: ExitStack) -> bool:
-        path = Path(f"{Path(self._database.name).resolve()}-rules-{self._digest.hex()}.lock")
-        try:
-            fcntl.flock(held.enter_context(path.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    def _claim(self) -> bool:
+        lease = sa.select(leases.c.holder, _AGE).where(leases.c.runner == self.name, is_held())
+        with self._database.session() as session:
+            holder, age = session.execute(lease).first() or (None, 0.0)
+            last_holder = session.scalar(sa.select(runners.c.holder).filter_by(name=self.name))
+        taken = holder not in (None, self._holder) and not holders.has_ended(holder)
+        if not taken and last_holder == "":
+            taken = old_lock.is_in_use(self._database, self.name, LEASE_SECONDS)
+        if taken:
+            self._theirs_until = time.monotonic() + LEASE_SECONDS / 2 - age
             return False
-        except OSError as error:
-            raise Failure(f"cannot lock {path}: {error.strerror}") from None
-        return True
+        ours = {"holder": self._holder, "renewed_at": NOW}
+        free = ~is_held() | (leases.c.holder == holder)
+        with self._database.session() as session:
+            insert = upsert_into(session, leases).values(runner=self.name, **ours)
+            claim = insert.on_conflict_do_update(index_elements=["runner"], set_=ours, where=free)
+            return bool(session.execute(claim.returning(leases.c.runner)).all())
+
+    def _begin_term(self) -> None:
+        if self._database.is_postgres:  # the last holder may have frozen, or vanished, with locks
+            with self._database.session() as session:
+                session.execute(_END_TRANSACTIONS, {"name": self.name})
+        with self._database.writing() as connection:
+            first = {"name": self.name, "holder": self._holder, "term": 1, "topics": {}}
+            later = {"holder": self._holder, "term": runners.c.term + 1}
+            insert = upsert_into(connection, runners).values(first)
+            begin = insert.on_conflict_do_update(index_elements=["name"], set_=later)
+            row = connection.execute(begin.returning(runners.c.term, runners.c.topics)).one()
+        self._term, self.topics = row
+
+    def _keep(self, released: threading.Event) -> None:
+        """In a thread of its own, since a round of the loop may wait long for Kafka."""
+        while not released.wait(LEASE_SECONDS / _RENEWALS_IN_A_LEASE):
+            if time.monotonic() - self._checked_at < STUCK_SECONDS:
+                with suppress(Failure, sa.exc.TimeoutError):  # the loop reports it
+                    self._renew()
+
+    def _renew(self) -> None:
+        asked_at = time.monotonic()
+        self._ours_until = asked_at + LEASE_SECONDS if self._update(renewed_at=NOW) else 0.0
+
+    def _update(self, **values: Any) -> bool:
+        ours = leases.update().filter_by(runner=self.name, holder=self._holder)
+        with self._database.session() as session:
+            return session.execute(ours.values(values)).rowcount > 0

@@ -18,6 +18,20 @@ runners = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("term", sa.BigInteger, nullable=False),  # rises with each takeover
     sa.Column("topics", sa.JSON, nullable=False),  # by consumer, the patterns that it has followed
+    sa.Column("holder", sa.Text, nullable=False),  # of this term; empty if it had no lease
+    sa.Column("outline", sa.JSON),  # the rulebook's names and conditions, as last run
+    sa.Column("clocks", sa.JSON),  # the hubs' skews
+    sa.Column("retention", sa.Double),  # this runner's own, in seconds
+    sa.Column("absent_since", sa.Double),  # when another runner first found it long gone
+)
+
+# Apart from `runners`, whose row every transaction locks: a long one must not hold a renewal up.
+leases = sa.Table(
+    "rule_leases",
+    metadata,
+    sa.Column("runner", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text),  # null once it is given up
+    sa.Column("renewed_at", sa.Double, nullable=False),  # by the database's clock
 )
 
 waiting = sa.Table(
@@ -49,9 +63,26 @@ actions = sa.Table(
     sa.Column("events", sa.LargeBinary, nullable=False),
     sa.Column("repeat_every", sa.Double),
     sa.Column("repeats_left", sa.Integer),
+    sa.Column("endpoints", sa.JSON),  # their digests
+    sa.Column("failed_at", sa.Double),
+    *(
+        sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+        for name in ("only_appends", "forced")
+    ),
+    sa.Index("rule_actions_by_lane", "runner", "lane"),
     sa.Index("rule_actions_by_status", "runner", "status"),
     sa.Index("rule_actions_by_request", "runner", "request"),
     sqlite_autoincrement=True,
+)
+
+# The last action of a lane to succeed at an endpoint, for as long as an earlier one is not done.
+successes = sa.Table(
+    "rule_successes",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("runner", "lane", "endpoint")),
+    sa.Column("action_id", sa.BigInteger, nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("rule", "action")),
+    sa.Column("done_at", sa.Double, nullable=False),
 )
 
 
