@@ -30,6 +30,7 @@ from fleetwire_exporter.lifecycle import in_lifecycle_order
 from fleetwire_exporter.outgoing import Outgoing
 from fleetwire_exporter.placements import Move, Placements
 from fleetwire_exporter.restore import check_for_restore
+from fleetwire_exporter.revivals import Departed, on_revival
 from fleetwire_exporter.transitions import Transition
 from fleetwire_schemas.ledger import ObjectKey, encode_state
 from fleetwire_schemas.state import ClusterState, ReplicaState, ResourceState, State, cluster_named
@@ -65,6 +66,7 @@ class Differ:
         self._left_out = LeftOut(ledger.filtered_at)
         self._placements = Placements(ledger)
         self._blank = BlankReplicas()
+        self._departed = Departed()
         self._kept = KeptVerdicts(ledger, self.joins)
         for key, state in ledger.all_but_replicas():
             self.joins.note(ObjectKey.parse(key), state)
@@ -204,7 +206,7 @@ class Differ:
     def _compare(
         self, change: Change, key: ObjectKey, state: State | None, now: datetime
     ) -> tuple[State | None, list[Happening]]:
-        """The state to keep, if any, and what is to be published. Changes nothing."""
+        """The state to keep, if any, and what is to be published. Changes no record."""
         kind = change.kind
         happenings = []
         restored = False
@@ -221,6 +223,9 @@ class Differ:
             name = cluster_named(key.name, change.observed)
             around = self._around(name, now, quiet or (baseline and not restored))
             before, (state, found) = state, kind.diff(name, state, change.observed, around)
+            if before is None and change.uid in self._departed:
+                self.ledger.note_revival()
+                found = on_revival(name, found)
             if isinstance(state, ResourceState):
                 state = self.joins.api_servers.placed(state, before)
             happenings += self._publishable(kind, key, state, () if quiet else found, now)
@@ -231,6 +236,7 @@ class Differ:
     def _gone(self, kind: AnyKind, key: ObjectKey, state: State, now: datetime) -> list[Happening]:
         if isinstance(state, ReplicaState) and is_hosted_copy(key.namespace, state.cluster):
             return []  # the first release took it for a replica
+        self._departed.add(state.uid)
         found = kind.vanish(cluster_named(key.name, state), state)
         return self._publishable(kind, key, state, found, now)
 

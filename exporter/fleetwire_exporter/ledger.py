@@ -21,6 +21,9 @@ from fleetwire_schemas.state import State
 Write = tuple[str, bytes | None]
 """A key and its new value; None is a tombstone."""
 
+REVIVED = "+"
+"""In an epoch, it comes before the count of objects that a restore has brought back."""
+
 _FINGERPRINT_BYTES = 8
 
 
@@ -34,6 +37,7 @@ class Ledger:
         self.baselined: set[str] = set()
         self.filtered_at: dict[str, datetime] = {}
         self.lost_at: datetime | None = None
+        self.tasks_answered: dict[str, int] = {}
         self.unreadable: dict[str, Exception] = {}
         """Stored records that count in the tally, and have no state."""
         for key, value in records:
@@ -43,6 +47,11 @@ class Ledger:
         """The records stay, so that only those that differ from the hub are written again."""
         self.epoch = uuid.uuid4().hex[:12]
         self.baselined.clear()
+
+    def note_revival(self) -> None:
+        """An object is back that has used its ids up. From now on every id rests on the epoch."""
+        baseline, _, revivals = self.epoch.partition(REVIVED)
+        self.epoch = f"{baseline}{REVIVED}{int(revivals or 0) + 1}"
 
     def get(self, key: str) -> State | None:
         """A replica comes without its message."""

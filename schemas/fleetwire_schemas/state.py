@@ -250,6 +250,8 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     """For each kind, when the youngest object that a filter left out was created."""
     lost_at: datetime | None = None
     """When the ledger was last found lost or damaged: an older task may have run unrecorded."""
+    tasks_answered: dict[str, int] = {}
+    """By the id of the tasks topic, an offset up to which a missing result was forgotten."""
     clock_skew: float | None = None
     """Seconds by which the hub's clock, and so `time`, is ahead of the broker's. None: unknown."""
     transactional_id: str | None = None
