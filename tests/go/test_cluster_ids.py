@@ -60,7 +60,5 @@ def test_an_agents_odd_id_is_one_uuid_in_events_and_lists_too(reader):
     event["createdAt"] = datetime.now(UTC).isoformat()
     assert not reader.east(changed(sample(14), {"update": [cluster]}), changed(sample(10), [event]))
     [listed], [row] = reader.fields("clusters", "clusterId"), reader.rows("events")
-    assert (row["body"]["clusterId"], row["body"]["idClaim"]) == (
-        str(uuid.UUID(listed)),
-        "old-name",
-    )
+    assert row["body"]["clusterId"] == listed == str(uuid.UUID(listed))
+    assert row["body"]["idClaim"] == "old-name"

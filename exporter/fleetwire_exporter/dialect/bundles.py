@@ -67,8 +67,10 @@ class Fleet:
         """Among writes that are not taken yet."""
         edits = {}
         for text, value in writes:
+            if not (value and text.startswith(POLICY_RESOURCE)):
+                continue
             key = ObjectKey.parse(text)
-            if value and key.resource == POLICY_RESOURCE and (old := self._roots.get(key[1:])):
+            if old := self._roots.get(key[1:]):
                 new = decode_state(value)
                 if isinstance(new, PolicyState) and _is_edited(old, new):
                     edits[key[1:]] = Edit(key.namespace, key.name, new, [])
