@@ -16,6 +16,7 @@ from fleetwire_exporter.kinds.upgrade import (
     ClusterGroupUpgrade,
     clusters_that,
 )
+from fleetwire_exporter.ledger import REVIVED
 from fleetwire_exporter.outgoing import Outgoing
 from fleetwire_exporter.transitions import (
     ClusterTransition,
@@ -135,7 +136,7 @@ class EventMaker:
             reason,
             transition.occurrence.stamp,
         ]
-        if transition.occurrence.counted:
+        if transition.occurrence.counted or REVIVED in epoch:
             parts.append(epoch)
         return uuid5(_ID_NAMESPACE, "\n".join(parts))
 
