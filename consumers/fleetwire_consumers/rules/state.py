@@ -13,7 +13,7 @@ from fleetwire_consumers.rules.engine.memory import Memory
 from fleetwire_consumers.rules.match import Match
 from fleetwire_consumers.rules.queue.backlog import Backlog
 from fleetwire_consumers.rules.queue.job import Job
-from fleetwire_consumers.rules.queue.workers import Result, Workers
+from fleetwire_consumers.rules.queue.workers import Result, Workers, is_crowded
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.store import jobs, memory
@@ -66,7 +66,9 @@ class State:
             settings = self._settings
             held = Memory(settings.max_waiting, 0 if settings.once else GRACE_SECONDS)
             held.now = time.time()  # an overdue timer must wait for a fresh look at Kafka
-            self.backlog = Backlog(self._rulebook, settings.execution_strategy)
+            self.backlog = Backlog(
+                self._rulebook, settings.execution_strategy, self._workers.environment
+            )
             self.engine = Engine(self._rulebook, held, None if settings.dry_run else self.backlog)
             self.engine.restore(memory.load(connection, self.name))
             running = {job for call in self._workers.calls for job in call.job_ids}
@@ -107,6 +109,7 @@ class State:
         for call in ended:
             self._workers.calls.remove(call)
         for batch in batches:
+            self.lease.check()  # we may have been frozen since the commit
             self._workers.start(batch, self._rulebook)
         self.announce()
 
@@ -121,8 +124,8 @@ class State:
             return
         with self._transaction() as connection:
             for request, job in jobs.take_requests(connection, self.name):
-                if request == "retry":
-                    self.backlog.retry_now(job)
+                if request != "drop":
+                    self.backlog.retry_now(job, force=request == "force")
                 elif job.id in self.backlog.saved:
                     self.backlog.drop(self.backlog.saved[job.id])
                 else:
@@ -130,7 +133,9 @@ class State:
 
     def forget_old_ids(self) -> None:
         with self.database.writing() as connection:
+            self.lease.fence(connection)
             memory.forget_old(connection, time.time())
+        jobs.prune(self.database, self.lease, self._settings.retention)
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
@@ -142,7 +147,10 @@ class State:
 
     def _take(self, free: int) -> list[list[Job]]:
         batches: list[list[Job]] = []
-        while len(batches) < free and (batch := self.backlog.take(time.time())):
+        while left := max(free - len(batches), 0):
+            crowded = is_crowded(left, self._settings.max_concurrent_actions)
+            if not (batch := self.backlog.take(time.time(), crowded=crowded)):
+                break
             job = batch[0]
             if job.step is None or job.step.outside:
                 batches.append(batch)
