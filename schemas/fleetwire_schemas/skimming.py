@@ -69,6 +69,7 @@ class PolicyBody(_Closed, kw_only=True):
     categories: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
     cluster_labels: dict[str, str] | None = None
+    id_claim: str | None = None
 
 
 class Skimmed(msgspec.Struct, gc=False):
