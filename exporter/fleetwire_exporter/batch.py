@@ -6,6 +6,7 @@ from fleetwire_exporter import metrics
 from fleetwire_exporter.differ import Outcome
 from fleetwire_exporter.kafka.writer import WireBatch
 from fleetwire_exporter.outgoing import Outgoing
+from fleetwire_schemas.clock import skew_attributes
 from fleetwire_schemas.cloudevent import Message
 from fleetwire_schemas.formats import DEFAULT_ENCODING, Encoding
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, encode_state, state_message
@@ -61,6 +62,7 @@ class Batch:
             state_message(hub, f"{heartbeat.id}-{index}", key, value)
             for index, (key, value) in enumerate(self.writes.items())
         ]
+        encoding = replace(encoding, extensions=skew_attributes(heartbeat.clock_skew))
         limit, plain = max_record_bytes - RECORD_OVERHEAD, encoding.is_plain
         return WireBatch(
             [

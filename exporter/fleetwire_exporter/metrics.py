@@ -23,4 +23,7 @@ WATCH_HEALTHY = Gauge(
 )
 QUEUED = Gauge(_PREFIX + "queued_changes", "Changes that wait for Kafka.", ["hub"])
 PUBLISHING = Gauge(_PREFIX + "publishing", "1 on the leader, 0 on a standby.", ["hub"])
+CLOCK_SKEW = Gauge(
+    _PREFIX + "clock_skew_seconds", "How far our clock is ahead of the broker's.", ["hub"]
+)
 PAUSED = Gauge(_PREFIX + "paused", "1 while a restore from backup is suspected.", ["hub"])

@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -23,8 +23,10 @@ from fleetwire_exporter.session import Session
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.startup import patiently
+from fleetwire_runtime.watchdog import Watch, watching
 
 __all__ = ["ExportSettings", "Exporter"]
 
@@ -43,6 +45,8 @@ class Exporter:
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self._lease: Lease | None = None
         self._session: Session | None = None
+        self._watch: Watch | None = None
+        self._loop_thread: threading.Thread | None = None
         self._standing_by = False
         self._fault = "starting"
         self._has_run = False
@@ -67,11 +71,26 @@ class Exporter:
         if self._settings.dialect is None:  # which may learn of Kafka from the hub
             self._settings.kafka.resolve()  # a standby must not find out only when its turn comes
         client = HubClient(self._settings.kubeconfig, self._settings.context)
-        with suppress(_Stopped):
+        self._loop_thread = threading.current_thread()
+        servers_answer = partial(self._servers_answer, client)
+        with watching("the exporter", servers_answer) as self._watch, suppress(_Stopped):
             if self._settings.leader_elect:
                 self._campaign(client)
             else:
                 self._publish(client)
+
+    def _servers_answer(self, client: HubClient) -> bool:
+        """Raises if one does not. A Go agent's stand-in beats all through its waits for Kafka."""
+        client.identity()
+        if self._settings.dialect is None:
+            with closing(Connection(self._settings.kafka)) as connection:
+                connection.metadata()
+        return True
+
+    def _beat(self) -> None:
+        # The thread that carries out tasks asks to carry on too, and must not vouch for the loop.
+        if self._watch is not None and threading.current_thread() is self._loop_thread:
+            self._watch.beat()
 
     def _patiently(self, connect: Callable[[], Result]) -> Result:
         try:
@@ -86,14 +105,14 @@ class Exporter:
         self._lease = lease = Lease(
             client,
             settings.lease_namespace or client.namespace,
-            f"fleetwire-{settings.hub}",
+            settings.topics.lease(settings.hub),
             self._instance,
             settings.lease_duration.total_seconds(),
         )
         while not self._stop.is_set():
             log.info("standing by until the lease is ours", hub=settings.hub)
             self._standing_by = True
-            if not lease.acquire(self._stop, once=settings.once):
+            if not lease.acquire(self._stop, once=settings.once, beat=self._beat):
                 return
             self._standing_by = False
             log.info("the lease is ours", hub=settings.hub)
@@ -149,11 +168,12 @@ class Exporter:
         if dialect := self._settings.dialect:
             publisher = GoAgent(self._settings, dialect, client, self._carry_on)
         else:
-            publisher = Publisher(self._settings, self._carry_on)
+            publisher = Publisher(self._settings, clock, self._carry_on)
         ending.callback(publisher.close)
         return Session(self._settings, client, hub_uid, publisher, self._instance, clock)
 
     def _carry_on(self) -> None:
+        self._beat()
         if self._lease is not None:
             self._lease.check()
         if self._stop.is_set():

@@ -103,7 +103,7 @@ class Session:
                     break
             except RestoreSuspected as suspicion:
                 self._pause(suspicion)
-                if stop.wait(self._settings.heartbeat_every.total_seconds()):
+                if self._rest(stop):
                     return
         if self._settings.once and not stop.is_set():
             self._add(self._differ.overdue(datetime.now(UTC)))
@@ -112,10 +112,18 @@ class Session:
                 raise Failure("; ".join(problems))
             log.info("caught up", objects=self._ledger.tally.count, events=self._events_published)
 
+    def _rest(self, stop: threading.Event) -> bool:
+        """For a heartbeat's interval. True if stopped."""
+        until = time.monotonic() + self._settings.heartbeat_every.total_seconds()
+        while not stop.wait(_TICK_SECONDS) and time.monotonic() < until:
+            self._publisher.carry_on()
+        return stop.is_set()
+
     def _finish_tasks(self, stop: threading.Event) -> None:
         """Then lists again, so that what they changed is published by this run too."""
         self._agent.let_act(True)
         while self._agent.running and not stop.wait(_TASK_TICK_SECONDS):
+            self._publisher.carry_on()
             self._commit_if_due()
         self._commit_if_due()
         if self._agent.has_acted and not stop.is_set():
@@ -252,6 +260,8 @@ class Session:
         hub = self._settings.hub
         metrics.QUEUED.labels(hub).set(self.undelivered[1])
         metrics.PAUSED.labels(hub).set(self._paused is not None)
+        if (skew := self._clock.skew()) is not None:
+            metrics.CLOCK_SKEW.labels(hub).set(skew)
         for watcher in self._source.watchers if self._source else ():
             labels = (hub, watcher.kind.label)
             metrics.WATCH_AGE.labels(*labels).set(time.monotonic() - watcher.heard_at)

@@ -16,6 +16,13 @@ NOTICEABLE_SKEW_SECONDS = 5
 _MOST_SKEW_SECONDS = 100 * 365 * 86400
 
 
+def skew_attributes(seconds: float | None) -> dict[str, str]:
+    """What an event carries beside its usual attributes."""
+    if seconds is None or abs(seconds) < NOTICEABLE_SKEW_SECONDS:
+        return {}
+    return {SKEW_ATTRIBUTE: str(round(seconds))}
+
+
 def skew_of(attributes: Mapping[str, str]) -> float:
     """Of a CloudEvent. What is no plausible number counts as none."""
     try:

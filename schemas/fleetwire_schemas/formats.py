@@ -42,16 +42,18 @@ class Encoding:
     mode: Mode = Mode.BINARY
     schema_ids: Mapping[type[EventBody], int] = field(default_factory=dict)
     """From a registry. An Avro body that has none carries its schema with it."""
+    extensions: Mapping[str, str] = field(default_factory=dict)
+    """More attributes, for every event."""
 
     @property
     def is_plain(self) -> bool:
-        return self.format is Format.JSON and self.mode is Mode.BINARY
+        return self.format is Format.JSON and self.mode is Mode.BINARY and not self.extensions
 
     def encode(self, event: Event) -> Message:
         if self.is_plain:
             return encode_event(event)
         key = event.subject.encode() if event.subject else None
-        attributes = attributes_of(event)
+        attributes = {**attributes_of(event), **self.extensions}
         content_type, data = self._body(event.body)
         if content_type == AVRO:
             attributes["dataschema"] = schema_uri(type(event.body))

@@ -1,5 +1,6 @@
 """Hub names and the topics that belong to a hub."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 
@@ -36,6 +37,17 @@ class Topics:
 
     def tasks(self, hub: str) -> str:
         return self.tasks_prefix + hub
+
+    def transactional_id(self, hub: str) -> str:
+        """Exporters fence each other if they share a ledger, and only then."""
+        usual = self.state_prefix == STATE_PREFIX
+        return f"fleetwire.{hub}" if usual else f"fleetwire.{hub}.{self.state(hub)}"
+
+    def lease(self, hub: str) -> str:
+        """One for each ledger too. A topic's name may be too long for it, or have capitals."""
+        if self.state_prefix == STATE_PREFIX:
+            return f"fleetwire-{hub}"
+        return f"fleetwire-{hub}.{hashlib.sha256(self.state_prefix.encode()).hexdigest()[:8]}"
 
     def events_hub(self, topic: str) -> str | None:
         return hub_of(topic, self.events_prefix)

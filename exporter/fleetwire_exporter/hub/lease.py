@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -48,9 +48,10 @@ class Lease:
         if time.monotonic() >= self._good_until:
             raise LeaseLost
 
-    def acquire(self, stop: threading.Event, *, once: bool) -> bool:
+    def acquire(self, stop: threading.Event, *, once: bool, beat: Callable[[], None]) -> bool:
         """Waits its turn; under `once`, only for a holder that is dead. False if stopped first."""
         while not self._try():
+            beat()
             if once and self.problem:
                 raise Failure(self.problem)
             if once and self._live_holder:

@@ -18,12 +18,16 @@ from fleetwire_schemas.state import Heartbeat
 
 _TAIL_RECORDS = 64
 _SILENCE_SECONDS = 20.0
+_OPEN_TRANSACTION_SECONDS = 60.0  # one that we may not abort times out before this
 # Our reads name their offsets and need no group, though the client insists on having one.
 _HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
-# What a broker says of a topic that was created a moment ago.
+# What a broker says of a topic that was created a moment ago, or whose leader is moving.
 _NO_LEADER_YET = (
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._UNKNOWN_PARTITION,
 )
@@ -44,10 +48,12 @@ class LedgerTopic:
         self._connection = connection
         self._topic = topic
         self._carry_on = carry_on
+        self._known_end = 0
 
     def last_heartbeat(self, *, committed: bool) -> Heartbeat | None:
         """Reads only the end of the topic: every batch ends with one."""
         first, end = self._bounds(self._topic)
+        self._known_end = end
         span = _TAIL_RECORDS
         while True:
             start = max(first, end - span)
@@ -61,7 +67,8 @@ class LedgerTopic:
     def load(self) -> StoredLedger:
         ledger, heartbeat, sealed = Ledger(), None, False
         progress = Progress("reading the ledger", "records")
-        for key, value in self._read(*self._bounds(self._topic), committed=True):
+        first, self._known_end = self._bounds(self._topic)
+        for key, value in self._read(first, self._known_end, committed=True):
             progress.advance()
             sealed = key == HEARTBEAT_KEY
             if sealed:
@@ -70,6 +77,17 @@ class LedgerTopic:
                 ledger.load(key, value)
         progress.finish()
         return StoredLedger(ledger, self._heartbeat(heartbeat), sealed)
+
+    def confirm_end(self, ours: int, last_offset: int) -> None:
+        """Nothing may lie between what we last read and our `ours` records up to `last_offset`.
+
+        A broker that has lost the lead, and does not know it yet, gives an end that is too early.
+        """
+        end = last_offset + 1
+        if end - self._known_end > ours:  # which some brokers' own markers also cause
+            found = sum(1 for _ in self._read(self._known_end, end, committed=False))
+            if found != ours:
+                raise Unavailable(f"{self._topic} goes on past the end that a broker gave for it")
 
     def has_records(self, topic: str) -> bool:
         partitions = self._connection.metadata(topic).topics[topic].partitions
@@ -120,13 +138,13 @@ class LedgerTopic:
             return
         with self._consumer(committed) as consumer:
             consumer.assign([TopicPartition(self._topic, 0, start or OFFSET_BEGINNING)])
-            heard_at = time.monotonic()
-            while time.monotonic() - heard_at < _SILENCE_SECONDS:
+            deadline = time.monotonic() + _SILENCE_SECONDS
+            while time.monotonic() < deadline:
                 self._carry_on()
                 for message in consumer.consume(1000, 0.02):
                     error = message.error()
                     if error is None:
-                        heard_at = time.monotonic()
+                        deadline = time.monotonic() + _SILENCE_SECONDS
                         yield (
                             (message.key() or b"").decode(errors="surrogateescape"),
                             message.value(),
@@ -135,10 +153,10 @@ class LedgerTopic:
                         raise Unavailable(f"we need Read on the topic {self._topic}, our ledger")
                     elif error.code() not in _HARMLESS:
                         raise Unavailable(f"cannot read the ledger in {self._topic}: {error.str()}")
-                    elif (
-                        error.code() == KafkaError._PARTITION_EOF and (message.offset() or 0) >= end
-                    ):
-                        return
+                    elif error.code() == KafkaError._PARTITION_EOF:
+                        if (message.offset() or 0) >= end:
+                            return
+                        deadline = time.monotonic() + _OPEN_TRANSACTION_SECONDS
         raise Unavailable(
             f"cannot read {self._topic} to its end: Kafka is silent, or a transaction is open"
         )

@@ -6,10 +6,18 @@ from dataclasses import dataclass
 from confluent_kafka.admin import NewTopic
 
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.kafka.connection import is_mock
-from fleetwire_runtime.kafka.topics import cleanup_policies, create_topic, topic_config
+from fleetwire_runtime.kafka.topics import (
+    BROKER_TIME,
+    alter_topic,
+    cleanup_policies,
+    create_topic,
+    has_broker_time,
+    topic_config,
+    write_obstacle,
+)
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -37,6 +45,9 @@ class HubTopics:
     state: str
     max_record_bytes: int
     transactions: bool
+    mock: bool = False
+    obstacle: str | None = None
+    """Why a write would have failed when they were checked."""
 
 
 def prepare_topics(connection: Connection, settings: ExportSettings) -> HubTopics:
@@ -44,7 +55,7 @@ def prepare_topics(connection: Connection, settings: ExportSettings) -> HubTopic
     metadata = connection.metadata()
     if is_mock(metadata):
         log.info("this is a mock broker: no topic checks, no transactions and no guarantees")
-        return HubTopics(events, state, MAX_RECORD_BYTES, transactions=False)
+        return HubTopics(events, state, MAX_RECORD_BYTES, transactions=False, mock=True)
     wanted = [
         NewTopic(events, settings.partitions, config=EVENTS_CONFIG),
         NewTopic(state, 1, config=STATE_CONFIG),
@@ -56,9 +67,27 @@ def prepare_topics(connection: Connection, settings: ExportSettings) -> HubTopic
     check_events(events, events_config)
     if expires_early(events_config):
         log.warning("events may expire early: see retention.ms and retention.bytes", topic=events)
-    check_state(state, state_config, len(connection.metadata(state).topics[state].partitions))
+    described = {name: connection.metadata(name) for name in (events, state)}
+    check_state(state, state_config, len(described[state].topics[state].partitions))
     limit = min(record_limit(events, events_config), record_limit(state, state_config))
-    return HubTopics(events, state, limit, settings.transactions)
+    obstacle = None
+    for name, config in ((events, events_config), (state, state_config)):
+        obstacle = obstacle or write_obstacle(described[name], name, config)
+        if not has_broker_time(config):
+            _move_to_broker_time(connection, name)
+    return HubTopics(events, state, limit, settings.transactions, obstacle=obstacle)
+
+
+def _move_to_broker_time(connection: Connection, topic: str) -> None:
+    try:
+        alter_topic(connection, topic, BROKER_TIME)
+    except Unavailable as fault:
+        log.warning(
+            "a wrong clock on this hub cannot be allowed for: "
+            "set message.timestamp.type=LogAppendTime",
+            topic=topic,
+            cause=str(fault),
+        )
 
 
 def check_events(topic: str, config: Mapping[str, str]) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaException, Producer
 from confluent_kafka import Message as Report
 
+from fleetwire_exporter.kafka.clock import Reading
 from fleetwire_exporter.kafka.topics import HubTopics
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
@@ -25,6 +26,10 @@ class Fenced(Failure):
     """Another exporter has started under this hub's name."""
 
 
+class IdRefused(Unavailable):
+    """We have no right to the transactional id."""
+
+
 class StartOver(Exception):
     """What is in memory no longer fits the topics. Load the ledger again."""
 
@@ -36,6 +41,15 @@ class WireBatch:
     heartbeat: Message
 
 
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """Of a batch's heartbeat."""
+
+    offset: int
+    reading: Reading | None
+    """None unless the broker stamped it."""
+
+
 class Writer:
     """Not usable after an error. `carry_on` is called during every wait, and raises to end it."""
 
@@ -44,6 +58,7 @@ class Writer:
         connection: Connection,
         settings: ExportSettings,
         topics: HubTopics,
+        transactional_id: str,
         carry_on: Callable[[], None],
     ) -> None:
         self._connection = connection
@@ -52,7 +67,8 @@ class Writer:
         self._topics = topics
         self._carry_on = carry_on
         self._errors: list[KafkaError] = []
-        self._heartbeat_offset = -1
+        self._sent_at = 0.0
+        self._receipt = Receipt(-1, None)
         required = {
             "enable.idempotence": True,
             "acks": "all",
@@ -60,7 +76,7 @@ class Writer:
             "message.max.bytes": topics.max_record_bytes,
         }
         if topics.transactions:
-            required["transactional.id"] = f"fleetwire.{settings.hub}"
+            required["transactional.id"] = transactional_id
         timeout_name = "transaction_timeout_ms" if topics.transactions else "message_timeout_ms"
         self._producer = connection.producer(
             required,
@@ -80,13 +96,15 @@ class Writer:
             except KafkaException as exception:
                 raise self._unavailable(exception) from None
 
-    def write(self, batch: WireBatch) -> int:
-        """Returns the offset of the batch's heartbeat."""
+    def write(self, batch: WireBatch, before_commit: Callable[[Receipt], None]) -> Receipt:
+        """`before_commit` may raise to leave a transaction uncommitted."""
         began = time.monotonic()
-        write = self._write_atomically if self._topics.transactions else self._write_in_order
         try:
             with _fatal_errors():
-                write(batch)
+                if self._topics.transactions:
+                    self._write_atomically(batch, before_commit)
+                else:
+                    self._write_in_order(batch)
         except KafkaException as exception:
             codes = {error.code() for error in (error_of(exception), *self._errors)}
             if KafkaError.MSG_SIZE_TOO_LARGE in codes:
@@ -95,7 +113,7 @@ class Writer:
             if codes.intersection(_FENCED) and time.monotonic() - began < self._timeout / 2:
                 raise fenced(self._hub) from None
             raise self._unavailable(exception) from None
-        return self._heartbeat_offset
+        return self._receipt
 
     def close(self) -> None:
         """A producer that lingered would go on connecting, and could fence its successor."""
@@ -104,28 +122,38 @@ class Writer:
             self._producer.poll(0)
         del self._producer  # its own close() waits for the broker
 
-    def _write_atomically(self, batch: WireBatch) -> None:
+    def _write_atomically(self, batch: WireBatch, before_commit: Callable[[Receipt], None]) -> None:
         self._producer.begin_transaction()
-        self._send(self._topics.events, _BY_KEY, batch.events)
-        self._send(self._topics.state, 0, [*batch.states, batch.heartbeat])
-        self._flush()
+        self._send(self._topics.events, _BY_KEY, batch.events, self._report)
+        self._send(self._topics.state, 0, batch.states, self._report)
+        self._seal(batch.heartbeat)
+        before_commit(self._receipt)
         self._carry_on()
         self._finish(Producer.commit_transaction)
 
     def _write_in_order(self, batch: WireBatch) -> None:
         # A crash after the events repeats them, under the same ids. State first would lose them.
-        self._send(self._topics.events, _BY_KEY, batch.events)
+        self._send(self._topics.events, _BY_KEY, batch.events, self._report)
         self._flush()
-        self._send(self._topics.state, 0, batch.states)
+        self._send(self._topics.state, 0, batch.states, self._report)
         self._flush()
-        self._send(self._topics.state, 0, [batch.heartbeat])
+        self._seal(batch.heartbeat)
+
+    def _seal(self, heartbeat: Message) -> None:
+        self._sent_at = time.monotonic()
+        self._send(self._topics.state, 0, [heartbeat], self._report_heartbeat)
         self._flush()
 
-    def _send(self, topic: str, partition: int, messages: Sequence[Message]) -> None:
+    def _send(
+        self,
+        topic: str,
+        partition: int,
+        messages: Sequence[Message],
+        report: Callable[[KafkaError | None, Report], None],
+    ) -> None:
         self._carry_on()
         deadline = time.monotonic() + self._timeout
         produce: Callable[..., None] = self._producer.produce
-        report = self._report  # a failed transaction alone does not say why a record failed
         for each in messages:
             while True:
                 try:
@@ -137,10 +165,15 @@ class Writer:
                     self._producer.poll(_SLICE_SECONDS)
 
     def _report(self, error: KafkaError | None, report: Report) -> None:
-        if error is not None:
+        if error is not None:  # a failed transaction alone does not say why a record failed
             self._errors.append(error)
-        elif report.topic() == self._topics.state:
-            self._heartbeat_offset = report.offset() or 0
+
+    def _report_heartbeat(self, error: KafkaError | None, report: Report) -> None:
+        self._report(error, report)
+        clock, stamp = report.timestamp()
+        stamped = clock == TIMESTAMP_LOG_APPEND_TIME and not self._topics.mock  # which makes one up
+        reading = Reading(self._sent_at, stamp / 1000, time.monotonic()) if stamped else None
+        self._receipt = Receipt(report.offset() or 0, reading)
 
     def _flush(self) -> None:
         deadline = time.monotonic() + self._timeout
@@ -170,10 +203,21 @@ class Writer:
 
     def _unavailable(self, exception: KafkaException) -> Unavailable:
         fault = self._connection.unavailable(exception)
+        codes = {error.code() for error in (error_of(exception), *self._errors)}
+        if KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED in codes:
+            return IdRefused(str(fault))
+        if KafkaError.INVALID_TIMESTAMP in codes:
+            return Unavailable(
+                "Kafka refuses our records, as this machine's clock is far from the broker's: set "
+                f"the clock, or message.timestamp.type=LogAppendTime on {self._topics.events} "
+                f"and {self._topics.state}"
+            )
         if error_of(exception).code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return Unavailable(
                 f"{fault}; we need Write on {self._topics.events} and {self._topics.state}"
             )
+        if obstacle := self._topics.obstacle:
+            return Unavailable(f"cannot use Kafka at {self._connection.address}: {obstacle}")
         return fault
 
 
