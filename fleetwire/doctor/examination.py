@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetwire.doctor.broker import connect
+from fleetwire.doctor.clocks import check_clocks
 from fleetwire.doctor.findings import Finding, Role
 from fleetwire.doctor.hub import HubChecks
 from fleetwire.doctor.reading import check_global_hub, check_reader
@@ -29,24 +30,30 @@ def examine(setup: Setup) -> Iterator[Finding]:
     if setup.check_hub:
         yield from hub.run()
     if setup.role:
-        yield from _kafka(setup, hub.uid)
+        yield from _kafka(setup, hub)
     if setup.database:
         from fleetwire.doctor.database import check_database  # the base install cannot
 
         yield from check_database(setup.database)
 
 
-def _kafka(setup: Setup, hub_uid: str | None) -> Iterator[Finding]:
+def _kafka(setup: Setup, hub: HubChecks) -> Iterator[Finding]:
     broker = yield from connect(setup.export.kafka)
     if broker is None:
         return
     topics = setup.export.topics
     if setup.role == Role.EXPORT:
-        yield from ExporterChecks(broker, setup.export, hub_uid).run()
+        yield from ExporterChecks(broker, setup.export, hub.uid).run()
+        ledgers = {setup.export.hub: topics.state(setup.export.hub)}
+        yield from check_clocks(broker, ledgers, hub.clock_skew)
     elif setup.role == Role.SERVE:
         shared = bool(setup.group) or "://" in (setup.database or "")
         yield from check_global_hub(
             broker, topics, setup.alerts_topic, shared=shared, group=setup.group
         )
+        ledgers = {
+            name: each for each in broker.metadata.topics if (name := topics.state_hub(each))
+        }
+        yield from check_clocks(broker, ledgers, hub.clock_skew)
     else:
-        yield check_reader(broker, topics.events_prefix)
+        yield from check_reader(broker, topics.events_prefix)

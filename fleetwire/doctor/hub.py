@@ -6,6 +6,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
+from fleetwire.doctor.clocks import api_server_skew, check_api_server_clock
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_exporter.hub.catalog import Catalog
 from fleetwire_exporter.hub.client import HubClient, HubError
@@ -39,6 +40,8 @@ class HubChecks:
         self._all_named = all_named
         self._user = "our account"
         self.uid: str | None = None
+        self.clock_skew: float | None = None
+        """Of the API server, against this machine."""
 
     def run(self) -> Iterator[Finding]:
         try:
@@ -50,6 +53,8 @@ class HubChecks:
         try:
             yield self._reach()
             yield self._identity()
+            self.clock_skew = api_server_skew(self._client)
+            yield check_api_server_clock(self.clock_skew)
             catalog = Catalog(self._client, seconds=60)
             yield from (self._kind(kind, catalog) for kind in self._settings.kinds)
             tasks = Api(self._client, lambda: None, {})
@@ -131,7 +136,7 @@ class HubChecks:
     def _lease(self) -> Finding:
         check = Check("hub", "lease")
         namespace = self._settings.lease_namespace or self._client.namespace
-        name = f"fleetwire-{self._settings.hub}"
+        name = self._settings.topics.lease(self._settings.hub)
         rights = [Right(verb, _LEASES, "leases", namespace, name) for verb in ("get", "update")]
         if denied := self._denied([*rights, Right("create", _LEASES, "leases", namespace)]):
             verbs = " or ".join(each.verb for each in denied)

@@ -6,34 +6,44 @@ from functools import partial
 
 from fleetwire.doctor.broker import Broker, asking, grant
 from fleetwire.doctor.findings import Check, Finding, Status
+from fleetwire.doctor.replicas import OFFSETS_TOPIC, check_replicas
 from fleetwire.doctor.writing import check_topic
 from fleetwire_schemas.topics import Topics, hub_of
 
 _GROUP_PREFIX = "fleetwire-hub-"
 
 
-def check_reader(broker: Broker, prefix: str) -> Finding:
-    return asking(Check("kafka", f"{prefix}* rights"), partial(_readable, broker, prefix))
+def check_reader(broker: Broker, prefix: str) -> Iterator[Finding]:
+    yield asking(Check("kafka", f"{prefix}* rights"), partial(_readable, broker, prefix))
+    yield from check_replicas(broker, f"{prefix}*", _topics_under(broker, prefix))
 
 
 def check_global_hub(
     broker: Broker, topics: Topics, alerts_topic: str, *, shared: bool, group: str | None
 ) -> Iterator[Finding]:
     """Only processes on a `shared` database join a group."""
-    yield check_reader(broker, topics.events_prefix)
-    yield check_reader(broker, topics.state_prefix)
+    yield from check_reader(broker, topics.events_prefix)
+    yield from check_reader(broker, topics.state_prefix)
+    tasks = _topics_under(broker, topics.tasks_prefix)
+    yield from check_replicas(broker, f"{topics.tasks_prefix}*", tasks)
     if shared:
         yield asking(Check("kafka", "group"), partial(_joinable, broker, group))
+        yield from check_replicas(broker, OFFSETS_TOPIC, [OFFSETS_TOPIC])
     if alerts_topic:
         writable = partial(check_topic, broker, alerts_topic, ["Write"])
         found = asking(Check("kafka", f"{alerts_topic} rights"), writable)
         if found.status == Status.FAILED:  # serve carries on without it
             found = replace(found, status=Status.WARNING, detail=f"{found.detail}, so alerts wait")
         yield found
+        yield from check_replicas(broker, alerts_topic, [alerts_topic])
+
+
+def _topics_under(broker: Broker, prefix: str) -> list[str]:
+    return sorted(name for name in broker.metadata.topics if hub_of(name, prefix))
 
 
 def _readable(broker: Broker, prefix: str, check: Check) -> Finding:
-    names = sorted(name for name in broker.metadata.topics if hub_of(name, prefix))
+    names = _topics_under(broker, prefix)
     fix = grant(["Read"], "topics", f"{prefix}*")
     if unreadable := [name for name in names if broker.topic_lacks(name, ["Read"])]:
         return check.failed(f"we lack Read on {', '.join(unreadable)}", fix)

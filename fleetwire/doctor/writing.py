@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException
@@ -10,17 +9,26 @@ from confluent_kafka.admin import ConfigResource, ResourceType
 
 from fleetwire.doctor.broker import Broker, asking, grant
 from fleetwire.doctor.findings import Check, Finding
+from fleetwire.doctor.replicas import (
+    TRANSACTIONS_TOPIC,
+    Doubt,
+    check_replicas,
+    doubts_about,
+    durability,
+    warning,
+)
 from fleetwire_exporter.kafka import topics
+from fleetwire_exporter.kafka.fencing import has_usual_id, may_be_running
 from fleetwire_exporter.kafka.ledger_topic import LedgerTopic
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
 from fleetwire_runtime.kafka.task_topic import prepare_task_topic
-from fleetwire_runtime.kafka.topics import topic_config
+from fleetwire_runtime.kafka.topics import has_broker_time, topic_config
+from fleetwire_schemas.topics import DEFAULT_TOPICS
 
 _LONGEST_TIMEOUT_MS = 2**31 - 101  # librdkafka adds 100 to it, in 32 bits
-_SURELY_STOPPED = timedelta(minutes=5)
 
 
 def check_topic(broker: Broker, name: str, needed: Sequence[str], check: Check) -> Finding:
@@ -48,6 +56,8 @@ class ExporterChecks:
         self._events = settings.topics.events(settings.hub)
         self._state = settings.topics.state(settings.hub)
         self._tasks = settings.topics.tasks(settings.hub) if settings.allow_tasks else None
+        self._transactional_id = settings.topics.transactional_id(settings.hub)
+        self._ledgers_id = self._transactional_id
         self._may_be_running = True
 
     def run(self) -> Iterator[Finding]:
@@ -64,6 +74,8 @@ class ExporterChecks:
                 yield asking(Check("kafka", f"{name} settings"), partial(self._settings_of, name))
         yield asking(Check("kafka", "ledger"), self._ledger)
         yield asking(Check("kafka", "transactions"), self._check_transactions)
+        if self._transactions:
+            yield from check_replicas(self._broker, TRANSACTIONS_TOPIC, [TRANSACTIONS_TOPIC])
 
     def _settings_of(self, topic: str, check: Check) -> Finding:
         try:
@@ -82,16 +94,17 @@ class ExporterChecks:
         except Failure as failure:
             cause, _, fix = str(failure).rpartition(": ")
             return check.failed(cause, fix)
-        replicas = min(len(each.isrs) for each in partitions)
-        if replicas < (wanted := int(config.get("min.insync.replicas") or 1)):
-            return check.warning(
-                f"min.insync.replicas={wanted}, and only {replicas} in sync, so writes may fail",
-                "bring brokers back or add replicas, or lower min.insync.replicas",
-            )
+        doubts = list(doubts_about(self._broker, topic, config))
         if topic == self._events and topics.expires_early(config):
             fix = "set retention.bytes=-1, and retention.ms to a day or more"
-            return check.warning("events may expire before a stopped consumer is back", fix)
-        return check.ok(f"cleanup.policy={config.get('cleanup.policy')}; they lose no data")
+            doubts.append(Doubt("events may expire before a stopped consumer is back", fix))
+        if topic != self._tasks and not has_broker_time(config):
+            fix = "set message.timestamp.type=LogAppendTime, or let the exporter (AlterConfigs)"
+            doubts.append(Doubt("records carry the hub's time, so its skew is not measured", fix))
+        if doubts:
+            return warning(check, doubts)
+        kept = durability(self._broker, [topic], settings_seen=True)
+        return check.ok(f"cleanup.policy={config.get('cleanup.policy')}; {kept}")
 
     def _ledger(self, check: Check) -> Finding:
         connection = self._broker.connection
@@ -108,7 +121,9 @@ class ExporterChecks:
         if heartbeat is None:
             self._may_be_running = False
             return check.ok("no exporter has written to it yet")
-        self._may_be_running = datetime.now(UTC) - heartbeat.time < _SURELY_STOPPED
+        self._may_be_running = may_be_running(heartbeat)
+        if has_usual_id(heartbeat):
+            self._ledgers_id = DEFAULT_TOPICS.transactional_id(self._hub)
         if self._hub_uid is None:
             return check.skipped("the hub's identity is not known")
         if heartbeat.hub_uid != self._hub_uid:
@@ -126,7 +141,7 @@ class ExporterChecks:
         """
         if not self._transactions:
             return check.skipped("--no-transactions")
-        name = f"fleetwire.{self._hub}"
+        name = self._transactional_id
         limit = self._timeout_limit()
         if self._may_be_running if limit is None else limit >= _LONGEST_TIMEOUT_MS:
             return check.skipped(f"an exporter may be using {name}, and must not be disturbed")
@@ -140,7 +155,11 @@ class ExporterChecks:
         except KafkaException as exception:
             error = error_of(exception)
             if error.code() == KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
-                return check.failed("we lack Write", grant(["Write"], "transactional id", name))
+                fix = grant(["Write"], "transactional id", name)
+                if self._ledgers_id != name:
+                    shared = f"{self._ledgers_id}, which other prefixes share"
+                    return check.warning(f"we lack Write, so the exporter stays on {shared}", fix)
+                return check.failed("we lack Write", fix)
             if error.code() != KafkaError.INVALID_TRANSACTION_TIMEOUT:
                 return check.failed(
                     f"no transaction coordinator answers: {error.str()}",

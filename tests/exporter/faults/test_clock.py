@@ -1,0 +1,135 @@
+"""A hub whose clock is not the broker's."""
+
+import re
+import time
+from contextlib import contextmanager
+from uuid import uuid4
+
+import pytest
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME
+
+from fleetwire_exporter.batch import Batch
+from fleetwire_exporter.kafka.clock import BrokerClock, Reading
+from fleetwire_exporter.outgoing import Outgoing
+from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of
+from fleetwire_schemas.cloudevent import open_envelope
+from fleetwire_schemas.formats import Encoding, Format, Mode
+from fleetwire_schemas.state import Heartbeat
+from tests.doctor.support import examine
+from tests.exporter.faults.rig import IMPATIENT, complains
+from tests.servers.waiting import eventually
+from tests.skewed_clock import SkewedClock
+from tests.support import Service, cluster_event, read_topic
+
+HOURS = 3600
+
+
+def attributes(rig):
+    records = read_topic(rig.kafka.bootstrap, rig.events_topic)
+    assert all(each.timestamp()[0] == TIMESTAMP_LOG_APPEND_TIME for each in records)
+    assert all(abs(each.timestamp()[1] / 1000 - time.time()) < 300 for each in records)
+    return [open_envelope(each.headers(), each.value()).attributes for each in records]
+
+
+@contextmanager
+def skewed_exporter(rig, seconds, *flags):
+    clock = SkewedClock(rig.folder / "clock", seconds)
+    with Service(*rig.command(*flags), command=clock.command):
+        yield clock
+
+
+def test_the_skew_is_told_from_the_first_event_on_and_follows_a_step(rig):
+    rig.create_topic(rig.events_topic)  # as an earlier release made them
+    rig.create_topic(rig.state_topic, cleanup_policy="compact")
+    [cluster] = rig.add_clusters("a")
+    with skewed_exporter(rig, 2 * HOURS, "--backfill", "5000d") as clock:
+        rig.expect({"a": ["Imported"]}, timeout=90)
+        assert rig.heartbeats()[-1].clock_skew == pytest.approx(2 * HOURS, abs=1)
+        flags = ["--hub", rig.hub, "--kubeconfig", rig.kubeconfig, "--kind", "Policy"]
+        findings = examine("--kafka", rig.kafka.bootstrap, *flags)
+        assert f"{rig.hub} is 7200s ahead" in findings["kafka hub clock"]["detail"]
+        assert findings["kafka clock"]["status"] == findings["hub clock"]["status"] == "ok"
+        here = SkewedClock(rig.folder / "doctor's clock", -600)
+        with Service("doctor", "--kafka", rig.kafka.bootstrap, *flags, command=here.command) as run:
+            while run.running:  # a change brings the next heartbeat forward
+                rig.client.patch(
+                    "ManagedCluster", "a", {"metadata": {"labels": {"n": uuid4().hex}}}
+                )
+                time.sleep(0.2)
+            assert re.search(r"the API server is (599|600)s ahead of this machine", run.stdout)
+            assert re.search(
+                r"is (599|600)s behind the broker, and the API server agrees", run.stdout
+            )
+
+        clock.set(behind := -40 * 24 * HOURS)
+        cluster.available(5).write(rig.client)
+        rig.expect({"a": ["Imported", "Available"]})
+
+        clock.set(0)
+        eventually(lambda: rig.heartbeats()[-1].clock_skew == 0, timeout=10)  # with no change
+        cluster.silent(6).write(rig.client)
+        rig.expect({"a": ["Imported", "Available", "Unavailable"]})
+    first, second, third = attributes(rig)
+    assert [skew_of(first), skew_of(second)] == pytest.approx([2 * HOURS, behind], abs=1)
+    assert SKEW_ATTRIBUTE not in third
+
+
+def test_a_commit_that_is_held_up_or_retried_is_no_skew(rig):
+    [cluster] = rig.add_clusters("a")
+    with rig.running(properties=IMPATIENT) as exporter:
+        rig.kafka.proxy.go_silent()
+        cluster.available(5).write(rig.client)
+        complains(exporter, "cannot use Kafka")
+        rig.kafka.proxy.heal()
+        cluster.silent(6).write(rig.client)
+        rig.expect({"a": ["Available", "Unavailable"]})
+    assert {each.clock_skew for each in rig.heartbeats()[1:]} == {0}
+    assert not any(SKEW_ATTRIBUTE in each for each in attributes(rig))
+
+
+def reading(skew, before, after):
+    """The record took `before` seconds to be stamped, and its answer took `after`."""
+    now = time.monotonic()
+    return Reading(now - before - after, time.time() - after - skew, now)
+
+
+@pytest.mark.parametrize(("before", "after"), [(20, 0), (0, 20), (10, 10)])
+def test_a_slow_reading_shows_no_more_skew_than_there_is_and_calls_for_another(before, after):
+    for skew in (0, 600, -600):
+        clock = BrokerClock()
+        clock.note(reading(skew, before, after))
+        assert abs(skew) - 20.1 <= abs(clock.skew()) <= abs(skew) + 0.1
+        assert clock.in_doubt
+        clock.note(reading(skew, 0.01, 0.01))
+        clock.note(reading(skew, before, after))
+        assert clock.skew() == pytest.approx(skew, abs=0.1)
+        assert not clock.in_doubt
+
+
+def test_a_link_that_is_always_slow_is_not_measured_for_ever():
+    clock = BrokerClock()
+    for _ in range(3):
+        clock.note(reading(0, 2, 2))
+    assert not clock.in_doubt
+
+
+def test_a_step_of_the_brokers_clock_is_followed():
+    clock = BrokerClock()
+    for skew in (0, 600):
+        clock.note(reading(skew, 0.01, 0.01))
+    assert clock.skew() == pytest.approx(600, abs=0.1)
+
+
+@pytest.mark.parametrize("mode", Mode)
+@pytest.mark.parametrize("body_format", Format)
+def test_each_encoding_carries_a_noticeable_skew_and_no_other(mode, body_format):
+    event, encoding = cluster_event("east"), Encoding(body_format, mode)
+
+    def encoded(skew):
+        ledger = {"id": "1", "instance": "i", "hub_uid": "u", "epoch": "e", "count": 0}
+        heartbeat = Heartbeat(**ledger, digest="0", time=event.time, clock_skew=skew)
+        [message] = Batch([Outgoing.of(event)]).encode("east", heartbeat, 10**6, encoding).events
+        return open_envelope(message.headers, message.value).attributes
+
+    assert encoded(-600.4) == {**encoded(None), SKEW_ATTRIBUTE: "-600"}
+    assert encoded(4.9) == encoded(None)
