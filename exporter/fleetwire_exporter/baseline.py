@@ -43,6 +43,7 @@ def open_ledger(
         ledger.epoch = heartbeat.epoch
         ledger.baselined = watched.intersection(heartbeat.baselined)
         ledger.filtered_at = dict(heartbeat.filtered_at)
+        ledger.horizons = dict(heartbeat.horizons)
     else:
         _report(settings.hub, cause or "contradicted")
         ledger.start_new_baseline()

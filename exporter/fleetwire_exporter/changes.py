@@ -33,6 +33,8 @@ class Change(Struct, frozen=True, gc=False):
     created_at: datetime | None = None
     problem: str = ""
     resource_version: str = ""
+    listed: bool = False
+    """It is from a list, so it need not have changed at all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,7 @@ class Listing:
     """The hub does not serve the kind."""
     forbidden: bool = False
     """It is absent in that we may not read it, so it may well have objects."""
+    resource_version: str = ""
 
 
 @dataclass(slots=True)
@@ -81,11 +84,18 @@ _bare_header = msgspec.json.Decoder(_BareHeader).decode
 Wanted = Callable[[AnyKind, Metadata], bool]
 
 
+def revision_of(version: str | None) -> int:
+    """Versions are opaque, but those of etcd are its revisions. Any other gives 0."""
+    return int(version) if version and version.isdecimal() and len(version) < 20 else 0
+
+
 def key_of(kind: AnyKind, namespace: str | None, name: str) -> str:
     return f"{kind.resource}/{namespace or ''}/{name}"
 
 
-def read_change(kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = False) -> Change:
+def read_change(
+    kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = False, listed: bool = False
+) -> Change:
     try:
         metadata, observed = kind.in_one_pass(raw) or (_header(raw).metadata, None)
         if not wanted(kind, metadata):
@@ -104,6 +114,7 @@ def read_change(kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = Fal
         observed,
         metadata.creation_timestamp,
         resource_version=metadata.resource_version,
+        listed=listed,
     )
 
 

@@ -66,7 +66,7 @@ class Differ:
         self._left_out = LeftOut(ledger.filtered_at)
         self._placements = Placements(ledger)
         self._blank = BlankReplicas()
-        self._departed = Departed()
+        self._departed = Departed(ledger.horizons)
         self._kept = KeptVerdicts(ledger, self.joins)
         for key, state in ledger.all_but_replicas():
             self.joins.note(ObjectKey.parse(key), state)
@@ -93,6 +93,7 @@ class Differ:
         # What we may not read yet is not new when we may.
         self.ledger.baselined -= {each.kind.resource for each in listings if each.forbidden}
         self._left_out.settle(delivery)
+        self._departed.settle(delivery)
 
     def settled(self, now: datetime, *, all_of_them: bool = False) -> Iterator[Outcome]:
         """Removals from placements that turned out to be no moves."""
@@ -223,7 +224,7 @@ class Differ:
             name = cluster_named(key.name, change.observed)
             around = self._around(name, now, quiet or (baseline and not restored))
             before, (state, found) = state, kind.diff(name, state, change.observed, around)
-            if before is None and change.uid in self._departed:
+            if before is None and not quiet and change in self._departed:
                 self.ledger.note_revival()
                 found = on_revival(name, found)
             if isinstance(state, ResourceState):
@@ -236,7 +237,7 @@ class Differ:
     def _gone(self, kind: AnyKind, key: ObjectKey, state: State, now: datetime) -> list[Happening]:
         if isinstance(state, ReplicaState) and is_hosted_copy(key.namespace, state.cluster):
             return []  # the first release took it for a replica
-        self._departed.add(state.uid)
+        self._departed.add(kind.resource, state)
         found = kind.vanish(cluster_named(key.name, state), state)
         return self._publishable(kind, key, state, found, now)
 

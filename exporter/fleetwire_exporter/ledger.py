@@ -16,7 +16,7 @@ from fleetwire_schemas.ledger import (
     encode_state,
     fingerprint,
 )
-from fleetwire_schemas.state import State
+from fleetwire_schemas.state import Horizon, State
 
 Write = tuple[str, bytes | None]
 """A key and its new value; None is a tombstone."""
@@ -36,6 +36,7 @@ class Ledger:
         self.epoch = ""
         self.baselined: set[str] = set()
         self.filtered_at: dict[str, datetime] = {}
+        self.horizons: dict[str, Horizon] = {}
         self.lost_at: datetime | None = None
         self.tasks_answered: dict[str, int] = {}
         self.unreadable: dict[str, Exception] = {}

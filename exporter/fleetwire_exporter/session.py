@@ -213,6 +213,7 @@ class Session:
             paused=self._paused,
             atomic=self._publisher.topics.transactions,
             filtered_at=dict(ledger.filtered_at),
+            horizons=dict(ledger.horizons),
             lost_at=ledger.lost_at,
         )
         self._publisher.commit(self._batch, heartbeat)

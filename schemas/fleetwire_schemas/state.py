@@ -217,6 +217,13 @@ def cluster_named(name: str, state: State | None) -> str:
     return state.cluster or name if isinstance(state, InstallerState) else name
 
 
+class Horizon(_Record, frozen=True, array_like=True):
+    """No deleted object of a kind was created or written later than this."""
+
+    created_at: datetime
+    revision: int
+
+
 class WatcherHealth(_Record, frozen=True, kw_only=True):
     status: Literal["starting", "watching", "absent", "failing"]
     """`absent` is healthy: the kind's CRD is not installed, or an optional kind is forbidden."""
@@ -248,6 +255,8 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     """Batches are transactions, so no record of the exporter's can follow the last heartbeat."""
     filtered_at: dict[str, datetime] = {}
     """For each kind, when the youngest object that a filter left out was created."""
+    horizons: dict[str, Horizon] = {}
+    """For each kind, what tells an object that a restore of etcd brought back from a new one."""
     lost_at: datetime | None = None
     """When the ledger was last found lost or damaged: an older task may have run unrecorded."""
     tasks_answered: dict[str, int] = {}

@@ -37,6 +37,10 @@ class HubError(Unavailable):
         """The HTTP status; 0 if there was no answer."""
 
 
+class Severed(HubError):
+    """The connection was refused or cut, as when the API server stops. Silence is not this."""
+
+
 class HubClient:
     """Safe to share between threads."""
 
@@ -100,7 +104,8 @@ class HubClient:
             yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
             self._pool.clear()  # its idle connections may be just as dead, and each costs a timeout
-            raise HubError(f"cannot reach the hub at {self.address}: {_cause(error)}") from None
+            fault = HubError if isinstance(error, urllib3.exceptions.ReadTimeoutError) else Severed
+            raise fault(f"cannot reach the hub at {self.address}: {_cause(error)}") from None
         finally:
             if response is not None:
                 response.close()

@@ -1,14 +1,17 @@
 """The list and watch protocol: one request at a time, with objects left as raw JSON."""
 
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from http import HTTPStatus
 from io import BytesIO
 from typing import TypeVar
+from urllib.parse import quote
 
 import msgspec
 from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError
 
 from fleetwire_exporter.hub.catalog import Collection
 from fleetwire_exporter.hub.client import HubClient, HubError
@@ -16,10 +19,12 @@ from fleetwire_exporter.hub.pacing import paced_chunks
 from fleetwire_exporter.kinds.base import AnyKind, Json, Shape
 
 PAGE_OBJECTS = 500
+UNPAGED = 0
 MAX_OBJECT_BYTES = 16 * 1024 * 1024  # etcd stops at 1.5 MiB unless told otherwise
 MAX_PAGE_BYTES = 1024 * 1024 * 1024
 MAX_DEPTH = 200
 LIST_SECONDS = 25.0
+_REPLAYED_SECONDS = 0.25
 
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
 
@@ -41,7 +46,7 @@ class WatchEvent(Shape):
     object: msgspec.Raw
 
 
-class _Bookmark(Shape):
+class _Versioned(Shape):
     metadata: _ListMetadata
 
 
@@ -52,7 +57,7 @@ class _Status(Shape):
 
 _pages = msgspec.json.Decoder(Page)
 _events = msgspec.json.Decoder(WatchEvent)
-_bookmarks = msgspec.json.Decoder(_Bookmark)
+_versions = msgspec.json.Decoder(_Versioned)
 _statuses = msgspec.json.Decoder(_Status)
 
 
@@ -65,17 +70,29 @@ def list_pages(
     """No resourceVersion is asked for: with 0, the server would ignore the limit."""
     query: dict[str, object] = {"limit": limit} | ({"labelSelector": selector} if selector else {})
     while True:
-        with client.request("GET", kind.path, query, timeout=LIST_SECONDS) as response:
-            body = bytearray()
-            for chunk in response.stream(1 << 20):
-                body += chunk
-                if len(body) > MAX_PAGE_BYTES:
-                    raise HubError(f"a page of the list is larger than {MAX_PAGE_BYTES:,} bytes")
-        page = _decode(_pages, body)
+        page = _page(client, kind.path, query)
         yield page
         if not page.metadata.continuation:
             return
         query["continue"] = page.metadata.continuation
+
+
+def list_one(client: HubClient, kind: Collection, namespace: str, name: str) -> Page:
+    """As cheap as a get, to which we have no right."""
+    root, _, plural = kind.path.rpartition("/")
+    path = f"{root}/namespaces/{quote(namespace, safe='')}/{plural}" if namespace else kind.path
+    escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
+    return _page(client, path, {"limit": 1, "fieldSelector": f"metadata.name={escaped}"})
+
+
+def _page(client: HubClient, path: str, query: dict[str, object]) -> Page:
+    with client.request("GET", path, query, timeout=LIST_SECONDS) as response:
+        body = bytearray()
+        for chunk in response.stream(1 << 20):
+            body += chunk
+            if len(body) > MAX_PAGE_BYTES:
+                raise HubError(f"a page of the list is larger than {MAX_PAGE_BYTES:,} bytes")
+    return _decode(_pages, body)
 
 
 def open_watch(
@@ -89,6 +106,26 @@ def open_watch(
         "timeoutSeconds": seconds,
     }
     return client.request("GET", kind.path, query, timeout=seconds + 5)
+
+
+def last_replayed(client: HubClient, kind: Collection, cursor: str) -> str | None:
+    """The version of the last change that a watch gives at once."""
+    version = None
+    with open_watch(client, kind, cursor, 1) as response:
+        timer = threading.Timer(_REPLAYED_SECONDS, hang_up, [response])
+        timer.start()
+        with suppress(HubError, HTTPError, OSError):
+            for lines in filter(None, watch_lines(response)):
+                event = watch_event(lines[-1])
+                version = version if event.type == "BOOKMARK" else version_of(event.object)
+        timer.cancel()
+    return version
+
+
+def hang_up(response: BaseHTTPResponse) -> None:
+    """From another thread, ends a blocked read."""
+    with suppress(OSError, RuntimeError, ValueError):
+        response.shutdown()
 
 
 def watch_lines(response: BaseHTTPResponse) -> Iterator[list[bytes]]:
@@ -110,8 +147,8 @@ def watch_lines(response: BaseHTTPResponse) -> Iterator[list[bytes]]:
         yield [bytes(pending)]
 
 
-def bookmark_version(event: WatchEvent) -> str:
-    return _decode(_bookmarks, event.object).metadata.resource_version
+def version_of(raw: msgspec.Raw) -> str:
+    return _decode(_versions, raw).metadata.resource_version
 
 
 def watch_event(line: bytes) -> WatchEvent:

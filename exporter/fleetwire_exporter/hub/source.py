@@ -16,10 +16,12 @@ from functools import cache, partial
 from http import HTTPStatus
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.changes import Delivery
+from fleetwire_exporter.changes import Delivery, revision_of
 from fleetwire_exporter.hub.catalog import Catalog
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.hub.inbox import Closed, Inbox, Stalled
+from fleetwire_exporter.hub.sentinel import Sentinel
+from fleetwire_exporter.hub.timeline import Timeline
 from fleetwire_exporter.hub.watcher import Deliver, Watcher
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.backoff import Backoff
@@ -33,6 +35,7 @@ _REPLAY_SECONDS = 1
 _STEADY_SECONDS = 1.0
 _STALL_SECONDS = 3.0
 _STRAGGLER_SECONDS = 2.0
+_LOOKS_PER_WATCH = 6
 
 
 class Source:
@@ -41,9 +44,13 @@ class Source:
     def __init__(self, client: HubClient, hub_uid: str, settings: ExportSettings) -> None:
         self.inbox = Inbox()
         self.error: Exception | None = None
-        catalog = Catalog(client, settings.watch_timeout.total_seconds() / 2)
+        watch_seconds = settings.watch_timeout.total_seconds()
+        catalog = Catalog(client, watch_seconds / 2)
+        timeline = self._timeline = Timeline(watch_seconds)
         wanted = settings.filters.wanted
-        self.watchers = [Watcher(client, kind, wanted, catalog) for kind in settings.kinds]
+        self.watchers = [
+            Watcher(client, kind, wanted, catalog, timeline) for kind in settings.kinds
+        ]
         self._in_rounds = [
             each for each in self.watchers if each.kind.is_cluster_part or not each.kind.optional
         ]
@@ -54,10 +61,15 @@ class Source:
         self._settings = settings
         self._round_over = threading.Event()
         _start(self._run, "source")
+        if not settings.once:
+            sentinel = Sentinel(self.watchers, timeline, self._closed)
+            every = watch_seconds / _LOOKS_PER_WATCH
+            _start(partial(sentinel.run, every, self._list_again), "sentinel")
 
     def close(self) -> None:
         self.inbox.close()
         self._closed.set()
+        self._timeline.look_now.set()
         self._end_round()
         for watcher in self.watchers:
             watcher.interrupt()
@@ -151,13 +163,30 @@ class Source:
         if watcher.cursor is None:
             return False
         try:
-            watcher.watch(deliver, _REPLAY_SECONDS, self._over(watcher))
+            if not self._relist_is_due(watcher):
+                watcher.watch(deliver, _REPLAY_SECONDS, self._over(watcher))
+                return not self._relist_is_due(watcher)
+            # A list skips every step that is not replayed before it.
+            revision, behind = watcher.ask_revision(), True
+            while behind:
+                before = watcher.cursor
+                watcher.watch(deliver, _REPLAY_SECONDS, self._over(watcher))
+                behind = watcher.cursor != before and revision_of(watcher.cursor) < revision
         except HubError:
-            return False
-        return not self._relist_is_due(watcher)
+            pass
+        return False
 
     def _relist_is_due(self, watcher: Watcher) -> bool:
+        if watcher.in_doubt or self._timeline.poll_is_due(watcher.listed_at):
+            return True
         return time.monotonic() - watcher.listed_at > self._settings.relist_every.total_seconds()
+
+    def _list_again(self) -> None:
+        """Ends the watches that are in doubt. Each is followed by a list."""
+        log.warning("listing the hub again", cause=self._timeline.doubt)
+        for watcher in self.watchers:
+            if watcher.in_doubt:
+                watcher.interrupt()
 
     def _follow(self, watcher: Watcher, ready: bool) -> None:
         with suppress(Closed):
@@ -224,7 +253,7 @@ class Source:
         # What piles up behind a stalled publisher is a gap too, and needs a round to order it.
         patience = _STALL_SECONDS if watcher.kind.is_cluster_part else None
         over = self._over(watcher)
-        while not over.is_set():
+        while not (over.is_set() or watcher.in_doubt):
             began = time.monotonic()
             watcher.watch(partial(self.inbox.put, timeout=patience), seconds, over)
             if self._relist_is_due(watcher):
