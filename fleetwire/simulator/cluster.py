@@ -8,7 +8,7 @@ from fleetwire.simulator import installs
 from fleetwire.simulator.cluster_deployment import ClusterDeployment
 from fleetwire.simulator.installs import Fate
 from fleetwire.simulator.managed_cluster import LEASE_GRACE, ManagedCluster
-from fleetwire.simulator.policies import Replica, RootPolicy
+from fleetwire.simulator.policies import BROKEN, Replica, RootPolicy
 from fleetwire.simulator.sites import BARE_METAL, CLOUDS, RELEASES, new_site
 from fleetwire.simulator.stage import MINUTE, Script, Stage, Steps
 from fleetwire_schemas.vocabulary import Compliance
@@ -21,6 +21,8 @@ class Route(Enum):
     AGENTS = auto()
     ADOPTED = auto()
     IMPORTED = auto()
+    RESTORED = auto()
+    """From the backup of the hub that it was on before."""
     PLAIN_OCM = auto()
 
 
@@ -29,6 +31,7 @@ _CREATED_VIA = {
     Route.AGENTS: "assisted-installer",
     Route.ADOPTED: "hive",
     Route.IMPORTED: "other",
+    Route.RESTORED: "other",
 }
 
 
@@ -47,12 +50,14 @@ class Cluster:
         release = stage.random.randrange(len(RELEASES) - 1)
         self._stage = stage
         self._arrival = arrival
-        self._managed = ManagedCluster(stage, site, release, _CREATED_VIA.get(route))
+        self._managed = ManagedCluster(
+            stage, site, release, _CREATED_VIA.get(route), restored=route is Route.RESTORED
+        )
         self._deployment: ClusterDeployment | None = None
-        if route not in (Route.IMPORTED, Route.PLAIN_OCM):
+        if route not in (Route.IMPORTED, Route.RESTORED, Route.PLAIN_OCM):
             self._deployment = ClusterDeployment(stage, site, release)
         self.replicas: list[Replica] = []
-        self._drifting: set[Replica] = set()
+        self._busy: set[Replica] = set()
 
     @property
     def reachable(self) -> bool:
@@ -93,6 +98,30 @@ class Cluster:
         yield self._stage.minutes(6, 45)
         self._managed.come_back()
 
+    def denial(self) -> Script:
+        yield from self._managed.deny()
+        yield self._stage.minutes(6, 45)
+        self._managed.accept()
+        yield 5
+        self._managed.come_back()
+
+    def outage_that_moves_a_policy(self) -> Script:
+        """One placement does not tolerate the taint. The cluster never hears of it."""
+        self._managed.fall_silent()
+        yield 10
+        lost = self._steady_replica()
+        if lost:
+            self.replicas.remove(lost)
+            lost.remove()
+        yield self._stage.minutes(6, 45)
+        self._managed.come_back()
+        if lost:
+            replica = lost.successor()
+            replica.place()
+            yield 5
+            replica.catch_up()
+            self.replicas.append(replica)
+
     def upgrade(self) -> Script:
         if not self._managed.up_to_date:
             yield self._stage.minutes(1, 5)
@@ -114,41 +143,60 @@ class Cluster:
     def drift(self, minutes: tuple[float, float] | None = None) -> Script:
         """A violation that lasts until it is enforced away, or someone mends it."""
         stage = self._stage
-        steady = [replica for replica in self.replicas if replica not in self._drifting]
-        if not steady:
+        if (replica := self._steady_replica()) is None:
             return
-        replica = stage.random.choice(steady)
         entry = replica.root.entry
         check = stage.random.choice(entry.checks)
-        self._drifting.add(replica)
-        replica.report((check, Compliance.NON_COMPLIANT), broken=stage.chance(0.05))
+        self._busy.add(replica)
+        replica.report(
+            (check, Compliance.NON_COMPLIANT), text=BROKEN if stage.chance(0.05) else None
+        )
         usual = (2, 6) if entry.enforced else stage.random.choice(((10, 60), (60, 900)))
         yield stage.minutes(*minutes or usual)
         while replica in self.replicas and not self.reachable:  # its policies are frozen
             yield 5 * MINUTE
         if replica in self.replicas:
             replica.report((check, Compliance.COMPLIANT))
-        self._drifting.remove(replica)
+        self._busy.remove(replica)
 
     def recheck(self) -> Script:
         """News that leaves a policy as it was: a repeated result, or a violation already gone."""
-        for replica in self._stage.random.sample(self.replicas, k=min(1, len(self.replicas))):
-            if replica not in self._drifting:
-                check = replica.root.entry.checks[0]
-                passing = [(check, Compliance.NON_COMPLIANT)] if replica.root.entry.enforced else []
-                replica.report(*passing, (check, Compliance.COMPLIANT))
-        yield from ()
+        if replica := self._steady_replica():
+            check = replica.root.entry.checks[0]
+            if replica.root.entry.enforced:
+                yield from self._busy_with(replica, replica.enforce(check))
+            else:
+                replica.report((check, Compliance.COMPLIANT))
+
+    def lose_a_policy(self) -> Script:
+        if replica := self._steady_replica():
+            yield from self._busy_with(replica, replica.blank())
+
+    def _steady_replica(self) -> Replica | None:
+        steady = [replica for replica in self.replicas if replica not in self._busy]
+        return self._stage.random.choice(steady) if steady else None
+
+    def _busy_with(self, replica: Replica, script: Script) -> Script:
+        self._busy.add(replica)
+        yield from script
+        self._busy.remove(replica)
 
     def _take_policies(self, policies: Sequence[RootPolicy]) -> Script:
-        self.replicas = [Replica(root, self._managed.name) for root in policies]
+        name, reachable = self._managed.name, lambda: self.reachable
+        self.replicas = [Replica(root, name, reachable) for root in policies]
         for replica in self.replicas:
             replica.place()
-        yield 20
+        yield 5
+        for replica in self.replicas:
+            replica.sync()
+        yield 15
         waiting = [replica for replica in self.replicas if replica.root.entry.depends_on]
         for replica in self.replicas:
-            result = Compliance.PENDING if replica in waiting else Compliance.COMPLIANT
+            if replica in waiting:
+                replica.wait_for_dependency()
+                continue
             for check in replica.root.entry.checks:
-                replica.report((check, result))
+                replica.report((check, Compliance.COMPLIANT))
         yield 60
         for replica in waiting:
             replica.report_all(Compliance.COMPLIANT)

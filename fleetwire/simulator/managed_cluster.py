@@ -8,6 +8,7 @@ from fleetwire_schemas.vocabulary import ClusterReason
 LEASE_GRACE = 5 * MINUTE
 """How long the hub waits for a silent agent."""
 
+_ACCEPTED = "HubAcceptedManagedCluster"
 _AVAILABLE = "ManagedClusterConditionAvailable"
 _IMPORT = "ManagedClusterImportSucceeded"
 _OCM = "open-cluster-management.io"
@@ -17,7 +18,9 @@ class ManagedCluster(Resource):
     kind = MANAGED_CLUSTER
     finalizers = (f"cluster.{_OCM}/resource-cleanup", f"cluster.{_OCM}/api-resource-cleanup")
 
-    def __init__(self, stage: Stage, site: Site, release: int, created_via: str | None) -> None:
+    def __init__(
+        self, stage: Stage, site: Site, release: int, created_via: str | None, *, restored: bool
+    ) -> None:
         """With no `created_via` this is plain OCM, which has no import controller or claims."""
         super().__init__(stage, site.name, None, site.name)
         self.site = site
@@ -27,56 +30,76 @@ class ManagedCluster(Resource):
         self.cluster_id = stage.new_uid()
         self._created_via = created_via
         self._claimed = False
+        self._restored = restored
+        self._accepted = bool(created_via)  # on plain OCM, the agent asks to be let in
+        self._taint: Object | None = None
         self._labels = self._first_labels()
         self._conditions: dict[str, Object] = {}
 
     def register(self) -> Script:
         self.write(Verb.CREATE)
-        yield 1
-        accepted = "Accepted by hub cluster admin"
-        self._set("HubAcceptedManagedCluster", "True", "HubClusterAdminAccepted", accepted)
+        self._retaint("unreachable")
+        yield 1 if self._accepted else 20
+        self.accept()
         if self._created_via:
             self._set(_IMPORT, "False", "ManagedClusterWaitForImporting", "Wait for importing")
         self.stage.begin(self._miss_the_first_lease(), LEASE_GRACE)
+
+    def accept(self) -> None:
+        if not self._accepted:
+            self._accepted = True
+            self.write(Verb.UPDATE)
+        self._set(_ACCEPTED, "True", "HubClusterAdminAccepted", "Accepted by hub cluster admin")
+
+    def deny(self) -> Script:
+        """The agent loses its rights at once, and the hub then waits for its lease in vain."""
+        self._accepted = self.available = False
+        self.write(Verb.UPDATE)
+        self._set(_ACCEPTED, "False", "HubClusterAdminDenied", "Denied by hub cluster admin")
+        yield LEASE_GRACE
+        self.fall_silent()
 
     def join(self, *, stumble: bool = False) -> Script:
         if self._created_via:
             yield from self._deploy_agent(stumble)
         yield self.stage.minutes(0.5, 1.5)
         self.joined = True
-        imported = () if self._created_via else (ClusterReason.IMPORTED,)
         joined = "ManagedClusterJoined"
-        self._set(joined, "True", joined, "Managed cluster joined", *imported)
-        yield 5
-        self.come_back()
+        self._change(joined, "True", joined, "Managed cluster joined")
+        if self._created_via:
+            self.write(Verb.STATUS)
+            yield 5
+            self.come_back()
+        else:  # the agent's two controllers can share a write
+            self._be_available(ClusterReason.IMPORTED, ClusterReason.AVAILABLE)
         clock = ("ManagedClusterClockSynced", "The cluster's clock is synced with the hub's.")
         self._set("ManagedClusterConditionClockSynced", "True", *clock)
         if self._created_via:
             yield 15
             done = ("ManagedClusterImported", "Import succeeded")
-            self._set(_IMPORT, "True", *done, ClusterReason.IMPORTED)
+            word = ClusterReason.RESTORED if self._restored else ClusterReason.IMPORTED
+            self._set(_IMPORT, "True", *done, word)
             yield 30
             self._claimed = True
             self._report_version()
 
     def come_back(self, *, expected: bool = False) -> None:
         """A change that hibernation explains is `expected`, and no transition."""
-        self.available = True
-        words = () if expected else (ClusterReason.AVAILABLE,)
-        available = ("ManagedClusterAvailable", "Managed cluster is available")
-        self._set(_AVAILABLE, "True", *available, *words)
+        self._be_available(*() if expected else (ClusterReason.AVAILABLE,))
 
     def fall_silent(self, *, expected: bool = False) -> None:
         self.available = False
         words = () if expected else (ClusterReason.UNAVAILABLE,)
         message = "Registration agent stopped updating its lease."
         self._set(_AVAILABLE, "Unknown", "ManagedClusterLeaseUpdateStopped", message, *words)
+        self._retaint("unreachable")
 
     def lose_api_server(self) -> None:
         self.available = False
         reason = "ManagedClusterKubeAPIServerUnavailable"
         message = "The kube-apiserver is not ok, status code: 503"
         self._set(_AVAILABLE, "False", reason, message, ClusterReason.UNAVAILABLE)
+        self._retaint("unavailable")
 
     @property
     def up_to_date(self) -> bool:
@@ -100,6 +123,20 @@ class ManagedCluster(Resource):
     def finish_detaching(self) -> None:
         self._set("Deleting", "True", "NoResource", "No resources are left.")
         self.write(Verb.REMOVE, ClusterReason.DETACHED)
+
+    def _be_available(self, *words: str) -> None:
+        self.available = True
+        available = ("ManagedClusterAvailable", "Managed cluster is available")
+        self._set(_AVAILABLE, "True", *available, *words)
+        self._retaint(None)
+
+    def _retaint(self, name: str | None) -> None:
+        """The hub keeps placements away from a cluster that is not known to be up."""
+        key = name and f"cluster.{_OCM}/{name}"
+        if key != (self._taint and self._taint["key"]):
+            taint = {"key": key, "effect": "NoSelect", "timeAdded": self.stage.stamp}
+            self._taint = taint if key else None
+            self.write(Verb.UPDATE)
 
     def _deploy_agent(self, stumble: bool) -> Script:
         importing = ("ManagedClusterImporting", "Importing resources are applied")
@@ -132,11 +169,14 @@ class ManagedCluster(Resource):
             self.write(Verb.UPDATE)
 
     def _set(self, name: str, status: str, reason: str, message: str, *words: str) -> None:
+        self._change(name, status, reason, message)
+        self.write(Verb.STATUS, *words)
+
+    def _change(self, name: str, status: str, reason: str, message: str) -> None:
         before = self._conditions.get(name, {})
         since = before["lastTransitionTime"] if before.get("status") == status else self.stage.stamp
         condition = {"type": name, "status": status, "reason": reason, "message": message}
         self._conditions[name] = condition | {"lastTransitionTime": since}
-        self.write(Verb.STATUS, *words)
 
     @property
     def _address(self) -> str:
@@ -155,9 +195,10 @@ class ManagedCluster(Resource):
         return {
             "metadata": {"labels": self._labels, "annotations": without_empty(annotations)},
             "spec": {
-                "hubAcceptsClient": True,
+                "hubAcceptsClient": self._accepted,
                 "leaseDurationSeconds": 60,
                 "managedClusterClientConfigs": [{"url": f"https://{self._address}"}],
+                **({"taints": [self._taint]} if self._taint else {}),
             },
             "status": without_empty(status),
         }
@@ -169,6 +210,7 @@ class ManagedCluster(Resource):
             "team": site.team,
             "region": site.region,
             f"cluster.{_OCM}/clusterset": site.environment,
+            "velero.io/restore-name": "restore-acm" if self._restored else None,
         }
         if self._created_via:
             labels |= {"name": self.name, "cloud": site.platform.label, "vendor": "OpenShift"}

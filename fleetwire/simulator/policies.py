@@ -1,14 +1,16 @@
 """Root and replicated Policies, as the propagator and the status sync write them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import timedelta
+from typing import NamedTuple
 
 from fleetwire.simulator.policy_catalog import Check, PolicyEntry
-from fleetwire.simulator.stage import Resource, Script, Stage, stamp, without_empty
+from fleetwire.simulator.stage import MINUTE, Resource, Script, Stage, stamp, without_empty
 from fleetwire.simulator.writes import POLICY, Object, Verb
 from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, Compliance
 
 NAMESPACE = "policies"
+BROKEN = "template-error; Failed to create policy template: the webhook timed out"
 _HISTORY = 10
 _SUMMARY_DELAY = 30.0
 _PREFIX = POLICY.group
@@ -21,15 +23,29 @@ class RootPolicy(Resource):
     def __init__(self, stage: Stage, entry: PolicyEntry) -> None:
         super().__init__(stage, entry.name, NAMESPACE, "")
         self.entry = entry
-        self.spec = _spec(entry)
+        self.checks = entry.checks
+        """Those that the spec has now."""
+        self.spec = _spec(entry, self.checks)
         self.annotations = {
             f"{_PREFIX}/standards": "NIST SP 800-53",
             f"{_PREFIX}/categories": entry.category,
             f"{_PREFIX}/controls": entry.control,
         }
-        self.verdicts: dict[str, Compliance | None] = {}
+        self.replicas: dict[str, Replica] = {}
         self.replica_fields: list[Object] = []
         self._summary_due = False
+
+    def drop_a_template_by_mistake(self) -> Script:
+        """The commit is reverted before the clusters have forgotten the template's history."""
+        self._edit(self.entry.checks[:-1])
+        yield self.stage.minutes(10, 40)
+        self._edit(self.entry.checks)
+
+    def _edit(self, checks: tuple[Check, ...]) -> None:
+        self.checks, self.spec, self.replica_fields = checks, _spec(self.entry, checks), []
+        self.write(Verb.UPDATE)
+        for replica in self.replicas.values():
+            replica.follow_the_spec()
 
     def summarise_soon(self) -> None:
         """One write for many changes, since the status lists every cluster."""
@@ -43,12 +59,13 @@ class RootPolicy(Resource):
         self.write(Verb.STATUS)
 
     def content(self) -> Object:
+        verdicts = {name: replica.verdict for name, replica in self.replicas.items()}
         clusters = [
             without_empty({"clustername": name, "clusternamespace": name, "compliant": verdict})
-            for name, verdict in sorted(self.verdicts.items())
+            for name, verdict in sorted(verdicts.items())
         ]
         status = {
-            "compliant": _overall(self.verdicts.values()),
+            "compliant": _overall(verdicts.values()),
             "placement": [{"placement": "all-clusters", "placementBinding": self.name}],
             "status": clusters,
         }
@@ -56,56 +73,155 @@ class RootPolicy(Resource):
         return {"metadata": metadata, "spec": self.spec, "status": without_empty(status)}
 
 
+class _Entry(NamedTuple):
+    result: Compliance
+    nanoseconds: int
+    stamp: str
+    message: str
+
+
 class Replica(Resource):
     """One root policy on one cluster."""
 
     kind = POLICY
 
-    def __init__(self, root: RootPolicy, cluster: str) -> None:
+    def __init__(self, root: RootPolicy, cluster: str, reachable: Callable[[], bool]) -> None:
         super().__init__(root.stage, f"{NAMESPACE}.{root.name}", cluster, cluster)
         self.root = root
         self.verdict: Compliance | None = None
-        self._history: dict[Check, tuple[tuple[Compliance, int, str, str], ...]] = {}
+        """The status's, which a blank status does not have."""
+        self._last_verdict: Compliance | None = None
+        self._reachable = reachable
+        self._listed: tuple[Check, ...] = ()
+        self._history: dict[Check, tuple[_Entry, ...]] = {}
+        self._inherited: tuple[Check, ...] = ()
+        """Those whose history is from an earlier replica, and is not on the hub yet."""
+        self._unreported: tuple[tuple[Check, Compliance], ...] = ()
+        """How things stand with the templates that were dropped from the spec."""
         self._entries = 0
+
+    @property
+    def placed(self) -> bool:
+        return self.uid in self.stage.resources
 
     def place(self) -> None:
         self.write(Verb.CREATE, POLICY_REASON)
-        self._tell_root()
+        self.root.replicas[self.cluster] = self
+        self.root.summarise_soon()
 
     def remove(self) -> None:
         self.write(Verb.REMOVE, POLICY_REMOVED)
-        del self.root.verdicts[self.cluster]
+        del self.root.replicas[self.cluster]
         self.root.summarise_soon()
 
-    def report(self, *results: tuple[Check, Compliance], broken: bool = False) -> None:
-        """Several results make one write, so a violation can come and go within it."""
-        words = []
+    def successor(self) -> "Replica":
+        """For a cluster that missed this one's end, and so still has its history."""
+        new = Replica(self.root, self.cluster, self._reachable)
+        new._history, new._inherited = self._history, tuple(self._history)
+        new._entries, new._unreported = self._entries, self._unreported
+        return new
+
+    def sync(self) -> None:
+        """Lists the spec's templates, each with whatever history the cluster has for it."""
+        if self._listed == self.root.checks:
+            return
+        dropped = [(check, self._result(check)) for check in self._listed[len(self.root.checks) :]]
+        self._unreported += tuple((check, result) for check, result in dropped if result)
+        self._listed = self.root.checks
+        hidden = [check for check in self._listed if check in self._inherited]
+        self._inherited = tuple(check for check in self._inherited if check not in hidden)
+        hidden.sort(key=lambda check: self._history[check][0].nanoseconds)
+        # Of an inherited history, only the newest entry is news.
+        words = [self._sum_up(hidden[shown:]) for shown in range(1, len(hidden) + 1)]
+        if not hidden and (word := self._sum_up()) != POLICY_REASON:
+            words = [word]
+        self._write_status(*words)
+
+    def follow_the_spec(self) -> None:
+        self.write(Verb.UPDATE)
+        self.stage.begin(self._follow_on_the_cluster(), 5)
+
+    def _follow_on_the_cluster(self) -> Script:
+        while self.placed and not self._reachable():
+            yield 5 * MINUTE
+        if self.placed:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """A template that is back in the spec is evaluated afresh."""
+        self.sync()
+        for check in self._listed:
+            if result := dict(self._unreported).get(check):
+                self.report((check, result))
+
+    def blank(self) -> Script:
+        """Someone deletes the cluster's own copy, which is made again with no past."""
+        self.sync()
+        results = [(check, self._result(check) or Compliance.COMPLIANT) for check in self._listed]
+        self._history, self._inherited, self.verdict = {}, (), None
+        self._write_status()
+        yield 5
         for check, result in results:
+            if self.placed and not self._result(check):
+                self.report((check, result))
+
+    def enforce(self, check: Check) -> Script:
+        """A violation that is mended at once, within one write, and then found to be gone."""
+        mended = f"notification - {_subject(check)} was updated successfully{_place(check)}"
+        self.report((check, Compliance.NON_COMPLIANT), (check, Compliance.COMPLIANT), text=mended)
+        yield 5
+        if self.placed:
+            self.report((check, Compliance.COMPLIANT))
+
+    def wait_for_dependency(self) -> None:
+        entry = self.root.entry
+        text = f"Dependencies were not satisfied: 1 is still pending (Policy {entry.depends_on})"
+        for check in entry.checks:
+            if entry.ignores_pending:
+                self.report((check, Compliance.COMPLIANT), text=f"{text} but ignorePending is true")
+            else:
+                self.report((check, Compliance.PENDING), text=text)
+
+    def report(self, *results: tuple[Check, Compliance], text: str | None = None) -> None:
+        """Several results make one write. `text` is the wording of the last."""
+        self.sync()
+        words = []
+        for number, (check, result) in enumerate(results, start=1):
+            others = tuple(each for each in self._unreported if each[0] != check)
+            self._unreported = others if check in self._listed else (*others, (check, result))
+            if check not in self._listed:
+                continue
             moment = self.stage.now + _CLOCK_SKEW
             self._entries += 1
             nanoseconds = int(moment.timestamp() * 1e6) * 1000 + self._entries
-            message = _BROKEN if broken else _message(check, result)
-            entry = (result, nanoseconds, stamp(moment), message)
+            message = (
+                f"{result}; {text if text and number == len(results) else _text(check, result)}"
+            )
+            entry = _Entry(result, nanoseconds, stamp(moment), message)
             self._history[check] = (entry, *self._history.get(check, ()))[:_HISTORY]
-            before = self.verdict
-            latest = [self._result(each) for each in self.root.entry.checks]
-            self.verdict = _overall(latest) or before
-            words.append(self.verdict if self.verdict and self.verdict != before else POLICY_REASON)
-        self.write(Verb.STATUS, *words)
-        self._tell_root()
+            words.append(self._sum_up())
+        if words:
+            self._write_status(*words)
 
     def report_all(self, result: Compliance) -> None:
         self.report(*((check, result) for check in self.root.entry.checks))
 
-    def _result(self, check: Check) -> Compliance | None:
-        return self._history[check][0][0] if check in self._history else None
+    def _sum_up(self, silent: Collection[Check] = ()) -> str:
+        """Sets the verdict, and gives the word for what that changes."""
+        latest = [None if check in silent else self._result(check) for check in self._listed]
+        self.verdict = _overall(latest) or self.verdict
+        before, self._last_verdict = self._last_verdict, self.verdict or self._last_verdict
+        return self.verdict if self.verdict and self.verdict != before else POLICY_REASON
 
-    def _tell_root(self) -> None:
-        self.root.verdicts[self.cluster] = self.verdict
+    def _result(self, check: Check) -> Compliance | None:
+        return self._history[check][0].result if check in self._history else None
+
+    def _write_status(self, *words: str) -> None:
+        self.write(Verb.STATUS, *words)
         self.root.summarise_soon()
 
     def managed_fields(self, content: Object) -> list[Object]:
-        if not self.root.replica_fields and content["status"]:
+        if not self.root.replica_fields and self.verdict:
             self.root.replica_fields = super().managed_fields(content)
         return self.root.replica_fields
 
@@ -115,7 +231,7 @@ class Replica(Resource):
             f"{_PREFIX}/cluster-name": self.cluster,
             f"{_PREFIX}/cluster-namespace": self.cluster,
         }
-        details = [self._detail(check) for check in self.root.entry.checks if self._history]
+        details = [self._detail(check) for check in self._listed]
         return {
             "metadata": {"labels": labels, "annotations": self.root.annotations},
             "spec": self.root.spec,
@@ -139,23 +255,27 @@ def _overall(verdicts: Collection[Compliance | None]) -> Compliance | None:
     return Compliance.COMPLIANT if verdicts and None not in verdicts else None
 
 
-_BROKEN = "NonCompliant; template-error; Failed to create policy template: the webhook timed out"
-
-
-def _message(check: Check, result: Compliance) -> str:
+def _text(check: Check, result: Compliance) -> str:
     if result is Compliance.PENDING:
-        return "Pending; Dependencies were not satisfied: 1 is still pending"
-    kind = check.kind.lower()
-    subject = f"{kind.removesuffix('y')}{'ies' if kind.endswith('y') else 's'} [{check.target}]"
-    place = f" in namespace {check.namespace}" if check.namespace else ""
+        return "Dependencies were not satisfied: 1 is still pending"
     if result is Compliance.COMPLIANT:
-        return f"Compliant; notification - {subject} found as specified{place}"
-    return f"NonCompliant; violation - {subject} found but not as specified{place}"
+        return f"notification - {_subject(check)} found as specified{_place(check)}"
+    return f"violation - {_subject(check)} found but not as specified{_place(check)}"
 
 
-def _spec(entry: PolicyEntry) -> Object:
+def _subject(check: Check) -> str:
+    kind = check.kind.lower()
+    return f"{kind.removesuffix('y')}{'ies' if kind.endswith('y') else 's'} [{check.target}]"
+
+
+def _place(check: Check) -> str:
+    return f" in namespace {check.namespace}" if check.namespace else ""
+
+
+def _spec(entry: PolicyEntry, checks: Collection[Check]) -> Object:
     action = "enforce" if entry.enforced else "inform"
-    templates = [{"objectDefinition": _template(entry, check, action)} for check in entry.checks]
+    options = without_empty({"ignorePending": entry.ignores_pending})
+    templates = [{"objectDefinition": _template(entry, each, action), **options} for each in checks]
     spec: Object = {"disabled": False, "remediationAction": action, "policy-templates": templates}
     if entry.depends_on:
         dependency = {"apiVersion": POLICY.api_version, "kind": POLICY.name, "namespace": NAMESPACE}

@@ -21,6 +21,8 @@ class PolicyEntry(NamedTuple):
     checks: tuple[Check, ...]
     enforced: bool = False
     depends_on: str | None = None
+    ignores_pending: bool = False
+    """It counts as compliant while it waits for its dependency."""
 
 
 _CM = "CM Configuration Management"
@@ -84,6 +86,8 @@ _ENTRIES = (
         "AU-2 Event Logging",
         (Check("logging-operator", _OLM, "Subscription", "cluster-logging", "openshift-logging"),),
         enforced=True,
+        depends_on="etcd-encryption",
+        ignores_pending=True,
     ),
     PolicyEntry(
         "single-sign-on",

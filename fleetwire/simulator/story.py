@@ -39,7 +39,7 @@ EDGE = (
     Arrival(Route.AGENTS, _STALL),
 )
 PLAIN_OCM = (Arrival(Route.PLAIN_OCM),)
-MIXED = (*CLOUD, *EDGE, *PLAIN_OCM * 2)
+MIXED = (*CLOUD, *EDGE, *PLAIN_OCM * 2, Arrival(Route.RESTORED))
 
 _QUIET_PER_CLUSTER = 8 * HOUR
 _WARM_UP = 12 * HOUR
@@ -96,6 +96,7 @@ class Story:
         for age in sorted(stage.random.uniform(2, 180) * DAY for _ in range(clusters - newcomers)):
             stage.begin(self._arrive(next(sound)), -age)
         stage.begin(self._direct(), -_WARM_UP)
+        stage.begin(self._edit_policies())
         if workloads:
             Workloads(stage, seed).begin()
         stage.play_the_past()
@@ -138,6 +139,13 @@ class Story:
             self._policies[-1].write(Verb.CREATE)
             yield MINUTE
 
+    def _edit_policies(self) -> Script:
+        """An edit reaches every cluster, so edits are no more frequent in a larger fleet."""
+        while True:
+            yield self._stage.random.uniform(6, 18) * HOUR
+            if roots := [root for root in self._policies if len(root.checks) > 1]:
+                yield from self._stage.random.choice(roots).drop_a_template_by_mistake()
+
     def _open_with(self, scenes: Collection[Scene], route: Route) -> int:
         """Says how many of the fleet's first clusters are still being installed."""
         begin = self._stage.begin
@@ -161,6 +169,9 @@ class Story:
             *[self._turn_over] * 6,
             *[partial(self._with_any, Cluster.drift)] * 7,
             *[partial(self._with_any, Cluster.recheck)] * 2,
+            partial(self._with_any, Cluster.lose_a_policy),
+            partial(self._occupy, Cluster.denial),
+            partial(self._occupy, Cluster.outage_that_moves_a_policy),
             *[partial(self._occupy, upset) for upset in upsets] * 2,
         ]
         happenings = _deck(self._stage.random, cards)

@@ -5,7 +5,7 @@ Nothing here comes from the exporter: these scripts are the run's source of trut
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from random import Random
 
@@ -63,22 +63,107 @@ def cluster_lives(name: str, random: Random) -> Script:
 
 
 def replica_lives(cluster: str, policy: str, random: Random) -> Script:
-    at = 0
+    earlier = None
     while True:
-        replica = Policy(policy, cluster, TEMPLATES[policy])
+        life = _ReplicaLife(Policy(policy, cluster, TEMPLATES[policy]), random)
+        yield from life.steps(earlier)
+        earlier = life
+
+
+class _ReplicaLife:
+    """The server dates the replica today, so its history is by a clock that is far behind."""
+
+    def __init__(self, replica: Policy, random: Random) -> None:
+        self._replica = replica
+        self._random = random
+        self._verdict = "Unknown"
+        self._at = 0
+        self._numbers = itertools.count()
+        self._max_unseen = 0
+
+    def steps(self, earlier: "_ReplicaLife | None") -> Script:
+        replica, random = self._replica, self._random
         yield Step(replica, Write.CREATE, policy_words(None, "Unknown", None, ""))
-        verdict = "Unknown"
-        for number in range(random.randint(1, 50)):
-            at += random.randint(0, 1)  # entries share seconds
-            said = random.choices(("Compliant", "NonCompliant", "Pending"), (5, 4, 1))[0]
-            replica.report(said, at, random.choice(TEMPLATES[policy]), f"report {number}")
-            previous, verdict = verdict, replica.status.get("compliant", "Unknown")
-            transition = None if verdict == previous else verdict
-            words = policy_words(previous, verdict, transition, f"{said}; report {number}")
-            # The first report erases the time with no verdict; a later one, the oldest entry.
-            yield Step(replica, Write.STATUS, words, max_unseen=HISTORY_KEPT - 1 if number else 0)
-        words = policy_words(verdict, "Unknown", "Removed", "")
+        if earlier and earlier._has_a_past() and random.random() < 0.5:
+            self._at, self._numbers = earlier._at, earlier._numbers
+            replica.inherit(earlier._replica)
+            yield self._told(replica.detail()["history"][0]["message"], alone=True)
+        else:
+            yield Step(replica.sync(), Write.STATUS)
+            for template in replica.templates:
+                yield self._report(template=template, alone=True)
+        upsets = [self._drop_a_template]
+        if len(replica.templates) == 1:
+            upsets = [self._go_blank, self._name_a_template_twice]
+        happenings = [*upsets, self._enforce, self._ignore_pending, *[self._drift] * 6]
+        for happening in random.sample(happenings, random.randint(0, len(happenings))):
+            yield from happening()
+        words = policy_words(self._verdict, "Unknown", "Removed", "")
         yield Step(replica, Write.REMOVE, words, max_unseen=0)
+
+    def _has_a_past(self) -> bool:
+        """More than the entries of one evaluation, in its only template."""
+        stamps = {entry["lastTimestamp"] for entry in self._replica.detail()["history"]}
+        return len(self._replica.templates) == 1 and len(stamps) > 3
+
+    def _drift(self) -> Script:
+        for _ in range(self._random.randint(1, 14)):
+            yield self._report()
+
+    def _enforce(self) -> Script:
+        yield self._report("NonCompliant", "config", "not found")
+        yield self._report("Compliant", "config", "was created successfully")
+        yield self._report("Compliant", "config", "found as specified")
+
+    def _ignore_pending(self) -> Script:
+        yield self._report("Compliant", text="Dependencies were not satisfied")
+
+    def _go_blank(self) -> Script:
+        yield Step(self._replica.blank(), Write.STATUS, max_unseen=0)
+        yield replace(self._report(alone=True), max_unseen=None, settles=True)
+
+    def _name_a_template_twice(self) -> Script:
+        for templates in (("config", "config"), ("config",)):
+            yield Step(self._replica.edit(*templates), Write.SPEC)
+            yield Step(self._replica.sync(), Write.STATUS)
+            yield self._report()
+
+    def _drop_a_template(self) -> Script:
+        """It comes back with its history."""
+        templates = self._replica.templates
+        for edited in (templates[:-1], templates):
+            yield Step(self._replica.edit(*edited), Write.SPEC, max_unseen=0)
+            if self._replica.sync().status["compliant"] != self._verdict:
+                yield self._told("", alone=True)
+            else:
+                # No event shows that this was seen. A violation reads the same either way.
+                yield Step(self._replica, Write.STATUS)
+                yield self._report("NonCompliant", alone=True)
+            yield self._report()
+
+    def _report(
+        self,
+        said: str | None = None,
+        template: str | None = None,
+        text: str = "report",
+        *,
+        alone: bool = False,
+    ) -> Step:
+        random, replica = self._random, self._replica
+        self._at += random.randint(0, 1)  # entries share seconds
+        said = said or random.choices(("Compliant", "NonCompliant", "Pending"), (5, 4, 1))[0]
+        text = f"{text} {next(self._numbers)}"
+        replica.report(said, self._at, template or random.choice(replica.templates), text)
+        return self._told(f"{said}; {text}", alone=alone)
+
+    def _told(self, entry: str, *, alone: bool) -> Step:
+        """A step that is `alone` is seen apart from those around it. Others push out an entry."""
+        previous, self._verdict = self._verdict, self._replica.status.get("compliant", "Unknown")
+        transition = None if self._verdict == previous else self._verdict
+        words = policy_words(previous, self._verdict, transition, entry)
+        max_unseen = 0 if alone else self._max_unseen
+        self._max_unseen = 0 if alone else HISTORY_KEPT - 1
+        return Step(self._replica, Write.STATUS, words, max_unseen=max_unseen)
 
 
 def _with_finalizer(obj: HubObject) -> HubObject:
@@ -111,19 +196,30 @@ def _install(deployment: ClusterDeployment, random: Random, clock: Iterator[int]
 
 def _membership(name: str, random: Random, clock: Iterator[int], *, installed: bool) -> Script:
     cluster = _with_finalizer(ManagedCluster(name))
+    cluster.accepts_client(installed)  # an agent that registers by itself waits to be let in
     yield Step(cluster, Write.CREATE, phase=None if installed else "Pending")
+    yield Step(cluster.accepts_client(True).taint(next(clock)), Write.SPEC)
+    yield Step(cluster.accepted(next(clock)), Write.STATUS)
     yield Step(cluster.importing(next(clock)), Write.STATUS, phase="Importing")
     if stumbles := random.random() < 0.2:
         cluster.importing(next(clock), "ManagedClusterImportFailed")
         yield Step(cluster, Write.STATUS, "ImportFailed")
+    if early := not stumbles and random.random() < 0.5:
+        at = next(clock)
+        yield Step(cluster.join(at).available(at), Write.STATUS, "Available", "Available", at)
     cluster.imported(next(clock))
-    yield Step(cluster, Write.STATUS, "Imported", max_unseen=0 if stumbles else None)
-    for change in range(random.randint(1, 10)):
+    yield Step(cluster, Write.STATUS, "Imported", max_unseen=0 if stumbles or early else None)
+    for change in range(early, random.randint(1, 10)):
+        accepted = change % 2 == 0 or random.random() < 0.8
+        if accepted != cluster.spec["hubAcceptsClient"]:
+            yield Step(cluster.accepts_client(accepted), Write.SPEC)
+            yield Step(cluster.accepted(next(clock), accepted), Write.STATUS)
         at = next(clock)
         word = "Unavailable" if change % 2 else "Available"
         (cluster.silent if change % 2 else cluster.available)(at)
         # A condition's time shows one change there and back, but not that it was ever true.
         yield Step(cluster, Write.STATUS, word, word, at, {0: None, 1: 0}.get(change, 1))
+        yield Step(cluster.taint(at), Write.SPEC)
     yield Step(cluster, Write.BEGIN_DELETING, "Detaching", "Detaching")
     yield Step(cluster.importing(next(clock), "ManagedClusterDetaching"), Write.STATUS)
     left = "Provisioned" if installed else GONE

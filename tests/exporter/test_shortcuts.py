@@ -79,7 +79,7 @@ def both_ways(writes, **rules):
     return together
 
 
-policy_acts = st.tuples(st.just(Policy), st.sampled_from("abcd"), st.integers(0, 7), st.just(1))
+policy_acts = st.tuples(st.just(Policy), st.sampled_from("abcd"), st.integers(0, 15), st.just(1))
 
 
 @given(st.lists(acts | policy_acts, min_size=10, max_size=60))

@@ -37,9 +37,9 @@ def published(events):
     return dict(by_object)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_each_write_gives_the_transitions_that_it_stands_for(seed):
-    story = Story("east", seed=seed, start=START, clusters=20, policies=3)
+@pytest.mark.parametrize(("seed", "policies"), [(0, 2), (1, 3), (2, 6)])
+def test_each_write_gives_the_transitions_that_it_stands_for(seed, policies):
+    story = Story("east", seed=seed, start=START, clusters=20, policies=policies)
     baseline = [Sighting("baseline", write.object) for write in story.baseline()]
     writes = story.advance(START + timedelta(days=4))
     later = [Sighting("story", write.object, write.verb is Verb.REMOVE) for write in writes]

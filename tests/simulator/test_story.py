@@ -37,10 +37,50 @@ def test_a_later_telling_has_new_objects():
 
 
 def test_every_reason_and_verdict_comes_up():
-    story = Story("east", seed=1, start=START, policies=3)
+    story = Story("east", seed=2, start=START, policies=3)
     list(story.advance(START + timedelta(days=4)))
     words = {*ClusterReason, "Compliant", "NonCompliant", "Pending", "Removed", "PolicyStatusSync"}
     assert {each.word for each in story.record} == words
+
+
+def habits(before, now):
+    """Which of the real controllers' habits a write shows."""
+    status, earlier = now.get("status", {}), before.get("status", {})
+    details = status.get("details", [])
+    listed, were_listed = len(details), len(earlier.get("details", []))
+    histories = [each.get("history", []) for each in details]
+    messages = [entry["message"] for history in histories for entry in history]
+    stamps = [entry["lastTimestamp"] for history in histories for entry in history]
+    true, were_true = (
+        {each["type"] for each in it.get("conditions", []) if each["status"] == "True"}
+        for it in (status, earlier)
+    )
+    refused = now["spec"].get("hubAcceptsClient") is False
+    shown = {
+        "silent template": not earlier and details and not messages,
+        "edit": details and now["spec"] != before.get("spec", now["spec"]),
+        "dropped template": listed < were_listed,
+        "template back with its history": 0 < were_listed < listed and histories[-1],
+        "blank status": earlier.get("compliant") and not status.get("compliant"),
+        "inherited history": stamps and max(stamps) < now["metadata"]["creationTimestamp"],
+        "enforcement": any("was updated successfully" in each for each in messages[1:2]),
+        "ignorePending": any(each.startswith("Compliant; Dependencies") for each in messages),
+        "unaccepted": refused and not status,
+        "denied": refused and true,
+        "tainted": now["spec"].get("taints") and "ManagedClusterJoined" in true,
+        "joined and available": len(true - were_true) == 2 and before,
+    }
+    return {name: bool(shows) for name, shows in shown.items()}
+
+
+def test_every_habit_of_the_real_controllers_comes_up():
+    story = Story("east", seed=1, start=START, clusters=20, policies=6)
+    last, counts = {}, Counter()
+    for write in [*story.baseline(), *story.advance(START + timedelta(days=4))]:
+        uid = write.object["metadata"]["uid"]
+        counts.update(habits(last.get(uid, {}), write.object))
+        last[uid] = write.object
+    assert [habit for habit, count in counts.items() if not count] == []
 
 
 def test_the_baseline_has_the_size_asked_for_and_flips_whole():

@@ -169,7 +169,11 @@ def _replay(
     news.sort(key=_in_order)
     known = before.templates if before else {}
     # While nobody knows what one template said, only another's violation settles the verdict.
-    unknown = {name for name in known if name not in readings and known[name].verdict}
+    unknown = {
+        name
+        for name, each in known.items()
+        if name not in readings and (each.verdict or not each.seen)  # dropped since we last looked
+    }
     verdicts: dict[str, Compliance | None] = {}
     for name, reading in readings.items():
         verdicts[name] = None

@@ -73,7 +73,8 @@ def read_template(
         unbroken = unbroken and not seen
         horizon = max(filter(None, (created_at, since)), default=None)
         if news and horizon and _is_before(news[0].entry, horizon):
-            news, unbroken = _without_old_flips(news, horizon, created_at, first=not seen), False
+            first = not seen and horizon == created_at
+            news, unbroken = _without_old_flips(news, horizon, created_at, first=first), False
     return Reading(state, history[-1] if history else None, news, unbroken)
 
 
