@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from fleetwire_consumers.rules.actions import Rejected, RetryLater
 from tests.rules.actions.real_alertmanager import AlertmanagerServer
+from tests.rules.actions.stand_in import StandIn
 from tests.rules.actions.support import AWKWARD, firing, run
 
 LABELS = {"alertname": "ProvisioningOverdue", "cluster": "edge-1", "version": "4.10"}
@@ -70,3 +71,12 @@ def test_resend_is_a_duration(receiver, resend):
 def test_wrong_arguments(receiver, wrong):
     with pytest.raises(ValidationError):
         alert(receiver.url, **wrong)
+
+
+def test_a_replica_that_hangs_holds_up_neither_the_others_nor_the_next_call(receiver):
+    answered = []
+    with StandIn() as hanging:
+        hanging.scripted.append(lambda _: answered.append(hanging.ended.wait(20)))
+        alert([hanging.url, receiver.url])
+        assert len(receiver.requests) == 1
+        assert not answered

@@ -5,7 +5,9 @@ from pydantic import ValidationError
 
 from fleetwire_consumers.rules.actions import Rejected, RetryLater
 from tests.rules.actions.services import ServiceNow
+from tests.rules.actions.stand_in import StandIn
 from tests.rules.actions.support import AWKWARD, TOKEN, firing, opened, run
+from tests.servers.waiting import eventually
 
 
 @pytest.fixture
@@ -114,3 +116,13 @@ def test_a_200_that_stored_nothing_is_a_failure(snow):
     snow.scripted = [(200, {"result": {"items": [{"sysId": "Unknown"}]}})]
     with pytest.raises(Rejected, match="did not store"):
         register(snow)
+
+
+def test_an_instance_that_hangs_holds_up_no_other(snow):
+    with opened("servicenow_incident") as action, ThreadPoolExecutor() as pool, StandIn() as hung:
+        hung.scripted.append(lambda _: hung.ended.wait(60) and None)
+        there, here = (action.Arguments(url=it.url, api_key=TOKEN, key="k") for it in (hung, snow))
+        pool.submit(action.run, there, firing())
+        eventually(lambda: hung.requests)
+        action.run(here, firing(time_limit=10))
+    assert len(snow.incidents) == 1

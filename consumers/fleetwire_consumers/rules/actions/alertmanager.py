@@ -1,19 +1,15 @@
 """Alerts that stay firing until a rule resolves them."""
 
 import re
+import threading
+from concurrent.futures import Future, as_completed, wait
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, field_validator
 
-from fleetwire_consumers.rules.actions.base import (
-    ActionError,
-    Firing,
-    Outcome,
-    Repeat,
-    RetryLater,
-)
+from fleetwire_consumers.rules.actions.base import Firing, Outcome, Repeat, RetryLater
 from fleetwire_consumers.rules.actions.fields import AnyCase, Text, Url
 from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments
 from fleetwire_consumers.rules.actions.payload import to_json
@@ -24,6 +20,7 @@ from fleetwire_schemas.cloudevent import format_time
 log = get_logger(__name__)
 
 _RESOLVE_REPEATS = 4
+_STRAGGLER_SECONDS = 1.0
 _SHORTEST_LIFE = timedelta(minutes=15)
 """How long an alert outlives its last sending, so that a restart of the runner resolves nothing."""
 
@@ -62,29 +59,41 @@ class Alertmanager(HttpAction[AlertmanagerArguments]):
     Arguments = AlertmanagerArguments
 
     def run(self, arguments: AlertmanagerArguments, firing: Firing) -> Outcome:
-        alert = _alert(arguments, firing)
-        seconds = firing.time_limit / len(arguments.url)
-        errors = [
-            error for url in arguments.url if (error := self._post(url, arguments, alert, seconds))
-        ]
-        if len(errors) == len(arguments.url):
-            raise next((error for error in errors if isinstance(error, RetryLater)), errors[0])
-        for error in errors:
-            log.warning("a replica missed an alert, until it is sent again", cause=str(error))
+        self._tell_replicas(arguments, _alert(arguments, firing), firing.time_limit)
         replicas = sorted(url.get_secret_value().rstrip("/") for url in arguments.url)
         key = f"alertmanager/{sha256(to_json([replicas, arguments.labels])).hexdigest()}"
         times = _RESOLVE_REPEATS if arguments.state == "resolved" else None
         return Outcome(repeat=Repeat(key, arguments.resend, times))
 
-    def _post(
-        self, url: SecretStr, arguments: LoginArguments, alert: dict[str, Any], seconds: float
-    ) -> ActionError | None:
-        try:
-            target = self.target(url, arguments, seconds)
-            target.send_json("POST", target.below("/api/v2/alerts"), [alert]).ok()
-        except ActionError as error:
-            return error
-        return None
+    def _tell_replicas(
+        self, arguments: AlertmanagerArguments, alert: dict[str, Any], seconds: float
+    ) -> None:
+        """All at once. When one has accepted, another that hangs is not waited for."""
+
+        def post(url: SecretStr, sent: Future[None]) -> None:
+            try:
+                target = self.target(url, arguments, seconds)
+                target.send_json("POST", target.below("/api/v2/alerts"), [alert]).ok()
+            except Exception as error:
+                sent.set_exception(error)
+            else:
+                sent.set_result(None)
+
+        posts: list[Future[None]] = [Future() for _ in arguments.url]
+        for url, sent in zip(arguments.url, posts, strict=True):
+            # An executor's threads would keep the process from ending.
+            threading.Thread(target=post, args=[url, sent], name="replica", daemon=True).start()
+        if all(sent.exception() for sent in as_completed(posts)):
+            errors = [error for sent in posts if (error := sent.exception())]
+            raise next((error for error in errors if isinstance(error, RetryLater)), errors[0])
+        wait(posts, _STRAGGLER_SECONDS)
+        for sent in posts:
+            sent.add_done_callback(_warn_if_missed)
+
+
+def _warn_if_missed(sent: Future[None]) -> None:
+    if error := sent.exception():
+        log.warning("a replica missed an alert, until it is sent again", cause=str(error))
 
 
 def _alert(arguments: AlertmanagerArguments, firing: Firing) -> dict[str, Any]:

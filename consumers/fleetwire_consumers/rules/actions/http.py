@@ -196,7 +196,11 @@ class HttpAction(Action[A]):
                 raise Rejected(f"cannot use {verify} as a CA file: {error.strerror}") from None
         policy = DefaultCookiePolicy(allowed_domains=None if self.keeps_cookies else [])
         return httpx.Client(
-            verify=trust, cookies=CookieJar(policy), headers={"User-Agent": "fleetwire"}
+            verify=trust,
+            cookies=CookieJar(policy),
+            headers={"User-Agent": "fleetwire"},
+            # The runner limits the calls. A limit here would let one server take all connections.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
 
 

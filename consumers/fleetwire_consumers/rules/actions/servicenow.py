@@ -4,6 +4,7 @@ import re
 import threading
 from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
+from weakref import WeakValueDictionary
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
@@ -84,14 +85,15 @@ class Incident(HttpAction[IncidentArguments]):
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
-        self._turns = [threading.Lock() for _ in range(64)]
+        self._turns: WeakValueDictionary[tuple[str, str], threading.Lock] = WeakValueDictionary()
 
     def run(self, arguments: IncidentArguments, firing: Firing) -> Outcome:
         target = self.target(arguments.url, arguments, firing.time_limit)
         # A digest, since a query has no dependable escape for ^ or javascript:.
         correlation = sha256(arguments.key.encode(errors="replace")).hexdigest()
         # ServiceNow has no unique key, so looking and creating must not interleave.
-        turn = self._turns[hash(correlation) % len(self._turns)]
+        with self._lock:
+            turn = self._turns.setdefault((target.name, correlation), threading.Lock())
         if not turn.acquire(timeout=target.deadline.left):
             raise RetryLater("an earlier call to ServiceNow has not ended")
         try:
