@@ -7,7 +7,7 @@ from fleetwire_consumers.globalhub import folding, queries, tables
 from fleetwire_consumers.globalhub.filters import Filters
 from fleetwire_consumers.globalhub.ingest import Ingest
 from fleetwire_consumers.storage.database import Database
-from fleetwire_consumers.toolkit.records import Batch, Record
+from fleetwire_consumers.toolkit.records import Batch, Partition, Record
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.state import ResourceState
 from fleetwire_schemas.topics import DEFAULT_TOPICS
@@ -26,9 +26,10 @@ class Offline:
         self._ledgers = {}
         self._offsets = itertools.count()
 
-    def publish(self, hub, *entries, **heartbeat):
-        ledger = self._ledgers.setdefault(hub, Ledger(hub))
-        self.ingest(DEFAULT_TOPICS.state(hub), ledger.batch(*entries, **heartbeat))
+    def publish(self, hub, *entries, published=None, **heartbeat):
+        """By default the broker gets it at the heartbeat's `time`."""
+        batch = self._ledgers.setdefault(hub, Ledger(hub)).batch(*entries, **heartbeat)
+        self.ingest(DEFAULT_TOPICS.state(hub), batch, published or heartbeat.get("time"))
 
     def emit(self, *events, published=None):
         for hub, its in itertools.groupby(events, lambda event: event.hub):
@@ -36,12 +37,19 @@ class Offline:
 
     def ingest(self, topic, messages, published=None):
         stamp = int(1000 * (published.timestamp() if published else time.time()))
+        by_broker = {"timestamp_ms": stamp, "stamped_by_broker": True}
         records = [
-            Record(topic, 0, next(self._offsets), each.key, each.value, each.headers, stamp)
-            for each in messages
+            Record(topic, 0, next(self._offsets), it.key, it.value, it.headers, **by_broker)
+            for it in messages
         ]
+        self.apply(Batch(records))
+
+    def lose(self, topic, count):
+        self.apply(Batch(lost={Partition(topic, 0): count}))
+
+    def apply(self, batch):
         with self.database.writing() as connection:
-            assert not Ingest(DEFAULT_TOPICS).apply(connection, Batch(records))
+            assert not Ingest(DEFAULT_TOPICS).apply(connection, batch)
 
     def fold(self):
         with self.database.writing() as connection:

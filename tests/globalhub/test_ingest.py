@@ -183,15 +183,24 @@ def test_times_at_the_edges(store):
     events = [cluster_event("east", created_at=time) for time in (last, first)]
     [aside] = store.apply(store.state(*entries, time=too_early) + store.events(*events))
     assert "out of range" in aside.reason
-    stored = [(first,), (last,), (None,), (NOON,)]
-    assert store.get("clusters", "since") == store.get("compliance", "since") == stored
-    assert store.get("events", "createdAt") == [(first,), (last,)]
+    now = pytest.approx(datetime.now(UTC), abs=timedelta(minutes=1))  # nothing is later
+    for what in ("clusters", "compliance"):
+        assert [row["since"] for row in store.get(what)] == [first, now, None, NOON]
+    assert [row["createdAt"] for row in store.get("events")] == [first, now]
 
 
-def test_a_clock_that_runs_ahead_hides_no_silence(store):
-    tomorrow = datetime.now(UTC) + timedelta(days=1)
-    store.apply(store.state(time=tomorrow))
-    assert store.get("hubs", "status", "lastSeen", stale_after=timedelta()) == [("stale", tomorrow)]
+@pytest.mark.parametrize("year", [1, 9999])
+@pytest.mark.parametrize("skew", [None, 1e300, -3e9])
+def test_no_clock_is_too_wrong_to_be_stored(store, year, skew):
+    for day in (1, 2):
+        stamp = datetime(year, 1, day, tzinfo=UTC)
+        entries = cluster("a", since=NOON), replica("a", "cis", since=stamp)
+        records = store.state(*entries, time=stamp, clock_skew=skew)
+        records += store.events(cluster_event("east", created_at=stamp))
+        just_now = {Partition("fleetwire-state.east", 0): datetime.now(UTC).timestamp()}
+        assert store.apply(records, written_after=just_now) == []
+    assert store.get("hubs", "status") == [("live",)]
+    assert store.answers()
 
 
 @pytest.mark.parametrize(

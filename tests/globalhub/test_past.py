@@ -27,6 +27,12 @@ def change(cluster, step, word, previous=None):
     return policy_event("east", cluster, "cis", verdict, **facts)
 
 
+@pytest.fixture
+def offline(offline):
+    offline.publish("east", time=START)  # where its history begins
+    return offline
+
+
 def as_of(offline, step):
     return dict(offline.fields("compliance", "cluster", "compliance", as_of=START + step * STEP))
 
@@ -55,7 +61,8 @@ def test_any_order_of_arrival_and_pruning_give_the_true_past(offline, seed, monk
     while events or states:
         size = random.randint(1, 9)
         if random.random() < 0.5:
-            offline.emit(*events[:size], published=START)
+            for event in events[:size]:
+                offline.emit(event, published=event.body.created_at)
             del events[:size]
         else:
             offline.publish("east", *states[:size])
@@ -120,6 +127,7 @@ def test_a_new_replica_was_not_there_before_whatever_the_clocks_say(
 
 
 def test_a_cluster_was_unreachable_between_its_own_events(offline):
+    offline.publish("east", replica("a", "cis", "NonCompliant", since=START + 3 * STEP))
     offline.emit(
         change("a", 1, "Compliant"),
         cluster_event("east", "a", "Unavailable", created_at=START + 2 * STEP),
@@ -148,6 +156,36 @@ def test_old_news_that_came_lately_is_not_pruned(offline):
     assert as_of(offline, 1) == {"a": "Compliant"}
 
 
+def test_the_hourly_roll_ups_are_bounded_and_answer_as_before(offline, monkeypatch):
+    words = ["Compliant", "NonCompliant", "Pending"] * 40
+    for step in range(1, 100):
+        event = change("a", step, words[step], words[step - 1])
+        offline.emit(event, published=event.body.created_at)
+    for step, verdict, transition in ((1, "Pending", "Pending"), (9, "Unknown", "Removed")):
+        facts = {"created_at": START + step * STEP, "transition": transition}
+        offline.emit(
+            policy_event("east", "b", "gone", verdict, **facts), published=START + step * STEP
+        )
+    offline.publish("east", replica("a", "cis", words[99]), replica("b", "cis", since=START))
+    offline.fold()
+
+    def answers():
+        times = [START + step * STEP for step in range(83, 100)]  # the first is not on the hour
+        for narrow in ({}, {"policies": ["cis"]}):
+            yield [offline.ask(trends.counts_at, time, **narrow) for time in times]
+            yield offline.ask(trends.trend, times[0], times[0] + timedelta(days=9), **narrow)
+        yield execute(offline.location, "SELECT sum(change) FROM fleet_compliance_by_hour")
+
+    before = list(answers())
+    monkeypatch.setattr(retention, "ROWS_AT_A_TIME", 16)
+    prune(offline, 83)
+    assert list(answers()) == before
+    for table in ("verdict_hours", "policy_hours"):
+        [(first,)] = execute(offline.location, f"SELECT min(hour) FROM {table}")
+        assert first >= (START + 83 * STEP).timestamp()
+    assert not execute(offline.location, "SELECT 1 FROM policy_hours WHERE policy_name = 'gone'")
+
+
 def test_events_after_a_forgotten_hub_are_folded_too(offline):
     offline.emit(policy_event("west", "w", "cis"))
     offline.fold()
@@ -155,7 +193,7 @@ def test_events_after_a_forgotten_hub_are_folded_too(offline):
         hubs.forget(connection, "west")
     offline.emit(change("a", 1, "Pending"))
     offline.fold()
-    assert as_of(offline, 10**6) == {"a": "Pending"}
+    assert as_of(offline, 1) == {"a": "Pending"}
 
 
 def test_an_upgraded_database_fills_its_new_tables(offline):

@@ -41,6 +41,7 @@ def hub(module_offline):
     shop = {"a": member("Healthy", sync="OutOfSync"), "b": member("Healthy", sync="Synced")}
     began = {"startedAt": "2026-03-01T12:00:00Z"}
     blocked = {"DNSNotReady": Condition(status="True", reason="NoZone", message="no\0zone")}
+    fed.publish("east", time=NOW - 100 * HOUR)
     fed.publish(
         "east",
         cluster("a", labels={"env": "prod"}, openshift_version="4.16.3", since=NOW - HOUR),

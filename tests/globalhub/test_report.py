@@ -43,7 +43,7 @@ def play(offline, start, days):
     core = Core(baselined=False)
     core.now = (start - moment(0)).total_seconds()
     core.relist(*(write.object for write in story.baseline()))
-    offline.publish("hub", *((str(key), value) for key, value in core.topic.items()))
+    offline.publish("hub", *((str(key), value) for key, value in core.topic.items()), time=start)
     for minutes in range(1, days * 24 * 60):
         now = start + timedelta(minutes=minutes)
         for write in story.advance(now):
@@ -125,7 +125,7 @@ def test_the_command_reports_a_range(offline):
     offline.emit(cluster_event("east", created_at=datetime(2026, 3, 2, 22, 59, tzinfo=UTC)))
     flags = ("--from", "2026-03-01", "--to", "2026-03-02", "--timezone", "Europe/Berlin")
     assert (
-        "| Imported | 1 | 0 | +1 |" in fleetwire("report", "--db", offline.location, *flags).stdout
+        "| Imported | 1 | - | - |" in fleetwire("report", "--db", offline.location, *flags).stdout
     )
 
 

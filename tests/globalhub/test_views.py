@@ -22,6 +22,7 @@ MANUAL = (ROOT / "docs/reports.md").read_text()
 
 def fill(offline):
     now = datetime.now(UTC)
+    offline.publish("east", time=now - timedelta(days=2))
     offline.publish(
         "east",
         cluster("a", openshift_version="4.16.3"),
@@ -41,9 +42,9 @@ def fill(offline):
         book.review(connection, ["east"], now, UpkeepSettings())
 
 
-def expanded(query):
-    """As Grafana would send it, for the last day."""
-    end = int(time.time()) + 1
+def expanded(query, days_ago=0):
+    """As Grafana would send it, for one day."""
+    end = int(time.time()) + 1 - days_ago * 86_400
     start = end - 86_400
     for macro, text in {
         "${hub:sqlstring}": "'east','west'",
@@ -84,6 +85,9 @@ def test_every_panel_gets_rows_with_the_documented_rights(postgres_url):
                     rows = connection.exec_driver_sql(expanded(target["rawSql"])).all()
                     assert rows, panel["title"]
                     answers[panel["title"]] = rows
+                    for unseen in (3, -2) if panel["title"] == "Last known verdicts" else ():
+                        query = expanded(target["rawSql"], days_ago=unseen)
+                        assert not connection.exec_driver_sql(query).all()
     assert answers["Worst clusters"] == [("east", "a", 1)]
     trend = [count for _, word, count in answers["Last known verdicts"] if word == "NonCompliant"]
     assert trend == [1, 2, 2]

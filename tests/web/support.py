@@ -43,6 +43,7 @@ def fill(offline):
     labels = {"env": "prod", "note": ODD}
     blockers = {"DNSNotReady": Condition(status="True", reason=ODD, message=ODD)}
     odd = {"status": ODD, "message": ODD, "healthy": False, "cluster": "web-1"}
+    offline.publish("east", time=ago(days=3))
     offline.publish(
         "east",
         cluster("web-1", labels=labels, cloud=ODD, version="4.16.3", since=ago(hours=5)),

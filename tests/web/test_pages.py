@@ -4,7 +4,8 @@ import re
 import pytest
 
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
-from tests.web.support import ODD_STORED, csv_rows, serving
+from tests.globalhub.fleet import execute
+from tests.web.support import ODD_STORED, ago, csv_rows, serving
 
 FIXED = ["/", "/provisioning", "/compliance", "/report", *PATH_OF_LIST.values()]
 PAGES = [*FIXED, "/clusters/east/web-1", "/clusters/east/new-1", "/policies/sec/audit"]
@@ -52,6 +53,34 @@ def test_the_past_can_be_asked_for(web):
     assert "Nothing matches" in words(web.get("/changes?since=3h&until=2h"))
 
 
+@pytest.mark.parametrize(
+    ("when", "reason"), [("2020-01-01", "when history begins"), ("2999-01-01", "is in the future")]
+)
+def test_a_time_that_we_never_saw_has_no_figure_but_a_reason(web, when, reason):
+    for path in (f"/verdicts?asOf={when}", f"/changes?until={when}&since={when}"):
+        page = words(web.get(path))
+        assert (reason in page, "0 rows" in page, "%" in page) == (True, True, False)
+    page = words(web.get(f"/report?date={when}"))
+    assert (reason in page, "Recoveries" in page, "Imported" in page) == (True, False, False)
+    assert reason in words(web.get(f"/compliance?since={when}"))
+    answer = web.get(f"/api/v1/compliance?asOf={when}").json()
+    assert (answer["items"], reason in answer["note"]) == ([], True)
+    download = web.get(f"/api/v1/compliance?asOf={when}&format=csv")
+    assert (csv_rows(download.content), download.headers["Fleetwire-Note"]) == ([], answer["note"])
+
+
+def test_a_hubs_troubles_are_named(empty):
+    empty.publish("east", time=ago(minutes=10), published=ago(), clock_skew=-600)
+    empty.lose("gh-status.east", 1234)
+    with serving(empty.location) as web:
+        for path in ("/", "/hubs"):
+            assert re.search(
+                r"east live .* 10m behind .*1,234 of gh-status.east", words(web.get(path))
+            )
+        execute(empty.location, "UPDATE hubs SET unreadable = 'no leader'")
+        assert re.search(r"topics of east .* east unreadable .* no leader", words(web.get("/hubs")))
+
+
 def test_an_install_shows_its_time_and_what_blocks_it(web):
     assert re.search(
         r"new-1 east Provisioning .* 2h.* usually 40m Overdue 1 =1\+1",
@@ -78,4 +107,6 @@ def test_a_wrong_filter_keeps_its_form(web):
 def test_every_page_of_an_empty_fleet_says_so(empty):
     with serving(empty.location) as web:
         for path in FIXED:
-            assert re.search(r'class="(empty|card welcome)"|<p>None\.', web.get(path).text), path
+            assert re.search(r'class="(empty|card welcome)"|<p>Not known\.', web.get(path).text), (
+                path
+            )

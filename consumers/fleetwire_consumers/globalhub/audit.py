@@ -34,14 +34,14 @@ REPLAYS = (Step.REVIVE, Step.REPAIR)
 def next_step(hub: Hub, *, at_end: bool, may_repair: bool) -> Step | None:
     """`at_end`: the rows hold the state topic up to its last record."""
     if hub.forgotten_at is not None:
-        return Step.REVIVE if hub.last_seen and hub.last_seen > hub.forgotten_at else None
+        return Step.REVIVE if hub.fresh_at and hub.fresh_at > hub.forgotten_at else None
     if hub.closing_heartbeat is None:
         return None
     heartbeat = read_heartbeat(hub.closing_heartbeat)
     matches = hub.tally.matches(heartbeat)
     # Compaction takes records from under any heartbeat but the last, so a difference means
     # something only there. A match always does, and a busy hub's topic may never be at its end.
-    if not at_end and not (matches and hub.is_news(heartbeat)):
+    if not at_end and not (matches and heartbeat.time == hub.last_seen):
         return None
     if hub.replaying:
         return None if _is_taking_baseline(heartbeat) else Step.SWEEP

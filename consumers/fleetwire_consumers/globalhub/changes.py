@@ -38,6 +38,7 @@ _MAX_KEY_BYTES = 1000
 class Change(msgspec.Struct, gc=False):
     """What one record does to its key's row."""
 
+    record: Record
     key: str
     fingerprint: int | None
     """None for a tombstone."""
@@ -65,8 +66,8 @@ def read_change(record: Record, hub: str) -> Change:
     if record.value is None:
         if record.headers:  # Kafka's own tools write tombstones with none
             record.envelope(hub)
-        return Change(key, None, NO_COLUMNS)
-    change = Change(key, fingerprint(record.key, record.value))
+        return Change(record, key, None, NO_COLUMNS)
+    change = Change(record, key, fingerprint(record.key, record.value))
     try:
         if ("ce_source", hub.encode()) not in record.headers:  # the usual case, without parsing
             record.envelope(hub)

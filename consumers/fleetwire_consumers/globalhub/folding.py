@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import counts, history, marks, sql
+from fleetwire_consumers.globalhub import beginnings, counts, history, marks, sql
 from fleetwire_consumers.globalhub.spans import FOREVER, Present, Span, rebuilt
 from fleetwire_consumers.globalhub.tables import (
     events,
@@ -29,6 +29,8 @@ _REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
 _COLUMNS = (*_REPLICA, *Span._fields)
 _KEY = [column.name for column in spans.primary_key]
 _GONE = Present(POLICY_REMOVED, None)
+
+_BASELINE_SECONDS = 60
 
 Replica = tuple[str, ...]
 Gains = Counter[tuple[str, str, int, str, str]]
@@ -114,6 +116,7 @@ def _fold_state(connection: sa.Connection, last_note: int) -> bool:
     is_open = spans.c.ended == sa.literal_column(str(FOREVER))  # as its index spells it
     held = is_open & (spans.c.compliance != POLICY_REMOVED)
     differing = verdicts(objects, sql.SHOWN_REPLICA) ^ verdicts(spans, held)
+    differing |= verdicts(spans, is_open & (spans.c.began > int(time.time())))
     _rebuild(connection, {each[:4]: [] for each in differing})
     return True
 
@@ -129,7 +132,9 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
         )
     }
     # A hub that sends only events has no state to contradict them.
-    heard = set(connection.scalars(sa.select(hubs.c.name).where(hubs.c.last_seen.is_not(None))))
+    is_heard = hubs.c.last_seen.is_not(None)
+    heard = dict(connection.execute(sa.select(hubs.c.name, hubs.c.go_agent).where(is_heard)).all())
+    begins = beginnings.load(connection)
     now, pruned = int(time.time()), marks.read(connection, marks.PRUNED)
     gone = []
     fresh: list[tuples.Row] = []
@@ -138,6 +143,8 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     for replica, added in news.items():
         old = stored[replica]
         state = present.get(replica, _GONE if replica[0] in heard else None)
+        if state and not (old or added) and (first := begins.get(replica[0])):
+            state = _as_first_seen(state, first, now, go_agent=bool(heard.get(replica[0])))
         new = rebuilt([*added, *old], state, now, pruned)
         had, kept = {span[:3] for span in old}, {span[:3] for span in new}
         for span in set(old).difference(new):
@@ -156,6 +163,14 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
         by_hub[key[2:]] += by
     tuples.add(connection, policy_hourly, "replicas", gains)
     tuples.add(connection, hourly, "replicas", by_hub)
+
+
+def _as_first_seen(state: Present, first: int, now: int, *, go_agent: bool) -> Present:
+    """A verdict that is dated only by its coming is no change, if it came with its hub's others."""
+    seen = now if state.since is None else state.since
+    if (go_agent or state.since is None) and first < seen <= first + _BASELINE_SECONDS:
+        return state._replace(since=first)
+    return state
 
 
 def _count(gains: Gains, replica: Replica, span: Span, sign: int) -> None:

@@ -1,11 +1,15 @@
 """Event topics give the history, and nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import marks, tables, values
+from fleetwire_consumers.globalhub import beginnings, marks, tables, values
+from fleetwire_consumers.globalhub.clock import SLACK
+from fleetwire_consumers.globalhub.dating import Dating
 from fleetwire_consumers.storage import tuples
+from fleetwire_consumers.toolkit.go.reading import is_from_an_agent
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.events import Event, PolicyEvent
 from fleetwire_schemas.skimming import Skimmed
@@ -21,12 +25,12 @@ _POLICY_TYPE = PolicyEvent.event_type
 _APPENDING = 0x6576656E7473  # any number that all our processes agree on
 
 
-def append(connection: sa.Connection, events: Iterable[Entry]) -> None:
+def append(
+    connection: sa.Connection, events: Iterable[Entry], by_hub: Mapping[str, Dating]
+) -> None:
     """An event that is there already is passed over."""
-    rows = (
-        _skimmed_row(record, event) if isinstance(event, Skimmed) else _row(record, event)
-        for record, event in events
-    )
+    watched: dict[str, int] = {}
+    rows = _rows(events, by_hub, watched)
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_APPENDING)))
         tuples.insert_new(connection, tables.events, _COLUMNS, rows)
@@ -34,6 +38,7 @@ def append(connection: sa.Connection, events: Iterable[Entry]) -> None:
         first = marks.highest_arrival(connection) + 1
         numbered = ((arrival, *row) for arrival, row in enumerate(rows, first))
         tuples.insert_new(connection, tables.events, ("arrival", *_COLUMNS), numbered)
+    beginnings.note(connection, watched)
 
 
 def last_arrival(connection: sa.Connection) -> int:
@@ -43,7 +48,29 @@ def last_arrival(connection: sa.Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(tables.events.c.arrival))) or 0
 
 
-def _row(record: Record, event: Event) -> tuples.Row:
+def _rows(
+    events: Iterable[Entry], by_hub: Mapping[str, Dating], watched: dict[str, int]
+) -> Iterator[tuples.Row]:
+    """`watched` gets the first second in which they show that each hub's exporter was at work."""
+    first_ms: dict[str, int] = {}
+    for record, event in events:
+        dating = by_hub[event.hub]
+        if isinstance(event, Skimmed):
+            at, published = dating.of_event(record, event.created_at, of_policy=True)
+            yield _skimmed_row(record, event, at, published)
+        else:
+            of_policy = isinstance(event.body, PolicyEvent)
+            at, published = dating.of_event(record, event.body.created_at, of_policy)
+            yield _row(record, event, at, published)
+        if published and published < first_ms.get(event.hub, published + 1):
+            first_ms[event.hub] = published
+            if not is_from_an_agent(record):  # which tells no change of a verdict
+                # A late event's stamp may be from before its exporter's first start.
+                happened, second = int(at.timestamp()), published // 1000
+                watched[event.hub] = happened if second - happened <= SLACK else second
+
+
+def _row(record: Record, event: Event, at: datetime, published_ms: int) -> tuples.Row:
     body = event.body
     policy = body if isinstance(body, PolicyEvent) else None
     return (
@@ -58,16 +85,16 @@ def _row(record: Record, event: Event) -> tuples.Row:
         policy and values.VERDICTS[policy.compliance],
         policy and values.VERDICTS[policy.previous_compliance],
         values.text(body.message),
-        body.created_at,
+        at,
         values.json_text(body.model_dump_json(exclude_unset=True)),
-        int(body.created_at.timestamp()),
-        record.timestamp_ms or 0,
+        int(at.timestamp()),
+        published_ms,
         record.partition,
         record.offset,
     )
 
 
-def _skimmed_row(record: Record, event: Skimmed) -> tuples.Row:
+def _skimmed_row(record: Record, event: Skimmed, at: datetime, published_ms: int) -> tuples.Row:
     """Its values fit as they are."""
     return (
         event.id,
@@ -81,10 +108,10 @@ def _skimmed_row(record: Record, event: Skimmed) -> tuples.Row:
         values.VERDICTS[event.compliance],
         values.VERDICTS[event.previous_compliance],
         event.message,
-        event.created_at,
+        at,
         event.json,
-        int(event.created_at.timestamp()),
-        record.timestamp_ms or 0,
+        int(at.timestamp()),
+        published_ms,
         record.partition,
         record.offset,
     )

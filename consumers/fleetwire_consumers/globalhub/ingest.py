@@ -7,7 +7,8 @@ from operator import attrgetter
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import history, hubs, inventory, metrics
+from fleetwire_consumers.globalhub import history, hubs, inventory, losses, metrics
+from fleetwire_consumers.globalhub.dating import Dating, Delivery
 from fleetwire_consumers.globalhub.go import status as go_status
 from fleetwire_consumers.globalhub.tables import CONSUMER
 from fleetwire_consumers.toolkit.decoding import read_events
@@ -19,6 +20,8 @@ from fleetwire_schemas.topics import Topics
 
 class Ingest:
     def __init__(self, topics: Topics) -> None:
+        self.watching = True
+        """False for one who stops at the present, and so cannot wait for a hub's next heartbeat."""
         self._topics = topics
         self._uncounted: dict[tuple[str, str], int] = defaultdict(int)
 
@@ -36,8 +39,10 @@ class Ingest:
                 events[topic] = records
             else:  # dead letters from a run with other prefixes
                 set_aside += [SetAside(each, f"{topic} is not a hub's topic") for each in records]
-        set_aside += self._apply_states(connection, states, batch)
-        return set_aside + self._apply_events(connection, events)
+        losses.note(connection, batch, self._topics)
+        delivery = Delivery(batch.advances, batch.written_after, watching=self.watching)
+        set_aside += self._apply_states(connection, states, batch, delivery)
+        return set_aside + self._apply_events(connection, events, delivery)
 
     def committed(self) -> None:
         for (hub, word), count in self._uncounted.items():
@@ -48,7 +53,11 @@ class Ingest:
         self._uncounted.clear()
 
     def _apply_states(
-        self, connection: sa.Connection, by_hub: dict[str, list[Record]], batch: Batch
+        self,
+        connection: sa.Connection,
+        by_hub: dict[str, list[Record]],
+        batch: Batch,
+        delivery: Delivery,
     ) -> list[SetAside]:
         from_the_start = {
             name
@@ -63,27 +72,31 @@ class Ingest:
             if name in from_the_start:
                 inventory.begin_replay(connection, hub)
             records = by_hub.get(name, [])
-            set_aside += inventory.apply(connection, hub, records, second_try=batch.replayed)
+            set_aside += inventory.apply(
+                connection, hub, records, delivery, second_try=batch.replayed
+            )
             hubs.save(connection, hub)
         return set_aside
 
     def _apply_events(
-        self, connection: sa.Connection, by_topic: dict[str, list[Record]]
+        self, connection: sa.Connection, by_topic: dict[str, list[Record]], delivery: Delivery
     ) -> list[SetAside]:
         if not by_topic:
             return []
-        set_aside = go_status.apply(connection, chain(*by_topic.values()), self._topics)
+        set_aside = go_status.apply(connection, chain(*by_topic.values()), self._topics, delivery)
         owned = {hub: its for it, its in by_topic.items() if (hub := self._topics.events_hub(it))}
         shared = [*self._read(by_topic.get(self._topics.shared or "", []), None, set_aside)]
         names = {*owned, *(event.hub for _, event in shared)}
         known = hubs.lock_or_add(connection, names, hubs.Lock.HISTORY)
-        wanted = {name for name, hub in known.items() if hub.forgotten_at is None}
+        wanted = {
+            name: Dating(hub.clock, delivery) for name, hub in known.items() if not hub.forgotten_at
+        }
         # Read only as they are written, so that PostgreSQL works meanwhile.
         entries = chain(
             (entry for entry in shared if entry[1].hub in wanted),
             *(self._read(its, hub, set_aside) for hub, its in owned.items() if hub in wanted),
         )
-        history.append(connection, self._counted(entries))
+        history.append(connection, self._counted(entries), wanted)
         return set_aside
 
     def _read(

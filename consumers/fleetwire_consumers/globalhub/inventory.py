@@ -1,12 +1,13 @@
 """Mirrors a hub's state topic in the `objects` table, and keeps the hub's tally."""
 
 from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import counts, hubs, joins, resources, values
+from fleetwire_consumers.globalhub import beginnings, counts, hubs, joins, resources, sql, values
 from fleetwire_consumers.globalhub.changes import (
     CONTENT,
     NO_COLUMNS,
@@ -15,6 +16,8 @@ from fleetwire_consumers.globalhub.changes import (
     read_change,
     read_heartbeat,
 )
+from fleetwire_consumers.globalhub.clock import Clock
+from fleetwire_consumers.globalhub.dating import Dating, Delivery
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.tables import objects
 from fleetwire_consumers.storage import tuples
@@ -23,6 +26,7 @@ from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat
 
 _HEARTBEAT_KEY = HEARTBEAT_KEY.encode()
+_NEVER = datetime.min.replace(tzinfo=UTC)
 _TALLIED = ("fingerprint", "unread")
 _WHOLE_ROW = ("key", "hub", "generation", *_TALLIED, *PLACE, *CONTENT)
 
@@ -36,17 +40,22 @@ class _Stored(msgspec.Struct, gc=False):
 
 
 def apply(
-    connection: sa.Connection, hub: Hub, records: Sequence[Record], *, second_try: bool
+    connection: sa.Connection,
+    hub: Hub,
+    records: Sequence[Record],
+    delivery: Delivery,
+    *,
+    second_try: bool,
 ) -> list[SetAside]:
     """The caller has locked `hub`, and saves it. `second_try` is for replayed dead letters."""
     set_aside = []
-    changes = []
+    changes, watched, clock = [], [], hub.clock
     for record in records:
         try:
             if record.partition != 0:
                 raise Malformed("state belongs in partition 0: a state topic has only one")
             if record.key == _HEARTBEAT_KEY:
-                _hear(hub, record, second_try)
+                watched.append(_hear(hub, record, delivery, second_try))
             elif hub.forgotten_at is None:
                 changes.append(change := read_change(record, hub.name))
                 if not second_try:
@@ -55,12 +64,30 @@ def apply(
                     set_aside.append(SetAside(record, change.fault))
         except (Malformed, NewerFormat) as error:
             set_aside.append(SetAside(record, str(error)))
+    if hub.forgotten_at is not None:
+        return []
+    follow_clock(connection, hub, clock)
+    if first := min(filter(None, watched), default=None):
+        beginnings.note(connection, {hub.name: sql.second_of(first)})
     if changes:
         stored = _stored(connection, hub, [change.key for change in changes])
         if second_try:
             changes = [change for change in changes if _is_awaited(change, stored)]
-        _write(connection, hub, _last_for_each_key(changes), stored)
-    return set_aside if hub.forgotten_at is None else []
+        latest = _last_for_each_key(changes)
+        _date_verdicts(latest, Dating(hub.clock, delivery))
+        _write(connection, hub, latest, stored)
+    return set_aside
+
+
+def follow_clock(connection: sa.Connection, hub: Hub, before: Clock) -> None:
+    """Dates again what was stored while we knew less of the hub's clock."""
+    if hub.clock.in_use == before.in_use or not (hub.clock.was_ever_wrong or before.was_ever_wrong):
+        return
+    joins.refresh(connection, hub, names=None)
+    resources.refresh(connection, hub, keys=None)
+    behind = (before.skew or 0) - hub.clock.in_use[0].skew
+    if behind > 0 and not before.eras and hub.fresh_at:
+        beginnings.postpone(connection, hub.name, behind, at_most=sql.second_of(hub.fresh_at))
 
 
 def begin_replay(connection: sa.Connection, hub: Hub) -> None:
@@ -99,9 +126,10 @@ def _drop_hidden_copies(connection: sa.Connection, hub: Hub) -> None:
     connection.execute(objects.delete().filter_by(hub=hub.name).where(hidden))
 
 
-def _hear(hub: Hub, record: Record, second_try: bool) -> None:
+def _hear(hub: Hub, record: Record, delivery: Delivery, second_try: bool) -> datetime | None:
+    """The heartbeat's time, if its exporter had seen all of the hub's verdicts by then."""
     if record.value is None:
-        return
+        return None
     record.envelope(hub.name)
     try:
         heartbeat = read_heartbeat(record.value)
@@ -109,11 +137,30 @@ def _hear(hub: Hub, record: Record, second_try: bool) -> None:
         said, hub.problem = hub.problem, values.text(f"upgrade the global hub: {error}")
         if second_try or said != hub.problem:  # one dead letter, not one every 15 seconds
             raise
-        return
-    if hub.is_news(heartbeat) or not (second_try or hub.replaying):
+        return None
+    arrival = delivery.arrival(record)
+    topic_id = (hub.heard_topic_id or "") if second_try else delivery.topic_id(record)
+    # A topic that lost its end has new records at old offsets, which their arrival gives away.
+    is_later = arrival.is_known and hub.reached(heartbeat.time, arrival) > (hub.fresh_at or _NEVER)
+    is_news = is_later or hub.is_news(heartbeat, topic_id, record.offset)
+    if is_news or not (second_try or hub.replaying):
         hub.hear(heartbeat)
+    if is_news:
+        hub.feel_pulse(heartbeat.time, heartbeat.clock_skew, arrival, watching=delivery.watching)
+    if is_news and not second_try:
+        hub.heard_topic_id, hub.heard_offset = topic_id, record.offset
     if not second_try:
         hub.closing_heartbeat = record.value
+    policies = heartbeat.watchers.get("Policy")
+    return hub.reached(heartbeat.time, arrival) if policies is None or policies.healthy else None
+
+
+def _date_verdicts(changes: Collection[Change], dating: Dating) -> None:
+    for change in changes:
+        if change.columns and (stamp := change.columns[1][2]):
+            place, (verdict, message, _, state) = change.columns
+            if (since := dating.of_verdict(change.record, stamp)) is not stamp:
+                change.columns = place, (verdict, message, since, state)
 
 
 def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import values
+from fleetwire_consumers.globalhub.dating import corrected
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.tables import clusters, installs, objects, policies
 from fleetwire_consumers.storage import bulk
@@ -73,7 +74,7 @@ def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:
         "name": name,
         "cluster_id": cluster.cluster_id,
         "phase": cluster.phase.value,
-        "since": values.time(cluster.since),
+        "since": corrected(hub.clock, cluster.since),
         "cloud": cluster.cloud,
         "region": cluster.region,
         "version": cluster.version,
@@ -96,9 +97,10 @@ def _install(
         "object": {"kind": kind, "namespace": namespace, "name": own_name, "uid": installer.uid},
         "phase": installer.phase.value,
         "platform": installer.platform,
-        "created_at": values.time(installer.created_at),
-        "started_at": values.time(installer.started_at),
-        "gave_up_at": installer.gave_up and values.time(installer.gave_up.at or installer.since),
+        "created_at": corrected(hub.clock, installer.created_at),
+        "started_at": corrected(hub.clock, installer.started_at),
+        "gave_up_at": installer.gave_up
+        and corrected(hub.clock, installer.gave_up.at or installer.since),
         "attempt": min(max(installer.attempt, 0), values.MAX_NUMBER),
         "stage": installer.waiting_for or (installer.stage and installer.stage.reason),
         "blockers": blockers,

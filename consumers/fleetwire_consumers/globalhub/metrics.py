@@ -14,7 +14,10 @@ from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Complian
 EVENTS = Counter("fleetwire_hub_events", "Events read, repeats included.", ["hub", "reason"])
 REPAIRS = Counter("fleetwire_hub_repairs", "Replays begun to bring a hub in sync.", ["hub"])
 _LAST_SEEN = Gauge(
-    "fleetwire_hub_last_seen_timestamp_seconds", "The latest heartbeat's time, or 0.", ["hub"]
+    "fleetwire_hub_last_seen_timestamp_seconds", "When the latest heartbeat came, or 0.", ["hub"]
+)
+_SKEW = Gauge(
+    "fleetwire_hub_clock_skew_seconds", "By how much its clock is ahead; NaN if unknown.", ["hub"]
 )
 _IN_SYNC = Gauge("fleetwire_hub_in_sync", "1 or 0; NaN until first compared.", ["hub"])
 _DEGRADED = Gauge("fleetwire_hub_degraded", "1 while the exporter reports a problem.", ["hub"])
@@ -35,6 +38,7 @@ def describe(hubs: Iterable[Hub]) -> None:
     for hub in hubs:
         readings = {
             _LAST_SEEN: hub.fresh_at.timestamp() if hub.fresh_at else 0,
+            _SKEW: math.nan if hub.clock.skew is None else hub.clock.skew,
             _IN_SYNC: math.nan if hub.in_sync is None else hub.in_sync,
             _DEGRADED: hub.problem is not None,
             _UNREAD: hub.unread_count,

@@ -27,6 +27,8 @@ class Answer:
     next_cursor: str | None = None
     """None on the last page."""
     sortable: list[str] = field(default_factory=list)
+    note: str | None = None
+    """What the rows cannot tell of the time that was asked about, and why."""
 
 
 def page(

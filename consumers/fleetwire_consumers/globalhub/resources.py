@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import values
+from fleetwire_consumers.globalhub.dating import corrected
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.joins import read_state
 from fleetwire_consumers.globalhub.tables import members, objects, resources
@@ -36,14 +37,14 @@ def refresh(connection: sa.Connection, hub: Hub, keys: Collection[str] | None) -
         if isinstance(state := read_state(stored), ResourceState) and "/" in key:
             parsed = ObjectKey.parse(key)
             shared = {"key": key, "hub": hub.name, "namespace": values.name(parsed.namespace)}
-            whole.append(shared | _resource(parsed, state))
+            whole.append(shared | _resource(hub, parsed, state))
             parts += [shared | member for member in _members(parsed, state)]
     for table, rows in ((resources, whole), (members, parts)):
         connection.execute(table.delete().where(wanted(table)))
         bulk.insert_new(connection, table, rows)
 
 
-def _resource(key: ObjectKey, state: ResourceState) -> dict[str, Any]:
+def _resource(hub: Hub, key: ObjectKey, state: ResourceState) -> dict[str, Any]:
     return {
         "api_version": values.name(state.api_version),
         "kind": values.name(key.resource.partition(".")[0]),
@@ -52,7 +53,7 @@ def _resource(key: ObjectKey, state: ResourceState) -> dict[str, Any]:
         "status": values.name(state.status),
         "healthy": state.healthy,
         "message": values.text(state.message),
-        "since": values.time(state.since),
+        "since": corrected(hub.clock, state.since),
         "labels": state.labels,
         "fields": state.fields,
         "members": state.members,

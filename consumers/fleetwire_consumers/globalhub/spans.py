@@ -1,6 +1,6 @@
 """One replica's verdicts over time, from its events and its state, in any order. No I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,10 +11,12 @@ ALWAYS = -FOREVER
 """The beginning of a verdict that was there before anything that we know."""
 
 # A span with no event has one of these as its `published_ms`, which sorts it within its second.
-_FROM_STATE = -1
+FROM_STATE = -1
 _MAKESHIFT = 2**62
 _SKEW = 600
 """The seconds by which a cluster's clock may be behind its hub's."""
+_ALIKE = range(-2, 3)
+"""An event and its state can be this many seconds apart, if they are dated by their arrival."""
 
 
 class Span(NamedTuple):
@@ -43,20 +45,21 @@ def rebuilt(known: Iterable[Span], present: Present | None, now: int, pruned: in
     The last span always agrees with `present`. Where only that dates the difference, the span is a
     makeshift, which gives way as soon as the missing event or state has come.
     """
-    ordered = sorted({each[:3]: each for each in known}.values())
-    told = {each.began for each in ordered if each.arrival is not None}
+    ordered = sorted({each[:3]: each for each in _not_after(now, known)}.values())
+    events = [each for each in ordered if each.arrival is not None]
+    told = {each.began for each in events}
     firm = [
         each
         for each in ordered
         if each.began != ALWAYS and each.published_ms != _MAKESHIFT
-        if each.arrival is not None or each.began not in told
+        if each.arrival is not None or not (each.began in told or _is_echo(each, events))
     ]
-    firm = _first_sights_first(firm)
+    firm = _as_published(firm)
     if firm and firm[0].previous and (not pruned or firm[0].began > pruned):
         if firm[0].previous == Compliance.UNKNOWN:  # it had no verdict yet, so it was new
             firm[0] = firm[0]._replace(previous=None)
         else:
-            firm.insert(0, Span(ALWAYS, _FROM_STATE, 0, firm[0].previous))
+            firm.insert(0, Span(ALWAYS, FROM_STATE, 0, firm[0].previous))
     if present and present.compliance != (firm[-1].compliance if firm else POLICY_REMOVED):
         firm.append(_mending(firm, ordered, present, now))
     linked = firm[:1]
@@ -66,32 +69,49 @@ def rebuilt(known: Iterable[Span], present: Present | None, now: int, pruned: in
     return [*linked[:-1], linked[-1]._replace(ended=FOREVER)] if linked else []
 
 
-def _first_sights_first(ordered: list[Span]) -> list[Span]:
-    """The hub dates a new replica and the cluster its verdicts, which can thus seem the older."""
+def _not_after(now: int, spans: Iterable[Span]) -> Iterator[Span]:
+    """An earlier release stored what a clock that ran ahead had said."""
+    for span in spans:
+        if span.began <= now:
+            yield span
+        elif span.arrival is None:
+            yield span._replace(began=now)
+        else:
+            yield span._replace(began=now, published_ms=min(span.published_ms, now * 1000))
+
+
+def _is_echo(state: Span, events: list[Span]) -> bool:
+    alike = (each for each in events if each.compliance == state.compliance)
+    return any(each.began - state.began in _ALIKE for each in alike)
+
+
+def _as_published(ordered: list[Span]) -> list[Span]:
+    """The hub dates some changes and the cluster others, which can thus seem the older."""
     placed: list[Span] = []
     for span in ordered:
         place = len(placed)
-        while place and _is_first_sight_of(span, placed[place - 1]):
+        while place and _led_to(span, placed[place - 1]):
             place -= 1
         moved = place < len(placed)
         placed.insert(place, span._replace(began=placed[place].began) if moved else span)
     return placed
 
 
-def _is_first_sight_of(span: Span, verdict: Span) -> bool:
-    is_new = span.arrival is not None and span.previous in (None, POLICY_REMOVED)
+def _led_to(span: Span, verdict: Span) -> bool:
+    is_new = span.previous in (None, POLICY_REMOVED)
     goes_on = verdict.previous is not None and verdict.compliance != POLICY_REMOVED
-    published_first = span[1:3] < verdict[1:3]
-    return is_new and goes_on and published_first and span.began - verdict.began <= _SKEW
+    published_first = span[1:3] < verdict[1:3] if is_new else span[1] < verdict[1]
+    is_close = span.began - verdict.began <= _SKEW
+    return span.arrival is not None and goes_on and published_first and is_close
 
 
 def _mending(firm: list[Span], stored: list[Span], present: Present, now: int) -> Span:
     verdict, since = present
     if since is not None and (not firm or since > firm[-1].began):
-        return Span(since, _FROM_STATE, 0, verdict)
+        return Span(since, FROM_STATE, 0, verdict)
     if since is None:
         makeshifts = (each for each in stored if each.published_ms == _MAKESHIFT)
         since = next((each.began for each in makeshifts if each.compliance == verdict), now)
     if not firm:
-        return Span(since, _FROM_STATE, 0, verdict)
+        return Span(since, FROM_STATE, 0, verdict)
     return Span(max(since, firm[-1].began), _MAKESHIFT, 0, verdict)

@@ -27,8 +27,9 @@ COUNT_OF_VERDICT = {
     Compliance.UNKNOWN.value: "unknown",
 }
 
-UNREACHABLE = clusters.c.phase.in_([Phase.UNAVAILABLE.value, Phase.HIBERNATING.value])
-"""Its hub only repeats what the cluster said last."""
+_AWAY = (Phase.UNAVAILABLE, Phase.HIBERNATING, Phase.PENDING, Phase.IMPORTING)
+UNREACHABLE = clusters.c.phase.in_([phase.value for phase in _AWAY])
+"""We only have what the cluster said last: as also while it has yet to rejoin a restored hub."""
 
 _owner = hubs.alias("owner")
 _repairing = sa.exists().where(_owner.c.generation != _owner.c.shown_generation)

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import msgspec
 import sqlalchemy as sa
 
+from fleetwire_consumers.globalhub.clock import Clock
 from fleetwire_consumers.globalhub.spans import FOREVER
 from fleetwire_consumers.storage import tables as storage
 from fleetwire_consumers.storage.columns import Json, Name, RowId, UtcTime
@@ -15,6 +17,18 @@ CONSUMER = "global-hub"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 metadata = sa.MetaData()
+
+
+class _StoredClock(sa.TypeDecorator[Clock]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Clock | None, _: sa.Dialect) -> str:
+        return msgspec.json.encode(value or Clock()).decode()
+
+    def process_result_value(self, value: str | None, _: sa.Dialect) -> Clock:
+        return msgspec.json.decode(value or "{}", type=Clock)
+
 
 identity = sa.Table("global_hub", metadata, sa.Column("id", sa.Text, primary_key=True))
 
@@ -40,6 +54,30 @@ hubs = sa.Table(
     sa.Column("go_agent", sa.Boolean),
     sa.Column("info", Json),
     sa.Column("security_alerts", Json),
+    sa.Column("unreadable", sa.Text),
+    sa.Column("heard_topic_id", sa.Text),
+    sa.Column("heard_offset", sa.BigInteger),
+    sa.Column("in_doubt_at", UtcTime),
+    sa.Column("clock", _StoredClock),
+    sa.Column("clock_skew", sa.BigInteger),
+)
+
+# A hub's history begins at its least second. Rows are only added, so no reader waits for another.
+beginnings = sa.Table(
+    "history_beginnings",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("second", sa.BigInteger, primary_key=True),
+)
+
+losses = sa.Table(
+    "lost_records",
+    metadata,
+    sa.Column("id", RowId, primary_key=True),
+    sa.Column("hub", Name, nullable=False),
+    sa.Column("topic", Name, nullable=False),
+    sa.Column("records", sa.BigInteger, nullable=False),
+    sa.Column("noticed_at", UtcTime, nullable=False),
 )
 
 # `go.mirror.Memory`, as JSON.
@@ -263,7 +301,8 @@ spans = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# What each verdict's count gained in the hour up to and including the second `hour`.
+# What each verdict's count gained in the hour up to and including the second `hour`. The first
+# hour that is retained also has the gains of all before it.
 hourly = sa.Table(
     "verdict_hours",
     metadata,

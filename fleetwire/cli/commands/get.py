@@ -14,7 +14,7 @@ from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.selectors import Selector
-from fleetwire_runtime.text import did_you_mean
+from fleetwire_runtime.text import did_you_mean, one_line
 from fleetwire_schemas.vocabulary import Compliance, Phase
 
 DEFAULT_EVENT_LIMIT = 100
@@ -29,11 +29,15 @@ class Listing(NamedTuple):
 
 
 _OF_RESOURCES = "--selector --cluster --name --status --unhealthy"
-_WARNINGS = ("stale", "unreachable")
+_WARNINGS = ("stale", "unreachable", "clockSkewSeconds", "lostRecords")
 """Columns that a table shows only if some row has something in them."""
 
 _LISTINGS = {
-    "hubs": Listing("hub", "name status inSync lastSeen clusters policies problem", "--status"),
+    "hubs": Listing(
+        "hub",
+        "name status inSync lastSeen clusters policies clockSkewSeconds lostRecords problem",
+        "--status",
+    ),
     "clusters": Listing(
         "cluster",
         "hub name phase since cloud region version stale",
@@ -229,6 +233,8 @@ def get(
         for row in answer.rows if name == "events" else ():
             row["reason"] = row["transition"] or row["reason"]
     show(answer.rows, output, answer.columns, table=table, empty=f"No {name} found.")
+    if answer.note:
+        print(one_line(answer.note), file=sys.stderr)
     if limited_by_default and sort != "createdAt" and len(answer.rows) == DEFAULT_EVENT_LIMIT:
         print(f"These are the newest {DEFAULT_EVENT_LIMIT}; --limit 0 gives all.", file=sys.stderr)
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import hubs, inventory, values
+from fleetwire_consumers.globalhub import beginnings, hubs, inventory, values
+from fleetwire_consumers.globalhub.dating import Delivery
 from fleetwire_consumers.globalhub.go import mirror
 from fleetwire_consumers.globalhub.hubs import Hub
 from fleetwire_consumers.globalhub.tables import go_memory
@@ -22,7 +22,9 @@ from fleetwire_schemas.topics import Topics
 MAX_ALERT_SOURCES = 100
 
 
-def apply(connection: sa.Connection, records: Iterable[Record], topics: Topics) -> list[SetAside]:
+def apply(
+    connection: sa.Connection, records: Iterable[Record], topics: Topics, delivery: Delivery
+) -> list[SetAside]:
     """Passes over all other records. Those that cannot be opened are left to the history."""
     by_hub = defaultdict(list)
     for record in (each for each in records if not each.routine and is_from_an_agent(each)):
@@ -38,37 +40,44 @@ def apply(connection: sa.Connection, records: Iterable[Record], topics: Topics) 
         has_exporter = hub.replaying or (hub.last_seen is not None and not hub.go_agent)
         if has_exporter and hub.forgotten_at is None:
             continue
-        if news := [
-            it for it in by_hub[name] if not hub.forgotten_at or it.time > hub.forgotten_at
-        ]:
+        if news := [it for it in by_hub[name] if _is_wanted(hub, it, delivery)]:
             hub.go_agent, hub.forgotten_at = True, None
-            set_aside += _apply_to(connection, hub, news)
+            set_aside += _apply_to(connection, hub, news, delivery)
             hubs.save(connection, hub)
     return set_aside
 
 
-def _apply_to(connection: sa.Connection, hub: Hub, messages: list[AgentMessage]) -> list[SetAside]:
+def _is_wanted(hub: Hub, message: AgentMessage, delivery: Delivery) -> bool:
+    arrival = delivery.arrival(message.record)
+    return not hub.forgotten_at or hub.reached(message.time, arrival) > hub.forgotten_at
+
+
+def _apply_to(
+    connection: sa.Connection, hub: Hub, messages: list[AgentMessage], delivery: Delivery
+) -> list[SetAside]:
     set_aside = []
-    followed = None
+    followed, clock = None, hub.clock
     for message in messages:
         try:
             if message.type in mirror.TYPES:
                 followed = followed or _load(connection, hub)
                 followed.take(message)
             else:
-                _note(hub, message)
+                _note(hub, message, delivery)
         except Malformed as error:
             set_aside.append(SetAside(message.record, str(error)))
+    inventory.follow_clock(connection, hub, clock)
     if followed:
-        _save(connection, hub, followed)
+        _save(connection, hub, followed, delivery)
+        # Its verdicts come with no events, so a backlog leaves only the last: we see from now on.
+        beginnings.note(connection, {hub.name: int(delivery.now)})
     return set_aside
 
 
-def _note(hub: Hub, message: AgentMessage) -> None:
+def _note(hub: Hub, message: AgentMessage, delivery: Delivery) -> None:
     if message.type == wire.HEARTBEAT:
-        heard = min(message.time, datetime.now(UTC))
-        if hub.fresh_at is None or heard >= hub.fresh_at:
-            hub.last_seen, hub.fresh_at = message.time, heard
+        arrival = delivery.arrival(message.record)
+        hub.feel_pulse(message.time, None, arrival, watching=delivery.watching)
     elif message.type == wire.HUB_INFO:
         hub.info = _storable(wire.decode(message.record.value, wire.HubInfo))
     else:
@@ -90,7 +99,7 @@ def _load(connection: sa.Connection, hub: Hub) -> mirror.Mirror:
     return mirror.Mirror(msgspec.json.decode(stored or b"{}", type=mirror.Memory))
 
 
-def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror) -> None:
+def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror, delivery: Delivery) -> None:
     row = {"hub": hub.name, "memory": msgspec.json.encode(followed.memory)}
     connection.execute(go_memory.insert(), row)
     source: Headers = [("ce_source", hub.name.encode())]
@@ -101,4 +110,5 @@ def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror) -> None:
         for key, state in followed.writes.items()
     ]
     for start in range(0, len(records), 5000):  # bounds the rows held at once
-        inventory.apply(connection, hub, records[start : start + 5000], second_try=False)
+        some = records[start : start + 5000]
+        inventory.apply(connection, hub, some, delivery, second_try=False)

@@ -17,6 +17,7 @@ from fleetwire_consumers.globalhub.filters import (
     policy_is,
 )
 from fleetwire_consumers.globalhub.paging import Answer, Row, page
+from fleetwire_consumers.globalhub.questions.extent import Extent
 from fleetwire_consumers.globalhub.tables import clusters, events, policy_counts
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
@@ -56,6 +57,8 @@ def list_events(connection: sa.Connection, filters: Filters) -> Answer:
         answer.rows.reverse()
     for row in answer.rows:
         row["body"] = json.loads(row["body"])
+    if not answer.rows and (asked := filters.since or filters.until):
+        return replace(answer, note=Extent(connection, filters).why_unknown(asked, filters.until))
     return answer
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import sql
+from fleetwire_consumers.globalhub import beginnings, losses, sql
 from fleetwire_consumers.globalhub.filters import (
     Condition,
     Filters,
@@ -27,30 +27,43 @@ _MINOR_VERSION = re.compile(r"v?(\d+\.\d+)")
 
 def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
     """name, status, inSync, lastSeen, clusters, policies, repairing, unreadRecords, watchers,
-    problem, dialect, info, securityAlerts."""
+    problem, dialect, info, securityAlerts, clockSkewSeconds (by which its clock is ahead),
+    historyBeginsAt, lostRecords (by topic, what Kafka's retention dropped before it was read)."""
     degraded = hubs.c.problem.is_not(None)
-    never_heard = sa.case((hubs.c.last_seen.is_(None), "no heartbeat has arrived"))
-    status = sa.case((sql.hub_is_stale(filters), "stale"), (degraded, "degraded"), else_="live")
+    never_heard = sa.case((hubs.c.fresh_at.is_(None), "no heartbeat has arrived"))
+    status = sa.case(
+        (hubs.c.unreadable.is_not(None), "unreadable"),
+        (sql.hub_is_stale(filters), "stale"),
+        (degraded, "degraded"),
+        else_="live",
+    )
     query = sql.select(
         name=hubs.c.name,
         status=status,
         inSync=hubs.c.in_sync,
-        lastSeen=hubs.c.last_seen,
+        lastSeen=hubs.c.fresh_at,
         clusters=_count_of_hub(clusters),
         policies=_count_of_hub(policies),
         repairing=hubs.c.generation != hubs.c.shown_generation,
         unreadRecords=hubs.c.unread_count,
         watchers=hubs.c.watchers,
-        problem=sa.func.coalesce(hubs.c.problem, never_heard),
+        problem=sa.func.coalesce(hubs.c.unreadable, hubs.c.problem, never_heard),
         dialect=sa.case((hubs.c.go_agent, "globalhub"), else_="native"),
         info=hubs.c.info,
         securityAlerts=hubs.c.security_alerts,
+        clockSkewSeconds=hubs.c.clock_skew,
+        historyBeginsAt=sa.type_coerce(beginnings.of_hub(), sql.Second),
     ).where(
         hubs.c.forgotten_at.is_(None),
         one_of(hubs.c.name, filters.hubs),
         any_case_of(status, filters.statuses),
     )
-    return page(connection, query, filters, key=[hubs.c.name], search=[hubs.c.name])
+    answer = page(connection, query, filters, key=[hubs.c.name], search=[hubs.c.name])
+    lost = losses.by_hub(connection)
+    for row in answer.rows:
+        row["lostRecords"] = lost.get(row["name"], {})
+    answer.columns.append("lostRecords")
+    return answer
 
 
 def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:

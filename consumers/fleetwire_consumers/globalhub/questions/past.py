@@ -1,8 +1,10 @@
 """The verdicts of the past, row by row. They may be a second or two behind the present.
 
-A time before the retained history raises `WrongCall`. Label selectors read today's labels.
+A time before the retained history raises `WrongCall`. A hub has no rows before its own history
+begins, nor in the future, and the answer's note says so. Label selectors read today's labels.
 """
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
@@ -10,6 +12,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub import marks, sql
 from fleetwire_consumers.globalhub.filters import Condition, Filters, one_of, policy_is
 from fleetwire_consumers.globalhub.paging import Answer, page
+from fleetwire_consumers.globalhub.questions.extent import Extent, is_to_come
 from fleetwire_consumers.globalhub.spans import ALWAYS, FOREVER
 from fleetwire_consumers.globalhub.tables import clusters, events, hubs, objects, spans
 from fleetwire_runtime.errors import WrongCall
@@ -32,6 +35,7 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
     """The rows of `list_compliance` as they were. `stale` says that the hub had fallen silent by
     then, and has not been heard since; `unreachable` follows the cluster's events."""
     second = retained_second(connection, moment)
+    extent = Extent(connection, filters)
     heard = sa.select(hubs.c.name).where(hubs.c.fresh_at >= _less(moment, filters.stale_after))
     query = _replica_rows(
         policyId=sql.of_policy(spans, "policy_id"),
@@ -43,13 +47,15 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
         unreachable=_was_unreachable(moment),
     ).where(
         sql.of_replicas(spans, filters),
+        (spans.c.hub + "").in_(extent.known_at(moment)),
         holds(spans, second),
         spans.c.compliance != POLICY_REMOVED,
         one_of(spans.c.compliance, filters.verdicts),
     )
     if filters.since:
         query = query.where(spans.c.began >= sql.second_of(filters.since))
-    return page(connection, query, filters, key=_KEY, search=_SEARCH)
+    answer = page(connection, query, filters, key=_KEY, search=_SEARCH)
+    return replace(answer, note=extent.why_unknown(moment))
 
 
 def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
@@ -57,14 +63,21 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
 
     Each replica whose verdict at `until` (now) is not what it was at `since` (a day before that).
     `before` or `after` is null where there was no replica. `verdicts` filters on `after`.
+    A hub whose history begins later than `since` is compared with how we found it.
     """
     end = filters.until or datetime.now(UTC)
-    start = retained_second(connection, filters.since or _less(end, timedelta(days=1)))
-    if start > sql.second_of(end):
+    since = filters.since or _less(end, timedelta(days=1))
+    start = retained_second(connection, since)
+    if start > sql.second_of(end) and (filters.until or not is_to_come(since)):
         raise WrongCall("the first time is after the second")
+    extent = Extent(connection, filters)
     then = spans.alias("earlier")
     same = [then.c[name] == spans.c[name] for name in _REPLICA]
-    held = sa.select(then.c.compliance).where(*same, then.c.began <= start)
+    held = sa.select(then.c.compliance).where(
+        *same,
+        then.c.began <= extent.first_second(spans, extent.late(start + 1), otherwise=start),
+        (then.c.began <= start) | ~extent.witnessed(then, start + 1),
+    )
     latest = held.order_by(
         *(each.desc() for each in then.c["began", "published_ms", "record_offset"])
     )
@@ -78,12 +91,14 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     ).where(
         by_time(filters),
         spans.c.began > start,
+        extent.witnessed(spans, start + 1),
         holds(spans, sql.second_of(end)),
         spans.c.compliance != was,
         one_of(spans.c.compliance, filters.verdicts),
     )
     key = [spans.c.began, *_KEY]
-    return page(connection, query, filters, key=key, search=_SEARCH, newest_first=True)
+    answer = page(connection, query, filters, key=key, search=_SEARCH, newest_first=True)
+    return replace(answer, note=extent.why_unknown(since, end))
 
 
 def by_time(filters: Filters) -> Condition:

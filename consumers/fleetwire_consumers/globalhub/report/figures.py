@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import sql
+from fleetwire_consumers.globalhub import hubs, sql
+from fleetwire_consumers.globalhub.dating import corrected
 from fleetwire_consumers.globalhub.filters import Filters
 from fleetwire_consumers.globalhub.paging import Row
 from fleetwire_consumers.globalhub.questions import compliance, fleet, provisioning, trends
+from fleetwire_consumers.globalhub.questions.extent import Extent
 from fleetwire_consumers.globalhub.report.period import DAY, Period, midnight
 from fleetwire_consumers.globalhub.tables import alerts
 from fleetwire_schemas.vocabulary import ClusterReason as Reason
@@ -52,28 +54,47 @@ def gather(
     # A day that is not over is compared with the same part of the one before.
     cut = previous.end if now >= period.end else previous.start + (now - period.start)
     before = [row for row in counted if previous.start <= row["createdAt"] < min(cut, previous.end)]
-    hubs = fleet.list_hubs(connection, scope).rows
+    extent = Extent(connection, scope)
+
+    def known_in(start: datetime, end: datetime) -> list[str]:
+        return extent.known_at(min(end - timedelta.resolution, now)) if start <= now else []
+
+    known = known_in(period.start, period.end)
+    eventful = {day for day, _ in by_day}
+    watched = [
+        day
+        for day in days
+        if day in eventful or known_in(midnight(day, period.zone), midnight(day + DAY, period.zone))
+    ]
+    # A part of the period before would make a rise out of nothing.
+    is_comparable = known and extent.known_at(previous.start)
+    statuses = {row["name"]: row["status"] for row in fleet.list_hubs(connection, scope).rows}
     return {
         "from": period.start,
         "to": period.end,
         "timezone": str(period.zone or period.local(period.start).tzname()),
         "generatedAt": now,
         "complete": now >= period.end,
-        "staleHubs": [hub["name"] for hub in hubs if hub["status"] == "stale"],
-        "clusters": _totals(within),
-        "previous": _totals(before),
+        "staleHubs": [name for name, it in statuses.items() if it in ("stale", "unreadable")],
+        "note": extent.why_unknown(period.start),
+        "clusters": _totals(within) if known or within else dict.fromkeys(FIGURES),
+        "previous": _totals(before) if is_comparable else dict.fromkeys(FIGURES),
         "days": [
             {"date": day.isoformat(), **{name: by_day[day, name] for name in FIGURES}}
-            for day in days
+            for day in watched
         ],
         "changes": [
             {name: row[name] for name in ("figure", "hub", "cluster", "createdAt", "message")}
             for row in within
         ],
-        "installs": _installs(connection, scope, steps, min(period.end, now), now),
+        "installs": [
+            row
+            for row in _installs(connection, scope, steps, min(period.end, now), now)
+            if row["hub"] in known
+        ],
         "durations": provisioning.durations(connection, ranged),
         "failures": provisioning.failure_causes(connection, ranged),
-        "compliance": _compliance(connection, scope, period, now),
+        "compliance": _compliance(connection, scope, period, now) if known else None,
         "alerts": _alerts(connection, scope, period),
     }
 
@@ -91,7 +112,7 @@ def _counted(steps: Iterable[Row]) -> Iterator[Row]:
             removed.discard(cluster)
 
 
-def _totals(counted: Iterable[Row]) -> dict[str, int]:
+def _totals(counted: Iterable[Row]) -> Row:
     counts = Counter(row["figure"] for row in counted)
     return {name: counts[name] for name in FIGURES}
 
@@ -103,9 +124,11 @@ def _installs(
     running = _unfinished(connection, scope, steps, end) if end < now else {}
     # An install that began before our history has only its end to tell of it.
     later = replace(scope, since=end, until=end + provisioning.RECENT, reasons=_INSTALL_OVER[:2])
+    clocks = {hub.name: hub.clock for hub in hubs.load_all(connection)}
     for step in provisioning.cluster_events(connection, later) if end < now else ():
-        began = step["provision"].get("startedAt")
-        if began and (began := datetime.fromisoformat(began)) < end:
+        stamp = step["provision"].get("startedAt")
+        began = stamp and corrected(clocks[step["hub"]], datetime.fromisoformat(stamp))
+        if began and began < end:
             running[step["hub"], step["cluster"]] = step | {"startedAt": began}
     for row in provisioning.under_way(connection, scope, now).rows:
         if row["startedAt"] and row["startedAt"] < end:
@@ -157,7 +180,7 @@ def _compliance(
     points = trends.trend(connection, scope, start, min(end, now))
     current = compliance.totals(connection, scope) if now <= end else {}
     return {
-        "start": trends.counts_at(connection, scope, start),
+        "start": trends.counts_as_found(connection, scope, start, min(end, now)),
         "end": points[-1],
         "notFresh": current.get("notFresh"),
         **trends.movement(connection, scope, period.start, period.end),

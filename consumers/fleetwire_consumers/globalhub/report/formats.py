@@ -102,6 +102,7 @@ def _charts(report: Row, period: Period) -> dict[str, str]:
     by_day = "".join(
         charts.bars(name.capitalize(), [(day["date"], day[name]) for day in report["days"]])
         for name in FIGURES
+        if report["days"]
     )
     if not report["compliance"]:
         return {"By day": by_day}

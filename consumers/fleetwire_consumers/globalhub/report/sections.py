@@ -38,17 +38,21 @@ def preamble(report: Row, period: Period) -> str:
         text += f" So far: made at {_time(report['generatedAt'], period)}."
     if report["staleHubs"]:
         text += f" News may be missing from these stale hubs: {', '.join(report['staleHubs'])}."
+    if report["note"]:
+        text += f" {report['note']}"
     return text
 
 
 def sections(report: Row, period: Period) -> list[Section]:
     now, before = report["clusters"], report["previous"]
+    if None in now.values():
+        return [Section("Clusters and compliance", (), (), "Not known.")]
     ranks = ("p50", "p90", "p95", "max")
     return [
         _section(
             "Clusters",
             ("Figure", "This period", "The one before", "Change"),
-            [(f.capitalize(), now[f], before[f], f"{now[f] - before[f]:+,}") for f in FIGURES],
+            [(f.capitalize(), now[f], before[f], _change(before[f], now[f])) for f in FIGURES],
         ),
         _section(
             "By day",
@@ -109,7 +113,7 @@ def _compliance(figures: Row | None) -> Section:
     if figures is None:
         return Section("Compliance", (), (), "There is no history for this period.")
     start, end = figures["start"], figures["end"]
-    rows = [(word, start[n], end[n], f"{end[n] - start[n]:+,}") for n, word in _VERDICTS.items()]
+    rows = [(word, start[n], end[n], _change(start[n], end[n])) for n, word in _VERDICTS.items()]
     note = "New violations: {violations:,}. Recoveries: {recoveries:,}.".format(**figures)
     if figures["notFresh"]:
         note += f" Not fresh, being of stale hubs or unreachable clusters: {figures['notFresh']:,}."
@@ -121,6 +125,10 @@ def _section(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]
     more = len(rows) - MAX_ROWS
     note = f"And {more:,} more, which JSON and CSV have." if more > 0 else "" if rows else "None."
     return Section(title, columns, [list(map(_cell, row)) for row in rows[:MAX_ROWS]], note)
+
+
+def _change(before: int | None, after: int) -> str | None:
+    return None if before is None else f"{after - before:+,}"
 
 
 def _cell(value: object) -> str:

@@ -31,11 +31,15 @@ _FORMAT = {
 
 
 class Page(BaseModel):
-    """`items` are the rows of `fleetwire get -o json`. `nextCursor` is null on the last page."""
+    """`items` are the rows of `fleetwire get -o json`. `nextCursor` is null on the last page.
+
+    `note` says why a time that was asked about is not known, or only in part.
+    """
 
     items: list[dict[str, Any]]
     nextCursor: str | None  # noqa: N815
     columns: list[str]
+    note: str | None
 
 
 class Refusal(BaseModel):
@@ -99,7 +103,13 @@ def whole_csv(site: Site, name: str, filters: Filters) -> Response:
             yield answer.rows
 
     first = ask(filters.cursor)
-    return csv_file(name, first.columns, pages(first))
+    return _noted(csv_file(name, first.columns, pages(first)), first)
+
+
+def _noted(download: Response, answer: Answer) -> Response:
+    if answer.note:
+        download.headers["Fleetwire-Note"] = answer.note
+    return download
 
 
 def _endpoint(name: str) -> Callable[[Request], Response]:
@@ -114,10 +124,10 @@ def _endpoint(name: str) -> Callable[[Request], Response]:
             limited = replace(filters, limit=filters.limit or _USUAL_ROWS)
             answer = queries.LISTS[name](connection, limited)
         if form == "csv":
-            response = csv_file(name, answer.columns, [answer.rows])
+            response = _noted(csv_file(name, answer.columns, [answer.rows]), answer)
         else:
             page = {"items": answer.rows, "nextCursor": answer.next_cursor}
-            document = to_json(page | {"columns": answer.columns})
+            document = to_json(page | {"columns": answer.columns, "note": answer.note})
             response = Response(document, media_type="application/json")
         if answer.next_cursor:
             query = request.url.include_query_params(cursor=answer.next_cursor).query

@@ -56,6 +56,7 @@ templates.filters.update(
     number=words.number,
     percent=words.percent,
     share=charts.share,
+    skew=words.skew,
     telling=words.telling,
     tone=words.tone,
 )

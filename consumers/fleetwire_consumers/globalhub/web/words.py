@@ -9,6 +9,7 @@ _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ROUTINE_LABEL = re.compile(r"(name|cloud|region|vendor|clusterID|openshiftVersion.*|.*\.io/.*)$")
 _HEADINGS = {
     "asOf": "As of",
+    "clockSkewSeconds": "Clock",
     "createdAt": "Time",
     "label": "Break down by label",
     "noPolicies": "Hide policy events",
@@ -22,7 +23,8 @@ _HEADINGS = {
 _TONES = {
     "bad": "Failed|Failure|NonCompliant|Unavailable|Unhealthy|Degraded|Timedout|Error|Refused"
     "|Missing|critical",
-    "warn": "Blocked|Overdue|OutOfSync|stale|Flapping|Paused|Expired|warning|^open|^high",
+    "warn": "Blocked|Overdue|OutOfSync|stale|unreadable|Flapping|Paused|Expired|warning|^open"
+    "|^high",
     "busy": "Provisioning|Importing|Detaching|Started|Progress|Running|Pending",
     "good": "Available|Compliant|Completed?|Imported|^Provisioned|Healthy|Synced|Succe|Upgraded"
     "|Resumed|Restored|Applied|Checked|Deployed|^live|resolved",
@@ -63,6 +65,12 @@ def duration(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}")
     return " ".join(part for part in parts[:2] if part[0] != "0") or "0s"
+
+
+def skew(seconds: int) -> str:
+    return (
+        f"{duration(abs(seconds))} {'ahead' if seconds > 0 else 'behind'}" if seconds else "right"
+    )
 
 
 def ago(moment: datetime) -> str:

@@ -1,9 +1,9 @@
 """The fleet's compliance, and one policy across hubs."""
 
-import math
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request
@@ -11,8 +11,8 @@ from starlette.responses import Response
 
 from fleetwire_consumers.globalhub import queries
 from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.paging import Row
 from fleetwire_consumers.globalhub.questions import compliance, trends
+from fleetwire_consumers.globalhub.questions.extent import Extent
 from fleetwire_consumers.globalhub.web.pages.frame import viewing
 from fleetwire_consumers.globalhub.web.pages.lists import ROWS
 from fleetwire_consumers.storage.columns import storable
@@ -39,7 +39,7 @@ def summary(request: Request) -> Response:
             "compliance.html",
             choices={"label": sorted(offered)},
             verdicts=compliance.summary(policies),
-            trend=recent_trend(view.connection, view.filters, _USUAL_RANGE),
+            **recent_trend(view.connection, view.filters, _USUAL_RANGE),
             policies=compliance.worst_policies(policies),
             clusters=compliance.worst_clusters(clusters),
             label=label,
@@ -54,8 +54,10 @@ def policy(request: Request, namespace: str, name: str) -> Response:
     with viewing(request, _FIELDS) as view:
         connection, its = view.connection, replace(view.filters, policies=[key], since=None)
         roots = queries.list_policies(connection, its).rows
-        trend = recent_trend(connection, replace(view.filters, policies=[key]), _USUAL_RANGE)
-        if not (roots or its.hubs or its.selector or any(point["total"] for point in trend)):
+        past = recent_trend(connection, replace(view.filters, policies=[key]), _USUAL_RANGE)
+        if not (
+            roots or its.hubs or its.selector or any(point["total"] for point in past["trend"])
+        ):
             raise HTTPException(404, f"no hub has the policy {key}")
         hubs = compliance.by_policy(connection, its)
         violating = replace(its, verdicts=[Compliance.NON_COMPLIANT], limit=ROWS)
@@ -65,16 +67,15 @@ def policy(request: Request, namespace: str, name: str) -> Response:
             root=roots[0] if roots else None,
             hubs=hubs,
             verdicts=compliance.summary(hubs),
-            trend=trend,
+            **past,
             violations=queries.list_compliance(connection, violating),
         )
 
 
-def recent_trend(connection: sa.Connection, filters: Filters, usual: timedelta) -> list[Row]:
-    """From `since`; else over the usual range, or as much of it as there is history for."""
-    now = datetime.now(UTC)
+def recent_trend(connection: sa.Connection, filters: Filters, usual: timedelta) -> dict[str, Any]:
+    """The `trend` from `since`, else over the usual range, and a note on what it leaves out."""
     if filters.selector:  # no roll-up knows labels, so every change in the range is read
         usual = min(usual, timedelta(days=1))
-    known = max(trends.history_seconds(connection) or math.inf, 60)
-    shown = timedelta(seconds=min(known, usual.total_seconds()))
-    return trends.trend(connection, filters, filters.since or now - shown)
+    extent, start = Extent(connection, filters), datetime.now(UTC) - usual
+    start = filters.since or max(start, extent.earliest or start)
+    return {"trend": trends.trend(connection, filters, start), "unknown": extent.why_unknown(start)}

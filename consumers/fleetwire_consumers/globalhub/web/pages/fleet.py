@@ -22,6 +22,8 @@ _FEED_ROWS = 11
 _FEED_EVENTS = 200
 _ALERT_ROWS = 5
 _TIMELINE_ROWS = 200
+_TROUBLES = ("clockSkewSeconds", "lostRecords")
+"""Columns that the overview shows only if some hub has something in them."""
 
 router = APIRouter()
 
@@ -31,13 +33,16 @@ def overview(request: Request) -> Response:
     with viewing(request, ["selector", "hub"]) as view:
         connection, filters, now = view.connection, view.filters, datetime.now(UTC)
         alerts = replace(filters, statuses=["open"], limit=_ALERT_ROWS)
+        hubs = queries.list_hubs(connection, filters)
+        troubles = [name for name in _TROUBLES if any(row[name] for row in hubs.rows)]
         return view.show(
             "overview.html",
-            hubs=queries.list_hubs(connection, filters),
+            hubs=hubs,
+            troubles=troubles,
             clusters=fleet.cluster_counts(connection, filters),
             installs=provisioning.under_way(connection, filters, now).rows,
             verdicts=compliance.totals(connection, filters),
-            trend=recent_trend(connection, filters, timedelta(days=1)),
+            **recent_trend(connection, filters, timedelta(days=1)),
             alert_counts=fleet.open_alert_counts(connection, filters),
             alerts=queries.list_alerts(connection, alerts),
             feed=_feed(connection, filters),

@@ -32,7 +32,8 @@ LAYOUTS = {
     "hubs": Layout(
         "Hubs",
         "search status",
-        "name status inSync lastSeen clusters policies unreadRecords problem",
+        "name status inSync lastSeen clusters policies unreadRecords "
+        "clockSkewSeconds historyBeginsAt lostRecords problem",
         "No hub has reported yet. Start fleetwire export on one.",
     ),
     "clusters": Layout(
@@ -150,6 +151,6 @@ def _extras(name: str, view: View) -> dict[str, Any]:
         case "alerts":
             return {"choices": {"status": ["open", "resolved"]}}
         case "hubs":
-            return {"choices": {"status": ["live", "degraded", "stale"]}}
+            return {"choices": {"status": ["live", "degraded", "stale", "unreadable"]}}
         case _:
             return {}

@@ -1,0 +1,98 @@
+"""A database that the first release's revisions made opens whole."""
+
+import json
+import shutil
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub import queries, tables
+from fleetwire_consumers.globalhub.folding import hour_of
+from fleetwire_consumers.globalhub.questions import trends
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.spans import ALWAYS, FOREVER
+from fleetwire_consumers.globalhub.upkeep import Upkeep
+from fleetwire_consumers.storage.database import Database
+from fleetwire_schemas.ids import as_uuid
+from fleetwire_schemas.ledger import encode_state
+from tests.globalhub.fleet import cluster, execute, replica
+from tests.globalhub.offline import Offline
+
+NOW = datetime.now(UTC).replace(microsecond=0)
+DAY = timedelta(days=1)
+FLIPPED, AHEAD = NOW - 2 * DAY, NOW + 300 * DAY
+
+
+def second(moment):
+    return int(moment.timestamp())
+
+
+def rows_of_the_release():
+    """East recovered on `a` two days ago, and on `b` by a clock that is far ahead."""
+    counters = ("generation", "shown_generation", "record_count", "record_bits", "unread_count")
+    hub = dict.fromkeys((*counters, "repairs"), 0) | {"watchers": {}}
+    for name, heard in (("east", NOW), ("quiet", NOW - DAY)):
+        yield tables.hubs, hub | {"name": name, "last_seen": heard, "fresh_at": heard}
+    yield tables.hubs, hub | {"name": "gone", "forgotten_at": NOW}
+    stored = {"hub": "east", "generation": 0, "fingerprint": 0, "unread": False}
+    key, state = cluster("a", cluster_id="old-name")
+    yield (
+        tables.objects,
+        stored | {"key": key, "name": "a", "namespace": "", "state": encode_state(state).decode()},
+    )
+    for arrival, (name, at) in enumerate((("a", FLIPPED), ("b", AHEAD)), 1):
+        its = {"hub": "east", "cluster": name, "policy_namespace": "sec", "policy_name": "cis"}
+        place = {"published_ms": 1000 * second(min(at, NOW)), "record_offset": arrival}
+        now = {"compliance": "Compliant", "message": ""}
+        yield tables.objects, stored | its | now | {"key": replica(name, "cis")[0], "since": at}
+        event = {"id": name, "type": "", "reason": "", "body": "{}", "partition_number": 0}
+        event |= {"created_at": at, "created_second": second(at), "arrival": arrival}
+        yield tables.events, its | place | now | event
+        spans = [
+            {"began": ALWAYS, "ended": second(at), "published_ms": -1, "record_offset": 0},
+            {"began": second(at), "ended": FOREVER, "arrival": arrival, **place},
+        ]
+        yield tables.spans, its | spans[0] | {"compliance": "NonCompliant"}
+        yield tables.spans, its | spans[1] | {"compliance": "Compliant", "previous": "NonCompliant"}
+        for verdict, gain in (("Compliant", 1), ("NonCompliant", -1)):
+            hour = {"hub": "east", "hour": hour_of(second(at))}
+            yield tables.hourly, hour | {"compliance": verdict, "replicas": gain}
+    yield (
+        tables.hourly,
+        {"hub": "east", "hour": hour_of(ALWAYS), "compliance": "NonCompliant", "replicas": 2},
+    )
+    yield tables.marks, {"name": "folded", "value": json.dumps(2)}
+
+
+def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_path):
+    (released := tmp_path / "released").mkdir()
+    for revision in Path(tables.__file__).with_name("migrations").glob("000[1-6]_*.py"):
+        shutil.copy(revision, released)
+    with closing(Database(database)) as old:
+        old.migrate("globalhub", released)
+        with old.writing() as connection:
+            for table, row in rows_of_the_release():
+                columns = (sa.column(name, table.c[name].type) for name in row)
+                connection.execute(sa.table(table.name, *columns).insert(), row)
+
+    fed = Offline(database)
+    with closing(fed.database):
+        Upkeep(fed.database, None, UpkeepSettings()).prepare()
+        fed.fold()
+        assert fed.fields("hubs", "name", "historyBeginsAt", "clockSkewSeconds") == [
+            *[("east", FLIPPED, None), ("quiet", NOW - DAY, None)]
+        ]
+        assert fed.fields("clusters", "clusterId") == [as_uuid("old-name")]
+        unseen = fed.ask(queries.list_compliance, as_of=FLIPPED - DAY)
+        assert (unseen.rows, "history begins" in unseen.note) == ([], True)
+        then = fed.fields("compliance", "compliance", as_of=NOW - DAY)
+        assert then == ["Compliant", "NonCompliant"]
+        now = datetime.now(UTC)
+        assert fed.fields("compliance", "compliance", as_of=now) == ["Compliant"] * 2
+        assert fed.ask(trends.counts_at, now)["compliant"] == 2
+        assert fed.fields("changes", "cluster", since=NOW - 9 * DAY) == ["b", "a"]
+        assert max(fed.fields("events", "createdAt") + fed.fields("compliance", "since")) <= now
+        fed.publish("quiet")
+        assert execute(database, "SELECT status FROM fleet_hubs WHERE hub = 'quiet'") == [("live",)]
