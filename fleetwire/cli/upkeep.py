@@ -29,7 +29,7 @@ UnavailableAfter = Annotated[str, _flag("DURATION", "How long an outage lasts be
 HubStaleAfter = Annotated[str, _flag("DURATION", "How long a hub is silent before an alert.")]
 Flapping = Annotated[str, _flag("N/DURATION", "So many changes of a verdict raise an alert.")]
 AlertsTopic = Annotated[str, _flag("NAME", "Where alerts are published; '' for nowhere.")]
-Retention = Annotated[str, _flag("DURATION", "How long history is kept, or forever.")]
+Retention = Annotated[str, _flag("DURATION", "How long history and dead letters stay, or forever.")]
 ReportDir = Annotated[Path | None, _flag("FOLDER", "Write each day's report here.")]
 Timezone = Annotated[str | None, _flag("ZONE", "Of those days. By default, this machine's.")]
 

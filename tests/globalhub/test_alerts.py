@@ -10,9 +10,12 @@ from prometheus_client import REGISTRY
 
 from fleetwire_consumers.globalhub import hubs, marks
 from fleetwire_consumers.globalhub.alerts import book
+from fleetwire_consumers.globalhub.alerts.rounds import Rounds
+from fleetwire_consumers.globalhub.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.globalhub.thresholds import Thresholds
 from fleetwire_schemas.state import Failure
+from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.globalhub.fleet import (
     cluster,
     execute,
@@ -105,6 +108,27 @@ def test_a_silent_hubs_clock_stops(offline):
     assert review(offline, unavailable_after=10 * MINUTE) == {("HubStale", None)}
     offline.publish("east")
     assert review(offline) == {("ProvisionOverdue", "a"), ("ClusterUnavailable", "b")}
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_hub_whose_partition_is_back_has_time_to_be_heard(offline, returns):
+    rounds, topic = Rounds(offline.database, UpkeepSettings()), DEFAULT_TOPICS.state("east")
+
+    def judged(minutes_ago, unreadable=None):
+        at = ago(minutes_ago).timestamp()
+        rounds.make(
+            CaughtUp(DEFAULT_TOPICS, {topic: at}, at, {topic: unreadable} if unreadable else {})
+        )
+        [(why,)] = execute(offline.location, "SELECT unreadable FROM hubs")
+        return why, offline.fields("alerts", "name")
+
+    offline.publish("east", time=ago(10))
+    assert judged(5, "no leader") == judged(0.5) == judged(0.1) == ("no leader", [])
+    if returns:
+        offline.publish("east")
+        assert judged(0) == (None, [])
+    else:
+        assert judged(-0.6) == (None, ["HubStale"])
 
 
 def test_out_of_sync_is_an_alert_only_once_a_repair_has_failed(offline):

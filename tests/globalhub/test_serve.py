@@ -14,6 +14,7 @@ from fleetwire_schemas.topics import Topics
 from tests.globalhub.fleet import cluster, execute, fields, prepare
 from tests.servers.ports import reserve_port
 from tests.servers.postgres import PostgresServer
+from tests.servers.topics import create_topic, read_values
 from tests.servers.waiting import eventually
 from tests.support import Service, cluster_event, fleetwire, probe
 
@@ -85,6 +86,22 @@ def test_two_processes_share_the_hubs_through_a_kill_and_a_database_restart(flee
     [(identity,)] = execute(url, "SELECT id FROM global_hub")
     assert f'"group": "fleetwire-hub-{identity}"' in first.stderr
     assert first.stop() == 0
+
+
+def test_only_a_serve_that_has_really_started_asks_for_a_resync(fleet, sqlite, hub, refusing):
+    create_topic(fleet.kafka, hub)
+    fleet.hub("east").emit(cluster_event("east"))
+    serve = ["serve", "--resync", "--spec-topic", hub, *fleet.flags, "--db", prepare(sqlite)]
+    assert "cannot listen" in fleetwire(*serve, "--listen", refusing, expect=1).stderr
+    refuse = "CREATE TRIGGER no BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'refused'); END"
+    execute(sqlite, refuse)
+    assert "refused" in fleetwire(*serve, "--listen", ":0", expect=1).stderr
+    assert read_values(fleet.kafka, hub) == []
+    execute(sqlite, "DROP TRIGGER no")
+    with Service(*serve, "--listen", ":0") as service:
+        eventually(lambda: "asked for a Resync" in service.stderr)
+        assert service.stop() == 0
+    assert len(read_values(fleet.kafka, hub)) == 1
 
 
 def test_an_unreachable_broker_is_named(sqlite, refusing):

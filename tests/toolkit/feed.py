@@ -5,10 +5,11 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 from confluent_kafka.admin import NewTopic
 
 import fleetwire
+from fleetwire_schemas.cloudevent import encode_event
 from tests.servers.waiting import eventually
 from tests.support import ROOT, cluster_event, in_thread, produce
 
@@ -69,6 +70,19 @@ class Feed:
     def restore(self, offset):
         request = [ConsumerGroupTopicPartitions(self.group, [offset])]
         self._admin.alter_consumer_group_offsets(request)[self.group].result()
+
+
+def transact(feed, hub, *transactions):
+    """Each transaction is a list of clusters, then "commit" or "abort"."""
+    config = {"bootstrap.servers": feed.kafka.bootstrap, "transactional.id": feed.prefix}
+    producer = Producer(config | {"retry.backoff.ms": 10})
+    producer.init_transactions(60)
+    for clusters, outcome in transactions:
+        producer.begin_transaction()
+        for message in (encode_event(cluster_event(hub, each)) for each in clusters):
+            producer.produce(feed.prefix + hub, message.value, headers=message.headers)
+        producer.flush()
+        getattr(producer, f"{outcome}_transaction")(60)
 
 
 def names(stem, count):

@@ -7,9 +7,9 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from fleetwire import Failure, Handlers, NeverValid, RetryLater
-from fleetwire_schemas.cloudevent import Message
+from fleetwire_schemas.cloudevent import Message, encode_event
 from tests.servers.waiting import eventually
-from tests.support import in_thread, read_topic
+from tests.support import cluster_event, in_thread, read_topic
 from tests.toolkit.feed import names
 
 
@@ -28,17 +28,21 @@ def refuse(_event):
 
 
 def test_what_can_never_be_valid_goes_to_the_dead_letter_topic(feed, handlers, options, hub):
-    feed.add_hub("eu", ["a", Message(b"key", b"junk", [("trace", b"1")]), "b"])
+    later = encode_event(cluster_event("eu"))
+    later.headers.append(("ce_type", b"io.example.later"))
+    feed.add_hub("eu", ["a", Message(b"key", b"junk", [("trace", b"1")]), "b", later])
     seen = []
     handlers.on(where=lambda event: event.cluster == "a")(refuse)
     handlers.on()(lambda event: seen.append(event.cluster))
     handlers.run(**options, once=True, dead_letters=f"dead-{hub}")
-    assert (seen, feed.committed()) == (["a", "b"], [3])
-    refused, junk = read_topic(feed.kafka.bootstrap, f"dead-{hub}")
+    assert (seen, feed.committed()) == (["a", "b"], [4])
+    refused, junk, unknown = read_topic(feed.kafka.bootstrap, f"dead-{hub}")
     assert json.loads(refused.value())["clusterName"] == "a"
     assert dict(refused.headers())["fleetwire_reason"] == b"no such site"
     assert (junk.key(), junk.value(), junk.headers()[0]) == (b"key", b"junk", ("trace", b"1"))
     assert dict(junk.headers())["fleetwire_origin"].decode() == f"{feed.prefix}eu:0:1"
+    assert unknown.value() == later.value
+    assert b"io.example.later" in dict(unknown.headers())["fleetwire_reason"]
 
 
 def test_nothing_is_committed_past_a_dead_letter_that_was_not_written(feed, handlers, options, hub):

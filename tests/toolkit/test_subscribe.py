@@ -6,15 +6,15 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Producer
+from prometheus_client import REGISTRY
 
 import fleetwire
-from fleetwire_schemas.cloudevent import encode_event
+from fleetwire_consumers.toolkit import discovery, subscription
 from tests.servers.kafka import KafkaServer
 from tests.servers.ports import reserve_port
 from tests.servers.waiting import eventually
 from tests.support import cluster_event
-from tests.toolkit.feed import Feed, names, python
+from tests.toolkit.feed import Feed, names, python, transact
 
 HANGS_ON_ONE = """
 import sys, time, fleetwire
@@ -24,19 +24,6 @@ for event in fleetwire.subscribe(kafka, events_prefix=prefix, group=group, kafka
     print(event.cluster, flush=True)
     time.sleep(600 if event.cluster == hang_on else 0.15)
 """
-
-
-def transact(feed, hub, *transactions):
-    """Each transaction is a list of clusters, then "commit" or "abort"."""
-    config = {"bootstrap.servers": feed.kafka.bootstrap, "transactional.id": feed.prefix}
-    producer = Producer(config | {"retry.backoff.ms": 10})
-    producer.init_transactions(60)
-    for clusters, outcome in transactions:
-        producer.begin_transaction()
-        for message in (encode_event(cluster_event(hub, each)) for each in clusters):
-            producer.produce(feed.prefix + hub, message.value, headers=message.headers)
-        producer.flush()
-        getattr(producer, f"{outcome}_transaction")(60)
 
 
 def test_typed_events_come_from_every_hub_and_can_be_filtered(feed):
@@ -74,6 +61,49 @@ def test_the_event_in_hand_comes_again_after_a_break_or_an_exception(feed):
     gc.collect()  # the traceback held the generator
     assert feed.read(group=feed.group) == ["d", "e"]
     assert feed.read(group=feed.group) == []
+
+
+@pytest.mark.parametrize("pause", [0, 1.1])  # the flush ends a batch, or comes in the midst of one
+def test_nothing_is_committed_past_a_flush_that_failed(feed, pause):
+    feed.add_hub("eu", "abcdef")
+    put_by, stored = [], []
+
+    def flush():
+        taken, put_by[:] = put_by[:], []
+        if "b" in taken:
+            raise OSError("disk full")
+        stored.extend(taken)
+
+    def run():
+        for event in feed.subscribe(group=feed.group, once=True, before_commit=flush):
+            put_by.append(event.cluster)
+            time.sleep(pause if event.cluster == "b" else 0)
+
+    with pytest.raises(OSError, match="disk full"):
+        run()
+    assert stored + feed.read(group=feed.group) == list("abcdef")
+
+
+def test_a_flush_that_would_never_be_awaited_is_refused(feed):
+    async def flush():
+        pass
+
+    with pytest.raises(fleetwire.Failure, match="not awaited"):
+        feed.read(before_commit=flush)
+
+
+def test_a_loop_that_is_stuck_on_an_event_shows_in_the_metrics(feed, monkeypatch, caplog):
+    monkeypatch.setattr(discovery, "DISCOVERY_SECONDS", 0.2)
+    monkeypatch.setattr(subscription, "_PATIENCE_SECONDS", 0.2, raising=False)
+    feed.add_hub("eu", "a")
+    partition = {"consumer": "subscribe", "topic": f"{feed.prefix}eu", "partition": "0"}
+    sample = REGISTRY.get_sample_value
+    with closing(feed.subscribe()) as events:
+        next(events)
+        feed.write("eu", "bc")
+        eventually(lambda: sample("fleetwire_consumer_lag_records", partition) == 3, timeout=20)
+        eventually(lambda: sample("fleetwire_loop_stalled_seconds", {"loop": "the subscriber"}))
+        eventually(lambda: "the subscriber has been stuck" in caplog.text)
 
 
 def test_c3_a_kill_leaves_the_commit_at_or_before_the_event_in_work(feed):

@@ -21,6 +21,7 @@ _SKEW = Gauge(
 )
 _IN_SYNC = Gauge("fleetwire_hub_in_sync", "1 or 0; NaN until first compared.", ["hub"])
 _DEGRADED = Gauge("fleetwire_hub_degraded", "1 while the exporter reports a problem.", ["hub"])
+_UNREADABLE = Gauge("fleetwire_hub_unreadable", "1 while a partition holds it up.", ["hub"])
 _UNREAD = Gauge("fleetwire_hub_unread_records", "Live state records that were set aside.", ["hub"])
 _ALERTS = Gauge("fleetwire_alerts_open", "Alerts that are open.", ["hub", "alert"])
 _UNSENT = Gauge("fleetwire_alerts_unpublished", "Alert events that wait for Kafka.")
@@ -41,6 +42,7 @@ def describe(hubs: Iterable[Hub]) -> None:
             _SKEW: math.nan if hub.clock.skew is None else hub.clock.skew,
             _IN_SYNC: math.nan if hub.in_sync is None else hub.in_sync,
             _DEGRADED: hub.problem is not None,
+            _UNREADABLE: hub.unreadable is not None,
             _UNREAD: hub.unread_count,
         }
         for gauge, reading in readings.items():

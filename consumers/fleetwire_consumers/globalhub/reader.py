@@ -4,22 +4,21 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from enum import Flag, auto
 from functools import partial
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import audit, hubs, metrics
+from fleetwire_consumers.globalhub.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.ingest import Ingest
 from fleetwire_consumers.globalhub.tables import CONSUMER
-from fleetwire_consumers.globalhub.upkeep import CaughtUp
 from fleetwire_consumers.storage import positions
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.pump import Pump, saved_positions
 from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
-from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.topics import Topics
 
@@ -27,8 +26,6 @@ _BATCH_RECORDS = 10_000
 _LINGER_SECONDS = 0.25
 _REVIEW_SECONDS = 0.5
 _LULL_SECONDS = 5.0
-_AIM_SECONDS = 3.0
-_FETCH_TIME = timedelta(seconds=1)
 
 
 class Share(Flag):
@@ -52,10 +49,6 @@ class Reader:
     ) -> None:
         self.behind = False
         self.caught_up: CaughtUp | None = None
-        self.aimed_at = datetime.now(UTC)
-        """When the ends of the partitions were last noted."""
-        self._aiming = False
-        self._next_aim = 0.0
         self._share = share
         self._note_rate = note_rate
         self._database = database
@@ -78,7 +71,15 @@ class Reader:
             linger=_LINGER_SECONDS,
         )
 
-    def review_when_due(self) -> None:
+    def run(self, stop: threading.Event, also: Callable[[], None] = lambda: None) -> None:
+        def between_batches() -> None:
+            self._review_when_due()
+            also()
+
+        what = " and ".join(str(each.name).lower() for each in self._share)
+        self.pump.run(stop, between_batches, loop=f"the reader of {what}")
+
+    def _review_when_due(self) -> None:
         self._ingest.committed()
         if (seconds := time.monotonic() - self._reviewed_at) >= _REVIEW_SECONDS:
             self._note_rate(self._records_since_review / seconds)
@@ -90,14 +91,16 @@ class Reader:
 
     def catch_up(self, stop: threading.Event) -> None:
         """Each hub gets one repair, whatever its back-off says."""
+        self._ingest.watching = False
         repaired: set[str] = set()
         settled: set[str] = set()
         deadline = None
         while not stop.is_set():
-            self.aimed_at = datetime.now(UTC)
             self.pump.catch_up(stop)
-            owned = self._state_partitions()
+            self._note_progress()
+            owned, unreadable = self._state_partitions(), self.stream.unreadable
             settled |= {name for name, each in owned.items() if each in self.pump.at_end}
+            settled |= {name for name, each in owned.items() if each.topic in unreadable}
             taken = self._review(repair=owned.keys() - repaired)
             self._follow_saved_positions()
             repaired |= {name for name, step in taken.items() if step is audit.Step.REPAIR}
@@ -111,20 +114,14 @@ class Reader:
                 return
 
     def _note_progress(self) -> None:
-        """Finds a time up to which all is read, so that a backlog is never judged."""
-        now = datetime.now(UTC)
-        self.behind = not self.stream.caught_up
-        if not self._aiming:
-            if time.monotonic() >= self._next_aim and not self.stream.problem:
-                self._next_aim = time.monotonic() + _AIM_SECONDS
-                with suppress(Unavailable):  # the stream reports it, if it lasts
-                    self.stream.aim_at_the_present()
-                    self.aimed_at, self._aiming = now, True
-        # A partition seems to be at its end until the next fetch has come back.
-        elif now - self.aimed_at > _FETCH_TIME and self.stream.reached_the_present:
-            everyone = frozenset(filter(None, map(self._topics.state_hub, self.stream.topics)))
-            others = everyone - self._state_partitions().keys()
-            self.caught_up, self._aiming = CaughtUp(self.aimed_at, others), False
+        """Finds the time up to which each topic is read, so that a backlog is never judged."""
+        stream = self.stream
+        listed_at = stream.listed_at  # first, or it could vouch for a topic that comes meanwhile
+        times, unreadable = stream.read_up_to(), stream.unreadable
+        everyone = frozenset(filter(None, map(self._topics.state_hub, times)))
+        others = everyone - self._state_partitions().keys()
+        self.caught_up = CaughtUp(self._topics, times, listed_at, unreadable, others)
+        self.behind = not stream.caught_up
 
     def _wanted(self, topic: str) -> bool:
         topics = self._topics

@@ -1,11 +1,13 @@
 """The readers of one process, and what they know together."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+from fleetwire_consumers.globalhub.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.reader import Reader, Share
-from fleetwire_consumers.globalhub.upkeep import CaughtUp, Upkeep
+from fleetwire_consumers.globalhub.upkeep import Upkeep
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.topics import Topics
@@ -34,7 +36,6 @@ class Readers:
                 self._all.append(Reader(kafka, database, topics, share, group, upkeep.note_rate))
                 streams.enter_context(self._all[-1].stream)
             self._streams = streams.pop_all()
-        self._told: list[CaughtUp | None] = [None] * len(self._all)
 
     def close(self) -> None:
         self._streams.close()
@@ -42,34 +43,44 @@ class Readers:
     def problems(self) -> list[str]:
         return list(dict.fromkeys(each for it in self._all for each in it.pump.problems()))
 
-    def run(self, stop: threading.Event) -> None:
-        """Until stopped, or until one of them fails for good."""
+    def kafka_answers(self) -> bool:
+        return not any(each.stream.problem for each in self._all)
+
+    def run(self, stop: threading.Event, on_start: Callable[[], None]) -> None:
+        """Until stopped, or until one of them fails for good.
+
+        `on_start` waits until the database has all that can be read, so it follows no failed start.
+        """
         *others, ours = self._all
         done = threading.Event()
+        started = False
         with ThreadPoolExecutor(thread_name_prefix="reader") as pool, ExitStack() as stack:
             stack.callback(done.set)
-            runs = [pool.submit(each.pump.run, done, each.review_when_due) for each in others]
+            runs = [pool.submit(each.run, done) for each in others]
 
             def between_batches() -> None:
+                nonlocal started
                 for ended in (each for each in runs if each.done()):
                     ended.result()
-                ours.review_when_due()
                 self._tell_upkeep()
+                if not started and (it := self._upkeep.caught_up) and it.where_readable:
+                    on_start()
+                    started = True
 
-            ours.pump.run(stop, between_batches)
+            ours.run(stop, between_batches)
 
-    def catch_up(self, stop: threading.Event) -> None:
-        """With what is there now. Only outside a group, where one reader has every topic."""
+    def catch_up(self, stop: threading.Event) -> str | None:
+        """With what is there now. Only outside a group, where one reader has every topic.
+
+        Returns why a part of it could not be read.
+        """
         [reader] = self._all
         reader.catch_up(stop)
-        self._upkeep.caught_up = CaughtUp(reader.aimed_at, others=frozenset())
+        self._tell_upkeep()
+        return reader.stream.obstacle
 
     def _tell_upkeep(self) -> None:
-        """We have caught up only as far as the slowest has."""
         self._upkeep.behind = any(each.behind for each in self._all)
-        latest = [each.caught_up for each in self._all]
-        news = [it for it, told in zip(latest, self._told, strict=True) if it and it != told]
-        if len(news) == len(latest):
-            others = frozenset(hub for each in news for hub in each.others)
-            self._upkeep.caught_up = CaughtUp(min(each.at for each in news), others)
-            self._told = latest
+        known = [each.caught_up for each in self._all if each.caught_up]
+        if len(known) == len(self._all):
+            self._upkeep.caught_up = CaughtUp.of_all(known)

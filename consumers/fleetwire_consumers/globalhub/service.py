@@ -1,7 +1,7 @@
 """The global hub: every hub's topics, into one database."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
@@ -59,16 +59,29 @@ class GlobalHub:
         readers = self._readers
         return readers.problems() if readers else [self._idle_because]
 
-    def run(self, stop: threading.Event) -> None:
-        """Until stopped. Once both servers have answered, their faults are waited out."""
-        with self._reading(stop, once=False) as readers, self._upkeep.running():
-            readers.run(stop)
+    def run(self, stop: threading.Event, on_start: Callable[[], None] = lambda: None) -> None:
+        """Until stopped. Once both servers have answered, their faults are waited out.
 
-    def run_once(self, stop: threading.Event) -> None:
-        """Catches up with what is there now, compares and repairs, then does the upkeep."""
+        `on_start` is called once it is reading: not by a run that its settings or rights end.
+        """
+        with (
+            self._reading(stop, once=False) as readers,
+            self._upkeep.running(readers.kafka_answers),
+        ):
+            readers.run(stop, on_start)
+
+    def run_once(self, stop: threading.Event, on_start: Callable[[], None] = lambda: None) -> None:
+        """Catches up with what is there now, compares and repairs, then does the upkeep.
+
+        A partition that cannot be read is an error only after that, so the other hubs are served.
+        """
         with self._reading(stop, once=True) as readers:
-            readers.catch_up(stop)
+            obstacle = readers.catch_up(stop)
             self._upkeep.run_once(stop)
+            if obstacle:
+                raise Unavailable(obstacle)
+            if not stop.is_set():
+                on_start()
 
     @contextmanager
     def _reading(self, stop: threading.Event, *, once: bool) -> Iterator[Readers]:

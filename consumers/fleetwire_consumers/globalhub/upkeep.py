@@ -6,23 +6,30 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import folding, hubs, inventory, marks, metrics, retention
-from fleetwire_consumers.globalhub.alerts import book, outbox
+from fleetwire_consumers.globalhub.alerts import outbox
+from fleetwire_consumers.globalhub.alerts.rounds import Rounds
+from fleetwire_consumers.globalhub.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.report import daily
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.tables import CONSUMER
+from fleetwire_consumers.storage import expiry
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.watchdog import watching
 
 log = get_logger(__name__)
 
 _ROUND_SECONDS = 0.25
 _RETRY_SECONDS = 5.0
+_JUDGE_SECONDS = 2.0
+_STUCK_SECONDS = 60.0
+"""Longer than a job waits for Kafka, which must not make the dashboard unready."""
 _PRUNE_SECONDS = 3600.0
 _BURST_RECORDS_A_SECOND = 2000
 _BURST_OVER_SECONDS = 2.0
@@ -30,25 +37,22 @@ _PATIENCE_SECONDS = 30.0
 """How long one round of work waits for bursts to pass, in all."""
 
 
-class CaughtUp(NamedTuple):
-    """The database has all that Kafka held at this time, of the partitions that we read."""
-
-    at: datetime
-    others: frozenset[str]
-    """The hubs whose state another process reads."""
+Beat = Callable[[], None]
+"""Tells the watchdog that a long job is moving."""
 
 
 class Upkeep:
     def __init__(self, database: Database, kafka: KafkaSettings, settings: UpkeepSettings) -> None:
         self.caught_up: CaughtUp | None = None
-        """The readers set it. Alerts and reports are judged once for each."""
+        """The readers set it."""
         self.behind = False
         """While a reader says so, the work here takes a small share of the time."""
         self._database = database
         self._kafka = kafka
         self._settings = settings
+        self._rounds = Rounds(database, settings)
         self._judged: CaughtUp | None = None
-        self._next_pruning = 0.0
+        self._next_judging = self._next_pruning = 0.0
         self._burst_until = 0.0
         self._faults: dict[str, str] = {}
 
@@ -67,17 +71,26 @@ class Upkeep:
                 inventory.derive(connection, hub)
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, kafka_answers: Callable[[], bool]) -> Iterator[None]:
         done = threading.Event()
-        jobs = {
+        jobs: dict[str, Callable[[Beat], None]] = {
             "roll-ups and alerts": partial(self._keep_up, done),
-            "publishing alerts": self._send,
+            "publishing alerts": lambda _: self._send(),
             "pruning": partial(self._prune, done),
-            "the daily report": self._report,
+            "the daily report": lambda _: self._report(),
         }
+
+        def servers_answer() -> bool:
+            return kafka_answers() and self._database.answers()
+
+        def repeat(name: str) -> None:
+            with watching(f'the job "{name}"', servers_answer, _STUCK_SECONDS) as watch:
+                job = partial(jobs[name], watch.beat)
+                while not done.wait(_ROUND_SECONDS if self._try(name, job) else _RETRY_SECONDS):
+                    watch.beat()
+
         threads = [
-            threading.Thread(target=self._repeat, args=(name, job, done), name=name, daemon=True)
-            for name, job in jobs.items()
+            threading.Thread(target=repeat, args=[name], name=name, daemon=True) for name in jobs
         ]
         for thread in threads:
             thread.start()
@@ -94,10 +107,6 @@ class Upkeep:
         self._report()
         self._prune(stop, rest=False)
 
-    def _repeat(self, name: str, job: Callable[[], None], done: threading.Event) -> None:
-        while not done.wait(_ROUND_SECONDS if self._try(name, job) else _RETRY_SECONDS):
-            pass
-
     def _try(self, name: str, job: Callable[[], None]) -> bool:
         try:
             job()
@@ -111,44 +120,45 @@ class Upkeep:
         self._faults.pop(name, None)
         return True
 
-    def _keep_up(self, stop: threading.Event, rest: bool = True) -> None:
+    def _keep_up(self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True) -> None:
         caught_up = self.caught_up
         with self._database.reading() as connection:
             due = folding.is_due(connection)
         if due:
             with self._database.writing() as connection:
                 backlog = folding.backlog(connection)
-            self._in_steps(partial(folding.step, backlog=backlog), stop, rest)
-        if caught_up and caught_up != self._judged and not stop.is_set():
-            with self._database.writing() as connection:
-                # A hub whose topic is gone is nobody's, and must still be found stale.
-                known = {hub.name for hub in hubs.load_all(connection)}
-                book.review(connection, known - caught_up.others, caught_up.at, self._settings)
+            self._in_steps(partial(folding.step, backlog=backlog), stop, beat, rest)
+        is_news = caught_up != self._judged and time.monotonic() >= self._next_judging
+        if caught_up and is_news and not stop.is_set():
+            self._rounds.make(caught_up, last=not rest)
             self._judged = caught_up
-            with self._database.reading() as connection:
-                metrics.describe_alerts(connection)
+            self._next_judging = time.monotonic() + (_JUDGE_SECONDS if rest else 0)
 
     def _send(self) -> None:
         if topic := self._settings.alerts_topic:
             outbox.send(self._database, self._kafka, topic)
 
     def _report(self) -> None:
-        if self._settings.report_dir and self._judged:
+        """It is written once, so it waits for every hub."""
+        if self._settings.report_dir and self._judged and (until := self._judged.everywhere):
             folder, zone = self._settings.report_dir, self._settings.timezone
-            daily.write_missing(self._database, folder, zone, self._judged.at)
+            daily.write_missing(self._database, folder, zone, until)
 
-    def _prune(self, stop: threading.Event, rest: bool = True) -> None:
-        if self._settings.retention and self._judged and time.monotonic() >= self._next_pruning:
+    def _prune(self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True) -> None:
+        is_due = time.monotonic() >= self._next_pruning
+        if self._settings.retention and is_due and self._judged and self._judged.where_readable:
             horizon = datetime.now(UTC) - self._settings.retention
-            self._in_steps(partial(retention.step, horizon=horizon), stop, rest)
+            expiry.expire(self._database, CONSUMER, horizon)
+            self._in_steps(partial(retention.step, horizon=horizon), stop, beat, rest)
             self._next_pruning = time.monotonic() + _PRUNE_SECONDS
 
     def _in_steps(
-        self, step: Callable[[sa.Connection], bool], stop: threading.Event, rest: bool
+        self, step: Callable[[sa.Connection], bool], stop: threading.Event, beat: Beat, rest: bool
     ) -> None:
         """The rest between steps is ingest's turn at the processor, and at SQLite's one lock."""
         patience = _PATIENCE_SECONDS if rest else 0
         while not stop.is_set():
+            beat()
             if patience > 0 and time.monotonic() < self._burst_until:
                 stop.wait(_ROUND_SECONDS)
                 patience -= _ROUND_SECONDS

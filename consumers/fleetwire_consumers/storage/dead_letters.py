@@ -1,6 +1,6 @@
 """Records that can never be valid, kept whole so that they can be looked at and tried again."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
@@ -58,11 +58,13 @@ def ask_for_replay(
     connection: sa.Connection, consumer: str | None, ids: Collection[int]
 ) -> list[int]:
     """With no ids, asks for all. Returns the ids that were found."""
-    statement = dead_letters.update().values(replay=True)
-    if consumer:
-        statement = statement.filter_by(consumer=consumer)
-    if ids:
-        statement = statement.where(dead_letters.c.id.in_(ids))
+    statement = dead_letters.update().values(replay=True).where(*_among(consumer, ids))
+    return list(connection.scalars(statement.returning(dead_letters.c.id)))
+
+
+def drop(connection: sa.Connection, consumer: str | None, ids: Collection[int]) -> list[int]:
+    """With no ids, drops all. Returns the ids that were found."""
+    statement = dead_letters.delete().where(*_among(consumer, ids))
     return list(connection.scalars(statement.returning(dead_letters.c.id)))
 
 
@@ -75,6 +77,13 @@ def take_for_replay(connection: sa.Connection, consumer: str) -> list[Record]:
     statement = dead_letters.delete().where(dead_letters.c.id.in_(_waiting(consumer)))
     rows = connection.execute(statement.returning(dead_letters.c.id, dead_letters.c.record))
     return [record_of(row) for row in sorted(rows, key=lambda row: row.id)]
+
+
+def _among(consumer: str | None, ids: Collection[int]) -> Iterator[sa.ColumnElement[bool]]:
+    if consumer:
+        yield dead_letters.c.consumer == consumer
+    if ids:
+        yield dead_letters.c.id.in_(ids)
 
 
 def _waiting(consumer: str) -> sa.Select[Any]:

@@ -99,8 +99,11 @@ class Stream:
 
     @property
     def caught_up(self) -> bool:
-        """Whether the batches so far hold every committed record, as far as Kafka has said."""
-        return self._settled() and all(cursor.at_end for cursor in self._cursors.open.values())
+        """Whether the batches so far hold every record that can be read, as far as Kafka says."""
+        unreadable = self._discovery.unreadable
+        return self._settled() and all(
+            cursor.at_end or each in unreadable for each, cursor in self._cursors.open.items()
+        )
 
     @property
     def listed_at(self) -> float:

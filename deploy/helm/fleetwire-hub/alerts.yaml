@@ -8,7 +8,9 @@ groups:
         annotations:
           summary: No process of the global hub answers. Read its log, and run doctor.
       - alert: FleetwireHubStale
-        expr: time() - max by (hub) (fleetwire_hub_last_seen_timestamp_seconds{namespace="NAMESPACE"}) > 120
+        expr: >-
+          time() - max by (hub) (fleetwire_hub_last_seen_timestamp_seconds{namespace="NAMESPACE"}) > 120
+          unless on (hub) fleetwire_hub_unreadable{namespace="NAMESPACE"} == 1
         for: 3m
         labels: {severity: critical}
         annotations:
@@ -31,6 +33,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.consumer }} is behind Kafka. /readyz names any fault."
+      - alert: FleetwirePartitionUnreadable
+        expr: max by (topic) (fleetwire_consumer_unreadable{namespace="NAMESPACE"}) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "A partition of {{ $labels.topic }} has no leader that answers. Look at the brokers."
+      - alert: FleetwireRecordsLost
+        # A loss at a start is counted before the first scrape, so that the series is born above 0.
+        expr: >-
+          max by (consumer, topic) (
+            increase(fleetwire_consumer_lost_records_total{namespace="NAMESPACE"}[1h]) > 0
+            or fleetwire_consumer_lost_records_total{namespace="NAMESPACE"} > 0
+            unless fleetwire_consumer_lost_records_total{namespace="NAMESPACE"} offset 1h
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Retention removed records of {{ $labels.topic }} before {{ $labels.consumer }} read them."
+      - alert: FleetwireLoopStuck
+        expr: >-
+          max by (service, loop) (
+            fleetwire_loop_stalled_seconds{namespace="NAMESPACE",service=~"SERVICE(-rules-.+)?"}
+          ) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "In {{ $labels.service }}, {{ $labels.loop }} is stuck. Look for locks in the database."
       - alert: FleetwireAlertsUnpublished
         expr: max(fleetwire_alerts_unpublished{namespace="NAMESPACE"}) > 0
         for: 10m

@@ -29,6 +29,7 @@ def register(app: typer.Typer) -> None:
     letters = typer.Typer(help="Records that a consumer set aside.", no_args_is_help=True)
     letters.command("list")(list_letters)
     letters.command()(replay)
+    letters.command()(drop)
     app.add_typer(letters, name="dead-letters")
 
 
@@ -62,6 +63,25 @@ def replay(
         f"Marked {len(marked)} for replay. {when}" if marked else "No dead letters.",
         file=sys.stderr,
     )
+
+
+def drop(
+    ids: Annotated[
+        list[int] | None, typer.Argument(metavar="[ID]...", min=1, max=2**63 - 1)
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="In place of ids.")] = False,
+    db: options.Database = options.DEFAULT_DATABASE,
+    consumer: Consumer = None,
+) -> None:
+    """Delete dead letters for good."""
+    from fleetwire_consumers.storage import dead_letters
+
+    if bool(ids) == everything:
+        raise WrongCall("name the ids of the dead letters to drop, or else give --all")
+    with _opened(db, consumer) as database, database.writing() as connection:
+        dropped = dead_letters.drop(connection, consumer, ids or ())
+        _check_found(ids, dropped)
+    print(f"Dropped {len(dropped)}." if dropped else "No dead letters.", file=sys.stderr)
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def serve(
     report_dir: upkeep.ReportDir = None,
     timezone: upkeep.Timezone = None,
     resync: Annotated[
-        bool, typer.Option("--resync", help="At the start, ask all Go agents for their state.")
+        bool, typer.Option("--resync", help="Once started, ask all Go agents for their state.")
     ] = False,
     spec_topic: options.SpecTopic = "gh-spec",
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
@@ -97,12 +97,15 @@ def serve(
         group=group,
         upkeep=settings,
     )
-    if resync:
-        ask_for_resync(KafkaSettings(kafka, kafka_config), spec_topic)
+
+    def on_start() -> None:
+        if resync:
+            ask_for_resync(KafkaSettings(kafka, kafka_config), spec_topic)
+
     collect_seldom(500_000)
     sys.setswitchinterval(0.001)  # or a reader waits 5 ms for the other after each statement
     if once:
-        hub.run_once(stop)
+        hub.run_once(stop, on_start)
         return
     if tls_key and not tls_cert:
         raise WrongCall("--tls-key needs --tls-cert")
@@ -117,4 +120,4 @@ def serve(
         log.warning(f"{DEFAULT_ADDRESS} is taken, so a free port is used; --listen names one")
     with closing(listener), listener.serving(db, hub.problems, settings.stale_after):
         log.info("serving the dashboard", url=listener.url, address=str(listener.address))
-        hub.run(stop)
+        hub.run(stop, on_start)

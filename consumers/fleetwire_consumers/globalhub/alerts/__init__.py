@@ -1,1 +1,1 @@
-"""Alerts: `findings` reads the stored state, `book` keeps them, and `outbox` publishes."""
+"""Alerts: `rounds` times them, `findings` finds, `book` keeps and `outbox` publishes them."""

@@ -17,6 +17,7 @@ from fleetwire_consumers.globalhub.web import api, guard, pages, stream
 from fleetwire_consumers.globalhub.web.pages.frame import WrongFilter
 from fleetwire_consumers.globalhub.web.rendering import refusal
 from fleetwire_consumers.globalhub.web.site import Site, site_of
+from fleetwire_runtime import watchdog
 from fleetwire_runtime.errors import Failure, WrongCall
 
 _QUESTIONS_AT_A_TIME = 8  # fewer than the database's pool has connections
@@ -58,15 +59,18 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 # The probes keep off the questions' threads, so they answer while the database is slow.
 @_probes.get("/healthz")
-async def _alive() -> Response:
-    return PlainTextResponse("ok\n")
+async def _alive(request: Request) -> Response:
+    return _verdict(request, watchdog.hopeless(), "stuck")
 
 
 @_probes.get("/readyz")
 async def _ready(request: Request) -> Response:
-    problems = site_of(request).problems()
+    return _verdict(request, [*site_of(request).problems(), *watchdog.stuck()], "not ready")
+
+
+def _verdict(request: Request, problems: list[str], for_strangers: str) -> Response:
     if problems and not guard.is_admitted(request):
-        problems = ["not ready"]
+        problems = [for_strangers]
     return PlainTextResponse("\n".join([*(problems or ["ok"]), ""]), 503 if problems else 200)
 
 

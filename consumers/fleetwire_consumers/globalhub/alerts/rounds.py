@@ -1,0 +1,59 @@
+"""Has each hub's alerts reviewed as of the time up to which that hub has been read."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from fleetwire_consumers.globalhub import hubs, metrics, tables
+from fleetwire_consumers.globalhub.alerts import book
+from fleetwire_consumers.globalhub.caught_up import CaughtUp
+from fleetwire_consumers.globalhub.hubs import Hub
+from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.storage.database import Database
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Rounds:
+    def __init__(self, database: Database, settings: UpkeepSettings) -> None:
+        self._database = database
+        self._settings = settings
+        self._judged_at: dict[str, datetime] = {}
+        self._back_at: dict[str, datetime] = {}
+
+    def make(self, caught_up: CaughtUp, *, last: bool = False) -> None:
+        """The `last` one of a run cannot wait for a hub, and leaves it to the next run."""
+        with self._database.reading() as connection:
+            ours = [hub for hub in hubs.load_all(connection) if hub.name not in caught_up.others]
+        due: dict[datetime, list[str]] = defaultdict(list)  # most hubs share one time
+        for hub in ours:
+            at, why = caught_up.of_hub(hub), caught_up.why_unreadable(hub)
+            if why or not hub.unreadable:
+                self._back_at.pop(hub.name, None)
+            elif self._is_recovering(hub, caught_up):
+                at, why = None, None if last else hub.unreadable
+            if why != hub.unreadable:
+                self._note(hub, why)
+            if at and not why and at > self._judged_at.get(hub.name, _NEVER):
+                due[at].append(hub.name)
+        for at, names in sorted(due.items()):
+            with self._database.writing() as connection:
+                book.review(connection, names, at, self._settings)
+            self._judged_at |= dict.fromkeys(names, at)
+        with self._database.reading() as connection:
+            metrics.describe_alerts(connection)
+
+    def _is_recovering(self, hub: Hub, caught_up: CaughtUp) -> bool:
+        """What we could not read, its exporter could not write: it gets time to be heard again."""
+        back_at = self._back_at.setdefault(
+            hub.name, datetime.fromtimestamp(caught_up.listed_at, UTC)
+        )
+        at, limit = caught_up.of_hub(hub), self._settings.stale_after
+        if at is None or at < back_at:
+            return True
+        is_heard = not hub.is_stale(at, limit / 2)  # and not by a heartbeat that is about to lapse
+        return not (is_heard or replace(hub, fresh_at=back_at).is_stale(at, limit))
+
+    def _note(self, hub: Hub, why: str | None) -> None:
+        with self._database.writing() as connection:
+            connection.execute(tables.hubs.update().filter_by(name=hub.name).values(unreadable=why))
