@@ -54,13 +54,13 @@ def ago(**period):
 class Bench:
     """A rulebook file, a database, and the topics of the hubs whose names begin with `hub`."""
 
-    def __init__(self, kafka, hub, folder, database=None):
+    def __init__(self, kafka, hub, folder, database=None, **topic):
         self.kafka = kafka
         self.hub = hub
         self.topic = f"gh-status.{hub}"
         self.path = folder / "rules.yml"
         self.database = database or str(folder / "fleetwire.db")
-        create_topic(kafka, self.topic)
+        create_topic(kafka, self.topic, **topic)
 
     def write(self, *rules, source=None, **more):
         sources = [{"ansible.eda.kafka": source or {"topic_pattern": f"{self.topic}.*"}}]

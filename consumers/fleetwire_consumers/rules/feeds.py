@@ -3,15 +3,19 @@
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.engine.memory import Item
+from fleetwire_consumers.rules.clocks import Reading, told_skew
+from fleetwire_consumers.rules.edits.outline import Outline
+from fleetwire_consumers.rules.engine.memory import Awaited, Item
 from fleetwire_consumers.rules.engine.network import Hits
 from fleetwire_consumers.rules.patterns import Pattern
 from fleetwire_consumers.rules.plan import Route
+from fleetwire_consumers.rules.reach import Reach
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.base import event_time
 from fleetwire_consumers.rules.sources.filters import Unfit
@@ -34,11 +38,10 @@ from fleetwire_consumers.toolkit.records import (
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed
-from fleetwire_schemas.topics import hub_of
+from fleetwire_schemas.topics import Topics, hub_of, is_hub_name
 
 log = get_logger(__name__)
 
-_SECONDS_BETWEEN_AIMS = 0.2
 # Larger reads and batches take memory, and gain little speed.
 _FETCH_BYTES = 100_000
 _BATCH_RECORDS = 1000
@@ -65,6 +68,8 @@ class KafkaFeed:
         self._state = state
         self._settings = settings
         self._by_topic: dict[str, tuple[str | None, list[Route]]] = {}
+        self._shared = Topics(settings.events_prefix).shared
+        self._fed_by_others = {step.controls.ruleset for step in state.engine.rulebook.steps}
         self._patterns = [each for route in routes for each in route.subscription.patterns]
         self._followed_before = state.lease.topics.get(consumer, [])
         self._stream = Stream(
@@ -79,11 +84,16 @@ class KafkaFeed:
         self._pump = Pump(
             self._stream, state.database, self._apply, state.invalidate, limit=_BATCH_RECORDS
         )
-        self._aimed_at = self._read_up_to = 0.0
+        ever = state.clocks.known.read_up_to.setdefault(consumer, {})
+        self.reach = Reach(self._stream, ever, same_topics=self._patterns == self._followed_before)
 
     @property
     def problem(self) -> str | None:
         return self._stream.problem
+
+    @property
+    def obstacle(self) -> str | None:
+        return self._stream.obstacle
 
     def close(self) -> None:
         self._stream.close()
@@ -91,23 +101,40 @@ class KafkaFeed:
     def poll(self, timeout: float) -> None:
         self.busy = False
         self._pump.step(timeout)
+        self._state.refresh()
+        if not self._state.engine.shutdown:  # else the batch may have been read only in part
+            self.reach.update()
         # Only now are the first positions saved. A topic without one will count as new.
-        self._state.lease.note_topics(self._stream.name, self._patterns)
+        if not self._stream.unplaced:
+            self._state.lease.note_topics(self._stream.name, self._patterns)
 
-    def read_up_to(self, wanted: float) -> float:
-        """A time before which every record has been read. Asks Kafka if `wanted` has come."""
-        if self._stream.reached_the_present:
-            self._read_up_to, now = self._aimed_at, time.time()
-            if self._aimed_at < wanted <= now and now - self._aimed_at > _SECONDS_BETWEEN_AIMS:
-                self._stream.aim_at_the_present()
-                self._aimed_at = now
-        return self._read_up_to
+    def read_up_to(self, awaited: Awaited) -> float:
+        """A time before which every record that the timer awaits has been read."""
+        ruleset, hubs = awaited
+        with_a_topic = {self._routes_of(topic)[0] for topic in self.reach.topics}
+
+        def matters(topic: str) -> bool:
+            hub, routes = self._routes_of(topic)
+            if ruleset not in self._fed_by_others and all(r.ruleset != ruleset for r in routes):
+                return False
+            if hubs and topic == self._shared:
+                return not hubs <= with_a_topic
+            return not hubs or hub is None or hub in hubs
+
+        return self.reach.of(matters, only_readable=hubs == frozenset())
 
     def _routes_of(self, topic: str) -> tuple[str | None, list[Route]]:
         if topic not in self._by_topic:
             routes = [r for r in self._routes if _matches(r.subscription.patterns, topic)]
             internal = topic.startswith("__")
             hub = hub_of(topic, self._settings.events_prefix)
+            # A ruleset that is gone still has to learn which of its orphans are settled.
+            routes += [
+                route._replace(ruleset=name)
+                for route in routes[:1]
+                for name, past in self._state.outline.rulesets.items()
+                if past.gone_until and _matches(past.patterns, topic)
+            ]
             self._by_topic[topic] = hub, [] if internal else routes
         return self._by_topic[topic]
 
@@ -136,10 +163,11 @@ class KafkaFeed:
         for number, record in enumerate(batch.records):
             try:
                 for single in as_single_events(record, self._routes_of(record.topic)[0]):
-                    if offers := list(self._offers(single, engine.memory.now)):
+                    if offers := list(self._offers(single, engine.memory.now, batch)):
                         wanted.setdefault(number, []).append(offers)
             except (Malformed, Unfit) as error:
                 set_aside[number] = SetAside(record, str(error))
+        self._glance_at_the_clocks(batch, engine.memory.now)
         in_turn = [(number, offers) for number, events in wanted.items() for offers in events]
         digests = {offer.digest for _, offers in in_turn for offer in offers if offer.digest}
         unseen = digests - memory.seen_among(connection, digests)
@@ -173,15 +201,36 @@ class KafkaFeed:
                 return False
         return True
 
-    def _offers(self, record: Record, now: float) -> Iterator[_Offer]:
+    def _glance_at_the_clocks(self, batch: Batch, now: float) -> None:
+        """An event that fits no rule still shows its hub's clock."""
+        for record in {each.topic: each for each in batch.records}.values():
+            with suppress(Malformed):
+                if delivery := read_record(record, self._routes_of(record.topic)[0], "utf-8", now):
+                    self._read_clock(record, delivery, batch)
+
+    def _read_clock(self, record: Record, delivery: Delivery, batch: Batch) -> tuple[str, Reading]:
+        """And whose it is."""
+        headers = delivery.event["meta"]["headers"]
+        hub = self._routes_of(record.topic)[0] or ""
+        if record.topic == self._shared and is_hub_name(source := headers.get("ce_source", "")):
+            hub = source
+        span = None if batch.replayed else (self.reach.unread_since(record.topic), time.time())
+        return hub, self._state.clocks.read(record, headers, hub, delivery.arrived, span)
+
+    def _is_too_old(self, record: Record) -> bool:
+        headers = {name: (value or b"").decode(errors="replace") for name, value in record.headers}
+        skew = 0 if record.stamped_by_broker else told_skew(headers) or 0
+        return (record.timestamp_ms or 0) / 1000 - skew < self._settings.since
+
+    def _offers(self, record: Record, now: float, batch: Batch) -> Iterator[_Offer]:
         """For each ruleset that has a use for the record. Only those remember its id."""
-        if (record.timestamp_ms or 0) < self._settings.since * 1000:
+        if self._settings.since and self._is_too_old(record):
             return
         if self._plainly_unwanted(record):
             return
         hub, routes = self._routes_of(record.topic)
         delivery: Delivery | None = None
-        encoding = None
+        encoding = clock = None
         for ruleset, source, subscription, _ in routes:
             if subscription.encoding != encoding:
                 encoding = subscription.encoding
@@ -189,13 +238,18 @@ class KafkaFeed:
             if delivery is None:
                 metrics.SKIPPED.inc()
                 return
-            event, identity, repeatable, arrived = delivery
+            event, identity, repeatable, _ = delivery
+            network = self._state.engine.networks[ruleset]
             for part, data in enumerate(source.events(event, now, event["meta"]["uuid"])):
-                if hits := self._state.engine.networks[ruleset].hits(data):
+                if hits := network.hits(data):
+                    clock = clock or self._read_clock(record, delivery, batch)
+                    owner, (arrived, skew, measured) = clock
                     name = f"{identity}#{part}" if part else identity
-                    item = Item(data, name, arrived, event_time(event, arrived))
-                    digest = memory.digest(self._state.name, ruleset, name) if repeatable else None
-                    yield _Offer(ruleset, item, hits, digest)
+                    happened = event_time(event, arrived, skew)
+                    item = Item(data, name, arrived, happened, hub=owner)
+                    item.skew, item.measured = skew, measured
+                    digest = memory.digest(self._state.name, network.key, name)
+                    yield _Offer(ruleset, item, hits, digest if repeatable else None)
 
     def _unread(self, connection: sa.Connection, batch: Batch, first: int) -> None:
         """Leaves the records from `first` on for the next run."""
@@ -214,11 +268,13 @@ class GeneratedFeed:
         self.ended = False
         self.resume_at = 0.0
         self._ruleset = ruleset
+        self._key: str | None = None
         self._source = source
         self._script = source.script()
 
     def poll(self, state: State) -> None:
         engine = state.engine
+        self._follow_a_rename(state.outline)
         for _ in range(_GENERATED_AT_ONCE):
             now = engine.memory.now = time.time()
             if now < self.resume_at or self.ended or engine.shutdown:
@@ -232,6 +288,12 @@ class GeneratedFeed:
             except Unfit as error:
                 log.warning("an event was passed over", cause=str(error))
                 continue
-            for data in events if self._ruleset in engine.networks else ():
+            for data in events if self._ruleset in engine.rulebook.rulesets else ():
                 item = Item(data, str(uuid.uuid4()), now, event_time(step, now))
                 engine.accept(self._ruleset, item)
+
+    def _follow_a_rename(self, outline: Outline) -> None:
+        if self._key is None and self._ruleset in outline.rulesets:
+            self._key = outline.rulesets[self._ruleset].key
+        names = (name for name, each in outline.rulesets.items() if each.key == self._key)
+        self._ruleset = next(names, self._ruleset)

@@ -26,6 +26,8 @@ class Match:
     event_ids: Mapping[str, str]
     time: float
     """Seconds since the epoch: when the last event reached Kafka, or the deadline."""
+    ruleset_key: str = ""
+    """Stands for the ruleset through its renames. By default it is its name."""
     rehearsed: list[dict[str, Any]] = field(default_factory=list)
     """In a dry run, each action with its `arguments`, or the `error` that would have stopped it."""
 
@@ -41,17 +43,20 @@ class Match:
     def lane(self) -> str:
         """Actions in one lane run in order: those of a ruleset for one cluster or other object."""
         subject = self.cluster or self._first_text(_SUBJECT)
-        return self._key(self.hub, subject) if subject else self.idempotency_key("", 0)
+        if not subject:
+            return self.idempotency_key("", 0)
+        return _key(self.ruleset_key or self.ruleset, self.hub, subject)
 
     def idempotency_key(self, action: str, occurrence: int) -> str:
         """Made from the events' ids, so a runner that lost its database still repeats the key."""
-        return self._key(self.rule, sorted(self.event_ids.items()), action, occurrence)
-
-    def _key(self, *parts: Any) -> str:
-        return str(uuid.uuid5(_KEYS, json.dumps([self.ruleset, *parts])))
+        return _key(self.ruleset, self.rule, sorted(self.event_ids.items()), action, occurrence)
 
     def _first_text(self, get: Any) -> str | None:
         return next((x for x in map(get, self.events.values()) if isinstance(x, str)), None)
+
+
+def _key(*parts: Any) -> str:
+    return str(uuid.uuid5(_KEYS, json.dumps(parts)))
 
 
 def template_names(events: Events) -> dict[str, Any]:

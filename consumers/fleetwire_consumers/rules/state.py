@@ -3,21 +3,26 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.actions import ActionError, Outcome
+from fleetwire_consumers.rules.clocks import Clocks, Known
+from fleetwire_consumers.rules.edits.adoption import adopt
+from fleetwire_consumers.rules.edits.outline import Outline
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.memory import Memory
 from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.queue.backlog import Backlog
 from fleetwire_consumers.rules.queue.job import Job
 from fleetwire_consumers.rules.queue.workers import Result, Workers, is_crowded
-from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.settings import RunnerSettings
-from fleetwire_consumers.rules.store import jobs, memory
+from fleetwire_consumers.rules.store import jobs, memory, runners
 from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.storage import expiry
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.logs import get_logger
 
@@ -32,6 +37,10 @@ class State:
 
     engine: Engine
     backlog: Backlog
+    clocks: Clocks
+    outline: Outline
+    consumers: list[str]
+    """The names that the positions of the plan's connections are saved under."""
 
     def __init__(
         self,
@@ -50,16 +59,27 @@ class State:
         self._on_firing = on_firing
         self._write = write
         self._stale = True
+        self._adopted = False
 
-    def use(self, rulebook: Rulebook) -> None:
-        self._rulebook = rulebook
+    def use(self, plan: Plan) -> None:
+        """It takes effect at the next `refresh`."""
+        self._plan, self._rulebook = plan, plan.rulebook
+        self._adopted = False
         self.invalidate()
 
     def invalidate(self) -> None:
         self._stale = True
 
     def refresh(self, connection: sa.Connection | None = None) -> None:
-        if self._stale and connection is None:
+        if not self._adopted:
+            retention = self._settings.retention
+            self.outline, self.consumers = adopt(self.database, self.lease, self._plan, retention)
+            with self.database.reading() as reading:
+                self.clocks = Clocks(runners.load(reading, self.name, "clocks", Known))
+            self._adopted = True
+            self.refresh()
+            self.engine.orphans.tell()
+        elif self._stale and connection is None:
             with self.database.reading() as reading:
                 self.refresh(reading)
         elif self._stale and connection is not None:
@@ -69,7 +89,9 @@ class State:
             self.backlog = Backlog(
                 self._rulebook, settings.execution_strategy, self._workers.environment
             )
-            self.engine = Engine(self._rulebook, held, None if settings.dry_run else self.backlog)
+            queue = None if settings.dry_run else self.backlog
+            self.engine = Engine(self._rulebook, held, queue, self.outline.pasts())
+            self.clocks.forget_what_was_revised()
             self.engine.restore(memory.load(connection, self.name))
             running = {job for call in self._workers.calls for job in call.job_ids}
             for job in jobs.unfinished(connection, self.name):
@@ -79,6 +101,10 @@ class State:
 
     def save(self, connection: sa.Connection) -> None:
         self.lease.fence(connection)
+        if revised := self.clocks.take_revised():
+            for hub, (skew, measured) in revised.items():
+                self.engine.memory.correct(hub, skew, measured=measured)
+            runners.save(connection, self.name, clocks=self.clocks.known)
         memory.save(connection, self.name, self.engine.memory)
         jobs.save(connection, self.name, self.backlog)
         # Before the commit: a crash between the two prints a line twice, and never loses one.
@@ -119,6 +145,7 @@ class State:
             asked = jobs.has_requests(connection, self.name)
             metrics.FAILED.labels(self.name).set(jobs.count_failed(connection, self.name))
         metrics.WAITING.labels(self.name).set(self.engine.memory.size)
+        metrics.ORPHANED.labels(self.name).set(len(self.engine.orphans))
         metrics.QUEUED.labels(self.name).set(self.backlog.waiting)
         if not asked:
             return
@@ -131,11 +158,22 @@ class State:
                 else:
                     self.backlog.removed.append(job.id)
 
-    def forget_old_ids(self) -> None:
+    def save_clocks(self) -> None:
+        with self.database.writing() as connection:
+            self.lease.fence(connection)
+            runners.save(connection, self.name, clocks=self.clocks.known)
+
+    def expire(self) -> None:
+        """Whatever has been kept for long enough, here and of runners that have retired."""
+        retention = self._settings.retention
         with self.database.writing() as connection:
             self.lease.fence(connection)
             memory.forget_old(connection, time.time())
-        jobs.prune(self.database, self.lease, self._settings.retention)
+            others = runners.with_longer_names(connection, self.name)
+        jobs.prune(self.database, self.lease, retention)
+        horizon = datetime.fromtimestamp(max(time.time() - retention, 0), UTC)
+        expiry.expire(self.database, f"rules:{self.name}", horizon, but=others)
+        runners.expire(self.database)
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import ExitStack
 
+from fleetwire_consumers.rules.engine.memory import Awaited
 from fleetwire_consumers.rules.feeds import GeneratedFeed, KafkaFeed
 from fleetwire_consumers.rules.plan import Planner
 from fleetwire_consumers.rules.queue.workers import Workers
@@ -14,6 +15,7 @@ from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.startup import patiently
+from fleetwire_runtime.watchdog import Watch, watching
 
 log = get_logger(__name__)
 
@@ -28,7 +30,8 @@ DRAIN_PATIENCE_SECONDS = 10.0
 _IDLE_SECONDS = 0.25
 _BUSY_SECONDS = 0.02
 _CHORE_SECONDS = 1.0
-_FORGET_SECONDS = 60.0
+_CLOCKS_SECONDS = 10.0
+_EXPIRY_SECONDS = 60.0
 
 
 class Term:
@@ -48,10 +51,10 @@ class Term:
         self._generated = generated
         self._feeds: list[KafkaFeed] = []
         self._open = ExitStack()
-        self._connected = False
+        self._connected = self._connecting = False
         self._fault: str | None = None
-        self._chores_at = self._forget_at = 0.0
-        state.use(planner.plan.rulebook)
+        self._chores_at = self._clocks_at = self._expiry_at = 0.0
+        state.use(planner.plan)
 
     def problems(self) -> list[str]:
         found = [self._fault, *(feed.problem for feed in self._feeds)]
@@ -59,26 +62,42 @@ class Term:
 
     def run(self, stop: threading.Event, *, patient: bool) -> None:
         """Unless `patient`, a Kafka that cannot be reached at the start is an error."""
-        with self._open:
-            if not patient:
-                patiently(self._connect, stop, once=self._settings.once)
-            self._read(stop)
-        self._drain(stop)
+        with watching("the rule runner", self._servers_answer) as watch:
+            with self._open:
+                if not patient:
+                    patiently(lambda: self._start(watch), stop, once=self._settings.once)
+                self._read(stop, watch)
+            self._drain(stop, watch)
+
+    def _servers_answer(self) -> bool:
+        kafka = not self._connecting and not any(feed.problem for feed in self._feeds)
+        return kafka and self._state.database.answers()
+
+    def _start(self, watch: Watch) -> None:
+        watch.beat()
+        self._state.lease.check()
+        self._connect()
 
     def _connect(self) -> None:
-        self._feeds = []
-        self._open.close()
-        for number, routes in enumerate(self._planner.plan.connections):
-            consumer = f"rules:{self._state.name}"
-            consumer += f":{routes[0].ruleset}:{routes[0].number}" if number else ""
-            self._feeds.append(KafkaFeed(consumer, routes, self._state, self._settings))
-            self._open.callback(self._feeds[-1].close)
+        state = self._state
+        state.refresh()
+        self._feeds, self._connecting = [], True
+        try:
+            self._open.close()
+            for consumer, routes in zip(
+                state.consumers, self._planner.plan.connections, strict=True
+            ):
+                self._feeds.append(KafkaFeed(consumer, routes, state, self._settings))
+                self._open.callback(self._feeds[-1].close)
+        finally:
+            self._connecting = False
         self._connected = True
 
-    def _read(self, stop: threading.Event) -> None:
+    def _read(self, stop: threading.Event, watch: Watch) -> None:
         backoff = Backoff(longest=2.0)
         goal = time.time() if self._settings.once else math.inf
         while not stop.is_set():
+            watch.beat()
             try:
                 if self._turn(goal):
                     return
@@ -109,21 +128,29 @@ class Term:
             return False
         self._poll()
         state.refresh()
-        wanted = min(state.engine.memory.next_due, goal)
-        read_up_to = min((feed.read_up_to(wanted) for feed in self._feeds), default=time.time())
-        state.engine.advance(read_up_to)
+        now = time.time()
+        come = [due for due in (*state.engine.memory.first_due().values(), goal) if due <= now]
+        for feed in self._feeds if come else ():
+            feed.reach.aim(max(come))
+        state.engine.advance(now, self._read_up_to)
         if not self._started:
             self._started = True
             log.info("the rules are running", runner=state.name)
-        if self._settings.once and (problems := [f.problem for f in self._feeds if f.problem]):
-            raise Unavailable(problems[0])
-        if any(feed.ended for feed in self._generated):
-            return not self._settings.once or read_up_to >= goal
-        return read_up_to >= goal and not self._generated
+        if self._settings.once and (obstacles := [f.obstacle for f in self._feeds if f.obstacle]):
+            raise Unavailable(obstacles[0])
+        if not self._settings.once:
+            return any(feed.ended for feed in self._generated)
+        ended = not self._generated or any(feed.ended for feed in self._generated)
+        return ended and all(feed.reach.of(lambda _: True) >= goal for feed in self._feeds)
+
+    def _read_up_to(self, awaited: Awaited) -> float:
+        return min((feed.read_up_to(awaited) for feed in self._feeds), default=time.time())
 
     def _poll(self) -> None:
         state = self._state
-        times = [state.engine.memory.next_due, *(feed.resume_at for feed in self._generated)]
+        # A timer that is long overdue waits for a hub, and is no reason to hurry.
+        times = [due for due in state.engine.memory.first_due().values() if due > time.time() - 1]
+        times += [math.inf, *(feed.resume_at for feed in self._generated)]
         if len(self._workers.calls) < self._settings.max_concurrent_actions:
             times.append(state.backlog.schedule.next_due)
         flowing = any(feed.resume_at <= time.time() and not feed.ended for feed in self._generated)
@@ -147,21 +174,25 @@ class Term:
         state.lease.check()
         state.refresh()
         state.follow_requests()
-        if now >= self._forget_at:
-            self._forget_at = now + _FORGET_SECONDS
-            state.forget_old_ids()
+        if now >= self._expiry_at:
+            self._expiry_at = now + _EXPIRY_SECONDS
+            state.expire()
+        if now >= self._clocks_at:
+            self._clocks_at = now + _CLOCKS_SECONDS
+            state.save_clocks()
         if reload and not state.engine.shutdown:
             state.dispatch(start=False)  # what is only in memory would not survive the reload
-            if self._planner.reload():
-                state.use(self._planner.plan.rulebook)
+            if self._planner.reload() or state.outline.next_lapse <= time.time():
+                state.use(self._planner.plan)
                 self._connected = False
 
-    def _drain(self, stop: threading.Event) -> None:
+    def _drain(self, stop: threading.Event, watch: Watch) -> None:
         """Whatever is not done at the end stays queued, for the next run."""
         state, workers = self._state, self._workers
         deadline = math.inf
         state.refresh()
         while True:
+            watch.beat()
             now, request = time.monotonic(), state.engine.shutdown
             if stop.is_set():
                 deadline = min(deadline, now + STOP_SECONDS)
@@ -174,6 +205,7 @@ class Term:
                 break
             workers.wait(_BUSY_SECONDS)
             self._do_chores(reload=False)
+        state.save_clocks()
         if request:
             log.info("a rule shut the runner down", message=state.engine.redact(request.message))
         if state.backlog.waiting:

@@ -1,10 +1,13 @@
 """`fleetwire rules`"""
 
 import json
+import math
 import os
 import sys
 import time
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
@@ -25,8 +28,19 @@ from fleetwire_schemas.topics import EVENTS_PREFIX
 
 if TYPE_CHECKING:
     from fleetwire_consumers.rules.match import Match
+    from fleetwire_consumers.storage.database import Database
 
 _FIRING = ("time", "ruleset", "rule", "hub", "cluster", "actions")
+_RUNNER = (
+    "name",
+    "active",
+    "lastActiveAt",
+    "waiting",
+    "orphaned",
+    "queuedActions",
+    "failedActions",
+    "expiresAt",
+)
 
 
 class Strategy(StrEnum):
@@ -51,6 +65,8 @@ def register(app: typer.Typer) -> None:
     rules.command()(check)
     rules.command("test")(run_tests)
     rules.command()(replay)
+    rules.command("runners")(list_runners)
+    rules.command()(forget)
     app.add_typer(rules, name="rules")
 
 
@@ -88,6 +104,13 @@ def run(
     shutdown_delay: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="For a shutdown action with no delay.")
     ] = 60,
+    retention: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help="How long failed actions and dead letters are kept, or forever.",
+        ),
+    ] = "30d",
     controller_url: Annotated[str | None, typer.Option(metavar="URL", help="AAP or AWX.")] = None,
     controller_token: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
     controller_username: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
@@ -133,6 +156,7 @@ def run(
         max_concurrent_actions=max_concurrent_actions,
         max_waiting=max_waiting,
         shutdown_delay=shutdown_delay,
+        retention=_retention(retention),
         events_prefix=events_prefix,
     )
     with made_to_last():
@@ -218,6 +242,56 @@ def replay(
     Runner(settings, lambda match: rows.append(_described(match))).run(stop_on_signals())
     rows.sort(key=lambda row: row["time"])
     show(rows, output, [*_FIRING, "events"], table=_FIRING, empty="No rule would have fired.")
+
+
+def list_runners(
+    db: options.Database = options.DEFAULT_DATABASE, output: Output = Format.TABLE
+) -> None:
+    """Show the runners that have state in the database."""
+    from fleetwire_consumers.rules.store import runners
+
+    with _opened(db) as database:
+        rows = runners.listing(database)
+    show(rows, output, _RUNNER, empty="No runner has state in this database.")
+
+
+def forget(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As `rules runners` shows it.")],
+    db: options.Database = options.DEFAULT_DATABASE,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it has queued or failed actions.")
+    ] = False,
+) -> None:
+    """Drop all that is kept for a retired runner. An active one is refused."""
+    from fleetwire_consumers.rules.store import runners
+
+    if not name.isprintable():
+        raise WrongCall(f"{name!r} is not a runner's name")
+    with _opened(db) as database:
+        waiting, actions, letters = runners.forget(database, name, with_actions=force)
+    counts = f"Waiting: {waiting}. Actions: {actions}. Dead letters: {letters}."
+    print(f"Forgot {name}. {counts}", file=sys.stderr)
+
+
+@contextmanager
+def _opened(location: str) -> Iterator["Database"]:
+    from fleetwire_consumers.rules.store import tables
+    from fleetwire_consumers.storage.database import Database
+
+    with closing(Database(location, must_exist=True)) as database:
+        tables.require(database)
+        yield database
+
+
+def _retention(text: str) -> float:
+    if text.strip().lower() == "forever":
+        return math.inf
+    kept = options.parsed("--retention", text, parse_duration)
+    if kept is None or kept < timedelta(days=1):
+        raise WrongCall(
+            "--retention must be 1d at least, or forever. An m is a minute, not a month"
+        )
+    return kept.total_seconds()
 
 
 def _chosen(argument: Path | None, flag: Path | None) -> Path:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from fleetwire_consumers.rules.engine.hubs import hubs_that_settle
 from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
 from fleetwire_consumers.rules.engine.memory import Item, Shelf
 from fleetwire_consumers.rules.engine.pool import Pool
 from fleetwire_consumers.rules.rulebook.model import Rule
+from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 
 
 class _Deadline(Matcher):
@@ -34,6 +36,7 @@ class NotAll(_Deadline):
             self.label("not_all"),
             Item,
             self._deadline,
+            hubs=hubs_that_settle(rule.entries, first=0),
             on_due=self._alarm,
             on_restore=lambda item: self._admit(item, self.slots_of(item)),
             on_remove=self._pool.remove,
@@ -41,7 +44,7 @@ class NotAll(_Deadline):
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
         def near(other: Item) -> bool:
-            return abs(other.time - item.time) <= self._timeout
+            return item.is_near(other, self._timeout)
 
         self._admit(item, slots)
         self._waiting.put(str(item.sequence), item)
@@ -58,6 +61,7 @@ class NotAll(_Deadline):
         slot = next(slot for slot, held in enumerate(self._pool.slots) if item.sequence in held)
         self._waiting.remove(key)
         self.fire({self.rule.entries[slot].name: item}, self._deadline(item))
+        self.spend(item)
         self.scope.use_up([item])
 
 
@@ -75,6 +79,7 @@ class JoinedNotAll(_Deadline):
             self.label("opener"),
             Item,
             self._deadline,
+            hubs=hubs_that_settle(rule.entries, first=1),
             on_due=self._alarm,
             on_restore=lambda item: self._admit(item, [0] if 0 in self.slots_of(item) else []),
             on_remove=lambda item: self._pool.remove(item, [0]),
@@ -95,9 +100,9 @@ class JoinedNotAll(_Deadline):
         for slot in slots:
             for combination in self._pool.combinations(item, slot):
                 opener = combination[0]
-                moments = [(each.time, each.sequence) for each in combination.values()]
-                if min(moments) == (opener.time, opener.sequence):
-                    in_time = max(moments)[0] <= self._deadline(opener)
+                gaps = [_gap(opener, each) for each in combination.values() if each is not opener]
+                if None not in gaps:
+                    in_time = all((gap or 0) <= self._timeout for gap in gaps)
                     (closed if in_time else late).add(opener.sequence)
         for sequence in closed:
             self._openers.remove(str(sequence))
@@ -115,3 +120,13 @@ class JoinedNotAll(_Deadline):
     def _alarm(self, key: str, *, first: bool = False) -> None:
         if opener := self._openers.remove(key):
             self.fire({self.rule.entries[0].name: opener}, self._deadline(opener), first=first)
+            self.spend(opener)
+
+
+def _gap(opener: Item, partner: Item) -> float | None:
+    """How long after the opener the partner may have come, at the least. None if it was before."""
+    # A skew is known to some seconds, so two hubs' events cannot be ordered more finely.
+    rough = opener.hub != partner.hub and (opener.skew or partner.skew)
+    earliest = (-NOTICEABLE_SKEW_SECONDS if rough else 0, opener.sequence)
+    gaps = opener.gaps_to(partner)
+    return min((gap for gap in gaps if (gap, partner.sequence) > earliest), default=None)

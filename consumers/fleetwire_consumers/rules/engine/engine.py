@@ -1,14 +1,18 @@
 """Runs a rulebook: takes events and the time, and follows each firing through its actions."""
 
+import math
 import uuid
 from collections import deque
-from collections.abc import Iterable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple, Protocol
 
 from fleetwire_consumers.rules.actions import ActionError, Outcome, Rejected
 from fleetwire_consumers.rules.builtins import BuiltIn, Call, Shutdown
-from fleetwire_consumers.rules.engine.memory import Item, Label, Memory
-from fleetwire_consumers.rules.engine.network import Hits, Network
+from fleetwire_consumers.rules.engine.memory import ORPHAN, Awaited, Item, Label, Memory
+from fleetwire_consumers.rules.engine.network import Hits, Network, Shadow
+from fleetwire_consumers.rules.engine.orphans import Orphanage
 from fleetwire_consumers.rules.match import Events, Match
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import Step
@@ -27,8 +31,22 @@ class Queue(Protocol):
     def add(self, match: Match, step: Step, error: str | None = None) -> None: ...
 
 
+class Past(NamedTuple):
+    """What earlier rulebooks have left to a ruleset, which may itself be gone from this one."""
+
+    ruleset: str
+    key: str
+    shadows: Sequence[Shadow]
+
+
 class Engine:
-    def __init__(self, rulebook: Rulebook, memory: Memory, queue: Queue | None = None) -> None:
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        memory: Memory,
+        queue: Queue | None = None,
+        pasts: Iterable[Past] = (),
+    ) -> None:
         """With no queue it only rehearses: facts are kept, but nothing is printed or sent."""
         self.rulebook = rulebook
         self.memory = memory
@@ -41,14 +59,22 @@ class Engine:
         self._queue = queue
         self._new: list[Match] = []
         self._chain = 0
-        self.networks = {
-            name: Network(ruleset, memory, self._new) for name, ruleset in rulebook.rulesets.items()
-        }
+        self.orphans = Orphanage(memory)
+        self.networks: dict[str, Network] = {}
+        plain = {name: Past(name, name, ()) for name in rulebook.rulesets}
+        for name, key, shadows in (plain | {each.ruleset: each for each in pasts}).values():
+            ruleset = rulebook.rulesets.get(name)
+            ruleset = ruleset or replace(
+                next(iter(rulebook.rulesets.values())), name=name, rules={}
+            )
+            self.networks[name] = Network(ruleset, memory, self._new, key, shadows)
 
     def restore(self, saved: Iterable[tuple[Label, str, bytes]]) -> None:
         """What no rule wants any more is noted as removed."""
         memory, values = self.memory, []
         for label, key, stored in saved:
+            if label.kind == ORPHAN:
+                self.orphans.open(label)
             if label in memory.shelves:
                 values.append((label, key, memory.shelves[label].decode(stored)))
             else:
@@ -63,12 +89,14 @@ class Engine:
         network.accept(item, network.hits(item.data) if hits is None else hits)
         self._follow_firings()
 
-    def advance(self, time: float) -> None:
-        """Rings the timers up to `time`. Every event from before it must have been accepted."""
-        while (due := self.memory.next_due) <= time and not self.shutdown:
-            self.memory.now = max(self.memory.now, due)
-            self.memory.ring_next()
+    def advance(
+        self, time: float, read_up_to: Callable[[Awaited], float] = lambda _: math.inf
+    ) -> None:
+        """Rings the timers up to `time`, but none before the events that it awaits are in."""
+        read_up_to = cache(read_up_to)
+        while not self.shutdown and self.memory.ring_next(time, read_up_to):
             self._follow_firings()
+        self.orphans.report()
 
     def perform(self, step: Step, ruleset: str, rule: str, events: Events) -> None:
         """A built-in action whose turn in the queue has come."""

@@ -1,7 +1,7 @@
 """`all`: several events, in any order."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import combinations, islice
 
 from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
 from fleetwire_consumers.rules.engine.memory import Item, Shelf
@@ -87,8 +87,10 @@ class AllOf(Matcher):
         """Timers wait while there is a backlog, so what is held may be past its time."""
         timeout = self.rule.timeout
         events = [item for item in combination.values() if not item.fact]
-        times = [item.arrived if timeout is None else item.time for item in events] or [0]
-        return max(times) - min(times) <= (self.scope.ruleset.ttl if timeout is None else timeout)
+        if timeout is not None:
+            return all(one.is_near(other, timeout) for one, other in combinations(events, 2))
+        times = [item.arrived for item in events] or [0]
+        return max(times) - min(times) <= self.scope.ruleset.ttl
 
     def _joins_with_itself(self, item: Item) -> bool:
         everywhere = [item.data] * len(self.rule.entries)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from fleetwire_consumers.rules.engine.memory import Item, Label, Memory
+from fleetwire_consumers.rules.engine.memory import Item, Label, Memory, Shelf
 from fleetwire_consumers.rules.match import Match
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
 
@@ -20,6 +20,12 @@ class Scope:
     holders: dict[int, list[Callable[[str], object]]] = field(default_factory=dict)
     """By an event's sequence number: how to take it out of each `all` that holds it."""
     matches: list[Match] = field(default_factory=list)
+    key: str = ""
+    """See `Match.ruleset_key`."""
+    edition: str = ""
+    """Its id, for a rule that is in shadow."""
+    shadows: dict[str, list[Shelf[Any]]] = field(default_factory=dict)
+    """By a rule's name: the shelves of its earlier editions."""
 
 
 class Matcher:
@@ -41,7 +47,9 @@ class Matcher:
         """`facts` are the ones that remain."""
 
     def label(self, kind: str) -> Label:
-        return Label(self.scope.ruleset.name, self.rule.name, kind)
+        scope = self.scope
+        kind = f"{kind}@{scope.edition}" if scope.edition else kind
+        return Label(scope.ruleset.name, self.rule.name, kind)
 
     def slots_of(self, item: Item) -> list[int]:
         return [slot for slot, entry in enumerate(self.rule.entries) if entry.fits(item.data)]
@@ -49,8 +57,13 @@ class Matcher:
     def fire(self, bound: Mapping[str, Item], time: float, *, first: bool = False) -> None:
         events = {name: item.data for name, item in bound.items()}
         ids = {name: item.id for name, item in bound.items()}
-        match = Match(self.scope.ruleset.name, self.rule.name, events, ids, time)
+        match = Match(self.scope.ruleset.name, self.rule.name, events, ids, time, self.scope.key)
         self.scope.matches.insert(0 if first else len(self.scope.matches), match)
+
+    def spend(self, item: Item) -> None:
+        """It has raised its alarm, which a revert must not raise again."""
+        for shelf in self.scope.shadows.get(self.rule.name, ()):
+            shelf.remove(str(item.sequence))
 
 
 class AnyOf(Matcher):

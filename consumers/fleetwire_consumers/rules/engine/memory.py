@@ -17,6 +17,7 @@ log = get_logger(__name__)
 Value = TypeVar("Value")
 
 MAX_WAITING = 50_000
+_TIMERS_BETWEEN_SWEEPS = 1000
 
 
 class Item(msgspec.Struct):
@@ -30,12 +31,64 @@ class Item(msgspec.Struct):
     """When it happened. Timeouts go by this."""
     fact: bool = False
     sequence: int = 0
+    hub: str = ""
+    """The hub whose clock stamped it, if any."""
+    skew: float = 0.0
+    """What was taken off the hub's stamps, to give the times above on this runner's clock."""
+    measured: bool = False
+    """Else the hub's clock was not known yet, and `skew` is a guess."""
+
+    def gaps_to(self, later: "Item") -> tuple[float, ...]:
+        """The seconds from this event to that one, by each reckoning that may be right.
+
+        A hub's own stamps tell it exactly, unless its clock was set in between.
+        """
+        corrected = later.time - self.time
+        if self.skew == later.skew or self.hub != later.hub:
+            return (corrected,)
+        stamped = round(corrected + later.skew - self.skew, 6)
+        return (stamped, corrected) if self.measured and later.measured else (stamped,)
+
+    def is_near(self, other: "Item", seconds: float) -> bool:
+        return any(abs(gap) <= seconds for gap in self.gaps_to(other))
 
 
 class Label(NamedTuple):
     ruleset: str
     rule: str
     kind: str
+    """Which of the rule's shelves. That of an earlier edition ends with `@` and its id."""
+
+    @property
+    def in_shadow(self) -> bool:
+        return "@" in self.kind
+
+
+ORPHAN = "orphan"
+"""The kind of shelf that keeps what no rule takes."""
+
+
+def orphan_key(kind: str, key: str) -> str:
+    return f"{kind.partition('@')[0]}/{key}"
+
+
+class Awaited(NamedTuple):
+    """Whose events must have been read before a timer rings."""
+
+    ruleset: str
+    hubs: frozenset[str] | None = None
+    """None for every hub. With none named, those that can be read just now."""
+
+
+class _Timer(NamedTuple):
+    due: float
+    order: int
+    shelf: "Shelf[Any]"
+    key: str
+
+    @property
+    def stands(self) -> bool:
+        return self.shelf.due.get(self.key) == self.due
 
 
 class Memory:
@@ -46,34 +99,64 @@ class Memory:
         self.now = 0.0
         self.sequence = 0
         self.size = 0
+        """What the rules of this rulebook hold, without orphans and shadows."""
         self.shelves: dict[Label, Shelf[Any]] = {}
         self.changes: dict[tuple[Label, str], Any] = {}
         """Since they were last saved. None stands for a removal."""
-        self._timers: list[tuple[float, int, Shelf[Any], str]] = []
+        self._timers: dict[Awaited, list[_Timer]] = {}
         self._order = itertools.count()
+        self._sweep_at = _TIMERS_BETWEEN_SWEEPS
+
+    def first_due(self) -> dict[Awaited, float]:
+        for awaited, timers in list(self._timers.items()):
+            while timers and not timers[0].stands:
+                heapq.heappop(timers)
+            if not timers:
+                del self._timers[awaited]
+        return {awaited: timers[0].due for awaited, timers in self._timers.items()}
 
     @property
     def next_due(self) -> float:
-        while self._timers:
-            due, _, shelf, key = self._timers[0]
-            if shelf.due.get(key) == due:
-                return due
-            heapq.heappop(self._timers)
-        return math.inf
+        return min(self.first_due().values(), default=math.inf)
 
-    def ring_next(self) -> None:
-        if self.next_due < math.inf:
-            _, _, shelf, key = heapq.heappop(self._timers)
-            shelf.on_due(key)
+    def ring_next(self, time: float, read_up_to: Callable[[Awaited], float]) -> bool:
+        """The earliest timer up to `time` whose events have been read, if there is one."""
+        ready = [
+            self._timers[awaited]
+            for awaited, due in self.first_due().items()
+            if due <= time and due <= read_up_to(awaited)
+        ]
+        if ready:
+            timer = heapq.heappop(min(ready, key=lambda timers: timers[0]))
+            self.now = max(self.now, timer.due)
+            timer.shelf.on_due(timer.key)
+        return bool(ready)
 
-    def set_timer(self, shelf: "Shelf[Any]", key: str, due: float) -> None:
+    def set_timer(self, shelf: "Shelf[Any]", key: str, due: float, awaited: Awaited) -> None:
         if due <= self.now:
             due = self.now + self.grace if self.grace else due
         shelf.due[key] = due
-        heapq.heappush(self._timers, (due, next(self._order), shelf, key))
-        if len(self._timers) > 2 * self.size + 1000:  # most of them were cancelled
-            self._timers = [each for each in self._timers if each[2].due.get(each[3]) == each[0]]
-            heapq.heapify(self._timers)
+        order = next(self._order)
+        heapq.heappush(self._timers.setdefault(awaited, []), _Timer(due, order, shelf, key))
+        if order >= self._sweep_at:  # most of them may have been cancelled
+            for timers in self._timers.values():
+                timers[:] = [each for each in timers if each.stands]
+                heapq.heapify(timers)
+            self._sweep_at = order + sum(map(len, self._timers.values())) + _TIMERS_BETWEEN_SWEEPS
+
+    def correct(self, hub: str, skew: float, *, measured: bool) -> None:
+        """Moves the times of the hub's events that were taken before its clock was known."""
+        guessed = [
+            (shelf, key, item)
+            for shelf in self.shelves.values()
+            for key, item in shelf.values.items()
+            if isinstance(item, Item) and item.hub == hub and not item.measured
+        ]
+        for shelf, key, item in guessed:  # several shelves may hold one item
+            item.time += item.skew - skew
+            item.arrived += item.skew - skew
+            item.skew, item.measured = skew, measured
+            shelf.put(key, item)
 
 
 class Shelf(Generic[Value]):
@@ -86,18 +169,24 @@ class Shelf(Generic[Value]):
         value_type: type[Value],
         deadline: Callable[[Value], float | None],
         *,
+        hubs: Callable[[Value], frozenset[str] | None] = lambda _: None,
         on_due: Callable[[str], object] | None = None,
         on_restore: Callable[[Value], bool] = lambda _: True,
         on_remove: Callable[[Value], object] = lambda _: None,
     ) -> None:
-        """`on_due` must remove the value. `on_restore` says if the edited rule still wants it."""
+        """`hubs` gives those of the timer's `Awaited`. `on_due` must remove the value.
+
+        `on_restore` says if the rule still wants it. A shelf in shadow sets no timers.
+        """
         self.values: OrderedDict[str, Value] = OrderedDict()
         self.due: dict[str, float] = {}
         self.on_due = on_due or self.remove
         self._memory = memory
         self._label = label
         self._type = value_type
-        self._deadline = deadline
+        self._deadline = (lambda _: None) if label.in_shadow else deadline
+        self._hubs = hubs
+        self._counted = not label.in_shadow and label.kind != ORPHAN
         self._on_restore = on_restore
         self._on_remove = on_remove
         self._was_full = False
@@ -117,9 +206,13 @@ class Shelf(Generic[Value]):
         value = self.values.pop(key, None)
         if value is not None:
             self.due.pop(key, None)
-            self._memory.size -= 1
+            self._memory.size -= self._counted
             self._memory.changes[self._label, key] = None
             self._on_remove(value)
+            if self._label.in_shadow:  # what its own edition has settled is no orphan any more
+                orphans = self._memory.shelves.get(self._label._replace(kind=ORPHAN))
+                if orphans is not None:
+                    orphans.remove(orphan_key(self._label.kind, key))
         return value
 
     def decode(self, stored: bytes) -> Value:
@@ -131,10 +224,11 @@ class Shelf(Generic[Value]):
         return wanted
 
     def _hold(self, key: str, value: Value) -> None:
-        self._memory.size += key not in self.values
+        self._memory.size += self._counted and key not in self.values
         self.values[key] = value
         if (deadline := self._deadline(value)) is not None and deadline != self.due.get(key):
-            self._memory.set_timer(self, key, deadline)
+            awaited = Awaited(self._label.ruleset, self._hubs(value))
+            self._memory.set_timer(self, key, deadline, awaited)
 
     def _evict(self) -> None:
         ruleset, rule, _ = self._label

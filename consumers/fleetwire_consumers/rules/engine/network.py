@@ -1,10 +1,12 @@
 """The rules of one ruleset, and the facts that they see."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from fleetwire_consumers.rules.actions import Rejected
 from fleetwire_consumers.rules.conditions.compiler import Test
+from fleetwire_consumers.rules.conditions.entries import Entry
 from fleetwire_consumers.rules.conditions.tree import paths_in
 from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal
 from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
@@ -20,21 +22,40 @@ Hits = dict[int, list[int]]
 """By the position of a rule, in order: the entries of it that an event fits."""
 
 
+class Shadow(NamedTuple):
+    """An earlier edition of a rule. It goes on matching and fires nothing, for a revert's sake."""
+
+    edition: str
+    rule: Rule
+    ttl: float
+
+
 class Network:
-    def __init__(self, ruleset: Ruleset, memory: Memory, matches: list[Match]) -> None:
+    def __init__(
+        self,
+        ruleset: Ruleset,
+        memory: Memory,
+        matches: list[Match],
+        key: str = "",
+        shadows: Sequence[Shadow] = (),
+    ) -> None:
         """What fires is added to `matches`."""
-        self._scope = Scope(ruleset, memory, self._use_up, matches=matches)
+        self.key = key or ruleset.name
+        """It stays when the ruleset is renamed."""
+        self._scope = Scope(ruleset, memory, self._use_up, matches=matches, key=self.key)
         self._matchers = [_matcher(rule, self._scope) for rule in ruleset.rules.values()]
+        self._matchers += map(self._in_shadow, shadows)
+        rules = [matcher.rule for matcher in self._matchers]
         self._index: Index[tuple[int, int, Test]] = Index(
             [
                 (entry.needs, (position, slot, entry.fits))
-                for position, rule in enumerate(ruleset.rules.values())
+                for position, rule in enumerate(rules)
                 for slot, entry in enumerate(rule.entries)
             ]
         )
         self.reads_only_the_body = all(
             path.steps[0 if path.is_own else 1 :][:1] == ("body",)
-            for rule in ruleset.rules.values()
+            for rule in rules
             for entry in rule.entries
             for path in paths_in(entry.tree)
         )
@@ -67,7 +88,9 @@ class Network:
         used: list[Item] = []
         for position, slots in hits.items():
             matcher = self._matchers[position]
-            if shared or not used or matcher.sees_used_events:
+            if matcher.scope.edition:
+                self._offer_in_shadow(matcher, item, slots)
+            elif shared or not used or matcher.sees_used_events:
                 used += matcher.offer(item, slots)
         self._use_up(used)
 
@@ -86,6 +109,27 @@ class Network:
                     del self._facts_by_pair[pair]
             for position in self.hits(item.data):
                 self._matchers[position].retract(item, self._facts.values.values())
+
+    def _in_shadow(self, shadow: Shadow) -> Matcher:
+        scope, name = self._scope, shadow.rule.name
+        ruleset = replace(scope.ruleset, ttl=shadow.ttl)
+        own = Scope(ruleset, scope.memory, lambda _: None, scope.holders, edition=shadow.edition)
+        matcher = _matcher(shadow.rule, own)
+        scope.shadows[name] = [
+            shelf
+            for label, shelf in scope.memory.shelves.items()
+            if label.in_shadow and label[:2] == (ruleset.name, name)
+        ]
+        return matcher
+
+    def _offer_in_shadow(self, matcher: Matcher, item: Item, slots: list[int]) -> None:
+        """What it uses up is still there for the other rules."""
+        used = matcher.offer(item, slots)
+        matcher.scope.matches.clear()
+        shelf = self._scope.memory.shelves.get(matcher.label("all"))
+        if shelf is not None and not self._scope.ruleset.match_multiple:
+            for each in used:
+                shelf.remove(str(each.sequence))
 
     def _retractable(self, wanted: dict[str, Any]) -> Iterator[Item]:
         filed = (self._facts_by_pair.get(pair, {}) for pair in _pairs(wanted))
@@ -121,6 +165,15 @@ def _matcher(rule: Rule, scope: Scope) -> Matcher:
         joined = any(entry.joins for entry in rule.entries)
         return JoinedNotAll(rule, scope) if joined else NotAll(rule, scope)
     return AllOf(rule, scope) if rule.kind == "all" else AnyOf(rule, scope)
+
+
+def shelves_of(rule: Rule) -> dict[str, Sequence[Entry]]:
+    """The kinds of state that `_matcher` keeps, and the entries of which an event must fit one."""
+    if rule.throttle:
+        return {rule.throttle.kind: rule.entries}
+    if rule.kind == "not_all" and any(entry.joins for entry in rule.entries):
+        return {"opener": rule.entries[:1], "partner": rule.entries[1:]}
+    return {rule.kind: [entry for entry in rule.entries if not entry.missing_fact]}
 
 
 def _pairs(data: dict[str, Any]) -> list[tuple[str, Hashable]]:

@@ -11,7 +11,7 @@ from fleetwire_consumers.rules.engine.memory import Item, Shelf
 from fleetwire_consumers.rules.rulebook.model import Rule, Throttle
 
 
-class _Window(msgspec.Struct):
+class Window(msgspec.Struct):
     opened: float
     count: int
     first: Item | None = None
@@ -26,8 +26,9 @@ class _Throttled(Matcher):
         self._windows = Shelf(
             scope.memory,
             self.label(throttle.kind),
-            _Window,
+            Window,
             lambda window: window.opened + throttle.window,
+            hubs=lambda _: frozenset() if isinstance(self, OnceAfter) else None,
         )
 
     def _group(self, item: Item) -> str | None:
@@ -37,7 +38,7 @@ class _Throttled(Matcher):
             return None
         return blake2b(msgspec.json.encode(values, order="sorted"), digest_size=12).hexdigest()
 
-    def _open_window(self, group: str | None, item: Item) -> _Window | None:
+    def _open_window(self, group: str | None, item: Item) -> Window | None:
         window = self._windows.values.get(group or "")
         # Timers wait while there is a backlog, so the window may be over.
         over = window is None or abs(item.arrived - window.opened) >= self._throttle.window
@@ -50,7 +51,7 @@ class OnceWithin(_Throttled):
         if self._open_window(group, item) is None:
             self.fire({self.rule.entries[0].name: item}, item.arrived)
             if group:
-                self._windows.put(group, _Window(item.arrived, 1, sequence=item.sequence))
+                self._windows.put(group, Window(item.arrived, 1, sequence=item.sequence))
         return (item,)
 
 
@@ -59,7 +60,7 @@ class AccumulateWithin(_Throttled):
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
         group = self._group(item)
-        window = self._open_window(group, item) or _Window(item.arrived, 0, None, item.sequence)
+        window = self._open_window(group, item) or Window(item.arrived, 0, None, item.sequence)
         window.count += 1
         if window.count >= self._throttle.threshold:
             self.fire({self.rule.entries[0].name: item}, item.arrived)
@@ -70,7 +71,10 @@ class AccumulateWithin(_Throttled):
 
 
 class OnceAfter(_Throttled):
-    """All groups share the window that the first event opened, and fire together at its end."""
+    """All groups share the window that the first event opened, and fire together at its end.
+
+    No event can call that off, so it does not wait for a hub that cannot be read.
+    """
 
     sees_used_events = True
 
@@ -85,7 +89,7 @@ class OnceAfter(_Throttled):
             self._close()
             opened = item.arrived
         group = self._group(item) or str(item.sequence)
-        window = self._windows.values.get(group) or _Window(opened, 0, item)
+        window = self._windows.values.get(group) or Window(opened, 0, item)
         window.count += 1
         window.sequence = item.sequence
         self._windows.put(group, window)

@@ -82,13 +82,19 @@ def timestamp(seconds: float) -> str:
     return format_time(datetime.fromtimestamp(seconds, UTC))
 
 
-def event_time(event: Event, arrived: float) -> float:
+def event_time(event: Event, arrived: float, skew: float = 0.0) -> float:
+    """`skew` is by how much the clock that stamped it is ahead."""
     for get in _TIMES:
-        try:
-            moment = datetime.fromisoformat(get(event).upper())
-            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        except (AttributeError, ValueError, OverflowError):
-            continue
-        if 0 < seconds < LATEST_TIME:  # Go writes a time that was never set as the year 1
-            return seconds
+        if seconds := seconds_of(get(event)):
+            return seconds - skew
     return arrived
+
+
+def seconds_of(text: Any) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text.upper())
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (AttributeError, ValueError, OverflowError):
+        return None
+    # Go writes a time that was never set as the year 1.
+    return seconds if 0 < seconds < LATEST_TIME else None

@@ -1,6 +1,6 @@
 """Saves what the rules wait on, a change at a time, and the ids of the events that they took."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from hashlib import blake2b
 
 import msgspec
@@ -25,14 +25,21 @@ def load(connection: sa.Connection, runner: str) -> Iterator[tuple[Label, str, b
 
 
 def save(connection: sa.Connection, runner: str, memory: Memory) -> None:
+    changes = memory.changes.items()
+    write(connection, runner, {at: value and msgspec.json.encode(value) for at, value in changes})
+    memory.changes.clear()
+
+
+def write(
+    connection: sa.Connection, runner: str, changes: Mapping[tuple[Label, str], bytes | None]
+) -> None:
     kept, removed = [], []
-    for (label, key), value in memory.changes.items():
+    for (label, key), value in changes.items():
         row = dict(zip(_KEY, (runner, *label, key), strict=True))
         if value is None:
             removed.append(row)
         else:
-            kept.append({**row, "value": msgspec.json.encode(value)})
-    memory.changes.clear()
+            kept.append({**row, "value": value})
     if removed:
         connection.execute(_DELETE, removed)
     if kept:

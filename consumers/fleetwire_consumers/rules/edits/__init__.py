@@ -1,0 +1,1 @@
+"""What becomes of waiting state when the rulebook changes."""

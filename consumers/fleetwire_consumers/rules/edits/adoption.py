@@ -1,0 +1,43 @@
+"""Makes a rulebook the runner's own in the database, before it runs."""
+
+import time
+from typing import NamedTuple
+
+from fleetwire_consumers.rules.edits.outline import Outline
+from fleetwire_consumers.rules.edits.succession import Succession, name_consumers
+from fleetwire_consumers.rules.plan import Plan
+from fleetwire_consumers.rules.store import jobs, memory, runners
+from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.storage.database import Database
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
+
+_LONGEST_KEEP = 30 * 86400
+
+
+class Adopted(NamedTuple):
+    outline: Outline
+    consumers: list[str]
+    """For each of the plan's connections."""
+
+
+def adopt(database: Database, lease: Lease, plan: Plan, retention: float) -> Adopted:
+    """One transaction, so the stored state always goes with the stored outline."""
+    runner = lease.name
+    with database.writing() as connection:
+        lease.fence(connection)
+        old = runners.load(connection, runner, "outline", Outline)
+        before = {(label, key): value for label, key, value in memory.load(connection, runner)}
+        succession = Succession(old, plan, before, time.time(), min(retention, _LONGEST_KEEP))
+        after = succession.saved()
+        changed = {at: value for at, value in after.items() if value != before.get(at)}
+        memory.write(connection, runner, dict.fromkeys(before.keys() - after.keys()) | changed)
+        jobs.rename(connection, runner, succession.rulesets, succession.rules)
+        consumers = name_consumers(succession.outline, plan, runner)
+        runners.save(connection, runner, outline=succession.outline, retention=retention)
+    for was, name in succession.rulesets.items():
+        log.info("a ruleset was renamed, and keeps its state", was=was, ruleset=name)
+    for (ruleset, was), name in succession.rules.items():
+        log.info("a rule was renamed, and keeps its state", ruleset=ruleset, was=was, rule=name)
+    return Adopted(succession.outline, consumers)

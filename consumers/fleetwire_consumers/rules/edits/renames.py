@@ -1,0 +1,59 @@
+"""Tells a rename from a removal beside an addition. Each function maps old names to new ones."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fleetwire_consumers.rules.edits.outline import Outline, RuleOutline, RulesetOutline
+
+
+def of_rulesets(old: Outline, new: Outline) -> dict[str, str]:
+    """A new name for the same topics, with a rule of the same name or condition."""
+    pairs = [
+        (shared, was, now)
+        for was, before in old.rulesets.items()
+        if was not in new.rulesets
+        for now, after in new.rulesets.items()
+        if now not in old.rulesets and _reads_the_same(before, after)
+        if (shared := len(_marks(before) & _marks(after)))
+    ]
+    return _best_first(pairs)
+
+
+def of_rules(old: Mapping[str, RuleOutline], new: Mapping[str, RuleOutline]) -> dict[str, str]:
+    """The condition of a name that is gone, under a name that did not have it."""
+    gained = defaultdict(list)
+    for name, rule in new.items():
+        before = old[name].edition if name in old and not old[name].gone else None
+        if rule.edition and (before is None or before.condition != rule.edition.condition):
+            gained[rule.edition.condition].append((name, rule.edition))
+    pairs = [
+        ((lost.span == now.span, lost.actions == now.actions, not rule.gone), was, name)
+        for was, rule in old.items()
+        if was not in new and (lost := rule.edition)
+        for name, now in gained.get(lost.condition, ())
+        # A lone condition says too little: an action would go to a rule that never fired.
+        if lost.span or lost.actions == now.actions
+    ]
+    return _best_first(pairs)
+
+
+def _reads_the_same(before: RulesetOutline, after: RulesetOutline) -> bool:
+    on_record = any(rule.edition for rule in before.rules.values())
+    return not on_record or set(before.patterns) == set(after.patterns)
+
+
+def _marks(ruleset: RulesetOutline) -> set[str]:
+    editions = (rule.edition for rule in ruleset.rules.values())
+    return {*ruleset.rules, *(each.condition for each in editions if each)}
+
+
+def _best_first(pairs: Iterable[tuple[Any, str, str]]) -> dict[str, str]:
+    """Of equally good ones, those that come first in the two rulebooks."""
+    found: dict[str, str] = {}
+    taken: set[str] = set()
+    for _, was, now in sorted(pairs, key=lambda pair: pair[0], reverse=True):
+        if was not in found and now not in taken:
+            found[was] = now
+            taken.add(now)
+    return found

@@ -1,0 +1,51 @@
+"""Reads from a condition which hubs' events can settle a deadline."""
+
+from collections.abc import Callable, Sequence
+
+from fleetwire_consumers.rules.conditions.entries import Entry
+from fleetwire_consumers.rules.conditions.values import getter
+from fleetwire_consumers.rules.engine.memory import Item
+
+_NAME_A_HUB = (("body", "leafHubName"), ("meta", "headers", "ce_source"))
+_BELONG_TO_ONE_HUB = (*_NAME_A_HUB, ("body", "object", "uid"), ("body", "policyId"))
+_HUB = getter(_NAME_A_HUB[0])
+
+
+def hubs_that_settle(
+    entries: Sequence[Entry], *, first: int
+) -> Callable[[Item], frozenset[str] | None]:
+    """For a deadline that awaits the entries from `first` on. None means any hub.
+
+    A cluster's name does not narrow it: a cluster that moves goes on under another hub.
+    """
+    tied = _tied_to_the_opener(entries) if first else set()
+    named: set[str] = set()
+    for slot, entry in enumerate(entries):
+        if slot >= first and slot not in tied:
+            hubs = next(filter(None, map(entry.needs.values.get, _NAME_A_HUB)), None)
+            if hubs is None:
+                return lambda _: None
+            named.update(map(str, hubs))
+
+    def of(opener: Item) -> frozenset[str] | None:
+        if len(tied) < 2:
+            return frozenset(named) or None
+        own = {each for each in (opener.hub, _HUB(opener.data)) if each and isinstance(each, str)}
+        return frozenset(named | own) if own else None
+
+    return of
+
+
+def _tied_to_the_opener(entries: Sequence[Entry]) -> set[int]:
+    """The entries whose events must come from the same hub as the first one's."""
+    links = [
+        {left.slot, right.slot}
+        for entry in entries
+        for left, right in entry.links
+        if (left.steps in _NAME_A_HUB and right.steps in _NAME_A_HUB)
+        or (left.steps == right.steps and left.steps in _BELONG_TO_ONE_HUB)
+    ]
+    tied = {0}
+    for _ in entries:
+        tied.update(*(link for link in links if link & tied))
+    return tied
