@@ -9,7 +9,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.changes import Change, Delivery, Verb, revision_of
+from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, revision_of
 from fleetwire_exporter.transitions import (
     ClusterTransition,
     PolicyTransition,
@@ -64,8 +64,9 @@ class Departed:
             if change.listed or change.verb is Verb.DELETED:
                 self._note_creation(change.kind.resource, change.created_at)
         if self._bereaved and not delivery.is_page:
-            deleted = (each for each in delivery.changes if each.verb is Verb.DELETED)
-            for each in (*deleted, *delivery.listings):
+            deleted = [each for each in delivery.changes if each.verb is Verb.DELETED]
+            marks: list[Change | Listing] = [*deleted, *delivery.listings]
+            for each in marks:
                 self._move_on(each.kind.resource, revision_of(each.resource_version))
             self._bereaved -= {listing.kind.resource for listing in delivery.listings}
 

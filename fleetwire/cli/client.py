@@ -44,7 +44,8 @@ class Client:
                 break
         if name == "events" and not filters.sort:  # each page is older than the one before
             pages.reverse()
-        return Answer(page["columns"], [row for rows in pages for row in rows], cursor)
+        rows = [row for each in pages for row in each]
+        return Answer(page["columns"], rows, cursor, note=page["note"])
 
     def _page(self, name: str, filters: Filters) -> Any:
         url = f"{self._server}/api/v1/{name}?{urlencode(list(parameters.written(filters)))}"
@@ -58,7 +59,8 @@ class Client:
         with suppress(ValueError, TypeError, KeyError):
             document = response.json()
             if response.status == 200:
-                return {key: document[key] for key in ("items", "nextCursor", "columns")}
+                page = {key: document[key] for key in ("items", "nextCursor", "columns")}
+                return page | {"note": document.get("note")}
             kind = WrongCall if response.status == 400 else Failure
             raise kind(f"{self._server}: {one_line(str(document['error']))}")
         said = one_line(response.data[:100].decode(errors="replace"))

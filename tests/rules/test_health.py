@@ -44,9 +44,11 @@ def lag(bench):
 def test_an_unread_stdout_shows_in_the_probes_and_the_lag(bench, monkeypatch):
     bench.write(rule(IMPORTED, {"debug": {"msg": "{{ 'x' * 200000 }}"}}))
     source, sink = os.pipe()
-    with os.fdopen(source) as reader, os.fdopen(sink, "w") as writer, probed(
-        bench, monkeypatch, lambda text: print(text, file=writer, flush=True)
-    ) as status:
+    with (
+        os.fdopen(source) as reader,
+        os.fdopen(sink, "w") as writer,
+        probed(bench, monkeypatch, lambda text: print(text, file=writer, flush=True)) as status,
+    ):
         try:
             bench.send(cluster_event(bench.hub))
             eventually(lambda: status("/readyz") == 503, timeout=8)

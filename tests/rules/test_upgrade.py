@@ -43,10 +43,20 @@ def at_0001(location, folder):
 def stored_action(cluster, message, status):
     events = {"m": {"body": {"clusterName": cluster, "message": message}}}
     return {
-        **{"runner": "rules", "ruleset": "fleet", "rule": "hit", "action": "webhook"},
-        **{"occurrence": 0, "attempts": 1, "failures": 1, "due": 0.0, "fired_at": 1.0},
-        **{"lane": Match("fleet", "hit", events, {}, 0).lane, "cluster": cluster},
-        **{"idempotency_key": message, "status": status, "error": "answered 503"},
+        "runner": "rules",
+        "ruleset": "fleet",
+        "rule": "hit",
+        "action": "webhook",
+        "occurrence": 0,
+        "attempts": 1,
+        "failures": 1,
+        "due": 0.0,
+        "fired_at": 1.0,
+        "lane": Match("fleet", "hit", events, {}, 0).lane,
+        "cluster": cluster,
+        "idempotency_key": message,
+        "status": status,
+        "error": "answered 503",
         "events": json.dumps(events).encode(),
     }
 

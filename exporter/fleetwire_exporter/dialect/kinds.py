@@ -37,7 +37,7 @@ class _AnnotatedCluster(ManagedCluster):
 
 
 class _DetailedPolicy(Policy):
-    def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica:
+    def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica | None:
         reduced = super().reduce(metadata, raw)
         if not isinstance(reduced, Root):
             return reduced
