@@ -100,6 +100,15 @@ class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
     gave_up: Failure | None = None
     blockers: dict[str, Condition] = {}
     waiting_for: str | None = None
+    held: bool = False
+    """A person has held or paused the install."""
+    held_since: datetime | None = None
+    held_seconds: int = 0
+    """Of the holds that are over, and came after its start."""
+    released_at: datetime | None = None
+    """The end of the last hold before its start."""
+    looks_adopted: bool = False
+    """It may be older than its object. That counts at first sight only, and is never stored."""
     power_state: str | None = None
     hibernating: bool = False
     power_since: datetime | None = None

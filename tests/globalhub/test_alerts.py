@@ -14,7 +14,7 @@ from fleetwire_consumers.globalhub.alerts.rounds import Rounds
 from fleetwire_consumers.globalhub.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.globalhub.thresholds import Thresholds
-from fleetwire_schemas.state import Failure
+from fleetwire_schemas.state import Condition, Failure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.globalhub.fleet import (
     cluster,
@@ -86,6 +86,34 @@ def test_thresholds_by_platform_and_label(offline):
     )
     assert review(offline) == {("ProvisionOverdue", "usual")}
     assert review(offline, later=30) == {("ProvisionOverdue", name) for name in ("usual", "metal")}
+
+
+def test_the_time_of_a_hold_does_not_count(offline):
+    blocked = {"blockers": {"RequirementsMet": Condition(status="False")}, "created_at": ago(900)}
+    offline.publish(
+        "east",
+        installer("paused", started_at=ago(500), held=True, held_since=ago(490)),
+        installer("resumed", started_at=ago(500), held_seconds=430 * 60),
+        installer("released", "Pending", released_at=ago(70), **blocked),
+    )
+    assert review(offline) == set()
+    elapsed = offline.fields("installs", "elapsedSeconds")
+    assert [each and each // 60 for each in elapsed] == [None, 70, 70]
+    assert review(offline, later=30) == {
+        ("ProvisionOverdue", name) for name in ("resumed", "released")
+    }
+
+
+def test_a_failure_that_may_recover_is_an_alert_and_still_under_way(offline):
+    timed_out = Failure(reason="ClusterInstallationTimedOut", message="too slow")
+    offline.publish("east", installer("sno", "ProvisionFailed", failure=timed_out, since=ago(5)))
+    assert review(offline) == {("ProvisionFailed", "sno")}
+    assert offline.fields("alerts", "message") == [
+        "The install of sno failed, but may still recover: too slow"
+    ]
+    assert offline.fields("installs", "phase") == ["ProvisionFailed"]
+    offline.publish("east", installer("sno", "Provisioned", installed=True))
+    assert review(offline) == set()
 
 
 @pytest.mark.parametrize("text", ["", "soon", "aws=3h", "a b:3h", "aws:"])

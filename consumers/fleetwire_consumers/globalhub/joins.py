@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -87,6 +88,8 @@ def _install(
 ) -> dict[str, Any]:
     kind, own_name = key.partition("/")[0].partition(".")[0], key.rpartition("/")[2]
     failure = installer.gave_up or installer.failure
+    began = installer.started_at or installer.released_at or installer.created_at
+    counts_from = began and began + timedelta(seconds=installer.held_seconds)
     blockers = [
         {"type": condition, "reason": each.reason, "message": each.message}
         for condition, each in sorted(installer.blockers.items())
@@ -99,6 +102,7 @@ def _install(
         "platform": installer.platform,
         "created_at": corrected(hub.clock, installer.created_at),
         "started_at": corrected(hub.clock, installer.started_at),
+        "counts_from": None if installer.held else corrected(hub.clock, counts_from),
         "gave_up_at": installer.gave_up
         and corrected(hub.clock, installer.gave_up.at or installer.since),
         "attempt": min(max(installer.attempt, 0), values.MAX_NUMBER),

@@ -204,6 +204,7 @@ installs = sa.Table(
     sa.Column("platform", sa.Text),
     sa.Column("created_at", UtcTime),
     sa.Column("started_at", UtcTime),
+    sa.Column("counts_from", UtcTime),  # its start, less any holds; null during one
     sa.Column("gave_up_at", UtcTime),
     sa.Column("attempt", sa.BigInteger, nullable=False),
     sa.Column("stage", sa.Text),

@@ -57,6 +57,10 @@ class RawCondition(Shape):
     def true(self) -> bool:
         return self.status == "True"
 
+    def time_of(self, status: str) -> datetime | None:
+        """Since when it has had that status, if it has."""
+        return self.last_transition_time if self.status == status else None
+
     def reduced(self, *, with_message: bool = True) -> Condition:
         return Condition(
             status=word(self.status),

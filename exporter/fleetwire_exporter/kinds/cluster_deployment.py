@@ -1,10 +1,13 @@
 """Hive's ClusterDeployment, installer-driven or agent-based, reduced to an `InstallerState`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import (
+    Circumstances,
     Conditions,
     Json,
     Metadata,
@@ -14,11 +17,12 @@ from fleetwire_exporter.kinds.base import (
     kept_labels,
     word,
 )
-from fleetwire_exporter.kinds.installer import DEPROVISION_STAGES, Installer
+from fleetwire_exporter.kinds.installer import DEPROVISION_STAGES, Installer, torn_down
 from fleetwire_exporter.messages import clean_message
+from fleetwire_exporter.transitions import Transition
 from fleetwire_schemas.cluster import cloud_of, first_known
-from fleetwire_schemas.state import Condition, Failure, InstallerState
-from fleetwire_schemas.vocabulary import Phase
+from fleetwire_schemas.state import Condition, Failure, InstallerState, Mark
+from fleetwire_schemas.vocabulary import ClusterReason, Phase
 
 _PLATFORM_LABEL_OF_FIELD = {"agentBareMetal": "agent-baremetal", "none": "none-platform"}
 _BLOCKING_STATUS = {
@@ -30,6 +34,14 @@ _BLOCKING_STATUS = {
     "InstallLaunchError": "True",
 }
 _CANCELLED = "InstallationCancelled"
+_REQUIREMENTS = "ClusterInstallRequirementsMet"
+# The image-based install operator's. Any other reason is a wait, for hosts or for a person.
+_FAILED_REQUIREMENTS = (
+    "ConfigurationFailed",
+    "HostValidationFailed",
+    "ImageCreationFailed",
+    "HostConfigurationFailed",
+)
 
 
 class _Reference(Shape):
@@ -40,6 +52,7 @@ class _Spec(Shape):
     installed: bool | None = None
     platform: dict[str, Any] | None = None
     cluster_install_ref: _Reference | None = None
+    preserve_on_delete: bool | None = None
 
 
 class _Status(Shape):
@@ -52,7 +65,12 @@ class _Status(Shape):
     power_state: str | None = None
 
 
+class _Annotated(Shape):
+    annotations: dict[str, str] | None = None
+
+
 class _Object(Shape):
+    metadata: _Annotated
     spec: _Spec | None = None
     status: _Status | None = None
 
@@ -77,8 +95,9 @@ class ClusterDeployment(Installer):
         attempt = max(status.install_restarts or 0, 0)
         running = status.provision_ref is not None
         power_state, power_since = _power(status, conditions) if installed else (None, None)
-        waiting = conditions["ClusterInstallRequirementsMet"]
+        waiting = conditions[_REQUIREMENTS]
         stage = conditions["ClusterInstallCompleted"]
+        on_hold = stage.reason == "InstallationOnHold"
         return InstallerState(
             uid=metadata.uid,
             phase=Phase.PENDING,
@@ -99,11 +118,57 @@ class ClusterDeployment(Installer):
             gave_up=None if installed else _final_failure(conditions),
             blockers={} if installed else _blockers(conditions),
             waiting_for=word(waiting.reason or "") if waiting.status == "False" else None,
+            held=on_hold or _is_paused(deployment),
+            held_since=status.install_started_timestamp if on_hold else None,
+            released_at=stage.last_probe_time if stage.status == "False" else None,
             power_state=power_state,
             power_since=power_since,
-            deprovision=_deprovision(conditions),
+            deprovision=_deprovision(conditions) or _unmarked_teardown(metadata, deployment),
             deleting_at=metadata.deletion_timestamp,
         )
+
+    def diff(
+        self,
+        name: str,
+        before: InstallerState | None,
+        observed: InstallerState,
+        around: Circumstances,
+    ) -> tuple[InstallerState, Sequence[Transition]]:
+        if before is not None and before.agent_based:
+            before = _knowing(before, observed)
+        return super().diff(name, before, observed, around)
+
+    def vanish(self, name: str, before: InstallerState) -> Sequence[Transition]:
+        return torn_down(name, before) if before.agent_based else ()
+
+
+def _knowing(before: InstallerState, observed: InstallerState) -> InstallerState:
+    """What rests on signs that we had already is no news, whatever we made of them then."""
+    unmet = observed.blockers.get(_REQUIREMENTS)
+    if unmet and before.waiting_for == unmet.reason:
+        before = replace(before, blockers=before.blockers | {_REQUIREMENTS: unmet})
+    if before.deleting_at and observed.deprovision:
+        started = {ClusterReason.DEPROVISION_STARTED.value: Mark("once", 0)}
+        before = replace(before, announced=started | before.announced)
+    return before
+
+
+def _is_paused(deployment: _Object) -> bool:
+    """As Go's `ParseBool` reads it."""
+    value = (deployment.metadata.annotations or {}).get("hive.openshift.io/reconcile-pause", "")
+    return value in ("1", "t", "T", "true", "TRUE", "True")
+
+
+def _unmarked_teardown(metadata: Metadata, deployment: _Object) -> Condition | None:
+    """Hive leaves it to whatever installed the cluster, and sets no condition."""
+    spec, status = deployment.spec or _Spec(), deployment.status or _Status()
+    if not (metadata.deletion_timestamp and spec.cluster_install_ref):
+        return None
+    relocation = (deployment.metadata.annotations or {}).get("hive.openshift.io/relocate", "")
+    lives_on = spec.preserve_on_delete or relocation.endswith("/complete")
+    if lives_on or not (spec.installed or status.install_started_timestamp):
+        return None
+    return Condition(status="False", reason="Deprovisioning")
 
 
 def _platform(spec: _Spec) -> tuple[str | None, str | None]:
@@ -149,6 +214,10 @@ def _blockers(conditions: Conditions) -> dict[str, Condition]:
         for name, status in _BLOCKING_STATUS.items()
         if conditions[name].status == status
     }
+    unmet = conditions[_REQUIREMENTS]
+    if unmet.status == "False" and unmet.reason in _FAILED_REQUIREMENTS:
+        # The time of transition stays put from one False reason to the next.
+        blockers[unmet.type] = replace(unmet.reduced(), since=unmet.last_probe_time)
     stopped = conditions["ProvisionStopped"]
     if stopped.true and stopped.reason == _CANCELLED:  # a person's choice, and no failure
         blockers[stopped.type] = stopped.reduced()

@@ -7,6 +7,8 @@ from fleetwire_exporter.kinds.base import word
 from fleetwire_schemas.state import ClusterPart
 from fleetwire_schemas.vocabulary import Phase
 
+RESTORE_LABEL = "velero.io/restore-name"
+
 
 def phase_since(
     before: ClusterPart | None, phase: Phase, stamp: datetime | None, now: datetime

@@ -14,6 +14,7 @@ from fleetwire_exporter.kinds.base import (
     Time,
     word,
 )
+from fleetwire_exporter.kinds.clusters import RESTORE_LABEL
 from fleetwire_exporter.kinds.reconciled import ReconcilingInstaller, common_state
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import InstallerState
@@ -41,6 +42,7 @@ class _Status(Shape):
 
 class _Spec(Shape):
     platform: dict[str, Any] | None = None
+    paused_until: str | None = None
 
 
 class _Annotated(Shape):
@@ -82,7 +84,10 @@ class HostedCluster(ReconcilingInstaller):
         first_update = newest_first[-1].started_time if newest_first else None
         restored = installed and created and first_update and first_update < created
         begun = (installed or bool(conditions)) and not blockers and not restored
-        platform, region = _platform((hosted.spec or _Spec()).platform or {})
+        spec, active = hosted.spec or _Spec(), conditions["ReconciliationActive"]
+        # A pause that ends at a set time stays in the spec when it is over.
+        paused = active.status == "False" or (bool(spec.paused_until) and not active.true)
+        platform, region = _platform(spec.platform or {})
         return replace(
             common_state(metadata, conditions, installed=installed, installed_at=installed_at),
             cluster=cluster if cluster not in ("", metadata.name) else None,
@@ -92,6 +97,11 @@ class HostedCluster(ReconcilingInstaller):
             version=first_known(*(each.version for each in [*completed, *newest_first])),
             started_at=created if begun else None,
             blockers=blockers,
+            held=paused,
+            held_since=active.time_of("False"),
+            released_at=active.time_of("True"),
+            looks_adopted=been_available
+            and (not conditions or RESTORE_LABEL in (metadata.labels or {})),
         )
 
 

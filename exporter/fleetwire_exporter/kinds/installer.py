@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Circumstances, Kind
 from fleetwire_exporter.kinds.clusters import phase_since
+from fleetwire_exporter.kinds.holds import allowing_for_holds, seconds_taken
 from fleetwire_exporter.transitions import Announcer, Transition
 from fleetwire_schemas.events import Provision
 from fleetwire_schemas.state import Failure, InstallerState
@@ -50,8 +51,7 @@ class Installer(Kind[InstallerState, InstallerState]):
             old.hibernating and observed.power_state != "Running"
         )
         new = replace(
-            observed,
-            started_at=observed.started_at or old.started_at,
+            allowing_for_holds(old, observed, around.now),
             attempts_begun=max(old.attempts_begun, observed.attempts_begun),
             attempts_failed=_attempts_failed(old, observed),
             hibernating=hibernating,
@@ -70,9 +70,10 @@ class Installer(Kind[InstallerState, InstallerState]):
             message = f"{name} is hibernating" if hibernating else f"{name} is running again"
             say.again(reason, observed.power_since, message, stamp=observed.power_since)
         _deprovisioning(name, old, new, say)
+        new = replace(new, announced=say.announced)
         phase, stamp = _phase(new)
         since = phase_since(before, phase, stamp, around.now)
-        return replace(new, phase=phase, since=since, announced=say.announced), say.transitions
+        return replace(new, phase=phase, since=since), say.transitions
 
     def describe(self, observed: InstallerState, state: InstallerState) -> dict[str, Any]:
         failure = state.gave_up or state.failure
@@ -91,8 +92,17 @@ class Installer(Kind[InstallerState, InstallerState]):
             "failedAt": failure and failure.at,
             "blockedBy": [blocker.reason for blocker in state.blockers.values()],
             "waitingFor": state.waiting_for,
+            "held": state.held,
             "powerState": state.power_state,
         }
+
+
+def torn_down(name: str, before: InstallerState) -> Sequence[Transition]:
+    """Where finalizers hold the object until the cluster is gone, and it leaves no other sign."""
+    say = Announcer(before.announced)
+    if before.deprovision:
+        say.once(ClusterReason.DEPROVISIONED, None, f"{name} is torn down")
+    return say.transitions
 
 
 def is_asleep(installer: InstallerState, now: datetime) -> bool:
@@ -126,13 +136,10 @@ def _attempts_failed(old: InstallerState, new: InstallerState) -> int:
 def _provision(
     state: InstallerState, attempt: int, ended: datetime | None = None, cause: str | None = None
 ) -> Provision:
-    duration = None
-    if ended and state.started_at:
-        duration = max(0, int((ended - state.started_at).total_seconds()))
     return Provision(
         attempt=attempt,
         started_at=state.started_at,
-        duration_seconds=duration,
+        duration_seconds=seconds_taken(state, ended) if ended else None,
         failure_reason=cause,
     )
 
@@ -252,6 +259,9 @@ def _phase(state: InstallerState) -> tuple[Phase, datetime | None]:
         return Phase.PROVISIONED, state.installed_at
     if state.gave_up:
         return Phase.PROVISION_FAILED, state.gave_up.at
+    was_reset = ClusterReason.PROVISION_FAILED in state.announced
+    if state.agent_based and state.failure and not was_reset:  # the host may yet finish
+        return Phase.PROVISION_FAILED, state.failure.first_at
     if state.started_at or state.attempts_begun or state.attempts_failed:
         return Phase.PROVISIONING, state.started_at
     return Phase.PENDING, state.created_at

@@ -17,7 +17,7 @@ from fleetwire_exporter.kinds.base import (
     Shape,
     kept_labels,
 )
-from fleetwire_exporter.kinds.clusters import api_server_of, phase_since
+from fleetwire_exporter.kinds.clusters import RESTORE_LABEL, api_server_of, phase_since
 from fleetwire_exporter.transitions import Announcer, Transition
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import ClusterState, Condition
@@ -26,7 +26,6 @@ from fleetwire_schemas.vocabulary import ClusterReason, Phase
 REJOINING_TIME = timedelta(hours=1)
 """How long after a restored cluster has joined the hub may take to give it its policies again."""
 
-_RESTORE_LABEL = "velero.io/restore-name"
 _MAX_API_SERVERS = 8
 _IMPORT = "ManagedClusterImportSucceeded"
 _AVAILABLE = "ManagedClusterConditionAvailable"
@@ -166,7 +165,7 @@ def has_unannounced_outage(state: ClusterState) -> bool:
 
 def is_restored(state: ClusterState) -> bool:
     """A detach deletes the ManagedCluster, so the label is never there for a later import."""
-    return _RESTORE_LABEL in state.labels and not state.predates_restore
+    return RESTORE_LABEL in state.labels and not state.predates_restore
 
 
 def is_rejoining(state: ClusterState, now: datetime) -> bool:
@@ -179,7 +178,7 @@ def is_rejoining(state: ClusterState, now: datetime) -> bool:
 
 def _predates_restore(before: ClusterState | None, observed: ClusterState) -> bool:
     """A restore also labels what it finds there already."""
-    if before is None or _RESTORE_LABEL not in observed.labels:
+    if before is None or RESTORE_LABEL not in observed.labels:
         return False
     return before.predates_restore or not (before.imported or is_restored(before))
 

@@ -6,10 +6,10 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Circumstances, Conditions, Metadata, kept_labels
-from fleetwire_exporter.kinds.installer import Installer
-from fleetwire_exporter.transitions import Announcer, Transition
+from fleetwire_exporter.kinds.installer import Installer, torn_down
+from fleetwire_exporter.transitions import Transition
 from fleetwire_schemas.state import Condition, InstallerState
-from fleetwire_schemas.vocabulary import ClusterReason, Phase
+from fleetwire_schemas.vocabulary import Phase
 
 _STAGES = ("InfrastructureReady", "ControlPlaneInitialized")
 
@@ -25,37 +25,48 @@ class ReconcilingInstaller(Installer):
         around: Circumstances,
     ) -> tuple[InstallerState, Sequence[Transition]]:
         if before is not None:
+            if _may_have_been_an_outage(before) and observed.installed and not observed.started_at:
+                before = replace(before, started_at=None)
             observed = _never_backwards(before, observed)
+        elif observed.looks_adopted:
+            observed = _installed(observed, started_at=None, installed_at=observed.installed_at)
         newly = observed.installed and not (around.quiet or (before and before.installed))
-        if newly and observed.installed_at is None:
+        if newly and observed.started_at and observed.installed_at is None:
             observed = replace(observed, installed_at=around.now)
-        return super().diff(name, before, observed, around)
+        return super().diff(name, before, replace(observed, looks_adopted=False), around)
 
     def vanish(self, name: str, before: InstallerState) -> Sequence[Transition]:
-        """Finalizers hold the object until the cluster is torn down. It leaves no other sign."""
-        say = Announcer(before.announced)
-        if before.deprovision:
-            say.once(ClusterReason.DEPROVISIONED, None, f"{name} is torn down")
-        return say.transitions
+        return torn_down(name, before)
+
+
+def _may_have_been_an_outage(state: InstallerState) -> bool:
+    """An install's last stage has the conditions of an old cluster that is down."""
+    return state.stage is not None and state.stage.reason == _STAGES[-1]
 
 
 def _never_backwards(before: InstallerState, observed: InstallerState) -> InstallerState:
     """The conditions go on changing with every outage and upgrade, which is no new install."""
     if before.installed:
-        return replace(
-            observed,
-            started_at=before.started_at,
-            installed=True,
-            installed_at=before.installed_at,
-            stage=None,
-            blockers={},
-            gave_up=None,
-        )
+        return _installed(observed, started_at=before.started_at, installed_at=before.installed_at)
     stages = [each for each in (before.stage, observed.stage) if each and not observed.installed]
     return replace(
         observed,
         started_at=before.started_at or observed.started_at,
         stage=max(stages, key=lambda each: _STAGES.index(each.reason), default=None),
+    )
+
+
+def _installed(
+    state: InstallerState, *, started_at: datetime | None, installed_at: datetime | None
+) -> InstallerState:
+    return replace(
+        state,
+        started_at=started_at,
+        installed=True,
+        installed_at=installed_at,
+        stage=None,
+        blockers={},
+        gave_up=None,
     )
 
 

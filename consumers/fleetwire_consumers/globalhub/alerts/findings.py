@@ -75,7 +75,7 @@ def _of_hub(hub: Hub, now: datetime, settings: UpkeepSettings) -> Iterator[Findi
 
 
 def _of_installs(connection: sa.Connection, filters: Filters, now: datetime) -> Iterator[Finding]:
-    query = sa.select(installs, *clusters.c["cloud", "labels"]).where(
+    query = sa.select(installs, *clusters.c["cloud", "labels", "since"]).where(
         installs.c.hub.in_(filters.hubs)
     )
     rows = connection.execute(query.join_from(installs, clusters, provisioning.OF_CLUSTER)).all()
@@ -87,13 +87,15 @@ def _of_installs(connection: sa.Connection, filters: Filters, now: datetime) -> 
         if row.phase == Phase.PROVISION_FAILED:
             cause = row.failure_message or row.failure_reason or "no cause was given"
             subject = Subject(AlertName.PROVISION_FAILED, row.hub, row.name)
-            message = f"The install of {row.name} failed: {cause}"
-            yield Finding(subject, row.gave_up_at, message, details)
+            final = row.gave_up_at is not None
+            outlook = "" if final else ", but may still recover"
+            message = f"The install of {row.name} failed{outlook}: {cause}"
+            yield Finding(subject, row.gave_up_at or row.since, message, details | {"final": final})
         elif late := overdue.get((row.hub, row.name)):
             limit = late["overdueAfterSeconds"]
             yield Finding(
                 Subject(AlertName.PROVISION_OVERDUE, row.hub, row.name),
-                (row.started_at or row.created_at) + timedelta(seconds=limit),
+                row.counts_from + timedelta(seconds=limit),
                 f"The install of {row.name} has taken more than {limit / 60:.4g} minutes",
                 details | {"blockers": row.blockers, "overdueAfterSeconds": limit},
             )

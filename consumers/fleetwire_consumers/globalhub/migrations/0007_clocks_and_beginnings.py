@@ -38,6 +38,8 @@ def upgrade() -> None:
     op.add_column("hubs", sa.Column("in_doubt_at", UtcTime))
     op.add_column("hubs", sa.Column("clock", sa.Text))
     op.add_column("hubs", sa.Column("clock_skew", sa.BigInteger))
+    op.add_column("installs", sa.Column("counts_from", UtcTime))
+    op.execute("UPDATE installs SET counts_from = coalesce(started_at, created_at)")
     op.create_table(
         "history_beginnings",
         sa.Column("hub", Name, primary_key=True),

@@ -26,10 +26,11 @@ OF_CLUSTER = (clusters.c.hub == installs.c.hub) & (clusters.c.name == installs.c
 
 
 def list_installs(connection: sa.Connection, filters: Filters) -> Answer:
-    """hub, name, phase (Pending or Provisioning), cloud, platform, region, version, labels,
-    createdAt, startedAt (null while Pending), attempt (from 0), stage, blockers (each type, reason
-    and message), failureReason and failureMessage (of the last failed attempt), stale,
-    elapsedSeconds, overdueAfterSeconds, overdue, usualSeconds.
+    """hub, name, phase (Pending, Provisioning, or ProvisionFailed if it may still recover), cloud,
+    platform, region, version, labels, createdAt, startedAt (null while Pending), attempt (from 0),
+    stage, blockers (each type, reason and message), failureReason and failureMessage (of the last
+    failed attempt), stale, elapsedSeconds (less any holds, and null during one),
+    overdueAfterSeconds, overdue, usualSeconds.
 
     The installs under way. `usualSeconds` is the cloud's median over 30 days, or null.
     """
@@ -58,20 +59,22 @@ def under_way(connection: sa.Connection, filters: Filters, now: datetime) -> Ans
         failureReason=installs.c.failure_reason,
         failureMessage=installs.c.failure_message,
         stale=sql.stale(installs.c.hub, filters),
+        countsFrom=installs.c.counts_from,
     ).join_from(installs, clusters, OF_CLUSTER)
-    query = query.where(installs.c.phase != Phase.PROVISION_FAILED.value, wanted_clusters(filters))
+    query = query.where(installs.c.gave_up_at.is_(None), wanted_clusters(filters))
     answer = page(connection, query, filters, key=[*installs.primary_key], search=[installs.c.name])
     limits = thresholds(connection)
     heard = dict(connection.execute(sa.select(hubs.c.name, hubs.c.fresh_at)).all())
     for row in answer.rows:
         limit = limits.of([row["cloud"], row["platform"]], row["labels"])
-        began = row["startedAt"] or row["createdAt"]
+        began = row.pop("countsFrom")
         known_until = (heard[row["hub"]] or now) if row["stale"] else now
         # An install that has not begun, and that nothing blocks, may be waiting on purpose.
         counts = began and (row["phase"] == Phase.PROVISIONING or row["blockers"])
         row["elapsedSeconds"] = began and max(int((now - began).total_seconds()), 0)
         row["overdueAfterSeconds"] = int(limit.total_seconds())
         row["overdue"] = bool(counts and known_until - began > limit)
+    answer.columns.remove("countsFrom")
     answer.columns.extend(["elapsedSeconds", "overdueAfterSeconds", "overdue"])
     return answer
 
