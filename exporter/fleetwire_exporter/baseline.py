@@ -49,7 +49,7 @@ def open_ledger(
         ledger.start_new_baseline()
     damaged = unreadable or cause in ("lost", "contradicted")
     ledger.lost_at = datetime.now(UTC) if damaged else heartbeat.lost_at if heartbeat else None
-    ledger.tasks_answered = dict(heartbeat.tasks_answered) if heartbeat else {}
+    ledger.tasks_answered = dict(heartbeat.tasks_answered) if heartbeat and not damaged else {}
     unwatched = set(ledger.resources()) - {*watched, TASK_RESOURCE, KEPT_RESOURCE}
     dropped = {*unreadable, *(key for resource in unwatched for key in ledger.keys(resource))}
     for key in dropped:

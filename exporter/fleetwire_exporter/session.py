@@ -60,7 +60,7 @@ class Session:
         )
         self._differ = Differ(settings.hub, instance, self._ledger, rules)
         self._desk = Desk(settings.hub, self._ledger, rules.max_state_bytes, publisher.carry_on)
-        self._agent = Agent(settings, client, hub_uid, self._ledger, self._desk)
+        self._agent = Agent(settings, client, hub_uid, self._ledger, self._desk, clock)
         self._batch = Batch(writes=dict.fromkeys(dropped))
         self._source: Source | None = None
         self._taken: deque[Delivery] = deque()
@@ -215,6 +215,7 @@ class Session:
             filtered_at=dict(ledger.filtered_at),
             horizons=dict(ledger.horizons),
             lost_at=ledger.lost_at,
+            tasks_answered=dict(ledger.tasks_answered),
         )
         self._publisher.commit(self._batch, heartbeat)
         self._desk.note_commit()

@@ -154,6 +154,10 @@ def one_off_key(task_id: str) -> str:
     return f"{TASK_RESOURCE}//{task_id}"
 
 
+def is_one_off_key(key: str) -> bool:
+    return re.fullmatch(re.escape(one_off_key("")) + _PATTERNS["id"], key, re.A) is not None
+
+
 def encode_task(hub: str, task: Task) -> Message:
     value = msgspec.json.encode(task)
     _check_size(value)

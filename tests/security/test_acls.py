@@ -71,9 +71,12 @@ def test_the_documented_rights_are_enough_for_tasks(secure_kafka, edge, hub, tmp
         ]
 
     agent = [*export_arguments(hub, edge), *as_user(hub, "export", "export --allow-tasks")]
-    with Service(*agent, "--allow-tasks", "ManagedCluster:*"):
+    with Service(*agent, "--allow-tasks", "ManagedCluster:*") as exporter:
         label = ("task", "patch", "ManagedCluster/edge-1", "--label", "tier=gold", "--hub", hub)
         fleetwire(*label, "--wait", *as_user(f"{hub}-sender", "apply"))
+        late = ("task", "resync", "--expires", "1s", "--hub", hub)
+        fleetwire(*late, *as_user(f"{hub}-sender", "apply"))
+        eventually(lambda: f"we need Write on fleetwire-tasks.{hub}" in exporter.stderr)
     assert edge.client.get("ManagedCluster", "edge-1")["metadata"]["labels"] == {"tier": "gold"}
 
 

@@ -1,7 +1,7 @@
 """The broker's clock, as far as the stamps on our own records reveal it."""
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 _STAMP_SECONDS = 0.001
@@ -66,7 +66,10 @@ class BrokerClock:
 
     def now(self) -> datetime:
         """By the broker's clock, or by ours while that is unknown. Any thread may ask."""
-        return datetime.fromtimestamp(time.time() - (self.skew() or 0), UTC)
+        return self.corrected(datetime.now(UTC))
+
+    def corrected(self, ours: datetime) -> datetime:
+        return ours - timedelta(seconds=self.skew() or 0)
 
 
 def wall_lead() -> float:

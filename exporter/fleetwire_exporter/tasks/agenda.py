@@ -43,12 +43,13 @@ class Agenda:
                     cluster=result.cluster,
                     origin=result.origin,
                 )
-                self._add(
-                    Received(result.notes.topic, result.notes.offset, result.since, task), task
-                )
+                notes = result.notes
+                self._add(Received(notes.topic, notes.offset, result.since, task.key, task), task)
 
     def take(self, received: Received) -> None:
         task = received.content
+        if task is None:
+            return
         if not isinstance(task, Task):
             self._book.refuse_unreadable(received)
         elif self._book.is_new(received, task):
@@ -58,6 +59,10 @@ class Agenda:
                 self._add(received, task)
             elif task.is_desired:
                 self._desired[task.key] = received, task
+
+    def forget_old(self) -> None:
+        for key in self._book.forget_old(self.waiting):
+            self._desired.pop(key, None)
 
     def repeat_desired(self) -> int:
         for received, task in list(self._desired.values()):

@@ -5,22 +5,26 @@ import time
 from contextlib import closing, suppress
 
 from fleetwire_exporter.hub.client import HubClient, HubError
+from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.agenda import Agenda
 from fleetwire_exporter.tasks.book import Book
 from fleetwire_exporter.tasks.desk import Desk, Dismissed
 from fleetwire_exporter.tasks.feed import LOOK_SECONDS, Feed, Reopen
+from fleetwire_exporter.tasks.leftovers import Leftovers
 from fleetwire_exporter.tasks.performer import Performer
 from fleetwire_runtime.backoff import Backoff
-from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
 
 _TICK_SECONDS = 0.1
 _CLOSE_SECONDS = 1.0
-_FORGET_EVERY_SECONDS = 3600.0
+_TIDY_EVERY_SECONDS = 10.0
+_TIDY_AGAIN_AFTER_FAULT_SECONDS = 3600.0
+_MOST_AT_ONCE = 50_000  # a producer queues twice as many
 _ONCE_PATIENCE_SECONDS = 2.0
 """Under `once`, a task that must wait longer than this for its next try is left to the next run."""
 
@@ -29,20 +33,28 @@ class Agent:
     """Its methods are for the exporter's thread."""
 
     def __init__(
-        self, settings: ExportSettings, client: HubClient, hub_uid: str, ledger: Ledger, desk: Desk
+        self,
+        settings: ExportSettings,
+        client: HubClient,
+        hub_uid: str,
+        ledger: Ledger,
+        desk: Desk,
+        clock: BrokerClock,
     ) -> None:
         self._settings = settings
         self._client = client
         self._hub_uid = hub_uid
         self._desk = desk
-        self._book = Book(desk.stored(), ledger.epoch, desk.report)
-        self._agenda = Agenda(self._book)
+        self._clock = clock
+        book = Book(desk, ledger, clock)
+        self._agenda = Agenda(book)
+        self._leftovers = Leftovers()
         self._performer = Performer(
-            settings.allow_tasks, client, desk, self._book, self._agenda, ledger.lost_at
+            settings.allow_tasks, client, desk, book, self._agenda, clock, ledger.lost_at
         )
         self._thread = threading.Thread(target=self._run, name="tasks", daemon=True)
         self._may_act = False
-        self._forgot_at = -_FORGET_EVERY_SECONDS
+        self._tidy_at = 0.0
         self.busy = False
         self.has_acted = False
         self.problem: str | None = None
@@ -82,20 +94,18 @@ class Agent:
         while not self._desk.closed.is_set():
             for received in feed.read(wait):
                 self._agenda.take(received)
+                self._leftovers.note(received)
             wait = _TICK_SECONDS
             if not feed.caught_up:
                 continue  # a later record may replace one that we have read
             if self._may_act:
-                self._work()
+                self._work(feed)
             self.problem = None
             soon = time.monotonic() + _ONCE_PATIENCE_SECONDS
             if self._settings.once and all(e.due > soon for e in self._agenda.waiting.values()):
                 return
 
-    def _work(self) -> None:
-        if time.monotonic() - self._forgot_at >= _FORGET_EVERY_SECONDS:
-            self._forgot_at = time.monotonic()
-            self._book.forget_old()
+    def _work(self, feed: Feed) -> None:
         for entry in self._agenda.due():
             if not (self._may_act and self._hub_answers()):
                 return
@@ -104,6 +114,21 @@ class Agent:
                 self._performer.perform(entry)
             finally:
                 self.busy = False
+        if time.monotonic() >= self._tidy_at:
+            self._tidy(feed)
+
+    def _tidy(self, feed: Feed) -> None:
+        self._tidy_at = time.monotonic() + _TIDY_EVERY_SECONDS
+        self._agenda.forget_old()
+        if spent := self._leftovers.spent(self._clock.now(), self._agenda.waiting)[:_MOST_AT_ONCE]:
+            self._desk.wait_until_committed()
+            try:
+                feed.delete(spent)
+                self._leftovers.drop(spent)
+            except Unavailable as error:
+                self._tidy_at += _TIDY_AGAIN_AFTER_FAULT_SECONDS
+                if self._settings.allow_tasks:
+                    log.warning("expired tasks stay in their topic", cause=str(error))
 
     def _hub_answers(self) -> bool:
         """While it does not, or another cluster is at its address, all tasks wait in order."""

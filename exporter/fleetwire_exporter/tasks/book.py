@@ -1,30 +1,32 @@
 """The agent's copy of the results in the ledger, and which records still call for work."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Container
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
 
+from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT, MANAGED_CLUSTER
+from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.messages import clean_message
+from fleetwire_exporter.tasks.desk import Desk
 from fleetwire_exporter.tasks.feed import Received
-from fleetwire_schemas.tasks import Notes, Result, Status, Target, Task, one_off_key
+from fleetwire_schemas.tasks import Action, Notes, Result, Status, Target, Task, one_off_key
 
 KEPT_AFTER_EXPIRY = timedelta(days=30)
 
 _EARLIER_IDS = 16
 _NAMED_AFTER_CLUSTER = (CLUSTER_DEPLOYMENT.resource, MANAGED_CLUSTER.resource)
 
-Report = Callable[[str, Result | None, str | None], None]
-"""Takes a key, its new result or None to forget it, and the reason of an event if one is due."""
-
 
 class Book:
-    def __init__(self, results: Iterable[tuple[str, Result]], epoch: str, report: Report) -> None:
-        self.results = dict(results)
-        self._epoch = epoch
-        self._report = report
+    def __init__(self, desk: Desk, ledger: Ledger, clock: BrokerClock) -> None:
+        self.results = dict(desk.stored())
+        self._answered = dict(ledger.tasks_answered)
+        self._epoch = ledger.epoch
+        self._desk = desk
+        self._clock = clock
 
     def result_of(self, task: Task) -> Result | None:
         known = self.results.get(task.key)
@@ -42,7 +44,9 @@ class Book:
         known = self.results.get(task.key)
         if known is None:
             forget_at = _forget_at(received, task)
-            return forget_at is None or forget_at > datetime.now(UTC)
+            if forget_at is None:
+                return received.offset > self._answered.get(received.topic, -1)
+            return forget_at > self._clock.now()
         notes = _in_topic(known.notes, received.topic)
         if task.id not in (known.id, *notes.earlier):
             return received.offset > notes.offset
@@ -115,19 +119,30 @@ class Book:
         else:
             self._put(task.key, result, result.status.title())
 
-    def forget_old(self) -> None:
-        """A task that has expired cannot run, so its result need not guard against that."""
-        now = datetime.now(UTC)
-        for key, result in list(self.results.items()):
-            if (result.notes.forget_at or now) < now and result.status is not Status.RUNNING:
-                del self.results[key]
-                self._report(key, None, None)
+    def forget_old(self, waiting: Container[str]) -> list[str]:
+        """An expired task cannot run, and a delete that worked is passed over by its offset."""
+        now = self._clock.now()
+        old = [key for key, it in self.results.items() if _is_old(it, now) and key not in waiting]
+        for key in old:
+            notes = self.results.pop(key).notes
+            if notes.forget_at is None:
+                known = self._answered.get(notes.topic, -1)
+                self._answered[notes.topic] = max(known, notes.last_offset)
+            self._desk.forget(key, dict(self._answered))
+        return old
 
     def _put(self, key: str, result: Result, news: str | None) -> None:
         if news:
             result = replace(result, notes=replace(result.notes, events=result.notes.events + 1))
         self.results[key] = result
-        self._report(key, result, news and f"Task{news}")
+        self._desk.report(key, result, news and f"Task{news}")
+
+
+def _is_old(result: Result, now: datetime) -> bool:
+    if result.notes.forget_at is not None:
+        return result.notes.forget_at < now and result.status is not Status.RUNNING
+    deleted = result.action is Action.DELETE and result.succeeded
+    return deleted and now - result.since > KEPT_AFTER_EXPIRY
 
 
 def _outcome(result: Result) -> object:

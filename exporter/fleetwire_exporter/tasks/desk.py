@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,6 +31,14 @@ class Dismissed(Exception):
     """This exporter no longer speaks for the hub."""
 
 
+class _Report(NamedTuple):
+    key: str
+    result: Result | None
+    reason: str | None = None
+    """Of the event, if one is due."""
+    answered: dict[str, int] | None = None
+
+
 class Desk:
     """`carry_on` raises once the lease is lost. Only the exporter's thread touches the ledger."""
 
@@ -40,7 +49,7 @@ class Desk:
         self._ledger = ledger
         self._max_state_bytes = max_state_bytes
         self._carry_on = carry_on
-        self._reports: deque[tuple[str, Result | None, str | None]] = deque()
+        self._reports: deque[_Report] = deque()
         self._changed = threading.Condition()
         self._reported = self._collected = self._committed = 0
         self.closed = threading.Event()
@@ -55,7 +64,9 @@ class Desk:
 
     def outcomes(self) -> Iterator[Outcome]:
         while self._reports:
-            key, result, reason = self._reports.popleft()
+            key, result, reason, answered = self._reports.popleft()
+            if answered is not None:
+                self._ledger.tasks_answered = answered
             result = result and self._fitted(result)
             state = result.to_state() if result else None
             value = encode_state(state) if state else None
@@ -76,12 +87,16 @@ class Desk:
 
     # The agent's side
 
-    def report(self, key: str, result: Result | None, reason: str | None) -> None:
-        if result and reason:
+    def report(self, key: str, result: Result, reason: str | None) -> None:
+        if reason:
             metrics.TASKS.labels(self._hub, reason).inc()
             log.info("a task has news", id=result.id, news=reason, detail=result.summary)
         self._reported += 1
-        self._reports.append((key, result, reason))
+        self._reports.append(_Report(key, result, reason))
+
+    def forget(self, key: str, answered: dict[str, int]) -> None:
+        self._reported += 1
+        self._reports.append(_Report(key, None, answered=answered))
 
     def has_room_for(self, result: Result) -> bool:
         return _size(result) + _MESSAGE_ROOM <= self._max_state_bytes

@@ -1,11 +1,11 @@
 """Reads a hub's tasks topic, from its beginning and for ever."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from confluent_kafka import Message
+from confluent_kafka import KafkaError, Message
 
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Unavailable
@@ -18,6 +18,7 @@ from fleetwire_schemas.tasks import Task, decode_task
 
 LOOK_SECONDS = 5.0
 _SILENCE_SECONDS = 20.0
+_SEND_MS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,9 @@ class Received:
     """The topic's id."""
     offset: int
     sent_at: datetime
-    content: Task | Malformed
+    key: str
+    content: Task | Malformed | None
+    """None for a tombstone."""
 
 
 class Feed:
@@ -55,7 +58,18 @@ class Feed:
             self._heard_at = time.monotonic()
         elif not self.caught_up and time.monotonic() - self._heard_at > _SILENCE_SECONDS:
             raise Unavailable(f"cannot read {self._topic} to its end: Kafka is silent")
-        yield from (self._received(each) for each in records if each.value() is not None)
+        yield from map(self._received, records)
+
+    def delete(self, keys: Collection[str]) -> None:
+        """Writes their tombstones, or raises `Unavailable`."""
+        answers: list[KafkaError | None] = []
+        producer = self._connection.producer({"acks": "all"}, message_timeout_ms=_SEND_MS)
+        for key in keys:
+            producer.produce(self._topic, None, key, 0, lambda error, _: answers.append(error))
+        producer.flush()
+        if error := next(filter(None, answers), None):
+            refused = error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+            raise Unavailable(f"we need Write on {self._topic}" if refused else error.str())
 
     def close(self) -> None:
         if self._follower is not None:
@@ -84,14 +98,15 @@ class Feed:
         self._looked_at = time.monotonic()
 
     def _received(self, record: Message) -> Received:
-        content: Task | Malformed
+        content: Task | Malformed | None
+        value, key = record.value(), (record.key() or b"").decode(errors="replace")
         try:
-            content = decode_task(headers_of(record), record.value() or b"")
+            content = None if value is None else decode_task(headers_of(record), value)
         except Malformed as error:
             content = error
         seconds = min(max(record.timestamp()[1], 0) / 1000, time.time())
         sent_at = datetime.fromtimestamp(seconds, UTC)
-        return Received(self._topic_id or "", record.offset() or 0, sent_at, content)
+        return Received(self._topic_id or "", record.offset() or 0, sent_at, key, content)
 
 
 class Reopen(Exception):

@@ -60,7 +60,7 @@ def clean_up(job: Job) -> Done:
         if found is None or found["metadata"]["uid"] != job.target.uid or is_going(found):
             return job.done("Deleted", "deleted")
     deployment = deployment_of(job)
-    check_expiry(job.task)
+    check_expiry(job.task, job.clock)
     check_given_up(job, deployment)
     if not job.task.dry_run:
         job.begin({})

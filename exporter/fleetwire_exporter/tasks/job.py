@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.verdicts import Done, Refused
 from fleetwire_schemas.cloudevent import format_time
@@ -21,6 +21,7 @@ class Job:
     """What an earlier try saved before it began to change the hub."""
     save: Callable[[Target, Object], None]
     """Returns once the intent is committed in the ledger."""
+    clock: BrokerClock
 
     @property
     def target(self) -> Target:
@@ -52,6 +53,6 @@ def check_same(target: Target, found: Object | None) -> Object:
     return found
 
 
-def check_expiry(task: Task) -> None:
-    if task.expires_at is not None and task.expires_at <= datetime.now(UTC):
+def check_expiry(task: Task, clock: BrokerClock) -> None:
+    if task.expires_at is not None and task.expires_at <= clock.now():
         raise Refused("Expired", f"the task expired at {format_time(task.expires_at)}")

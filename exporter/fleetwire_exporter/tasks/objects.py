@@ -70,7 +70,7 @@ def patch(job: Job) -> Done:
             f"the patch was cut short, and {job.target} has changed since. It may have been "
             "applied, so it is not run again",
         )
-    check_expiry(task)
+    check_expiry(task, job.clock)
     changes = merged(task.body, {"metadata": {"uid": job.target.uid}})
     at_this_version = merged(changes, {"metadata": {"resourceVersion": version}})
     try:

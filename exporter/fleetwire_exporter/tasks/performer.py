@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from fleetwire_exporter.hub.client import HubClient
+from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.messages import MAX_MESSAGE_CHARS
 from fleetwire_exporter.tasks import installs, objects
 from fleetwire_exporter.tasks.agenda import Agenda, Entry
@@ -37,6 +38,7 @@ class Performer:
     desk: Desk
     book: Book
     agenda: Agenda
+    clock: BrokerClock
     ledger_lost_at: datetime | None
     _discovered: dict[str, Object] = field(default_factory=dict)
 
@@ -61,13 +63,14 @@ class Performer:
         check_allowed(self.allowances, target)
         api = Api(self.client, self.desk.check_authority, self._discovered)
         if intent is None:
-            check_expiry(task)
+            check_expiry(task, self.clock)
             self._check_never_run(task)
             if task.requires:
                 check_same(task.requires, api.get(self._locate(api, task.requires).path))
         if target is None or task.action is Action.RESYNC:
             return self._resync(task), None
-        job = Job(task, api, self._locate(api, target), intent, partial(self._save, entry))
+        save = partial(self._save, entry)
+        job = Job(task, api, self._locate(api, target), intent, save, self.clock)
         return _HANDLERS[task.action](job), job.target
 
     def _progress(self, task: Task) -> tuple[Target | None, Object | None]:
@@ -84,7 +87,8 @@ class Performer:
         return place
 
     def _check_never_run(self, task: Task) -> None:
-        if not task.is_desired and self.ledger_lost_at and task.created_at < self.ledger_lost_at:
+        lost_at = self.ledger_lost_at and self.clock.corrected(self.ledger_lost_at)
+        if not task.is_desired and lost_at and task.created_at < lost_at:
             raise Refused(
                 "LedgerLost", "the task is older than the ledger, and may have run before"
             )

@@ -168,7 +168,7 @@ def _is_the_failed_one(job: Job, found: Object | None) -> bool:
 
 def _delete(job: Job, deployment: Object, kept: dict[str, Object]) -> None:
     try:
-        check_expiry(job.task)
+        check_expiry(job.task, job.clock)
         check_given_up(job, deployment)
     except Refused:
         for path, owner in kept.items():

@@ -15,7 +15,7 @@
 {{- $tasks := print .Values.topics.tasksPrefix $hub }}
 {{- $config = dict "cleanup.policy" "compact" "segment.ms" "21600000" "max.compaction.lag.ms" "86400000" }}
 {{ include "fleetwire.kafkaTopic" (dict "root" . "name" (print "fleetwire-tasks-" $hub) "topic" $tasks "partitions" 1 "config" $config) }}
-{{- $acls = append $acls (list "topic" $tasks "Read" "DescribeConfigs" "Create") }}
+{{- $acls = append $acls (list "topic" $tasks "Read" "Write" "DescribeConfigs" "Create") }}
 {{- end }}
 {{ include "fleetwire.strimziKafkaUser" (dict "root" . "name" (include "fleetwire.kafkaUser" .) "acls" $acls) }}
 {{- end }}

@@ -1,0 +1,35 @@
+"""The one-off tasks in the topic, which no later record would ever replace."""
+
+from collections.abc import Container, Iterable
+from datetime import datetime
+
+from fleetwire_exporter.tasks.book import KEPT_AFTER_EXPIRY
+from fleetwire_exporter.tasks.feed import Received
+from fleetwire_schemas.tasks import Task, is_one_off_key
+
+
+class Leftovers:
+    """No other key is ever deleted: a tombstone could overtake a new task for that object."""
+
+    def __init__(self) -> None:
+        self._useful_until: dict[str, datetime] = {}
+
+    def note(self, received: Received) -> None:
+        if not is_one_off_key(received.key):
+            return
+        match received.content:
+            case None:
+                self.drop([received.key])
+            case Task(is_desired=False, expires_at=datetime() as expiry):
+                self._useful_until[received.key] = expiry
+            case Task():
+                pass
+            case _:  # a later release may understand it
+                self._useful_until[received.key] = received.sent_at + KEPT_AFTER_EXPIRY
+
+    def spent(self, now: datetime, waiting: Container[str]) -> list[str]:
+        return [key for key, end in self._useful_until.items() if end < now and key not in waiting]
+
+    def drop(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._useful_until.pop(key, None)
