@@ -11,6 +11,7 @@ from tests.chaos.story import policy_words
 from tests.objects import POLICY_PREFIX
 
 _PER_ATTEMPT = ("ProvisionProgress", "ProvisionAttemptFailed")
+_SKEW_TOLERANCE_SECONDS = 5
 
 Rows = Sequence[dict]
 
@@ -87,6 +88,12 @@ def check_database(
         *(f"history has too many of {each}" for each in events.invented + events.repeated),
         *(f"history's id {each} is not on Kafka" for each in _ids(history) - _ids(committed)),
     ]
+
+
+def check_clock(skew: float, hubs: Rows) -> list[str]:
+    named = [row.get("clockSkewSeconds") or 0 for row in hubs]
+    right = all(abs(each - skew) <= _SKEW_TOLERANCE_SECONDS for each in named)
+    return [] if right else [f"the hub's clock is {skew} s ahead, and is said to be {named}"]
 
 
 def _transition(body: dict) -> Transition:

@@ -1,10 +1,11 @@
 """A seeded plan of faults, and carrying it out."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 
 from tests.chaos.observers import Pulse
@@ -19,24 +20,26 @@ _OVERLAPPING = 0.25
 # The target, what is done to it, the range of seconds that it stays down, and how often.
 # Long freezes outlast the lease (4 s), a group's session (10 s) and a transaction (20 s).
 _DECK = (
-    ("exporter", "kill", (0, 1), 34),
+    ("exporter", "kill", (0, 1), 29),
     ("exporter", "stop", (0, 1), 14),
     ("exporter", "freeze", (0.5, 3), 14),
     ("exporter", "freeze", (5, 10), 10),
-    ("broker", "kill", (0, 1), 5),
-    ("broker", "stop", (0, 1), 1),
-    ("broker", "freeze", (0.5, 4), 13),
-    ("broker", "freeze", (22, 25), 1),
+    ("broker", "kill", (0, 1), 10),
+    ("broker", "stop", (0, 1), 3),
+    ("broker", "freeze", (0.5, 4), 11),
+    ("broker", "freeze", (22, 25), 2),
     ("API server", "kill", (0, 1), 8),
     ("API server", "stop", (0, 1), 2),
-    ("API server", "freeze", (0.5, 6), 14),
+    ("API server", "freeze", (0.5, 6), 10),
+    ("API server", "restore", (0, 0), 4),
+    ("hub's clock", "shift", (0, 0), 6),
     ("global hub", "kill", (0, 1), 14),
     ("global hub", "stop", (0, 1), 10),
     ("global hub", "freeze", (0.5, 4), 14),
     ("global hub", "freeze", (11, 15), 4),
-    ("database", "kill", (0, 1), 20),
+    ("database", "kill", (0, 1), 16),
     ("database", "stop", (0, 1), 6),
-    ("database", "freeze", (0.5, 4), 16),
+    ("database", "freeze", (0.5, 4), 13),
 )
 
 
@@ -53,9 +56,11 @@ class Fault:
 
 @dataclass(frozen=True)
 class Target:
-    processes: Sequence[LocalServer]
+    processes: Sequence[Hashable]
     traffic: Pulse
     preferred: Callable[[LocalServer], bool] = lambda _: True
+    special: Mapping[str, Callable[[], None]] = field(default_factory=dict)
+    """Faults that are no signal to a process."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,8 @@ class Injector:
         in_traffic = victim is not None and target.traffic.age < FLOWING_SECONDS
         strike = Strike(fault, in_traffic, any(map(self._is_down, self._outages)))
         victim = victim or free[0]
-        self._outages[victim] = self._pool.submit(_outage, victim, fault)
+        outage = target.special.get(fault.how) or partial(_outage, victim, fault)
+        self._outages[victim] = self._pool.submit(outage)
         return strike
 
     def _is_down(self, process: LocalServer) -> bool:

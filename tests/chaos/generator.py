@@ -3,6 +3,8 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from random import Random
 
@@ -10,7 +12,7 @@ from tests.chaos.hub_writer import HubWriter
 from tests.chaos.observers import Pulse
 from tests.chaos.record import Record, key_of
 from tests.chaos.story import TEMPLATES, Script, Step, Write, cluster_lives, replica_lives
-from tests.objects import Policy
+from tests.objects import HubObject, Policy
 from tests.servers.kube_client import KubeClient
 
 CLUSTERS = [f"edge-{number}" for number in range(40)]
@@ -35,14 +37,15 @@ class Generator:
         self._client = client
         self._seed = seed
         self._seen = seen
+        self._turns = [threading.Lock() for _ in range(LANES)]
 
     def prepare(self) -> None:
         """Makes the namespaces and root policies, which give no events."""
-        for name in (*CLUSTERS, "policies"):
+        for name in (*CLUSTERS, "policies", "witnesses"):
             header = {"apiVersion": "v1", "kind": "Namespace"}
             self._client.create(header | {"metadata": {"name": name}})
         for name, templates in TEMPLATES.items():
-            self._take(Step(Policy(name, templates=templates), Write.CREATE))
+            self.take(Step(Policy(name, templates=templates), Write.CREATE))
 
     def play(self, lane: int, stop: threading.Event) -> None:
         """One thread's share of the clusters."""
@@ -52,12 +55,35 @@ class Generator:
             due = time.monotonic() + random.expovariate(WRITES_PER_SECOND / LANES)
             if free := [actor for actor in actors if not self._must_wait(actor.step)]:
                 (actor,) = random.choices(free, [each.weight for each in free])
-                self._take(actor.step)
+                with self._turns[lane]:
+                    self.take(actor.step)
                 actor.step = next(actor.script)
             stop.wait(due - time.monotonic())
         for actor in actors:
             if actor.step.settles:
-                self._take(actor.step)
+                self.take(actor.step)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with ExitStack() as holding:
+            for turn in self._turns:
+                holding.enter_context(turn)
+            yield
+
+    def take(self, step: Step) -> None:
+        self.record.add(step, self.writer.write(step))
+        self.pulse.beat()
+
+    def undone(self, step: Step) -> None:
+        """Records what a restore did, in place of a write of ours."""
+        key = key_of(step.object)
+        self.record.add(step, self.record.uids[key])
+        self.writer.forget(key)
+
+    def unseen(self, obj: HubObject) -> int:
+        """How many of its events are not on Kafka yet."""
+        uid = self.record.uids[key_of(obj)]
+        return self.record.count_by_uid[uid] - self._seen[uid]
 
     def _actors(self, cluster: str) -> list[_Actor]:
         def random(part: str) -> Random:
@@ -73,11 +99,4 @@ class Generator:
         ]
 
     def _must_wait(self, step: Step) -> bool:
-        if step.max_unseen is None:
-            return False
-        uid = self.record.objects[key_of(step)].uid
-        return self.record.count_by_uid[uid] - self._seen[uid] > step.max_unseen
-
-    def _take(self, step: Step) -> None:
-        self.record.add(step, self.writer.write(step))
-        self.pulse.beat()
+        return step.max_unseen is not None and self.unseen(step.object) > step.max_unseen

@@ -28,7 +28,7 @@ class HubWriter:
 
     def write(self, step: Step) -> str:
         """Returns the object's uid, once the write is certain."""
-        key = key_of(step)
+        key = key_of(step.object)
         before = self._objects.get(key)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
@@ -45,6 +45,10 @@ class HubWriter:
                 break
         self._objects[key] = after
         return (after or before)["metadata"]["uid"]
+
+    def forget(self, key: Key) -> None:
+        """For an object that a restore took away."""
+        del self._objects[key]
 
     def _send(self, step: Step, before: Object | None) -> httpx.Response:
         wanted = step.object.snapshot()
@@ -77,7 +81,7 @@ class HubWriter:
                 missing = response.status_code == httpx.codes.NOT_FOUND
                 if missing and answer.get("details", {}).get("name") == name:
                     return None
-        raise TimeoutError(f"the API server took no write to {key_of(step)}")
+        raise TimeoutError(f"the API server took no write to {key_of(step.object)}")
 
 
 def _collection(step: Step) -> str:

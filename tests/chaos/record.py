@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tests.chaos.story import GONE, Step, Write
-from tests.objects import moment
+from tests.objects import HubObject, moment
 
 
 class Key(NamedTuple):
@@ -31,8 +31,8 @@ class Stored(NamedTuple):
     status: dict
 
 
-def key_of(step: Step) -> Key:
-    return Key(step.object.kind, step.object.namespace, step.object.name)
+def key_of(obj: HubObject) -> Key:
+    return Key(obj.kind, obj.namespace, obj.name)
 
 
 class Record:
@@ -42,12 +42,15 @@ class Record:
         self.transitions: list[Transition] = []
         self.count_by_uid: Counter[str] = Counter()
         self.objects: dict[Key, Stored] = {}
+        self.uids: dict[Key, str] = {}
+        """Of the latest object under each key, even if it is gone."""
         self.phases: dict[str, str] = {}
         self._lock = threading.Lock()
 
     def add(self, step: Step, uid: str) -> None:
-        key = key_of(step)
+        key = key_of(step.object)
         with self._lock:
+            self.uids[key] = uid
             if step.event:
                 at = None if step.at is None else moment(step.at)
                 self.transitions.append(Transition(key, uid, step.event, at))

@@ -25,12 +25,13 @@ class Report:
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        yield f"{'faults':<12} SIGKILL SIGTERM SIGSTOP in traffic overlapping"
+        yield f"{'faults':<12} SIGKILL SIGTERM SIGSTOP other in traffic overlapping"
         for target in [*sorted({each.fault.target for each in self.strikes}), "all"]:
             strikes = [each for each in self.strikes if target in (each.fault.target, "all")]
             ways = Counter(each.fault.how for each in strikes)
             yield (
                 f"{target:<12} {ways['kill']:>7} {ways['stop']:>7} {ways['freeze']:>7} "
+                f"{ways['restore'] + ways['shift']:>5} "
                 f"{sum(each.in_traffic for each in strikes):>10} "
                 f"{sum(each.beside_another for each in strikes):>11}"
             )

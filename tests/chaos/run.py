@@ -1,18 +1,21 @@
 """One run: start, break things while the fleet changes, let it settle, and check."""
 
+import itertools
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tests.chaos.checker import check_database, check_hub, compare
+from tests.chaos.checker import check_clock, check_database, check_hub, compare
 from tests.chaos.faults import Fault, Injector, Strike, Target
 from tests.chaos.generator import LANES, Generator
 from tests.chaos.observers import HistoryGauge, LiveReader, Pulse, count_transactions, read_events
 from tests.chaos.report import Report
-from tests.chaos.rig import EVENTS_TOPIC, Rig, running_rig
+from tests.chaos.rig import EVENTS_TOPIC, Rig, compact_often, running_rig
+from tests.chaos.rollback import TOLD_WITHIN_SECONDS, Rollback
 from tests.chaos.services import Replica, supervise
 from tests.servers.kube_client import HUB_CRDS
 from tests.servers.local import ServerFailed
@@ -23,6 +26,8 @@ log = logging.getLogger("chaos")
 
 STALL_SECONDS = 60
 """What has not come after this long with no fault and no progress is not coming."""
+SKEWS = (-600, 600, 0, 7200, -7200)
+"""Seconds by which the exporters' clock is ahead, in turn."""
 
 
 def run_chaos(
@@ -41,15 +46,17 @@ class _Run:
         self._history = HistoryGauge(rig.postgres.url)
         self._generator = Generator(rig.api.client, seed, self._reader.count_by_uid)
         self._record = self._generator.record
+        self._rollback = Rollback(rig.api, self._generator)
+        self._skews = itertools.cycle(SKEWS)
 
     def carry_out(self, faults: Sequence[Fault], transitions: int) -> Report:
-        with (
-            in_thread(partial(supervise, self._replicas)),
-            in_thread(self._reader.run),
-            in_thread(self._history.run),
-        ):
+        with ExitStack() as watching:
+            watching.enter_context(in_thread(partial(supervise, self._replicas)))
             self._generator.prepare()
             eventually(self._has_baseline, timeout=120, interval=0.3)
+            compact_often(self._rig.kafka)
+            for observer in (self._reader, self._history):
+                watching.enter_context(in_thread(observer.run))
             began = time.monotonic()
             with ExitStack() as playing:
                 for lane in range(LANES):
@@ -75,8 +82,11 @@ class _Run:
         rig, on_kafka, in_database = self._rig, self._reader.pulse, self._history.pulse
         targets = {
             "exporter": Target(rig.exporters, on_kafka, preferred=Replica.leads),
-            "broker": Target([rig.kafka], on_kafka),
-            "API server": Target([rig.api], on_kafka),
+            "broker": Target(list(rig.kafka.brokers.values()), on_kafka),
+            "API server": Target(
+                [rig.api], on_kafka, special={"restore": self._rollback.carry_out}
+            ),
+            "hub's clock": Target([rig.clock], on_kafka, special={"shift": self._shift_clock}),
             "global hub": Target(rig.global_hubs, in_database),
             "database": Target([rig.postgres], in_database),
         }
@@ -91,6 +101,9 @@ class _Run:
                 )
         return strikes
 
+    def _shift_clock(self) -> None:
+        self._rig.clock.set(next(self._skews))
+
     def _check(self, strikes: list[Strike], wanted: int, seconds: int) -> Report:
         bootstrap, written = self._rig.kafka.bootstrap, self._record.transitions
         objects = [each for kind in HUB_CRDS for each in self._rig.api.client.list(kind)]
@@ -100,6 +113,7 @@ class _Run:
         uncommitted = compare(written, read_events(bootstrap, EVENTS_TOPIC, "read_uncommitted"))
         commits, aborts = count_transactions(bootstrap)
         same = sorted(map(repr, sightings)) == sorted(map(repr, self._reader.sightings))
+        delays = self._rollback.delays
         figures = {
             "seconds": seconds,
             "transitions": len(written),
@@ -107,6 +121,7 @@ class _Run:
             "transactions committed": commits,
             "transactions aborted": aborts,
             "repeats for read_uncommitted": len(uncommitted.repeated),
+            "seconds at most until a restore of etcd was told": math.ceil(max(delays, default=0)),
         }
         findings = {
             "lost": committed.lost,
@@ -114,6 +129,9 @@ class _Run:
             "repeated for read_committed": committed.repeated,
             "out of order per object": committed.out_of_order,
             "repeats under another ce_id, or ids used twice": uncommitted.wrong_ids,
+            "restores of etcd that were told late": [
+                f"after {each:.0f} s" for each in delays if each > TOLD_WITHIN_SECONDS
+            ],
             "differences between the API server and the record": check_hub(self._record, objects),
             "differences in the database": database,
             "faults of the run itself": [
@@ -133,6 +151,7 @@ class _Run:
                 for name in ("events", "clusters", "compliance", "hubs")
             }
             differences = check_database(self._record, objects, self._reader.sightings, tables)
+            differences += check_clock(self._rig.clock.seconds, tables["hubs"])
             if not differences or time.monotonic() > deadline:
                 return differences
             time.sleep(2)

@@ -1,10 +1,12 @@
 """The `fleetwire` command with a bug put in: state is committed before its events."""
 
+import sys
 import time
 from dataclasses import replace
 
 from fleetwire.cli import main
 from fleetwire_exporter.kafka.writer import WireBatch, Writer
+from tests.skewed_clock import shift
 
 _write_together = Writer.write
 
@@ -16,5 +18,6 @@ def _write_state_first(writer: Writer, batch: WireBatch) -> int:
 
 
 if __name__ == "__main__":
+    shift(sys.argv.pop(1))
     Writer.write = _write_state_first
     main()

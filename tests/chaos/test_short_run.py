@@ -8,7 +8,8 @@ from tests.chaos.run import run_chaos
 FAULTS = [
     Fault("global hub", "kill", 0, pause=2),
     Fault("exporter", "kill", 0),
-    Fault("API server", "kill", 0),
+    Fault("hub's clock", "shift", 0),
+    Fault("API server", "restore", 0),
     Fault("database", "kill", 0, overlaps=True),
     Fault("exporter", "freeze", 7),
     Fault("broker", "kill", 0),
@@ -27,4 +28,4 @@ def test_nothing_is_lost_or_invented_through_faults(tmp_path):
 def test_plan_follows_its_seed_and_does_everything_to_everyone():
     faults = plan(1, 200)
     assert faults == plan(1, 200) != plan(2, 200)
-    assert len({(fault.target, fault.how) for fault in faults}) == 5 * 3
+    assert len({(fault.target, fault.how) for fault in faults}) == 5 * 3 + 2
