@@ -13,6 +13,8 @@ from prometheus_client import REGISTRY
 from fleetwire.cli.app import build_app
 from fleetwire_exporter.kafka.topics import EVENTS_CONFIG, STATE_CONFIG
 from fleetwire_exporter.registry import built_in_kinds, with_kubernetes_events
+from fleetwire_runtime.kafka.topics import BROKER_TIME
+from fleetwire_schemas.topics import Topics
 from tests.deploy import generated
 from tests.deploy.charts import (
     DEPLOY,
@@ -131,7 +133,8 @@ def test_kafka_users_have_the_tested_acls():
     [exporter] = of_kind(render(EXPORTER, strimzi), "KafkaUser")
     assert acls_of(exporter) == documented("export")
     [agent] = of_kind(everything(EXPORTER), "KafkaUser")
-    assert acls_of(agent) == documented("export") | documented("export --allow-tasks")
+    tasks = documented("export --allow-tasks") | {("topic", "fleetwire-tasks.east", "Write")}
+    assert acls_of(agent) == documented("export") | tasks
     serve, rules = of_kind(everything(HUB), "KafkaUser")
     alerts = ("topic", "fleetwire-alerts")
     assert acls_of(serve) == documented("serve") | {(*alerts, "Write"), (*alerts, "Create")}
@@ -142,9 +145,29 @@ def test_kafka_topics_are_those_that_the_exporter_would_create():
     topics = {
         t["spec"]["topicName"]: t["spec"] for t in of_kind(everything(EXPORTER), "KafkaTopic")
     }
-    assert topics["gh-status.east"]["config"] == EVENTS_CONFIG
-    assert topics["fleetwire-state.east"]["config"] == STATE_CONFIG
+    always = BROKER_TIME | {"min.insync.replicas": "2"}
+    assert topics["gh-status.east"]["config"] == EVENTS_CONFIG | always
+    assert topics["fleetwire-state.east"]["config"] == STATE_CONFIG | always
     assert topics["fleetwire-state.east"]["partitions"] == 1
+
+
+@CHARTS
+def test_topics_have_three_replicas_unless_there_are_fewer_brokers(chart):
+    def durability(objects):
+        specs = [topic["spec"] for topic in of_kind(objects, "KafkaTopic")]
+        return {(each["replicas"], each["config"].get("min.insync.replicas")) for each in specs}
+
+    assert durability(everything(chart)) == {(3, "2")}
+    assert durability(render(chart, {"strimzi": {"cluster": "main", "replicas": 1}})) == {(1, None)}
+
+
+@pytest.mark.parametrize("prefix", ["fleetwire-state.", "Staging-state."])
+def test_the_rights_name_the_id_and_the_lease_of_the_ledgers_prefix(prefix):
+    objects = render(EXPORTER, {"strimzi": {"cluster": "main"}, "topics": {"statePrefix": prefix}})
+    [user], [role] = of_kind(objects, "KafkaUser"), of_kind(objects, "Role")
+    topics = Topics(state_prefix=prefix)
+    assert topics.transactional_id("east") in {name for _, name, _ in acls_of(user)}
+    assert role["rules"][-1]["resourceNames"] == [topics.lease("east")]
 
 
 @CHARTS

@@ -32,7 +32,12 @@ parts:
       pullSecrets: *texts
     replicas: *replicas
     resources: *object
-    strimzi: {cluster: *name, namespace: *name, apiVersion: *text, resources: *switch}
+    strimzi:
+      cluster: *name
+      namespace: *name
+      apiVersion: *text
+      resources: *switch
+      replicas: {type: integer, minimum: 1}
     serviceMonitor:
       enabled: *switch
       interval: {type: string, pattern: '^[0-9]+[smh]$'}

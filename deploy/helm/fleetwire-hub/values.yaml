@@ -51,6 +51,7 @@ strimzi:
   namespace: ""  # else the release's
   apiVersion: kafka.strimzi.io/v1
   resources: true  # false where Strimzi runs in another Kubernetes cluster
+  replicas: 3  # of each topic; fewer only where there are fewer brokers
 
 serviceMonitor: {enabled: false, interval: 30s, labels: {}}
 alertRules: {enabled: false, labels: {}}

@@ -358,8 +358,13 @@ kind: KafkaTopic
 spec:
   topicName: {{ quote .topic }}
   partitions: {{ .partitions }}
+  replicas: {{ .root.Values.strimzi.replicas }}
   config:
     {{- toYaml .config | nindent 4 }}
+    message.timestamp.type: LogAppendTime
+    {{- if ge (int .root.Values.strimzi.replicas) 3 }}
+    min.insync.replicas: "2"
+    {{- end }}
 {{- end }}
 
 {{/* Takes root, name and acls: lists of a type, a name (a final * makes it a prefix) and operations. */}}

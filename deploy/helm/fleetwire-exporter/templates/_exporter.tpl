@@ -92,3 +92,14 @@ watch.yaml: |
 - {{ quote . }}
 {{- end }}
 {{- end }}
+
+{{/* A ledger under another prefix has a transactional id and a Lease of its own. */}}
+{{- define "fleetwire.transactionalId" -}}
+fleetwire.{{ .Values.hub }}
+{{- if ne .Values.topics.statePrefix "fleetwire-state." }}.{{ .Values.topics.statePrefix }}{{ .Values.hub }}{{ end }}
+{{- end }}
+
+{{- define "fleetwire.lease" -}}
+fleetwire-{{ .Values.hub }}
+{{- if ne .Values.topics.statePrefix "fleetwire-state." }}.{{ sha256sum .Values.topics.statePrefix | trunc 8 }}{{ end }}
+{{- end }}

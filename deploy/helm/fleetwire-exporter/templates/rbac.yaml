@@ -13,6 +13,6 @@
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $rules = list
   (merge (dict "verbs" (list "create")) $leases)
-  (merge (dict "verbs" (list "get" "update") "resourceNames" (list (print "fleetwire-" .Values.hub))) $leases)
+  (merge (dict "verbs" (list "get" "update") "resourceNames" (list (include "fleetwire.lease" .))) $leases)
 }}
 {{ include "fleetwire.grant" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" $rules) }}

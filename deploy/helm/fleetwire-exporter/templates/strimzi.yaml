@@ -9,7 +9,7 @@
 {{- $acls := list
   (list "topic" $events "Write" "DescribeConfigs" "Create")
   (list "topic" $state "Write" "Read" "DescribeConfigs" "Create")
-  (list "transactionalId" (print "fleetwire." $hub) "Write")
+  (list "transactionalId" (include "fleetwire.transactionalId" .) "Write")
 }}
 {{- if include "fleetwire.allowances" . | fromYamlArray }}
 {{- $tasks := print .Values.topics.tasksPrefix $hub }}
