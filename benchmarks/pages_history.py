@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import marks, tables
+from fleetwire_consumers.globalhub import beginnings, marks, tables
 from fleetwire_consumers.globalhub.folding import hour_of
 from fleetwire_consumers.globalhub.spans import ALWAYS, FOREVER
 from fleetwire_consumers.storage import bulk
@@ -72,6 +72,8 @@ class History:
             with database.session() as connection:
                 newest = marks.highest_arrival(connection)
                 marks.write(connection, marks.FOLDED, newest)
+                began = int(self._now.timestamp()) - DAYS * 86400 * ages.stop
+                beginnings.note(connection, {hub: began for hub, *_ in self.replicas})
                 if database.is_postgres:
                     sequence = sa.func.pg_get_serial_sequence("events", "arrival")
                     connection.execute(sa.select(sa.func.setval(sequence, newest)))

@@ -16,6 +16,7 @@ EXPECTED = {
     "edge-2": ["ProvisionStarted", "ProvisionAttemptFailed", "ProvisionFailed"],
     "old-1": ["Compliant", "NonCompliant"],
 }
+STEPS = sum(map(len, EXPECTED.values()))
 RULEBOOK = """
 - name: Day 2
   hosts: localhost
@@ -83,7 +84,7 @@ def test_a_live_exporter_feeds_the_global_hub_and_the_rules(
         eventually(lambda: is_watching(kafka, hub))
         for _ in story(client):
             pass
-        eventually(lambda: transitions(kafka, hub) == EXPECTED)
+        eventually(lambda: sum(map(len, transitions(kafka, hub).values())) >= STEPS)
         assert exporter.stop() == 0
     assert transitions(kafka, hub) == EXPECTED
 

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from fleetwire_exporter import metrics
 from fleetwire_exporter.dialect.agent import GoAgent
+from fleetwire_exporter.dialect.kinds import for_a_manager
 from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.hub.lease import Lease, LeaseLost
 from fleetwire_exporter.kafka.clock import BrokerClock
@@ -41,6 +42,8 @@ class _Stopped(Exception):
 
 class Exporter:
     def __init__(self, settings: ExportSettings) -> None:
+        if settings.dialect:
+            settings = replace(settings, kinds=for_a_manager(settings.kinds))
         self._settings = settings
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self._lease: Lease | None = None

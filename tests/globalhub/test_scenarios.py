@@ -78,8 +78,8 @@ def test_c3_a_crash_inside_a_batch_saves_no_position(fleet, database, monkeypatc
     fleet.serve_once(database)
     east.emit(cluster_event("east"), cluster_event("east"), partition=0)
 
-    def append_one_and_crash(connection, events, append=history.append):
-        append(connection, list(events)[1:])
+    def append_one_and_crash(connection, events, by_hub, append=history.append):
+        append(connection, list(events)[1:], by_hub)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

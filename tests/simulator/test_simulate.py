@@ -17,11 +17,9 @@ def uids(hub_api):
 def test_plays_a_labelled_fleet_and_replaces_it_on_the_next_run(hub_api):
     arguments = ("simulate", "--kubeconfig", hub_api.kubeconfig_path, *SMALL)
     with Service(*arguments, "--speed", 1000) as simulate:
-        eventually(lambda: "Detached" in simulate.stdout, timeout=60)
+        words = {"ProvisionCompleted", "ProvisionFailed", "NonCompliant", "Detached"}
+        eventually(lambda: words <= set(simulate.stdout.split()), timeout=60)
         assert simulate.stop(signal.SIGINT) == 0
-        assert {"ProvisionCompleted", "ProvisionFailed", "NonCompliant"} <= set(
-            simulate.stdout.split()
-        )
     for kind in KINDS:
         found = hub_api.client.list(kind.name)
         assert {each["metadata"]["labels"][LABEL] for each in found} == {"true"}

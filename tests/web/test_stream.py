@@ -5,6 +5,8 @@ from itertools import islice
 import pytest
 
 from fleetwire_consumers.globalhub import history, hubs
+from fleetwire_consumers.globalhub.clock import Clock
+from fleetwire_consumers.globalhub.dating import Dating, Delivery
 from fleetwire_consumers.toolkit.records import Record
 from tests.globalhub.fleet import execute
 from tests.globalhub.offline import Offline
@@ -83,7 +85,8 @@ def test_an_event_that_commits_after_a_later_one_is_not_missed(live):
     waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
     with listening(web) as (_, events):
         with offline.database.writing() as slow:
-            history.append(slow, [(Record("t", 0, 0, None, None, []), cluster_event("w", "slow"))])
+            entry = Record("t", 0, 0, None, None, []), cluster_event("w", "slow")
+            history.append(slow, [entry], {"w": Dating(Clock(), Delivery({}, {}, watching=True))})
             emit(offline, "quick")
             eventually(lambda: execute(offline.location, waiting))
         assert clusters(events, 2) == ["slow", "quick"]

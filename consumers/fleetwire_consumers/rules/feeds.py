@@ -152,6 +152,9 @@ class KafkaFeed:
             new = [each for each in partitions if each not in saved and from_its_start(each.topic)]
             advances = dict.fromkeys(new, Advance(None, start))
             positions.advance(connection, self._stream.name, advances)
+        at_the_end = {each.topic for each in partitions if each in self._stream.starts.known}
+        for topic in at_the_end - {each.topic for each in (*saved, *new)}:
+            self.reach.begin_at_the_end(topic)
         return saved | dict.fromkeys(new, start)
 
     def _apply(self, connection: sa.Connection, batch: Batch) -> Sequence[SetAside]:

@@ -44,6 +44,9 @@ class Reach:
         self._ever.clear()
         self._ever.update(ever | {_UNLISTED: listed_at})
 
+    def begin_at_the_end(self, topic: str) -> None:
+        self._ever[topic] = max(self._stream.starts.began_at, self._ever.get(topic, 0.0))
+
     def unread_since(self, topic: str) -> float:
         """A record that has not been read yet reached Kafka after this time."""
         return self._ever.get(topic, self._ever.get(_UNLISTED, 0.0))

@@ -19,12 +19,12 @@ class Starts:
         self, partitions: Collection[Partition], ends: Ends, ask: Callable[[float], None]
     ) -> None:
         self._ends = ends
-        self._began_at = time.time()
+        self.began_at = time.time()
         self.known: dict[Partition, Position] = {}
         self.unknown = set(partitions)
         deadline = time.monotonic() + REQUEST_SECONDS
         while any(map(ends.has_leader, self.unknown)) and time.monotonic() < deadline:
-            ask(self._began_at)
+            ask(self.began_at)
             time.sleep(_ANSWER_SECONDS)
             self.known |= self._answered()
             self.unknown -= self.known.keys()
@@ -33,7 +33,7 @@ class Starts:
         """Those that answer by now. Writers may have been quicker, so their time decides."""
         if not self.unknown or not (answered := self._answered()):
             return set()
-        wanted = [TopicPartition(*each, int(self._began_at * 1000)) for each in answered]
+        wanted = [TopicPartition(*each, int(self.began_at * 1000)) for each in answered]
         for first in checked(consumer.offsets_for_times(wanted, REQUEST_SECONDS)):
             each = Partition(first.topic, first.partition)
             end = answered[each]
@@ -46,5 +46,5 @@ class Starts:
         return {
             each: latest[each].end
             for each in self.unknown & latest.keys()
-            if latest[each].at >= self._began_at
+            if latest[each].at >= self.began_at
         }

@@ -80,7 +80,8 @@ def test_danger_a_restored_hub_pauses_until_someone_decides(rig, flag):
     changes = {name: ["Detached"] for name in names(9)}
     changes |= {"edge-0": ["Detached", "Removed"], "edge-9": ["Detached", "Imported"]}
     assert rig.transitions() == (changes if flag == "--accept-deletes" else {})
-    assert rig.ledger().keys() == {"edge-9", "edge-10", "edge-11"}
+    set_aside = {replica.name} if flag == "--rebaseline" else set()  # for its cluster's return
+    assert rig.ledger().keys() == {"edge-9", "edge-10", "edge-11", *set_aside}
     assert rig.heartbeats()[-1].paused is None
 
 

@@ -63,7 +63,8 @@ def _of_hub(hub: Hub, now: datetime, settings: UpkeepSettings) -> Iterator[Findi
     if hub.fresh_at and hub.is_stale(now, settings.stale_after):
         last = format_time(hub.fresh_at.replace(microsecond=0))
         message = f"The hub {hub.name} has sent no heartbeat since {last}"
-        yield Finding(Subject(AlertName.HUB_STALE, hub.name), hub.fresh_at, message)
+        certain = not hub.is_in_doubt(now, settings.stale_after)
+        yield Finding(Subject(AlertName.HUB_STALE, hub.name), hub.fresh_at, message, opens=certain)
     if hub.in_sync is False:
         compared = hub.closing_heartbeat is not None and not hub.replaying
         yield Finding(

@@ -28,9 +28,11 @@ def of_rules(old: Mapping[str, RuleOutline], new: Mapping[str, RuleOutline]) -> 
         if rule.edition and (before is None or before.condition != rule.edition.condition):
             gained[rule.edition.condition].append((name, rule.edition))
     pairs = [
-        ((lost.span == now.span, lost.actions == now.actions, not rule.gone), was, name)
+        ((is_last, lost.span == now.span, lost.actions == now.actions, not rule.gone), was, name)
         for was, rule in old.items()
-        if was not in new and (lost := rule.edition)
+        if was not in new and rule.edition
+        # A typo may be mended in the same edit.
+        for is_last, lost in [(True, rule.edition), *((False, each) for each in rule.shadows)]
         for name, now in gained.get(lost.condition, ())
         # A lone condition says too little: an action would go to a rule that never fired.
         if lost.span or lost.actions == now.actions
