@@ -109,7 +109,7 @@ class Cluster:
         """One placement does not tolerate the taint. The cluster never hears of it."""
         self._managed.fall_silent()
         yield 10
-        lost = self._steady_replica()
+        lost = self._steady_replica() if self._stage.time >= 0 else None  # a baseline is whole
         if lost:
             self.replicas.remove(lost)
             lost.remove()

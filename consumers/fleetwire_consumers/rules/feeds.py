@@ -152,9 +152,6 @@ class KafkaFeed:
             new = [each for each in partitions if each not in saved and from_its_start(each.topic)]
             advances = dict.fromkeys(new, Advance(None, start))
             positions.advance(connection, self._stream.name, advances)
-        at_the_end = {each.topic for each in partitions if each in self._stream.starts.known}
-        for topic in at_the_end - {each.topic for each in (*saved, *new)}:
-            self.reach.begin_at_the_end(topic)
         return saved | dict.fromkeys(new, start)
 
     def _apply(self, connection: sa.Connection, batch: Batch) -> Sequence[SetAside]:
@@ -217,7 +214,7 @@ class KafkaFeed:
         hub = self._routes_of(record.topic)[0] or ""
         if record.topic == self._shared and is_hub_name(source := headers.get("ce_source", "")):
             hub = source
-        span = None if batch.replayed else (self.reach.unread_since(record.topic), time.time())
+        span = None if batch.replayed else (self.reach.written_after(record), time.time())
         return hub, self._state.clocks.read(record, headers, hub, delivery.arrived, span)
 
     def _is_too_old(self, record: Record) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection
 
+from fleetwire_consumers.toolkit.records import Partition, Record
 from fleetwire_consumers.toolkit.stream import Stream
 
 RECOVERY_SECONDS = 15.0
@@ -44,12 +45,16 @@ class Reach:
         self._ever.clear()
         self._ever.update(ever | {_UNLISTED: listed_at})
 
-    def begin_at_the_end(self, topic: str) -> None:
-        self._ever[topic] = max(self._stream.starts.began_at, self._ever.get(topic, 0.0))
-
     def unread_since(self, topic: str) -> float:
         """A record that has not been read yet reached Kafka after this time."""
         return self._ever.get(topic, self._ever.get(_UNLISTED, 0.0))
+
+    def written_after(self, record: Record) -> float:
+        """Of one that is being read."""
+        starts = self._stream.starts
+        start = starts.known.get(Partition(record.topic, record.partition))
+        is_later = start is not None and record.offset >= start.offset
+        return max(self.unread_since(record.topic), starts.began_at if is_later else 0.0)
 
     def aim(self, wanted: float) -> None:
         """Asks Kafka where the topics end, unless it was asked since `wanted`."""

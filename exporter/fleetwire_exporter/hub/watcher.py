@@ -17,6 +17,7 @@ from fleetwire_exporter.hub.timeline import Timeline
 from fleetwire_exporter.hub.witnesses import Witness
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_runtime.backoff import Backoff
+from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import WatcherHealth
 
@@ -223,6 +224,14 @@ class Watcher:
             self._timeline.haunted.discard(self.kind.resource)
         self._looked_for_ghosts = True
 
+    def _may_be_a_ghost(self, witness: Witness) -> bool:
+        try:
+            return 0 < self.ask_revision() < revision_of(witness.version) or self.has_undone(
+                witness
+            )
+        except Malformed:
+            return True
+
     def _can_list(self) -> bool:
         with suppress(HubError):
             next(protocol.list_pages(self._client, self._collection, limit=1))
@@ -251,8 +260,10 @@ class Watcher:
     def _vouch_for(self, changes: list[Change]) -> None:
         """Ghosts come first or not at all, so one look after each list is enough."""
         version = changes[-1].resource_version
-        if not self._looked_for_ghosts:
+        # The look takes a while, in which other kinds' changes would overtake ours.
+        if not self._looked_for_ghosts and self._may_be_a_ghost(Witness.of(changes[-1])):
             self._look_for_ghosts(version)
+        self._looked_for_ghosts = True
         if self._is_haunted:
             raise _Ghosts
         if not self.in_doubt:

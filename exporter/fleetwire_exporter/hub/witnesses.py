@@ -2,7 +2,7 @@
 
 import threading
 import time
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from fleetwire_exporter.changes import Change, Verb
 from fleetwire_exporter.kinds.base import AnyKind
@@ -17,6 +17,10 @@ class Witness(NamedTuple):
     version: str
     deleted: bool
 
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        return cls(change.kind, change.key, change.resource_version, change.verb is Verb.DELETED)
+
 
 class Witnesses:
     """Nothing changes while etcd is being restored, so the last change before a lull tells most."""
@@ -27,8 +31,7 @@ class Witnesses:
         self._noted_at = 0.0
 
     def note(self, changes: list[Change]) -> None:
-        last, keys = changes[-1], {each.key for each in changes}
-        witness = Witness(last.kind, last.key, last.resource_version, last.verb is Verb.DELETED)
+        witness, keys = Witness.of(changes[-1]), {each.key for each in changes}
         with self._lock:
             now = time.monotonic()
             earlier = self.kept[:-1] if now - self._noted_at < _LULL_SECONDS else self.kept
