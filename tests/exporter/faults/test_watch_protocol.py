@@ -149,7 +149,7 @@ def test_a_line_that_was_cut_off_is_read_again(rig, scripted):
 
 
 def test_an_object_past_the_size_limit_does_not_block_its_watch(rig, scripted):
-    huge = joined("a", "11") | {"padding": "x" * (protocol.MAX_OBJECT_BYTES + 200_000)}
+    huge = joined("a", "11") | {"padding": "x" * (protocol.MAX_OBJECT_BYTES + 2**20)}
     scripted.lists += [page("10"), page("20", huge, joined("b", "12"))]
     scripted.watches += [stream(("ADDED", huge))]
     with rig.running(ready=False, **scripted.settings):
