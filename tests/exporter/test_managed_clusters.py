@@ -177,3 +177,13 @@ def test_a_recovery_by_a_restore_of_etcd_is_not_dated_before_the_outage(core):
     core.see(cluster, cluster.silent(40))
     [recovery] = core.relist(backup)
     assert (recovery.reason, recovery.body.created_at) == ("Available", moment(core.now))
+
+
+@pytest.mark.parametrize("succeeded", [True, False])
+def test_an_import_that_ends_in_the_same_gap_as_the_detach_begins(core, succeeded):
+    cluster = ManagedCluster().importing(1).join(2)
+    assert core.see(cluster) == []
+    if succeeded:
+        cluster.imported(3)
+    events = core.relist(cluster.importing(4, "ManagedClusterDetaching"))
+    assert words(events) == ["Imported"] * succeeded + ["Detaching"]

@@ -193,3 +193,11 @@ def test_a_repairs_hidden_copy_of_a_verdict_is_not_listed(offline):
     execute(offline.location, "UPDATE hubs SET generation = generation + 1 WHERE name = 'east'")
     offline.publish("east", replica("a", "cis", "NonCompliant"))
     assert offline.fields("compliance", "compliance") == ["Compliant", "Compliant"]
+
+
+def test_a_hosted_cluster_and_its_managed_cluster_are_one_row(offline):
+    _, hosted = installer("shop", "Provisioned", installed=True, cloud="Amazon", cluster="shop-hcp")
+    key = "HostedCluster.hypershift.openshift.io/clusters/shop"
+    offline.publish("east", (key, hosted), cluster("shop-hcp", "Available"))
+    rows = offline.fields("clusters", "name", "phase", "cloud")
+    assert rows == [("shop-hcp", "Available", "Amazon")]

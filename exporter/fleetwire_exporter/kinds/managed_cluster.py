@@ -209,7 +209,9 @@ def _is_imported(old: ClusterState, new: ClusterState) -> bool:
     if importing is not None and importing.status == "True":
         return True
     if importing is not None and importing.reason in _DETACHING:
-        return new.joined and not old.joined  # the whole of its life passed unseen
+        # Its life passed unseen. The condition's time moves only if it was True in between.
+        was_true = old.importing is not None and _is_before(old.importing.since, importing.since)
+        return new.joined and (was_true or not old.joined)
     return new.joined and (importing is None or importing.reason not in _ACM_NOT_IMPORTED)
 
 
