@@ -105,12 +105,14 @@ class ClusterDeployment(Resource):
         self._run(ClusterReason.RESUMED)
 
     def delete(self, *, stumble: bool) -> Script:
-        """Hive tears down only what it has built in a cloud."""
-        self.write(Verb.DELETE)
-        if "clusterMetadata" in self.spec and "clusterInstallRef" not in self.spec:
+        """Hive tears down only what it has built in a cloud. Agents go with no condition set."""
+        by_agents = "clusterInstallRef" in self.spec
+        unmarked = by_agents and "installStartedTimestamp" in self.status
+        self.write(Verb.DELETE, *[ClusterReason.DEPROVISION_STARTED] * unmarked)
+        if "clusterMetadata" in self.spec and not by_agents:
             yield from self._deprovision(stumble)
         yield 1
-        self.write(Verb.REMOVE)
+        self.write(Verb.REMOVE, *[ClusterReason.DEPROVISIONED] * unmarked)
 
     def _deprovision(self, stumble: bool) -> Script:
         under_way = ("Provisioned", "False", "Deprovisioning", "Cluster is being deprovisioned")

@@ -229,7 +229,7 @@ class Watcher:
             return 0 < self.ask_revision() < revision_of(witness.version) or self.has_undone(
                 witness
             )
-        except Malformed:
+        except (HubError, Malformed):
             return True
 
     def _can_list(self) -> bool:

@@ -75,6 +75,7 @@ def under_way(connection: sa.Connection, filters: Filters, now: datetime) -> Ans
         row["overdueAfterSeconds"] = int(limit.total_seconds())
         row["overdue"] = bool(counts and known_until - began > limit)
     answer.columns.remove("countsFrom")
+    answer.sortable.remove("countsFrom")
     answer.columns.extend(["elapsedSeconds", "overdueAfterSeconds", "overdue"])
     return answer
 
