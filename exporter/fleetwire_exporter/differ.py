@@ -68,6 +68,7 @@ class Differ:
         self._blank = BlankReplicas()
         self._departed = Departed(ledger.horizons)
         self._kept = KeptVerdicts(ledger, self.joins)
+        self._watched = False
         for key, state in ledger.all_but_replicas():
             self.joins.note(ObjectKey.parse(key), state)
 
@@ -75,6 +76,7 @@ class Differ:
         """Raises `RestoreSuspected` before it changes anything."""
         if delivery.listings and not self._rules.accept_deletes:
             check_for_restore(self.ledger, delivery)
+        self._watched = delivery.from_a_watch
         listings = [each for each in delivery.listings if self._is_believable(each)]
         missing, set_aside = self._kept.sift(self._missed_deletes(listings, delivery), now)
         yield from (Outcome(writes=[each]) for each in set_aside)
@@ -251,9 +253,9 @@ class Differ:
     def _around(self, name: str, now: datetime, quiet: bool = False) -> Circumstances:
         installer = self.joins.installer(name)
         if installer is None:
-            return Circumstances(now, quiet=quiet)
+            return Circumstances(now, quiet=quiet, watched=self._watched)
         running_since = installer.power_since if installer.power_state == "Running" else None
-        return Circumstances(now, is_asleep(installer, now), quiet, running_since)
+        return Circumstances(now, is_asleep(installer, now), quiet, running_since, self._watched)
 
     def _publishable(
         self,

@@ -98,6 +98,23 @@ def test_a_template_that_returns_repeats_no_entry(core):
     assert words(core.see(policy.report(N, 50, "other"))) == [N]
 
 
+@pytest.mark.parametrize(("times", "told"), [([10, 20, 30, 40], []), ([10, 20, 30], [N])])
+def test_a_template_that_left_before_our_baseline_returns_with_its_last_word(times, told):
+    core = Core(baselined=False)
+    policy = flapping(replica("config", "other").report(C, 1), times, "other")
+    core.relist(policy.edit("config").sync())
+    assert transitions(core.see(policy.edit("config", "other").sync())) == told
+
+
+def test_a_template_that_is_added_tells_its_first_evaluation_and_all_of_a_gap(core):
+    policy = replica().report(C, 1)
+    core.see(policy)
+    policy.edit("config", "enforced").sync().report(N, 10, "enforced").report(C, 11, "enforced")
+    assert transitions(core.see(policy)) == [N, C]
+    flapping(policy.edit("config", "enforced", "other").sync(), [20, 30, 40, 50], "other")
+    assert transitions(core.relist(policy)) == [N, C, N, C]
+
+
 @pytest.mark.parametrize("others", [(), ("config",)])
 def test_a_violation_goes_and_returns_with_its_template_under_new_ids(core, others):
     policy = flapping(replica(*others, "other"), [10, 20, 30], "other")

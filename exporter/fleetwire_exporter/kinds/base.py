@@ -112,6 +112,8 @@ class Circumstances(Struct, frozen=True, gc=False):
     """The object is new to us but not to the hub, as in a baseline."""
     running_since: datetime | None = None
     """Hibernation explains no outage that began after this."""
+    watched: bool = False
+    """A watch brought it, so no write came between this one and the one before."""
 
 
 class Kind(ABC, Generic[Observed, Kept]):

@@ -7,8 +7,15 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetwire_exporter.kinds.base import Circumstances
 from fleetwire_exporter.kinds.history import verdict_of
-from fleetwire_exporter.kinds.policy_template import News, Reading, Template, read_template
+from fleetwire_exporter.kinds.policy_template import (
+    News,
+    Reading,
+    Template,
+    on_joining,
+    read_template,
+)
 from fleetwire_exporter.messages import clean_message
 from fleetwire_exporter.transitions import Occurrence, PolicyFacts, PolicyTransition
 from fleetwire_schemas.state import ReplicaState, TemplateState
@@ -57,9 +64,10 @@ def whole_verdict(
 
 
 def diff_replica(
-    before: ReplicaState | None, replica: Replica, now: datetime
+    before: ReplicaState | None, replica: Replica, around: Circumstances
 ) -> tuple[ReplicaState, list[PolicyTransition]]:
     """`before` has another uid if a restored hub has made the replica again."""
+    now = around.now
     if before and before.uid != replica.uid:
         before = replace(before, templates=_silenced(before.templates), carried_over=True)
     known = before.templates if before else {}
@@ -69,9 +77,12 @@ def diff_replica(
     verdicts = []
     news: list[News] = []
     for name, template in replica.templates.items():
-        readings[name] = reading = read_template(
+        reading = read_template(
             name, template, known.get(name, _NEW_TEMPLATE), replica.created_at, since
         )
+        if known and name not in known and around.watched:
+            reading = on_joining(reading)
+        readings[name] = reading
         templates[name] = reading.state
         verdicts.append(reading.state.verdict)
         news += reading.news

@@ -187,9 +187,7 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
     ) -> tuple[PolicyState | ReplicaState, Sequence[Transition]]:
         if isinstance(observed, Root):
             return observed.state, ()
-        return diff_replica(
-            before if isinstance(before, ReplicaState) else None, observed, around.now
-        )
+        return diff_replica(before if isinstance(before, ReplicaState) else None, observed, around)
 
     def vanish(self, name: str, before: PolicyState | ReplicaState) -> Sequence[Transition]:
         if isinstance(before, PolicyState):

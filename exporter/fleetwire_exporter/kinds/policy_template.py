@@ -78,6 +78,15 @@ def read_template(
     return Reading(state, history[-1] if history else None, news, unbroken)
 
 
+def on_joining(reading: Reading) -> Reading:
+    """A template that we see join a replica has had time for one evaluation. More is a past from
+    before our baseline, of which only the last word counts."""
+    news = reading.news
+    if news and news[-1].entry.seconds - news[0].entry.seconds > _ONE_EVALUATION:
+        return replace(reading, news=news[-1:], unbroken=False)
+    return reading
+
+
 def _state(
     template: Template,
     history: list[Entry],
