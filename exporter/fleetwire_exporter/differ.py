@@ -6,7 +6,7 @@ No I/O happens here. A watch update, a relist and a restart are all the same ope
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from itertools import chain, repeat
 
 from msgspec import Struct
@@ -19,7 +19,7 @@ from fleetwire_exporter.filters import Filters, LeftOut
 from fleetwire_exporter.joins import Joins
 from fleetwire_exporter.kept_verdicts import KeptVerdicts
 from fleetwire_exporter.kinds import MANAGED_CLUSTER
-from fleetwire_exporter.kinds.base import AnyKind, Circumstances
+from fleetwire_exporter.kinds.base import AnyKind, Circumstances, Clocks
 from fleetwire_exporter.kinds.compliance import Replica
 from fleetwire_exporter.kinds.installer import is_asleep
 from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage, is_restored
@@ -72,19 +72,19 @@ class Differ:
         for key, state in ledger.all_but_replicas():
             self.joins.note(ObjectKey.parse(key), state)
 
-    def digest(self, delivery: Delivery, now: datetime) -> Iterator[Outcome]:
+    def digest(self, delivery: Delivery, now: Clocks) -> Iterator[Outcome]:
         """Raises `RestoreSuspected` before it changes anything."""
         if delivery.listings and not self._rules.accept_deletes:
             check_for_restore(self.ledger, delivery)
         self._watched = delivery.from_a_watch
         listings = [each for each in delivery.listings if self._is_believable(each)]
-        missing, set_aside = self._kept.sift(self._missed_deletes(listings, delivery), now)
+        missing, set_aside = self._kept.sift(self._missed_deletes(listings, delivery), now.broker)
         yield from (Outcome(writes=[each]) for each in set_aside)
         changes = [*delivery.changes, *missing]
         for together in _by_cluster(changes) if delivery.after_gap else _in_runs(changes):
             first = together[0]
             if type(first.kind) is PlacementDecision and first.verb is not Verb.UNREADABLE:
-                yield from self._moved(self._placements.take(first, now), now)
+                yield from self._moved(self._placements.take(first, now.broker), now)
             elif len(together) > 1 and not delivery.after_gap:
                 yield from self._side_by_side(together, now)
             else:
@@ -97,11 +97,11 @@ class Differ:
         self._left_out.settle(delivery)
         self._departed.settle(delivery)
 
-    def settled(self, now: datetime, *, all_of_them: bool = False) -> Iterator[Outcome]:
+    def settled(self, now: Clocks, *, all_of_them: bool = False) -> Iterator[Outcome]:
         """Removals from placements that turned out to be no moves."""
-        return self._moved(self._placements.settled(None if all_of_them else now), now)
+        return self._moved(self._placements.settled(None if all_of_them else now.broker), now)
 
-    def _moved(self, moves: Iterable[Move], now: datetime) -> Iterator[Outcome]:
+    def _moved(self, moves: Iterable[Move], now: Clocks) -> Iterator[Outcome]:
         for move in moves:
             outcome = Outcome()
             told = [
@@ -110,14 +110,14 @@ class Differ:
                 for happening in self._apply(change, now, outcome)
             ]
             epoch = self.ledger.epoch
-            outcome.events = [self._maker.make(each, epoch, now) for each in move.net(told)]
+            outcome.events = [self._maker.make(each, epoch, now.hub) for each in move.net(told)]
             yield outcome
 
-    def overdue(self, now: datetime) -> Iterator[Outcome]:
+    def overdue(self, now: Clocks) -> Iterator[Outcome]:
         """What is true once some time has passed, though no object changes when it has."""
-        yield from (self._outcome([each], now) for each in self._kept.never_came_back(now))
-        yield from (Outcome(writes=each) for each in self._kept.expire(now))
-        yield from (self._outcome([each], now) for each in self._blank.overdue(now))
+        yield from (self._outcome([each], now) for each in self._kept.never_came_back(now.broker))
+        yield from (Outcome(writes=each) for each in self._kept.expire(now.broker))
+        yield from (self._outcome([each], now) for each in self._blank.overdue(now.broker))
         for name, state in list(self.joins.managed.items()):
             if has_unannounced_outage(state) and not self._around(name, now).asleep:
                 key = key_of(MANAGED_CLUSTER, None, name)
@@ -140,7 +140,7 @@ class Differ:
             for key in dict.fromkeys(key for key in known if key not in listing.keys):
                 yield Change(listing.kind, Verb.DELETED, key)
 
-    def _outcome(self, changes: Sequence[Change], now: datetime) -> Outcome:
+    def _outcome(self, changes: Sequence[Change], now: Clocks) -> Outcome:
         outcome = Outcome()
         if len(changes) == 1:
             happenings = self._apply(changes[0], now, outcome)
@@ -150,10 +150,10 @@ class Differ:
                 by_key[change.key] += self._apply(change, now, outcome)
             happenings = in_lifecycle_order((each, self._uid(key)) for key, each in by_key.items())
         for happening in happenings:
-            outcome.events.append(self._maker.make(happening, self.ledger.epoch, now))
+            outcome.events.append(self._maker.make(happening, self.ledger.epoch, now.hub))
         return outcome
 
-    def _side_by_side(self, changes: Sequence[Change], now: datetime) -> Iterator[Outcome]:
+    def _side_by_side(self, changes: Sequence[Change], now: Clocks) -> Iterator[Outcome]:
         """The `_outcome` of each. A step that is taken for all in one loop is far quicker."""
         ledger, make = self.ledger, self._maker.make
         keys = [ObjectKey.parse(each.key) for each in changes]
@@ -164,7 +164,7 @@ class Differ:
         except (OverflowError, ValueError):
             yield from (self._outcome([each], now) for each in changes)
             return
-        events = [[make(each, ledger.epoch, now) for each in told] for _, told in compared]
+        events = [[make(each, ledger.epoch, now.hub) for each in told] for _, told in compared]
         for change, (kept, _), value, its in zip(changes, compared, values, events, strict=True):
             self._left_out.note(change)
             self._blank.note(change, kept)
@@ -174,7 +174,7 @@ class Differ:
         state = self.ledger.get(key)
         return state.uid if state else None
 
-    def _apply(self, change: Change, now: datetime, outcome: Outcome) -> list[Happening]:
+    def _apply(self, change: Change, now: Clocks, outcome: Outcome) -> list[Happening]:
         if change.verb is Verb.UNREADABLE:
             outcome.refused.append((change, change.problem))
             return []
@@ -194,7 +194,7 @@ class Differ:
             elif kept is not None and not isinstance(kept, ReplicaState):
                 self.joins.note(key, kept)
             if isinstance(kept, ClusterState):
-                outcome.writes += self._kept.give_back(key.name, now)
+                outcome.writes += self._kept.give_back(key.name, now.broker)
                 outcome.writes += self._named_by_url(kept)
         self._left_out.note(change)
         self._blank.note(change, kept)
@@ -207,7 +207,7 @@ class Differ:
                 yield from self.ledger.write(key, self.joins.api_servers.placed(state, state))
 
     def _compare(
-        self, change: Change, key: ObjectKey, state: State | None, now: datetime
+        self, change: Change, key: ObjectKey, state: State | None, now: Clocks
     ) -> tuple[State | None, list[Happening]]:
         """The state to keep, if any, and what is to be published. Changes no record."""
         kind = change.kind
@@ -217,7 +217,7 @@ class Differ:
             restored = isinstance(change.observed, ClusterState) and is_restored(change.observed)
             if restored:
                 state = None  # it has not left, but it must join again
-            elif not self._kept.stands(state, now):
+            elif not self._kept.stands(state, now.broker):
                 happenings += self._gone(kind, key, state, now)
                 state = None
         if change.observed is not None:
@@ -236,7 +236,7 @@ class Differ:
             happenings += self._gone(kind, key, state, now)
         return state if change.verb is Verb.SEEN else None, happenings
 
-    def _gone(self, kind: AnyKind, key: ObjectKey, state: State, now: datetime) -> list[Happening]:
+    def _gone(self, kind: AnyKind, key: ObjectKey, state: State, now: Clocks) -> list[Happening]:
         if isinstance(state, ReplicaState) and is_hosted_copy(key.namespace, state.cluster):
             return []  # the first release took it for a replica
         self._departed.add(kind.resource, state)
@@ -250,12 +250,13 @@ class Differ:
             raise ValueError(f"its state has {len(value)} bytes, and the topic takes {limit}")
         return value
 
-    def _around(self, name: str, now: datetime, quiet: bool = False) -> Circumstances:
+    def _around(self, name: str, now: Clocks, quiet: bool = False) -> Circumstances:
         installer = self.joins.installer(name)
         if installer is None:
             return Circumstances(now, quiet=quiet, watched=self._watched)
         running_since = installer.power_since if installer.power_state == "Running" else None
-        return Circumstances(now, is_asleep(installer, now), quiet, running_since, self._watched)
+        asleep = is_asleep(installer, now.broker)
+        return Circumstances(now, asleep, quiet, running_since, self._watched)
 
     def _publishable(
         self,
@@ -263,16 +264,16 @@ class Differ:
         key: ObjectKey,
         state: State,
         found: Sequence[Transition],
-        now: datetime,
+        now: Clocks,
     ) -> list[Happening]:
         baseline = kind.resource not in self.ledger.baselined
         backfill = self._rules.backfill
         happenings = []
-        latest = now
+        latest = now.hub
         for transition in reversed(found):
             # A step that left no time of its own came no later than the step after it.
             latest = transition.at.astimezone(UTC) if transition.at else latest
-            recent = backfill is not None and transition.at and transition.at >= now - backfill
+            recent = backfill is not None and transition.at and latest >= now.hub - backfill
             if recent or not baseline:
                 happenings.append(Happening(kind, key, state, transition, latest))
         return happenings[::-1]

@@ -10,7 +10,7 @@ import msgspec
 from fleetwire_exporter.changes import Change, Delivery, Verb, read_change
 from fleetwire_exporter.differ import Differ, DiffRules, Outcome
 from fleetwire_exporter.filters import Filters
-from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.kinds.base import AnyKind, Clocks
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.registry import built_in_kinds
 from fleetwire_exporter.sightings import Sighting
@@ -35,7 +35,8 @@ def explain(sightings: Iterable[Sighting], hub: str, kinds: Sequence[AnyKind] = 
     ledger = Ledger()
     ledger.baselined = {kind.resource for kind in kinds}
     differ = Differ(hub, "explain", ledger, DiffRules())
-    result, now = Explanation(), datetime.now(UTC)
+    result, ours = Explanation(), datetime.now(UTC)
+    now = Clocks(hub=ours, broker=ours)
     latest: dict[str, Change] = {}
     records: dict[str, bytes | None] = {}
 

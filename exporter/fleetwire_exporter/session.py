@@ -17,6 +17,7 @@ from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.hub.source import Source
 from fleetwire_exporter.hub.watcher import Watcher
 from fleetwire_exporter.kafka.clock import BrokerClock
+from fleetwire_exporter.kinds.base import Clocks
 from fleetwire_exporter.outlet import Outlet
 from fleetwire_exporter.restore import RestoreSuspected
 from fleetwire_exporter.settings import ExportSettings
@@ -106,7 +107,7 @@ class Session:
                 if self._rest(stop):
                     return
         if self._settings.once and not stop.is_set():
-            self._add(self._differ.overdue(datetime.now(UTC)))
+            self._add(self._differ.overdue(self._now()))
             self._commit()
             if problems := self.problems():
                 raise Failure("; ".join(problems))
@@ -161,7 +162,7 @@ class Session:
         parts = (it for it in self._settings.kinds if it.is_cluster_part and not it.optional)
         if self._paused and not listed >= {kind.label for kind in parts}:
             raise RestoreSuspected(self._paused)  # a list that failed clears nothing
-        self._add(self._differ.digest(delivery, datetime.now(UTC)))
+        self._add(self._differ.digest(delivery, self._now()))
         self._listed |= listed
         if delivery.is_page:
             self._progress.advance(len(delivery.changes))
@@ -174,6 +175,10 @@ class Session:
             if change.verb is Verb.FILTERED:
                 metrics.FILTERED.labels(self._settings.hub, change.kind.label).inc()
 
+    def _now(self) -> Clocks:
+        ours = datetime.now(UTC)
+        return Clocks(hub=ours, broker=self._clock.corrected(ours))
+
     def _add(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
             self._batch.add(outcome)
@@ -183,12 +188,12 @@ class Session:
                 self._commit()
 
     def _commit_if_due(self) -> None:
-        self._add(self._differ.settled(datetime.now(UTC)))
+        self._add(self._differ.settled(self._now()))
         self._add(self._desk.outcomes())
         interval = self._settings.heartbeat_every.total_seconds()
         if time.monotonic() - self._looked_for_overdue_at >= interval:
             self._looked_for_overdue_at = time.monotonic()
-            self._add(self._differ.overdue(datetime.now(UTC)))
+            self._add(self._differ.overdue(self._now()))
         told, ledger = self._heartbeat, self._ledger
         news = (
             told.watchers != self._health()

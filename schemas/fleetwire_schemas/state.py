@@ -67,7 +67,7 @@ class ClusterState(ClusterPart, frozen=True, kw_only=True, tag="cluster"):
     predates_restore: bool = False
     """It was waiting for its import already when a restore labelled it."""
     rejoined_at: datetime | None = None
-    """When we saw it join the hub that it was restored to."""
+    """When we saw it join the hub that it was restored to, by the broker's clock."""
     annotations: dict[str, str] | None = None
     """Only in the Go dialect."""
 
@@ -112,6 +112,8 @@ class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
     power_state: str | None = None
     hibernating: bool = False
     power_since: datetime | None = None
+    resumed_at: datetime | None = None
+    """By the broker's clock."""
     deprovision: Condition | None = None
     deleting_at: datetime | None = None
 
@@ -160,7 +162,8 @@ class ReplicaState(_Record, frozen=True, kw_only=True, tag="replica"):
     unexplained_changes: int = 0
     """Changes of verdict that came with no history entry, which have no stamp of their own."""
     blank_since: datetime | None = None
-    """When we saw its status go blank. `compliance` is the verdict from before, for a while."""
+    """When we saw its status go blank, by the broker's clock. `compliance` is the verdict from
+    before, for a while."""
     carried_over: bool = False
     """`compliance` is that of the replica from before a restore, until this one has its own."""
 

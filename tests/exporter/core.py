@@ -5,6 +5,7 @@ import json
 from fleetwire_exporter.changes import Delivery, Listing, read_change
 from fleetwire_exporter.differ import Differ, DiffRules
 from fleetwire_exporter.kinds import KINDS
+from fleetwire_exporter.kinds.base import Clocks
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.outgoing import Outgoing
 from tests.objects import HubObject, moment
@@ -28,12 +29,17 @@ class Core:
     def __init__(self, baselined=True, **rules):
         self.rules = DiffRules(**rules)
         self.now = 100_000
+        self.skew = 0
         self.topic = {}
         self.events = []
         self.refused = []
         ledger = Ledger()
         ledger.baselined = {kind.resource for kind in KINDS if baselined}
         self.differ = Differ("hub", "test", ledger, self.rules)
+
+    @property
+    def clocks(self):
+        return Clocks(hub=moment(self.now + self.skew), broker=moment(self.now))
 
     def see(self, *objects):
         return self.deliver(Delivery([self.change(each) for each in objects]))
@@ -60,7 +66,7 @@ class Core:
 
     def tick(self, seconds):
         self.now += seconds
-        return self.commit(self.differ.overdue(moment(self.now)))
+        return self.commit(self.differ.overdue(self.clocks))
 
     def restart(self):
         """Memory is rebuilt from what was committed."""
@@ -83,7 +89,7 @@ class Core:
         )
 
     def deliver(self, delivery):
-        return self.commit(self.differ.digest(delivery, moment(self.now)))
+        return self.commit(self.differ.digest(delivery, self.clocks))
 
     def commit(self, outcomes):
         events, self.writes = [], []

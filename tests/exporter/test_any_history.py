@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fleetwire_exporter.changes import Delivery
 from fleetwire_schemas.ledger import ObjectKey, decode_state
 from tests.exporter.core import Core, events_of
-from tests.objects import ClusterDeployment, ManagedCluster, Policy, moment
+from tests.objects import ClusterDeployment, ManagedCluster, Policy
 
 # These leave a stamp that lasts as long as their object does, so no gap can hide them.
 INDELIBLE = {"ProvisionStarted", "ProvisionCompleted", "ProvisionFailed", "Imported", "Detaching"}
@@ -194,9 +194,7 @@ def relist(core, hub):
 def crash(core, hub, commits):
     """Some outcomes commit. The rest are seen only by a reader of uncommitted records."""
     outcomes = [
-        each
-        for delivery in watch(core, hub)
-        for each in core.differ.digest(delivery, moment(core.now))
+        each for delivery in watch(core, hub) for each in core.differ.digest(delivery, core.clocks)
     ]
     core.commit(outcomes[:commits])
     core.restart()

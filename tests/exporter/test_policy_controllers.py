@@ -7,7 +7,7 @@ from msgspec import json
 
 from fleetwire_exporter.explain import explain
 from fleetwire_exporter.kinds import POLICY
-from fleetwire_exporter.kinds.base import Circumstances
+from fleetwire_exporter.kinds.base import Circumstances, Clocks
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.sightings import read_sightings
 from fleetwire_schemas.ledger import decode_state, encode_state
@@ -292,7 +292,8 @@ class Restored:
 
     def see(self, policy, after=0):
         self.now += after
-        observed, around = Core().change(policy).observed, Circumstances(moment(self.now))
+        now = moment(self.now)
+        observed, around = Core().change(policy).observed, Circumstances(Clocks(now, now))
         state, told = POLICY.diff(policy.name, self.state, observed, around)
         key = f"{POLICY.resource}/edge-1/{policy.name}"
         self.state = Ledger([(key, encode_state(state))]).get(key)

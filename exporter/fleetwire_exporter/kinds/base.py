@@ -102,10 +102,19 @@ def kept_labels(metadata: Metadata) -> dict[str, str]:
     return dict(labels[:MAX_LABELS]) | {TRIMMED_LABEL: str(len(labels) - MAX_LABELS)}
 
 
+class Clocks(Struct, frozen=True, gc=False):
+    """One moment, by two clocks."""
+
+    hub: datetime
+    """For what stands beside the hub's own stamps."""
+    broker: datetime
+    """For waiting: setting the hub's clock must not end a wait."""
+
+
 class Circumstances(Struct, frozen=True, gc=False):
     """What a differ may know besides the object itself."""
 
-    now: datetime
+    now: Clocks
     asleep: bool = False
     """The cluster is hibernating, or has only just resumed."""
     quiet: bool = False

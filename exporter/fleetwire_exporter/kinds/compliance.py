@@ -97,8 +97,8 @@ def diff_replica(
     ):
         # After a restore, the cluster may take hours to come back.
         carried_over = before.carried_over and final is Compliance.UNKNOWN
-        blank_since = None if carried_over else before.blank_since or now
-        kept = blank_since is None or now - blank_since < BLANK_GRACE
+        blank_since = None if carried_over else before.blank_since or now.broker
+        kept = blank_since is None or now.broker - blank_since < BLANK_GRACE
     transitions = _replay(before, replica, readings, news, kept) if news else []
 
     published = before.compliance if before else None
@@ -124,7 +124,7 @@ def diff_replica(
         )
     for each in transitions:
         if each.transition:
-            since = each.at or now
+            since = each.at or now.hub
     if not known.keys() <= templates.keys():
         templates = _with_dropped(templates, known, replica.template_count)
     state = ReplicaState(

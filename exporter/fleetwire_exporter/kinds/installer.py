@@ -51,13 +51,16 @@ class Installer(Kind[InstallerState, InstallerState]):
             old.hibernating and observed.power_state != "Running"
         )
         new = replace(
-            allowing_for_holds(old, observed, around.now),
+            allowing_for_holds(old, observed, around.now.hub),
             attempts_begun=max(old.attempts_begun, observed.attempts_begun),
             attempts_failed=_attempts_failed(old, observed),
             hibernating=hibernating,
             power_since=observed.power_since
-            or (around.now if hibernating != old.hibernating else old.power_since),
+            or (around.now.hub if hibernating != old.hibernating else old.power_since),
+            resumed_at=old.resumed_at,
         )
+        if old.hibernating and not hibernating and new.power_since:
+            new = replace(new, resumed_at=around.now.broker - (around.now.hub - new.power_since))
         say = Announcer(old.announced)
         adopted = new.installed and new.started_at is None
         if not adopted:
@@ -72,7 +75,7 @@ class Installer(Kind[InstallerState, InstallerState]):
         _deprovisioning(name, old, new, say)
         new = replace(new, announced=say.announced)
         phase, stamp = _phase(new)
-        since = phase_since(before, phase, stamp, around.now)
+        since = phase_since(before, phase, stamp, around.now.hub)
         return replace(new, phase=phase, since=since), say.transitions
 
     def describe(self, observed: InstallerState, state: InstallerState) -> dict[str, Any]:
@@ -109,8 +112,8 @@ def is_asleep(installer: InstallerState, now: datetime) -> bool:
     """Whether hibernation explains why the cluster does not answer."""
     if installer.hibernating or installer.power_state in _POWERING_DOWN:
         return True
-    resumed = ClusterReason.RESUMED in installer.announced and installer.power_since
-    return bool(resumed and now - resumed < WAKING_TIME)
+    at = installer.resumed_at or installer.power_since
+    return bool(ClusterReason.RESUMED in installer.announced and at and now - at < WAKING_TIME)
 
 
 def _is_waking(state: InstallerState) -> bool:

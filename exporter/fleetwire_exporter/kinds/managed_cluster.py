@@ -128,7 +128,7 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             rejoined_at=old.rejoined_at,
         )
         if is_restored(new) and new.imported and not (old.imported or around.quiet):
-            new = replace(new, rejoined_at=around.now)
+            new = replace(new, rejoined_at=around.now.broker)
         say = Announcer(old.announced)
         _import(name, old, new, say)
         available = _availability(name, old, new, around, say)
@@ -138,7 +138,7 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             message = f"{name} is being detached" + (" by force" if forced else "")
             say.once(ClusterReason.DETACHING, new.detaching_at, message, warning=forced)
         phase, stamp = _phase(new, available)
-        since = phase_since(before, phase, stamp, around.now)
+        since = phase_since(before, phase, stamp, around.now.hub)
         kept = replace(new, available=available, phase=phase, since=since, announced=say.announced)
         return kept, say.transitions
 

@@ -32,7 +32,7 @@ class ReconcilingInstaller(Installer):
             observed = _installed(observed, started_at=None, installed_at=observed.installed_at)
         newly = observed.installed and not (around.quiet or (before and before.installed))
         if newly and observed.started_at and observed.installed_at is None:
-            observed = replace(observed, installed_at=around.now)
+            observed = replace(observed, installed_at=around.now.hub)
         return super().diff(name, before, replace(observed, looks_adopted=False), around)
 
     def vanish(self, name: str, before: InstallerState) -> Sequence[Transition]:

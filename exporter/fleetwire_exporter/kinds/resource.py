@@ -159,7 +159,7 @@ class ResourceKind(Kind[Observed, ResourceState]):
         return {"apiVersion": state.api_version} | {name: getattr(state, name) for name in shown}
 
     def _first_signs(self, around: Circumstances) -> dict[str, str]:
-        begun = {_BEGUN: f"{around.now.timestamp():.0f}"} if around.quiet else {}
+        begun = {_BEGUN: f"{around.now.hub.timestamp():.0f}"} if around.quiet else {}
         return {_RULES: "".join(self.rules)} | begun
 
     def _compare(
@@ -235,8 +235,8 @@ def _since(
     before: ResourceState | None, new: ResourceState, around: Circumstances
 ) -> datetime | None:
     if before is None:
-        return None if around.quiet else around.now
-    return before.since if before.status == new.status else around.now
+        return None if around.quiet else around.now.hub
+    return before.since if before.status == new.status else around.now.hub
 
 
 def _aware(moment: datetime | None) -> datetime | None:

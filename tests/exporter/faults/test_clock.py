@@ -17,6 +17,7 @@ from fleetwire_schemas.formats import Encoding, Format, Mode
 from fleetwire_schemas.state import Heartbeat
 from tests.doctor.support import examine
 from tests.exporter.faults.rig import IMPATIENT, complains
+from tests.objects import Policy
 from tests.servers.waiting import eventually
 from tests.skewed_clock import SkewedClock
 from tests.support import Service, cluster_event, read_topic
@@ -72,6 +73,19 @@ def test_the_skew_is_told_from_the_first_event_on_and_follows_a_step(rig):
     first, second, third = attributes(rig)
     assert [skew_of(first), skew_of(second)] == pytest.approx([2 * HOURS, behind], abs=1)
     assert SKEW_ATTRIBUTE not in third
+
+
+def test_a_step_of_the_clock_does_not_end_a_blank_statuss_grace(rig):
+    policy = Policy(cluster="a").report("NonCompliant", 5)
+    policy.write(rig.client)
+    with skewed_exporter(rig, 0) as clock:
+        eventually(rig.is_synced, timeout=90)
+        policy.blank().write(rig.client)
+        eventually(lambda: any(b"blankSince" in (it.value() or b"") for it in rig.state_records()))
+        clock.set(2 * HOURS)
+        rig.client.patch("Policy", policy.name, {"metadata": {"labels": {"edited": "yes"}}}, "a")
+        policy.report("Compliant", 6).write(rig.client)
+        rig.expect({"a": ["Compliant"]})
 
 
 def test_a_commit_that_is_held_up_or_retried_is_no_skew(rig):

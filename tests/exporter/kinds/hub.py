@@ -6,7 +6,7 @@ from fleetwire_exporter.changes import Delivery, Listing, read_change
 from fleetwire_exporter.registry import load_kinds, with_kubernetes_events
 from fleetwire_schemas.cloudevent import encode_event
 from tests.exporter.core import Core
-from tests.objects import HubObject, moment
+from tests.objects import HubObject
 
 
 def reasons(events):
@@ -42,7 +42,7 @@ class Hub(Core):
 
     def settle(self):
         self.now += 10
-        return self.commit(self.differ.settled(moment(self.now)))
+        return self.commit(self.differ.settled(self.clocks))
 
     def state(self, obj):
         return self.differ.ledger.get(self.change(obj).key)
