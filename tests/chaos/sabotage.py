@@ -5,16 +5,16 @@ import time
 from dataclasses import replace
 
 from fleetwire.cli import main
-from fleetwire_exporter.kafka.writer import WireBatch, Writer
+from fleetwire_exporter.kafka.writer import Receipt, WireBatch, Writer
 from tests.skewed_clock import shift
 
 _write_together = Writer.write
 
 
-def _write_state_first(writer: Writer, batch: WireBatch) -> int:
-    _write_together(writer, replace(batch, events=[]))
+def _write_state_first(writer: Writer, batch: WireBatch, before_commit) -> Receipt:
+    _write_together(writer, replace(batch, events=[]), before_commit)
     time.sleep(0.1)  # so that a few faults are enough to land between the two
-    return _write_together(writer, replace(batch, states=[]))
+    return _write_together(writer, replace(batch, states=[]), lambda _: None)
 
 
 if __name__ == "__main__":
