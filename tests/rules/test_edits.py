@@ -47,9 +47,10 @@ def orphaned():
     ],
     ids=["typo in the start", "typo in the end", "rule removed", "ruleset removed"],
 )
-def test_a_revert_brings_deadlines_back_but_for_those_settled_meanwhile(bench, edit):
+@pytest.mark.parametrize("stalled", [["a"], []], ids=["some settled", "all settled"])
+def test_a_revert_brings_deadlines_back_but_for_those_settled_meanwhile(bench, edit, stalled):
     bench.write(overdue("1 hour"))
-    send(bench, f"stalled {STARTED}", f"done {STARTED}")
+    send(bench, *(f"{each} {STARTED}" for each in (*stalled, "done")))
     assert bench.once() == []
 
     bench.write(*edit["rules"], name=edit.get("name", "fleet"))
@@ -57,8 +58,8 @@ def test_a_revert_brings_deadlines_back_but_for_those_settled_meanwhile(bench, e
     assert bench.once() == []
 
     bench.write(overdue("1 hour"))
-    complete_late(bench, "stalled", "done")
-    assert bench.once() == ["overdue stalled"]
+    complete_late(bench, *stalled, "done")
+    assert bench.once() == [f"overdue {each}" for each in stalled]
 
 
 def test_renaming_a_ruleset_and_its_rules_keeps_all_that_they_hold(each_bench, target):

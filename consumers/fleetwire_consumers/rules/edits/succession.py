@@ -33,6 +33,7 @@ class Succession:
             known = self._old.rulesets.setdefault(ruleset, RulesetOutline(ruleset))
             if rule != _FACTS:
                 known.rules.setdefault(rule, RuleOutline())
+        self._note_empty_shadows()
         self.rulesets = renames.of_rulesets(self._old, self.outline)
         """Those that were renamed, from the old name to the new."""
         self.rules: dict[tuple[str, str], str] = {}
@@ -48,6 +49,13 @@ class Succession:
             for rule, holding in holdings.items()
             for (kind, key), stored in holding.rows().items()
         }
+
+    def _note_empty_shadows(self) -> None:
+        """One that has settled all that it waited for has no rows, which is news too."""
+        for ruleset, known in self._old.rulesets.items():
+            for name, rule in known.rules.items():
+                for edition in rule.shadows:
+                    self._held[ruleset][name].shadows.setdefault(edition.id, {})
 
     def _name_new_rulesets(self) -> None:
         """A new ruleset may have the name that a renamed one still uses as its key."""
