@@ -173,6 +173,13 @@ def test_an_adopted_cluster_was_never_installed_here(core):
     assert words(core.see(adopted.power("Hibernating", 50))) == ["Hibernating"]
 
 
+def test_an_install_that_ends_before_it_began_has_no_duration(core):
+    install = ClusterDeployment().begin_attempt(3600)  # and then the hub's clock is set back
+    core.see(install)
+    [done] = core.see(install.complete(90))
+    assert (done.reason, done.body.provision.duration_seconds) == ("ProvisionCompleted", None)
+
+
 def test_hibernation_is_announced_when_reached_and_when_over(core):
     install = installed().power("Running", 2500)
     core.see(install)

@@ -32,10 +32,11 @@ def allowing_for_holds(
 
 
 def seconds_taken(state: InstallerState, ended: datetime) -> int | None:
-    """None if the hold was lifted unseen, at some time before the end."""
+    """None if a hold was lifted unseen, or the hub's clock was set back past the start."""
     if state.started_at is None or (state.released_at and state.released_at >= ended):
         return None
-    return max(0, int((ended - state.started_at).total_seconds()) - state.held_seconds)
+    seconds = int((ended - state.started_at).total_seconds()) - state.held_seconds
+    return seconds if seconds >= 0 else None
 
 
 def _release(observed: InstallerState, now: datetime) -> datetime:
