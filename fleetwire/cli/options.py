@@ -1,11 +1,14 @@
 """The flags that several commands share."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
+from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.topics import is_hub_name
@@ -79,6 +82,18 @@ def parsed(flag: str, text: str | None, parse: Callable[[str], Value]) -> Value 
         return None if text is None else parse(text)
     except ValueError as error:
         raise WrongCall(f"{flag}: {error}") from None
+
+
+def retention(text: str) -> timedelta | None:
+    """None for ever."""
+    if text.strip().lower() == "forever":
+        return None
+    with suppress(ValueError):
+        if (kept := parse_duration(text)) >= timedelta(days=1):
+            return kept
+    raise WrongCall(
+        "--retention must be 1d at least, such as 30d, or forever. An m is a minute, not a month"
+    )
 
 
 def hub_name(name: str) -> str:

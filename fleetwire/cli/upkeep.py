@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleetwire.cli.options import parsed
+from fleetwire.cli import options
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
 
@@ -32,8 +32,6 @@ AlertsTopic = Annotated[str, _flag("NAME", "Where alerts are published; '' for n
 Retention = Annotated[str, _flag("DURATION", "How long history and dead letters stay, or forever.")]
 ReportDir = Annotated[Path | None, _flag("FOLDER", "Write each day's report here.")]
 Timezone = Annotated[str | None, _flag("ZONE", "Of those days. By default, this machine's.")]
-
-_SHORTEST_RETENTION = timedelta(days=1)
 
 
 def settings(
@@ -61,11 +59,6 @@ def settings(
         raise WrongCall(f"--alerts-topic: {alerts_topic!r} is not a topic's name")
     if report_dir and report_dir.exists() and not report_dir.is_dir():
         raise WrongCall(f"--report-dir: {report_dir} is not a folder")
-    kept = None if retention.strip().lower() == "forever" else _duration("--retention", retention)
-    if kept is not None and kept < _SHORTEST_RETENTION:
-        raise WrongCall(
-            "--retention must be 1d at least, or forever. An m is a minute, not a month"
-        )
     return UpkeepSettings(
         overdue=overdue,
         unavailable_after=_duration("--unavailable-after", unavailable_after),
@@ -73,11 +66,11 @@ def settings(
         flapping_changes=int(rate[1]),
         flapping_window=_duration("--flapping", rate[2]),
         alerts_topic=alerts_topic or None,
-        retention=kept,
+        retention=options.retention(retention),
         report_dir=report_dir,
         timezone=parse_zone(timezone),
     )
 
 
 def _duration(flag: str, text: str) -> timedelta:
-    return parsed(flag, text, parse_duration) or timedelta(0)
+    return options.parsed(flag, text, parse_duration) or timedelta(0)

@@ -105,7 +105,7 @@ def _this_machine(
         return check.skipped("no exporter is running, whose heartbeat would show the broker's time")
     detail = f"this machine {_compared(skew)} the broker"
     if api_skew is not None:
-        detail += f", and the API server {_compared(skew + api_skew)} it"
+        detail += f", and the API server {_compared(skew + api_skew)} the broker"
     return check.warning(detail, _FIX) if _noticeable(skew) else check.ok(detail)
 
 

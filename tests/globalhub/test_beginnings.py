@@ -131,6 +131,17 @@ def test_the_command_says_why(two):
     assert "Nothing is known before 2026-03-10T09:30:00Z" in asked.stderr
 
 
+def test_a_hub_that_we_do_not_have_is_named(two):
+    assert "no hub eats" in two.ask(queries.list_compliance, as_of=WEST, hubs=["eats"]).note
+
+
+def test_changes_until_a_time_to_come_are_those_of_the_last_day(offline):
+    now = datetime.now(UTC)
+    offline.publish("east", replica("a", "cis", "NonCompliant", since=EAST), time=EAST)
+    flip(offline, "east", "a", "Compliant", "NonCompliant", now - HOUR)
+    assert offline.fields("changes", "cluster", until=now + 3 * DAY) == ["a"]
+
+
 def test_history_waits_for_the_policies_to_be_listed(offline):
     offline.publish("east", time=EAST, watchers={"Policy": WatcherHealth(status="failing")})
     assert offline.fields("hubs", "historyBeginsAt") == [None]

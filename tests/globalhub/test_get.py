@@ -187,6 +187,7 @@ def test_every_format_holds_the_same_rows_as_text(served_sqlite):
         (["hubs", "-l", "env=prod"], "--selector does not apply to hubs"),
         (["clusters", "-l", "env=("], "not a label selector"),
         (["clusters", "--phase", "Up"], "not one of Pending"),
+        (["hubs", "--status", "unredable"], "not one of live"),
         (["events", "--since", "lately"], "--since: 'lately'"),
     ],
 )

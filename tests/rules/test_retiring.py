@@ -107,3 +107,13 @@ def test_one_retention_period_bounds_dead_letters_and_failed_actions(bench, targ
         "dead_letters",
         "rule_actions",
     }
+
+
+def test_a_mistyped_runner_gets_no_all_clear(bench, target):
+    leave_state(bench, target, "hook")
+    for command in (["list"], ["retry"], ["drop", "--all"]):
+        asked = fleetwire("actions", *command, "--db", bench.database, "--name", "hok")
+        assert "There is no runner 'hok'. This database has: hook." in asked.stderr
+    for command in ("retry", "drop"):
+        both = fleetwire("actions", command, 1, "--all", "--db", bench.database, expect=2)
+        assert "not both" in both.stderr

@@ -71,5 +71,8 @@ def test_the_command_drops_only_what_it_is_told_to(tmp_path):
     assert "with the id 9" in fleetwire(*drop, 1, 9, expect=1).stderr
     assert "Dropped 1" in fleetwire(*drop, 1).stderr
     assert left(location) == [1, 2]
+    for command in (["list"], ["replay"], ["drop", "--all"]):
+        mistyped = fleetwire("dead-letters", *command, "--db", location, "--consumer", "onw")
+        assert "not 'onw': one, other." in mistyped.stderr
     fleetwire(*drop, "--all", "--consumer", "one")
     assert left(location) == [2]

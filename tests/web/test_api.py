@@ -74,7 +74,7 @@ def test_filters_survive_the_query_string():
         ("events?since=0001-01-01T00:00%2B14:00", "neither a duration"),
         ("events?since=1h&since=2h", "given twice"),
         ("events?hub=" + "a," * 201, "200 values"),
-        ("changes?since=1h&until=2h&format=csv", "after the second"),
+        ("changes?since=1h&until=2h&format=csv", "is later than"),
         ("events/stream?after=7", "not an id"),
     ],
 )

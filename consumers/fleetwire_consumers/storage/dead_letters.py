@@ -28,6 +28,11 @@ def listing(connection: sa.Connection, consumer: str | None) -> Sequence[sa.Row[
     return connection.execute(query.filter_by(consumer=consumer) if consumer else query).all()
 
 
+def consumers(connection: sa.Connection) -> Sequence[str]:
+    name = dead_letters.c.consumer
+    return connection.scalars(sa.select(name).distinct().order_by(name)).all()
+
+
 def record_of(row: sa.Row[*tuple[Any, ...]]) -> Record:
     return msgspec.msgpack.decode(row.record, type=Record)
 

@@ -51,12 +51,13 @@ def retry(
     ids: Ids = None,
     db: options.Database = options.DEFAULT_DATABASE,
     name: Name = None,
-    _every: All = False,
+    every: All = False,
     force: Annotated[
         bool, typer.Option("--force", help="Also those that a later action has overtaken.")
     ] = False,
 ) -> None:
     """Run actions again, by the rulebook as it is now. With no ID, every failed one."""
+    _check_choice(ids, every)
     queued, overtaken = _ask("force" if force else "retry", ids, db, name)
     if queued:
         when = "An active runner takes them within seconds; any other, at its next run."
@@ -80,9 +81,15 @@ def drop(
     every: All = False,
 ) -> None:
     """Give actions up for good."""
+    _check_choice(ids, every)
     if not ids and not every:
         raise WrongCall("name the actions to drop by their ids, or say --all for every failed one")
     print(f"Dropped {len(_ask('drop', ids, db, name).ids)}.", file=sys.stderr)
+
+
+def _check_choice(ids: list[int] | None, every: bool) -> None:
+    if ids and every:
+        raise WrongCall("give ids or --all, not both")
 
 
 def _ask(request: "Request", ids: list[int] | None, db: str, name: str | None) -> "Asked":
@@ -97,11 +104,16 @@ def _ask(request: "Request", ids: list[int] | None, db: str, name: str | None) -
 
 @contextmanager
 def _opened(location: str, name: str | None) -> Iterator["Database"]:
-    from fleetwire_consumers.rules.store import tables
+    from fleetwire_consumers.rules.store import runners, tables
     from fleetwire_consumers.storage.database import Database
 
     if name and not name.isprintable():
         raise WrongCall(f"--name: {name!r} is not a runner's name")
     with closing(Database(location, must_exist=True)) as database:
         tables.require(database)
+        with database.reading() as connection:
+            known = runners.names(connection)
+        if name and known and name not in known:
+            hint = f"There is no runner {name!r}. This database has: {', '.join(known)}."
+            print(one_line(hint), file=sys.stderr)
         yield database

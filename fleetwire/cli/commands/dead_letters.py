@@ -10,6 +10,7 @@ import typer
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.text import one_line
 
 if TYPE_CHECKING:
     from fleetwire_consumers.storage.database import Database
@@ -86,13 +87,18 @@ def drop(
 
 @contextmanager
 def _opened(location: str, consumer: str | None) -> Iterator["Database"]:
-    from fleetwire_consumers.storage import tables
+    from fleetwire_consumers.storage import dead_letters, tables
     from fleetwire_consumers.storage.database import Database
 
     if consumer and not consumer.isprintable():
         raise WrongCall(f"--consumer: {consumer!r} is not a consumer's name")
     with closing(Database(location, must_exist=True)) as database:
         tables.require(database)
+        with database.reading() as connection:
+            owners = dead_letters.consumers(connection)
+        if consumer and owners and consumer not in owners:
+            hint = f"Only these have dead letters, not {consumer!r}: {', '.join(owners)}."
+            print(one_line(hint), file=sys.stderr)
         yield database
 
 

@@ -28,6 +28,7 @@ class Listing(NamedTuple):
     """The filters that it takes, beside --hub, --search, --sort and --limit."""
 
 
+_STATUSES = {"alerts": ["open", "resolved"], "hubs": ["live", "degraded", "stale", "unreadable"]}
 _OF_RESOURCES = "--selector --cluster --name --status --unhealthy"
 _WARNINGS = ("stale", "unreachable", "clockSkewSeconds", "lostRecords")
 """Columns that a table shows only if some row has something in them."""
@@ -208,8 +209,8 @@ def get(
         as_of=options.parsed("--as-of", as_of, _parse_since),
         kinds=_names("--kind", kind),
         names=_names("--name", named),
-        statuses=_words("--status", status, ["open", "resolved"])
-        if name == "alerts"
+        statuses=_words("--status", status, _STATUSES[name])
+        if name in _STATUSES
         else _names("--status", status),
         clouds=_names("--cloud", cloud),
         versions=_names("--version", version),

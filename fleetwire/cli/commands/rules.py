@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
@@ -284,14 +284,8 @@ def _opened(location: str) -> Iterator["Database"]:
 
 
 def _retention(text: str) -> float:
-    if text.strip().lower() == "forever":
-        return math.inf
-    kept = options.parsed("--retention", text, parse_duration)
-    if kept is None or kept < timedelta(days=1):
-        raise WrongCall(
-            "--retention must be 1d at least, or forever. An m is a minute, not a month"
-        )
-    return kept.total_seconds()
+    kept = options.retention(text)
+    return kept.total_seconds() if kept else math.inf
 
 
 def _chosen(argument: Path | None, flag: Path | None) -> Path:

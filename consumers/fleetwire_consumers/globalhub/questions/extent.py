@@ -29,6 +29,7 @@ class Extent:
             for hub, second in beginnings.load(connection).items()
             if hub in filters.hubs or not filters.hubs
         }
+        self._unheard_of = sorted(set(filters.hubs) - self.begins.keys())
 
     @property
     def earliest(self) -> datetime | None:
@@ -63,10 +64,10 @@ class Extent:
         """What we cannot say about that time, or about the time from `start` to `end`."""
         if is_to_come(start):
             return _to_come(start)
-        reasons = []
+        reasons = [f"There is no hub {hub}." for hub in self._unheard_of[:_NAMED]]
         late = self.late(sql.second_of(start) + 1)
         if len(late) == len(self.begins) and (earliest := self.earliest) is None:
-            return "Nothing is known of that time: no hub's history has begun."
+            return " ".join(reasons) or "Nothing is known of that time: no hub's history has begun."
         if len(late) == len(self.begins) and earliest:
             reasons.append(f"Nothing is known before {format_time(earliest)}, when history begins.")
             late = self.late(sql.second_of(earliest) + 1)

@@ -65,11 +65,12 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     `before` or `after` is null where there was no replica. `verdicts` filters on `after`.
     A hub whose history begins later than `since` is compared with how we found it.
     """
-    end = filters.until or datetime.now(UTC)
-    since = filters.since or _less(end, timedelta(days=1))
+    now = datetime.now(UTC)
+    end = filters.until or now
+    since = filters.since or _less(min(end, now), timedelta(days=1))
     start = retained_second(connection, since)
     if start > sql.second_of(end) and (filters.until or not is_to_come(since)):
-        raise WrongCall("the first time is after the second")
+        raise WrongCall("`since` is later than `until`")
     extent = Extent(connection, filters)
     then = spans.alias("earlier")
     same = [then.c[name] == spans.c[name] for name in _REPLICA]

@@ -34,7 +34,7 @@ def title(period: Period) -> str:
 def preamble(report: Row, period: Period) -> str:
     start, end = (_time(report[name], period) for name in ("from", "to"))
     text = f"From {start} to {end} ({report['timezone']})."
-    if not report["complete"]:
+    if not report["complete"] and report["generatedAt"] >= report["from"]:
         text += f" So far: made at {_time(report['generatedAt'], period)}."
     if report["staleHubs"]:
         text += f" News may be missing from these stale hubs: {', '.join(report['staleHubs'])}."

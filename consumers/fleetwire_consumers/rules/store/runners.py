@@ -46,6 +46,10 @@ def save(connection: sa.Connection, runner: str, **columns: object) -> None:
     connection.execute(runners.update().filter_by(name=runner).values(values))
 
 
+def names(connection: sa.Connection) -> list[str]:
+    return sorted(connection.scalars(sa.select(runners.c.name)))
+
+
 def with_longer_names(connection: sa.Connection, runner: str) -> list[str]:
     """The consumers of other runners whose names could pass for this one's further streams."""
     names = connection.scalars(sa.select(runners.c.name))
