@@ -2,6 +2,8 @@
 
 import msgspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from prometheus_client import REGISTRY
 
 from fleetwire_consumers.rules.edits.outline import Outline
@@ -116,6 +118,43 @@ def test_the_same_typo_twice_loses_nothing(book):
     for each in (mistyped(GOOD, STARTED), GOOD, mistyped(GOOD, STARTED), overdue("2 hours")):
         book.edit(each)
     assert book.wait(600) == ["overdue a"]
+
+
+WORDINGS = {
+    "good": GOOD,
+    "bad start": mistyped(GOOD, STARTED),
+    "bad end": mistyped(GOOD, COMPLETED),
+    "removed": OTHER,
+}
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from([*WORDINGS, "rename", "a", "b"]), max_size=10))
+def test_edits_that_are_undone_in_time_lose_no_alarm_and_invent_none(steps):
+    """A cluster's first step starts its install, and its second completes it."""
+    book, wording, begun, stalled, awaited = Book(GOOD), "good", set(), set(), set()
+    name = "overdue"
+    for step in [*steps, "good"]:
+        if step == "rename":
+            if wording != "removed":
+                book.edit(WORDINGS[wording] | {"name": (name := f"{name}x")})
+        elif step in WORDINGS:
+            # A rule that came back with a typo would be a new one, with no good wording behind it.
+            wording = "good" if wording == "removed" else step
+            book.edit(OTHER if wording == "removed" else WORDINGS[wording] | {"name": name})
+        elif step in begun:
+            book.send(step, COMPLETED)
+            stalled.discard(step)
+        else:
+            book.send(step, STARTED)
+            begun.add(step)
+            stalled.add(step)
+            if wording not in ("removed", "bad start"):
+                awaited.add(step)
+        book.wait(1)
+    fired = [each.split()[1] for each in book.wait(600)]
+    assert len(fired) == len(set(fired))
+    assert awaited & stalled <= set(fired) <= stalled
 
 
 def test_rules_that_differ_only_in_their_timeouts_are_renamed_each_to_its_own():
