@@ -45,7 +45,8 @@ def serve(fleet, postgres_url, monkeypatch):
 
         def lag():
             series = rf'lag_records{{.*partition="0",topic="{east.events_topic}"}} (.*)'
-            return float(re.search(series, ask("/metrics")[1])[1])
+            found = re.search(series, ask("/metrics")[1])  # not while the group rebalances
+            return found and float(found[1])
 
         eventually(lambda: fields(postgres_url, "events", "cluster") and ask("/readyz")[0] == 200)
         yield SimpleNamespace(east=east, proxy=proxy, ask=ask, lag=lag)
