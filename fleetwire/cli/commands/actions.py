@@ -111,9 +111,10 @@ def _opened(location: str, name: str | None) -> Iterator["Database"]:
         raise WrongCall(f"--name: {name!r} is not a runner's name")
     with closing(Database(location, must_exist=True)) as database:
         tables.require(database)
-        with database.reading() as connection:
-            known = runners.names(connection)
-        if name and known and name not in known:
-            hint = f"There is no runner {name!r}. This database has: {', '.join(known)}."
-            print(one_line(hint), file=sys.stderr)
+        if name:
+            with database.reading() as connection:
+                known = runners.names(connection)
+            if known and name not in known:
+                hint = f"There is no runner {name!r}. This database has: {', '.join(known)}."
+                print(one_line(hint), file=sys.stderr)
         yield database

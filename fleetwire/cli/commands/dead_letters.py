@@ -94,11 +94,12 @@ def _opened(location: str, consumer: str | None) -> Iterator["Database"]:
         raise WrongCall(f"--consumer: {consumer!r} is not a consumer's name")
     with closing(Database(location, must_exist=True)) as database:
         tables.require(database)
-        with database.reading() as connection:
-            owners = dead_letters.consumers(connection)
-        if consumer and owners and consumer not in owners:
-            hint = f"Only these have dead letters, not {consumer!r}: {', '.join(owners)}."
-            print(one_line(hint), file=sys.stderr)
+        if consumer:
+            with database.reading() as connection:
+                owners = dead_letters.consumers(connection)
+            if owners and consumer not in owners:
+                hint = f"Only these have dead letters, not {consumer!r}: {', '.join(owners)}."
+                print(one_line(hint), file=sys.stderr)
         yield database
 
 

@@ -52,8 +52,7 @@ def names(connection: sa.Connection) -> list[str]:
 
 def with_longer_names(connection: sa.Connection, runner: str) -> list[str]:
     """The consumers of other runners whose names could pass for this one's further streams."""
-    names = connection.scalars(sa.select(runners.c.name))
-    return [f"rules:{name}" for name in names if name.startswith(f"{runner}:")]
+    return [f"rules:{name}" for name in names(connection) if name.startswith(f"{runner}:")]
 
 
 def listing(database: Database) -> list[dict[str, Any]]:
