@@ -112,7 +112,7 @@ def is_asleep(installer: InstallerState, now: datetime) -> bool:
     """Whether hibernation explains why the cluster does not answer."""
     if installer.hibernating or installer.power_state in _POWERING_DOWN:
         return True
-    at = installer.resumed_at or installer.power_since
+    at = installer.resumed_at or installer.power_since  # all that the first release stored
     return bool(ClusterReason.RESUMED in installer.announced and at and now - at < WAKING_TIME)
 
 
