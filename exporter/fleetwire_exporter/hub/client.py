@@ -27,14 +27,17 @@ CONNECT_SECONDS = 5.0
 READ_SECONDS = 15.0
 BUSY_SECONDS = 8.0
 
+_MOST_ANSWER_BYTES = 16 * 1024 * 1024  # a refusal can quote an object several times
 _POOL_PREFIX = re.compile(r"^.*?(?:\(host=[^)]*\)|object at 0x\w+>)[:,] ")
 
 
 class HubError(Unavailable):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, answer: bytes = b"") -> None:
         super().__init__(message)
         self.status = status
         """The HTTP status; 0 if there was no answer."""
+        self.answer = answer
+        """As the hub sent it, so it may quote anything."""
 
 
 class Severed(HubError):
@@ -158,12 +161,13 @@ class HubClient:
     def _refusal(self, response: BaseHTTPResponse) -> HubError:
         if response.status == HTTPStatus.UNAUTHORIZED:
             return HubError(f"the hub at {self.address} does not accept our credentials (401)", 401)
+        answer = response.read(_MOST_ANSWER_BYTES)
         try:
-            detail = str(msgspec.json.decode(response.read(65536))["message"])
+            detail = str(msgspec.json.decode(answer)["message"])
         except (msgspec.DecodeError, KeyError, TypeError):
             detail = response.reason or ""
         message = f"the hub answered {response.status}: {one_line(clean_message(detail))}"
-        return HubError(message, response.status)
+        return HubError(message, response.status, answer)
 
 
 def _retry_after(response: BaseHTTPResponse) -> int:
