@@ -39,6 +39,7 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "rules test": ("cases.yml",),
     "serve": ("--kafka broker:9092", "--kafka broker:9092 --db postgresql://fleet@db/fleet"),
     "simulate": ("--kubeconfig test.yaml --clusters 50 --for 10m",),
+    "task cancel": ("rollout-7 --hub east --kafka broker:9092 --wait",),
     "task clean-up": ("edge-1 --hub east --kafka broker:9092",),
     "task diagnose": ("edge-1 --hub east --kafka broker:9092 --wait",),
     "task patch": ("ManagedCluster/edge-1 --label env=prod --hub east --kafka broker:9092",),

@@ -21,7 +21,7 @@ from fleetwire_runtime.files import read_text
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import one_line
-from fleetwire_schemas.topics import STATE_PREFIX, TASKS_PREFIX, Topics
+from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics
 
 if TYPE_CHECKING:
     from fleetwire_consumers.toolkit.tasks import Order, Sent
@@ -52,6 +52,9 @@ class Sending:
     all_hubs: Annotated[
         bool, typer.Option("--all-hubs", help="Every hub whose exporter has run.")
     ] = False
+    new_hub: Annotated[
+        bool, typer.Option("--new-hub", help="The hub is still to come, and has no topics yet.")
+    ] = False
     kafka: options.Kafka = None
     kafka_config: options.KafkaConfig = None
     dry_run: Annotated[
@@ -59,6 +62,9 @@ class Sending:
     ] = False
     force_conflicts: Annotated[
         bool, typer.Option("--force-conflicts", help="Take over fields that others manage.")
+    ] = False
+    allow_secrets: Annotated[
+        bool, typer.Option("--allow-secrets", help="Let a Secret lie in Kafka, unencrypted.")
     ] = False
     wait: Annotated[
         bool, typer.Option("--wait", help="Wait for the results. Exit 1 unless all are good.")
@@ -69,8 +75,13 @@ class Sending:
         typer.Option("--id", metavar="TEXT", help="A task sent twice under one id runs once."),
     ] = None
     expires: Annotated[
-        str, typer.Option(metavar="TIME", help="A one-off task or dry run lapses after this.")
-    ] = "1h"
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="It lapses if not done by then. Else a one-off task has 1h, and the others wait.",
+        ),
+    ] = None
+    events_prefix: options.EventsPrefix = EVENTS_PREFIX
     state_prefix: options.StatePrefix = STATE_PREFIX
     tasks_prefix: options.TasksPrefix = TASKS_PREFIX
     output: Output = Format.TABLE
@@ -87,7 +98,8 @@ class Sending:
             id=self.task_id or str(uuid.uuid4()),
             action=Action(action),
             created_at=datetime.now(UTC),
-            lifetime=options.parsed("--expires", self.expires, parse_duration) or _NO_TIME,
+            lifetime=options.parsed("--expires", self.expires, parse_duration),
+            allow_secrets=self.allow_secrets,
             dry_run=self.dry_run,
             force_conflicts=self.force_conflicts,
             **more,
@@ -104,15 +116,14 @@ class Sending:
         from fleetwire_consumers.toolkit.task_results import ResultWatch
         from fleetwire_consumers.toolkit.tasks import TaskSender
 
-        topics = Topics(state_prefix=self.state_prefix, tasks_prefix=self.tasks_prefix)
+        topics = Topics(self.events_prefix, self.state_prefix, self.tasks_prefix)
         kafka = KafkaSettings(self.kafka, self.kafka_config)
         with ExitStack() as ending:
             sender = ending.enter_context(closing(TaskSender(kafka, topics)))
-            known = sender.known_hubs()
-            if not (hubs := hubs or known):
+            if not self.new_hub:
+                sender.check_known(hubs)
+            if not (hubs := hubs or sender.known_hubs()):
                 raise Failure(f"--all-hubs: Kafka shows us no topic {topics.state('*')}")
-            if known and (strangers := [hub for hub in hubs if hub not in known]):
-                _tell(f"No exporter has run as {', '.join(strangers)} yet; the tasks will wait.")
             if not self.wait:
                 return [_row(each, "sent") for each in sender.send(hubs, tasks)]
             watch = ending.enter_context(closing(ResultWatch(sender, hubs)))
@@ -186,7 +197,11 @@ def _row(sent: "Sent", status: str, message: str = "", **more: Any) -> dict[str,
 
 def _answered(sent: "Sent", result: "Result | None") -> dict[str, Any]:
     if result is None:
-        return _row(sent, "sent", "no answer yet; the task stays in Kafka")
+        return _row(
+            sent,
+            "sent",
+            f"no answer yet; it waits in Kafka, and `task cancel {sent.task.id}` withdraws it",
+        )
     if result.id != sent.task.id:
         return _row(sent, "replaced", f"the hub has a later task for this object, {result.id}")
     return _row(

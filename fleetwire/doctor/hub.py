@@ -14,6 +14,7 @@ from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_exporter.tasks.api import Api
+from fleetwire_exporter.tasks.rights import rights_for
 from fleetwire_exporter.tasks.verdicts import NotDone, Refused
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.tasks import Target
@@ -58,7 +59,8 @@ class HubChecks:
             catalog = Catalog(self._client, seconds=60)
             yield from (self._kind(kind, catalog) for kind in self._settings.kinds)
             tasks = Api(self._client, lambda: None, {})
-            yield from (self._task(each, tasks) for each in self._settings.allow_tasks)
+            for allowance in self._settings.allow_tasks:
+                yield from self._task(allowance, tasks)
             if self._settings.leader_elect:
                 yield self._lease()
             yield self._excess()
@@ -111,7 +113,7 @@ class HubChecks:
             return check.failed(f"{crd} is not served in {kind.version}", "upgrade the CRD")
         return check.ok("served, and we may list and watch it")
 
-    def _task(self, allowance: Allowance, api: Api) -> Finding:
+    def _task(self, allowance: Allowance, api: Api) -> Iterator[Finding]:
         check = Check("hub", f"tasks on {allowance.kind}:{allowance.namespace}")
         target = partial(Target, group=allowance.group, kind=allowance.kind, name="any")
         namespace = allowance.namespace
@@ -121,17 +123,26 @@ class HubChecks:
             except Refused:  # the kind may have no namespace
                 found, namespace = api.locate(target()), ""
         except (NotDone, ValueError) as fault:
-            return check.warning(fault, "install its CRD, or correct --allow-tasks")
-        group, plural = found.target.group or "", found.collection.rpartition("/")[2]
+            yield check.warning(fault, "install its CRD, or correct --allow-tasks")
+            return
         scope = "" if "*" in namespace else namespace
-        verbs = ("get", "create", "patch", "delete")
-        if not (denied := self._denied([Right(verb, group, plural, scope) for verb in verbs])):
-            return check.ok("we may get, create, patch and delete it")
-        detail = f"we may not {' or '.join(each.verb for each in denied)} {plural}"
-        if scope != namespace:
-            fix = f"{self._grant(denied)}, in each namespace that matches"
-            return check.warning(f"{detail} in every namespace", fix)
-        return check.failed(detail, self._grant(denied))
+        faults = 0
+        for need in rights_for(found.target, found.collection.rpartition("/")[2], allowance.verbs):
+            place = "" if need.cluster_wide else scope
+            rights = [Right(verb, need.group, need.resource, place) for verb in need.verbs]
+            if not (denied := self._denied(rights)):
+                continue
+            faults += 1
+            detail = f"we may not {' or '.join(each.verb for each in denied)} {need.resource}"
+            fix = f"{self._grant(denied)}; or name other verbs than {', '.join(need.tasks)}"
+            if scope != namespace and not need.cluster_wide:
+                yield check.warning(f"{detail} in every namespace", f"in each that matches, {fix}")
+            elif need.needed:
+                yield check.warning(f"{detail}, which is needed {need.needed}", fix)
+            else:
+                yield check.failed(detail, fix)
+        if not faults:
+            yield check.ok("we have every right that they take")
 
     def _lease(self) -> Finding:
         check = Check("hub", "lease")
@@ -162,9 +173,9 @@ class HubChecks:
         return [right for right in rights if not self._may(right)]
 
     def _may(self, right: Right) -> bool:
-        review = self._client.json(
-            "POST", _MAY_I, {"spec": {"resourceAttributes": right._asdict()}}
-        )
+        resource, _, subresource = right.resource.partition("/")
+        attributes = right._asdict() | {"resource": resource, "subresource": subresource}
+        review = self._client.json("POST", _MAY_I, {"spec": {"resourceAttributes": attributes}})
         with suppress(KeyError, TypeError):
             return bool(review["status"]["allowed"])
         raise self._no_kubernetes()

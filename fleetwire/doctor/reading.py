@@ -25,6 +25,8 @@ def check_global_hub(
     yield from check_reader(broker, topics.events_prefix)
     yield from check_reader(broker, topics.state_prefix)
     tasks = _topics_under(broker, topics.tasks_prefix)
+    readable = partial(_tasks_readable, broker, topics.tasks_prefix)
+    yield asking(Check("kafka", f"{topics.tasks_prefix}* rights"), readable)
     yield from check_replicas(broker, f"{topics.tasks_prefix}*", tasks)
     if shared:
         yield asking(Check("kafka", "group"), partial(_joinable, broker, group))
@@ -54,6 +56,15 @@ def _readable(broker: Broker, prefix: str, check: Check) -> Finding:
     if not names:
         return check.warning("no hub has such a topic", "start an exporter, or check the prefix")
     return check.ok(f"we have Read on all {len(names)}")
+
+
+def _tasks_readable(broker: Broker, prefix: str, check: Check) -> Finding:
+    """serve carries on without it."""
+    lacking = any(broker.topic_lacks(name, ["Read"]) for name in _topics_under(broker, prefix))
+    if lacking or not broker.connection.may_see(f"{prefix}any-hub"):
+        detail = "we lack Read, so tasks that wait for an answer are not shown"
+        return check.warning(detail, grant(["Read"], "topics", f"{prefix}*"))
+    return check.ok("we have Read")
 
 
 def _joinable(broker: Broker, group: str | None, check: Check) -> Finding:

@@ -30,10 +30,12 @@ MAX_TASK_BYTES = 900_000
 DEFAULT_LIFETIME = timedelta(hours=1)
 DEFAULT_RETRIES = 3
 MAX_RETRIES = 10
+KEPT_AFTER_EXPIRY = timedelta(days=30)
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _PATTERNS = {
     "id": r"[A-Za-z0-9][-\w.]{0,99}",
+    "cancels": r"[A-Za-z0-9][-\w.]{0,99}",
     "kind": r"[A-Za-z][-A-Za-z0-9]{0,62}",
     "group": r"([a-z0-9][-a-z0-9.]{0,252})?",
     "version": _LABEL,
@@ -55,6 +57,7 @@ class Action(StrEnum):
     DIAGNOSE = "diagnose"
     RETRY_PROVISION = "retry-provision"
     CLEAN_UP = "clean-up"
+    CANCEL = "cancel"
 
 
 class Status(StrEnum):
@@ -64,6 +67,19 @@ class Status(StrEnum):
     """A dry run that would have been applied."""
     REFUSED = "refused"
     FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+PASSING_FAILURES = (
+    "NotFound",
+    "UnknownKind",
+    "Forbidden",
+    "Terminating",
+    "Conflict",
+    "HubUnavailable",
+)
+"""An apply or delete that failed for one of these is tried again: a namespace, a CRD or a right
+can come later."""
 
 
 def _check_words(record: Struct, *names: str) -> None:
@@ -121,16 +137,20 @@ class Task(_Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cluster: str | None = None
     origin: str | None = None
     """Who asked: a ruleset's name."""
+    cancels: str | None = None
+    """The id of the task to withdraw."""
 
     def __post_init__(self) -> None:
-        _check_words(self, "id", "cluster", "origin")
-        if self.target is None and self.action is not Action.RESYNC:
+        _check_words(self, "id", "cluster", "origin", "cancels")
+        if (self.cancels is None) == (self.action is Action.CANCEL):
+            raise ValueError("cancel needs a task's id, and no other task takes one")
+        if self.target is None and self.action not in (Action.RESYNC, Action.CANCEL):
             raise ValueError(f"{self.action} needs an object")
         if not self.body and self.action in (Action.APPLY, Action.PATCH):
             raise ValueError(f"{self.action} needs something to write")
         if self.is_desired and self.target and self.target.group is None:
             raise ValueError(f"{self.action} needs the object's apiVersion")
-        if self.expires_at is None and not self.is_desired:
+        if self.expires_at is None and not (self.is_desired or self.cancels):
             raise ValueError("a one-off task needs an expiry")
 
     @property
@@ -145,6 +165,17 @@ class Task(_Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
             return one_off_key(self.id)
         name = f"{self.target.resource.lower()}:{self.target.name}"
         return f"{TASK_RESOURCE}/{self.target.namespace or ''}/{name}"
+
+    @property
+    def cluster_name(self) -> str | None:
+        """The sender's word, or else the name of an object that is named after its cluster."""
+        named = self.target and self.target.kind.lower() in ("clusterdeployment", "managedcluster")
+        return self.cluster or (self.target.name if self.target and named else None)
+
+    def withdraws(self, task_id: str) -> bool:
+        """The id of a call stands for the numbered tasks of its objects too."""
+        call, _, number = task_id.rpartition(".")
+        return self.cancels == task_id or (self.cancels == call and number.isdecimal())
 
     def __repr__(self) -> str:
         return f"Task({self.id}, {self.action}, {self.target})"  # the body may be a Secret
@@ -202,6 +233,8 @@ class Notes(_Record, frozen=True, kw_only=True):
     forget_at: Time | None = None
     intent: dict[str, Any] | None = None
     """What a running task needs to go on after a crash."""
+    has_worked: bool = False
+    """An earlier try succeeded."""
 
     @property
     def last_offset(self) -> int:
@@ -231,6 +264,17 @@ class Result(_Record, frozen=True, kw_only=True):
         return self.status in (Status.APPLIED, Status.CHECKED)
 
     @property
+    def has_worked(self) -> bool:
+        return self.succeeded or self.notes.has_worked
+
+    @property
+    def waits(self) -> bool:
+        """Whether the agent will try again by itself."""
+        desired = self.action in (Action.APPLY, Action.DELETE) and not self.dry_run
+        may_pass = self.status is Status.FAILED and self.reason in PASSING_FAILURES
+        return self.status is Status.RUNNING or (desired and may_pass)
+
+    @property
     def summary(self) -> str:
         return f"{self.message} (replayed, and not run again)" if self.replays else self.message
 
@@ -245,7 +289,7 @@ class Result(_Record, frozen=True, kw_only=True):
             api_version=TASK_API_VERSION,
             cluster=self.cluster,
             status=self.status.value,
-            healthy=None if self.status is Status.RUNNING else self.succeeded,
+            healthy=None if self.status in (Status.RUNNING, Status.CANCELLED) else self.succeeded,
             message=self.summary,
             since=self.since,
             fields=self.public(),

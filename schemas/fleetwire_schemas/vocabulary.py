@@ -100,6 +100,7 @@ TASK_REASONS = (
     "TaskApplied",
     "TaskChecked",
     "TaskRefused",
+    "TaskCancelled",
     "TaskFailed",
     "TaskReplayed",
 )

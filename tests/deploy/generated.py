@@ -5,6 +5,8 @@ import json
 import yaml
 
 from fleetwire_exporter.registry import built_in_kinds
+from fleetwire_exporter.tasks import rights
+from fleetwire_exporter.tasks.allowance import DEFAULT_VERBS, Verb
 from tests.deploy.charts import (
     DEPLOY,
     EXPORTER,
@@ -26,6 +28,9 @@ def chart_files():
     schemas = yaml.safe_load((_COMMON / "schemas.yaml").read_text())
     schemas[EXPORTER]["kinds"] = {name: {"type": "boolean"} for name in kinds}
     files = {f"helm/{EXPORTER}/kinds.yaml": _HEADER + yaml.safe_dump(kinds)}
+    files[f"helm/{EXPORTER}/task-rights.yaml"] = _HEADER + _task_rights()
+    allowed = schemas[EXPORTER]["tasks"]["allow"]["items"]["properties"]
+    allowed["verbs"]["items"] = {"enum": list(map(str, Verb))}
     for chart in (EXPORTER, HUB):
         schema = _schema(schemas[chart])
         files[f"helm/{chart}/values.schema.json"] = json.dumps(schema, indent=2) + "\n"
@@ -38,6 +43,21 @@ def manifest_files():
         "manifests/exporter/resources.yaml": _plain(EXPORTER, {}),
         "manifests/hub/resources.yaml": _plain(HUB, {"tokenSecret": "fleetwire-token"}),
     }
+
+
+def _task_rights():
+    further = [
+        {
+            "kind": each.kind,
+            "tasks": each.tasks,
+            "clusterWide": each.cluster_wide,
+            "rule": {"apiGroups": [each.group], "resources": [each.resource], "verbs": each.verbs},
+        }
+        for each in rights.FURTHER
+    ]
+    default = sorted(DEFAULT_VERBS - rights.ONLY_ON_DEPLOYMENTS)
+    table = {"default": default, "onTheKind": rights.ON_THE_KIND, "further": further}
+    return yaml.safe_dump(json.loads(json.dumps(table)), default_flow_style=None, width=120)
 
 
 def _schema(keys):

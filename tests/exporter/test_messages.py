@@ -26,12 +26,54 @@ SECRET = "s3cr3tValue9"
         f"got eyJhbGciOiJSUzI1NiJ9.{SECRET}.c2ln back",
         f"sha256~{SECRET}{SECRET}",
         f"a line of a key: {SECRET * 6}",
+        f"clone https://ghp_{SECRET}0123456789abcdefghijABCDEFGHIJ@git.example/x.git failed",
+        f"clone https://{SECRET}@git.example/x.git failed",
+        *(
+            f"the server refused {prefix}{SECRET * 3}"
+            for prefix in ("ghs_", "github_pat_", "glpat-", "xoxb-", "hvs.", "AIza", "sk-", "npm_")
+        ),
+        f"POST https://hooks.slack.com/services/T01/B01/{SECRET}",
+        f"https://user:S3/{SECRET}@proxy.example:3128",
+        f"https://user:{SECRET}/S3#?@proxy.example:3128",
+        f'{{"name":"DB_PASSWORD","value":"{SECRET}"}}',
+        f'{{\\"name\\": \\"API_TOKEN\\", \\"value\\": \\"{SECRET}\\"}}',
+        f'{{"value":"{SECRET}","name":"DB_PASSWORD"}}',
+        f"- name: DB_PASS\n  value: {SECRET}",
+        f'v1.EnvVar{{Name:"SIGNING_KEY", Value:"{SECRET}", ValueFrom:nil}}',
+        f"[map[name:password value:{SECRET}]]",
+        f'Invalid value: "{SECRET}": platform.vsphere.password',
+        f'platform.vsphere.password: Invalid value: "{SECRET}": too short',
+        f'msg="pullSecret: Invalid value: \\"{SECRET}\\": not JSON"',
+        f'data[ca.crt]: Invalid value: "{SECRET}"',
+        f"DB_PASS={SECRET}",
+        f"dbPass: {SECRET}",
+        f"Server=a;Uid=b;Pwd={SECRET}",
+        f"oc login -u admin -p {SECRET}",
+        f"podman login -u admin -p='a {SECRET}' quay.example",
+        f"sshpass -p{SECRET} ssh a",
+        f"curl -u admin:{SECRET} https://a.example",
+        f"failed to fetch token: {SECRET} is expired",
+        f"Authorization: {SECRET}",
         "filler " * 2000 + f"token={SECRET} " + "filler " * 100,
     ],
 )
 def test_a_credential_is_redacted(text):
     assert SECRET not in clean_message(text)
     assert "[redacted]" in clean_message(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password: swordfish",
+        "token: swordfish was refused",
+        "failed to check the password: swordfish is too short",
+        "failed to fetch token: swordfish",
+        "failed to fetch token: connection refused; token=swordfish",
+    ],
+)
+def test_a_credential_may_be_a_plain_word(text):
+    assert clean_message(text) == text.replace("swordfish", "[redacted]")
 
 
 def test_aws_keys_and_account_numbers_are_redacted():
@@ -46,6 +88,18 @@ def test_aws_keys_and_account_numbers_are_redacted():
     "text",
     [
         "NonCompliant; violation - secrets [pull-secret] not found in namespace default",
+        "failed to fetch token: connection refused",
+        'failed to get secret: secrets "pull-secret" not found',
+        'cannot refresh the token: Post "https://sso.example/token": dial tcp: i/o timeout',
+        "failed to get credentials: NoCredentialProviders: no valid providers in chain",
+        "error verifying signature: crypto/rsa: verification error",
+        "invalid token: expired",
+        "platform.vsphere.password: Required value",
+        'spec.pullSecretRef.name: Invalid value: "A": must be lower case',
+        'Invalid value: "A": spec.pullSecretRef.name',
+        '{"name":"REGION","value":"eu"},{"name":"TOKEN","valueFrom":{}}',
+        "mkdir -p /tmp/a && oc patch a -p {} && BYPASS=1 PWD=/root make",
+        "pull https://registry.example:5000/a/b@sha256:0a from ssh://git@a.example/b",
         "Platform credentials passed authentication check",
         "image registry.example.com/release@sha256:" + "0a" * 32 + " is missing",
         "Get https://api.example.com:6443/healthz: timeout; {{ 6 * 7 }} 集群",
@@ -59,7 +113,9 @@ def test_control_characters_and_colours_are_dropped():
     assert clean_message("a\x00b\x1b[31mc\x1b[0m\nd") == "abc\nd"
 
 
-@pytest.mark.parametrize("unit", ["word ", "x", "://a:", "password", 'token="', "A1+"])
+@pytest.mark.parametrize(
+    "unit", ["word ", "x", "://a:", "password", 'token="', "A1+", "login ", "name:", "value:"]
+)
 def test_a_huge_message_is_capped(unit):
     assert 0 < len(clean_message(unit * 300_000)) <= MAX_MESSAGE_CHARS
 

@@ -59,6 +59,8 @@ class Hub:
     """Its state comes from a Go agent's messages, which also bring the next two."""
     info: dict[str, Any] | None = None
     security_alerts: list[dict[str, Any]] | None = None
+    tasks_answered: dict[str, int] | None = None
+    """By a tasks topic's id, the offset up to which a task with no result had one once."""
 
     @property
     def replaying(self) -> bool:
@@ -122,6 +124,7 @@ class Hub:
         """What it says of the exporter."""
         self.go_agent = self.info = self.security_alerts = None
         self.problem = None if heartbeat.healthy else values.text(_why_unhealthy(heartbeat))
+        self.tasks_answered = {storable(key): at for key, at in heartbeat.tasks_answered.items()}
         self.watchers = {storable(kind): each.status for kind, each in heartbeat.watchers.items()}
 
 

@@ -1,6 +1,7 @@
 """Small facts that the global hub's processes share."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,6 +19,10 @@ SENDING = "sending"
 """The second until which one process has the outbox to itself."""
 DERIVE = "derive/"
 """Then a hub's name: an upgrade added tables that are still to be filled from its objects."""
+TASKS_READ = "tasks-read/"
+"""Then a tasks topic's id: the next offset to read."""
+TASKS_HIDDEN = "tasks-hidden"
+"""By hub, the tasks topics that we may not see."""
 
 _ARRIVED = "arrived"
 _TURN = 0x75706B656570  # any number that all our processes agree on
@@ -49,7 +54,8 @@ def before_deleting_events(connection: sa.Connection) -> None:
     write(connection, _ARRIVED, highest_arrival(connection))
 
 
-def take_all(connection: sa.Connection, prefix: str) -> list[str]:
+def take_all(connection: sa.Connection, prefix: str, but: Iterable[str] = ()) -> list[str]:
     """Deletes the marks that begin so, and returns the rest of their names."""
-    deletion = marks.delete().where(marks.c.name.startswith(prefix)).returning(marks.c.name)
+    taken = marks.c.name.startswith(prefix) & marks.c.name.not_in([prefix + it for it in but])
+    deletion = marks.delete().where(taken).returning(marks.c.name)
     return [name.removeprefix(prefix) for name in connection.scalars(deletion)]

@@ -50,7 +50,7 @@ class GlobalHub:
         self._database = Database(database)
         self._topics = topics
         self._group = group
-        self._upkeep = Upkeep(self._database, kafka, upkeep)
+        self._upkeep = Upkeep(self._database, kafka, upkeep, topics)
         self._readers: Readers | None = None
         self._idle_because = "starting"
 

@@ -60,6 +60,7 @@ hubs = sa.Table(
     sa.Column("in_doubt_at", UtcTime),
     sa.Column("clock", _StoredClock),
     sa.Column("clock_skew", sa.BigInteger),
+    sa.Column("tasks_answered", Json),
 )
 
 # A hub's history begins at its least second. Rows are only added, so no reader waits for another.
@@ -231,6 +232,28 @@ resources = sa.Table(
     sa.Column("fields", Json, nullable=False),
     sa.Column("members", Json, nullable=False),
     sa.Index("resources_in_order", "hub", "kind", "namespace", "name"),
+)
+
+# A task that its hub has yet to answer. The answer will be a resource under the same key.
+sent_tasks = sa.Table(
+    "sent_tasks",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("key", Name, primary_key=True),
+    sa.Column("topic_id", sa.Text, nullable=False),
+    sa.Column("record_offset", sa.BigInteger, nullable=False),
+    sa.Column("id", Name, nullable=False),
+    sa.Column("action", Name, nullable=False),
+    sa.Column("kind", Name),
+    sa.Column("namespace", Name),
+    sa.Column("name", Name),
+    sa.Column("cluster", Name),
+    sa.Column("origin", sa.Text),
+    sa.Column("dry_run", sa.Boolean, nullable=False),
+    sa.Column("sent_at", UtcTime, nullable=False),
+    sa.Column("expires_at", UtcTime),
+    sa.Column("cancels", Name),
+    sa.Column("cancelled", sa.Boolean, nullable=False),
 )
 
 # A resource on one of its clusters. An application that names none has the cluster "".

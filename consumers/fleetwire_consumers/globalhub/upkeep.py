@@ -1,4 +1,4 @@
-"""The work beside ingest: roll-ups, alerts, reports and pruning. Its faults never stop ingest."""
+"""The work beside ingest: roll-ups, alerts, tasks, reports, pruning. No fault here stops it."""
 
 import threading
 import time
@@ -14,6 +14,7 @@ from fleetwire_consumers.globalhub.alerts import outbox
 from fleetwire_consumers.globalhub.alerts.rounds import Rounds
 from fleetwire_consumers.globalhub.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.report import daily
+from fleetwire_consumers.globalhub.sent_tasks import SentTasks
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.globalhub.tables import CONSUMER
 from fleetwire_consumers.storage import expiry
@@ -22,6 +23,7 @@ from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.watchdog import watching
+from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
 log = get_logger(__name__)
 
@@ -42,7 +44,13 @@ Beat = Callable[[], None]
 
 
 class Upkeep:
-    def __init__(self, database: Database, kafka: KafkaSettings, settings: UpkeepSettings) -> None:
+    def __init__(
+        self,
+        database: Database,
+        kafka: KafkaSettings,
+        settings: UpkeepSettings,
+        topics: Topics = DEFAULT_TOPICS,
+    ) -> None:
         self.caught_up: CaughtUp | None = None
         """The readers set it."""
         self.behind = False
@@ -51,6 +59,7 @@ class Upkeep:
         self._kafka = kafka
         self._settings = settings
         self._rounds = Rounds(database, settings)
+        self._sent_tasks = SentTasks(database, kafka, topics)
         self._judged: CaughtUp | None = None
         self._next_judging = self._next_pruning = 0.0
         self._burst_until = 0.0
@@ -76,6 +85,7 @@ class Upkeep:
         jobs: dict[str, Callable[[Beat], None]] = {
             "roll-ups and alerts": partial(self._keep_up, done),
             "publishing alerts": lambda _: self._send(),
+            "reading tasks": lambda _: self._sent_tasks.keep_up(),
             "pruning": partial(self._prune, done),
             "the daily report": lambda _: self._report(),
         }
@@ -88,6 +98,8 @@ class Upkeep:
                 job = partial(jobs[name], watch.beat)
                 while not done.wait(_ROUND_SECONDS if self._try(name, job) else _RETRY_SECONDS):
                     watch.beat()
+            if name == "reading tasks":  # here, since no other thread may use its clients
+                self._sent_tasks.close()
 
         threads = [
             threading.Thread(target=repeat, args=[name], name=name, daemon=True) for name in jobs
@@ -104,6 +116,7 @@ class Upkeep:
     def run_once(self, stop: threading.Event) -> None:
         self._keep_up(stop, rest=False)
         self._try("publishing alerts", self._send)
+        self._try("reading tasks", partial(self._sent_tasks.catch_up, stop))
         self._report()
         self._prune(stop, rest=False)
 

@@ -1,6 +1,7 @@
 """Makes tasks, and sends them to hubs."""
 
 import dataclasses
+import difflib
 import threading
 import time
 from collections.abc import Sequence
@@ -10,10 +11,12 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from msgspec.structs import replace
 
+from fleetwire_consumers.toolkit.embedded_secrets import ADVICE, secrets_in
 from fleetwire_consumers.toolkit.manifests import Manifest
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.task_topic import prepare_task_topic
+from fleetwire_runtime.text import one_line
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.tasks import (
     DEFAULT_LIFETIME,
@@ -23,10 +26,11 @@ from fleetwire_schemas.tasks import (
     Task,
     encode_task,
 )
-from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
+from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics, hub_of
 
 SEND_SECONDS = 30.0
 
+_NOT_SENT = ("lifetime", "allow_secrets")
 _LASTING_FAULTS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "we need Write on it",
     # Kafka gives no producer id to a user who may write to no topic at all.
@@ -42,22 +46,29 @@ class Order:
     id: str
     action: Action
     created_at: datetime
-    lifetime: timedelta = DEFAULT_LIFETIME
+    lifetime: timedelta | None = None
+    """With none, a one-off task has the default, and the others wait for ever."""
+    allow_secrets: bool = False
     requires: Target | None = None
     dry_run: bool = False
     force_conflicts: bool = False
     max_retries: int = DEFAULT_RETRIES
     cluster: str | None = None
     origin: str | None = None
+    cancels: str | None = None
 
     def task(self, target: Target | None = None, body: dict[str, Any] | None = None) -> Task:
-        fields = {name: value for name, value in vars(self).items() if name != "lifetime"}
-        task = Task(**fields, expires_at=self.created_at + self.lifetime, target=target, body=body)
+        fields = {name: value for name, value in vars(self).items() if name not in _NOT_SENT}
+        lifetime = DEFAULT_LIFETIME if self.lifetime is None else self.lifetime
+        task = Task(**fields, expires_at=self.created_at + lifetime, target=target, body=body)
         try:
             encode_task("", task)
         except Malformed as error:
             raise Failure(f"{target}: {error}") from None
-        return replace(task, expires_at=None) if task.is_desired else task
+        if target and body and not self.allow_secrets:
+            _refuse_secrets(target, body)
+        lasts = task.cancels or (task.is_desired and self.lifetime is None)
+        return replace(task, expires_at=None) if lasts else task
 
     def tasks(self, manifests: Sequence[Manifest]) -> list[Task]:
         """Of several, each has its number after the id. A delete carries no content."""
@@ -71,6 +82,17 @@ class Order:
             else:
                 tasks.append(order.task(replace(each.target, uid=None), each.body))
         return tasks
+
+
+def _refuse_secrets(target: Target, body: dict[str, Any]) -> None:
+    if target.kind.lower() == "secret":  # a patch does not say what it is for
+        body = body | {"kind": "Secret"}
+    if (path := next(secrets_in(body), None)) is not None:
+        what = f"holds a Secret, at {one_line(path)[1:200]}," if path else "is a Secret,"
+        raise Failure(
+            f"{target} {what} which would lie in Kafka unencrypted. {ADVICE}. "
+            "--allow-secrets (in a rule, allow_secrets) sends it all the same"
+        )
 
 
 class Sent(NamedTuple):
@@ -93,6 +115,20 @@ class TaskSender:
         names = self.connection.metadata().topics
         hubs = (self.topics.state_hub(each) or self.topics.events_hub(each) for each in names)
         return sorted(set(filter(None, hubs)))
+
+    def check_known(self, hubs: Sequence[str]) -> None:
+        """Any of a hub's topics will do, so this takes no right that sending does not."""
+        topics, prefixes = self.connection.metadata().topics, dataclasses.astuple(self.topics)
+        known = {hub for topic in topics for prefix in prefixes if (hub := hub_of(topic, prefix))}
+        for hub in (each for each in hubs if each not in known):
+            nearest = difflib.get_close_matches(hub, known, n=1, cutoff=0)
+            hint = f" The nearest is {nearest[0]!r}." if nearest else ""
+            if not self.connection.may_see(topic := self.topics.tasks(hub)):
+                hint += f" If the name is right, we need Write on {topic}."
+            raise Failure(
+                f"Kafka shows us no hub {hub!r}.{hint} "
+                "For a hub that is still to come, give --new-hub (in a rule, new_hub)"
+            )
 
     def send(
         self, hubs: Sequence[str], tasks: Sequence[Task], seconds: float = SEND_SECONDS

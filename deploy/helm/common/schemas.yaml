@@ -86,6 +86,7 @@ fleetwire-exporter:
           group: *name
           plural: *plural
           namespace: {type: string, pattern: '^[-a-z0-9*]*$'}
+          verbs: {type: array, minItems: 1}  # `make manifests` adds the names
   <<: *common
 
 fleetwire-hub:

@@ -42,9 +42,10 @@ kubernetesEvents: false
 watch: []
 
 tasks:
-  # Each adds get, create, patch and delete. In one namespace it is a Role there. With a * in the
+  # Each adds the rights that its verbs take. In one namespace it is a Role there. With a * in the
   # namespace, or with none, RBAC cannot follow, and only the exporter keeps to the pattern.
   # - {kind: ConfigMap, group: "", plural: configmaps, namespace: team-a}
+  # - {kind: ManagedCluster, group: cluster.open-cluster-management.io, plural: managedclusters, verbs: [patch]}
   allow: []
   # Namespaces whose failed installs may be diagnosed, retried and cleaned up. It reads Secrets there.
   retryIn: []

@@ -21,9 +21,13 @@ class Entry:
     backoff: Backoff = field(default_factory=lambda: Backoff(0.5, _LONGEST_WAIT_SECONDS))
 
     @property
-    def is_foundation(self) -> bool:
+    def rank(self) -> int:
+        """A cancel lies behind the task that it must stop."""
+        if self.task.action is Action.CANCEL:
+            return 0
         target = self.task.target
-        return bool(self.task.action is Action.APPLY and target and target.resource in _FOUNDATIONS)
+        applies = self.task.action is Action.APPLY
+        return 1 if applies and target and target.resource in _FOUNDATIONS else 2
 
 
 class Agenda:
@@ -57,7 +61,7 @@ class Agenda:
         elif self._book.result_of(task) and self._is_unclaimed(task):
             if self._book.is_unfinished(task):
                 self._add(received, task)
-            elif task.is_desired:
+            elif self._book.is_standing(task):
                 self._desired[task.key] = received, task
 
     def forget_old(self) -> None:
@@ -72,14 +76,25 @@ class Agenda:
     def due(self) -> list[Entry]:
         now = time.monotonic()
         ready = [each for each in self.waiting.values() if each.due <= now]
-        return sorted(ready, key=lambda each: not each.is_foundation)
+        return sorted(ready, key=lambda each: each.rank)
+
+    def may_yet_run(self) -> list[Entry]:
+        """Those that wait, and those that a resync would repeat."""
+        standing = {key: Entry(*each) for key, each in self._desired.items()}
+        return list((standing | self.waiting).values())
+
+    def is_waiting(self, entry: Entry) -> bool:
+        return self.waiting.get(entry.task.key) is entry
 
     def postpone(self, entry: Entry) -> None:
         entry.due = time.monotonic() + entry.backoff.next()
 
     def finish(self, entry: Entry) -> None:
-        if self.waiting.get(entry.task.key) is entry:
+        """Once its result is in the book."""
+        if self.is_waiting(entry):
             del self.waiting[entry.task.key]
+        if not self._book.is_standing(entry.task):
+            self._desired.pop(entry.task.key, None)
 
     def _is_unclaimed(self, task: Task) -> bool:
         return task.key not in self.waiting and task.key not in self._desired

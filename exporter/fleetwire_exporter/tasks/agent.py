@@ -22,6 +22,8 @@ log = get_logger(__name__)
 
 _TICK_SECONDS = 0.1
 _CLOSE_SECONDS = 1.0
+_LOOK_UP_SECONDS = 1.0
+"""How long it works through a backlog before it reads on: a cancel may have come."""
 _TIDY_EVERY_SECONDS = 10.0
 _TIDY_AGAIN_AFTER_FAULT_SECONDS = 3600.0
 _MOST_AT_ONCE = 50_000  # a producer queues twice as many
@@ -106,7 +108,10 @@ class Agent:
                 return
 
     def _work(self, feed: Feed) -> None:
-        for entry in self._agenda.due():
+        began = time.monotonic()
+        for entry in filter(self._agenda.is_waiting, self._agenda.due()):
+            if time.monotonic() - began > _LOOK_UP_SECONDS:
+                return
             if not (self._may_act and self._hub_answers()):
                 return
             self.busy, self.has_acted = True, bool(self._settings.allow_tasks)

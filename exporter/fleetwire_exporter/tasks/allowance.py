@@ -1,14 +1,34 @@
-"""What a hub's administrator lets tasks touch."""
+"""What a hub's administrator lets tasks touch, and do."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
 from fleetwire_exporter.tasks.verdicts import Refused
 from fleetwire_schemas.tasks import Target
 
-_WRITTEN = re.compile(r"([a-z][-a-z0-9]*)(?:\.([a-z0-9][-a-z0-9.]*))? *: *([-a-z0-9*]*)")
+_WRITTEN = re.compile(
+    r"([a-z][-a-z0-9]*)(?:\.([a-z0-9][-a-z0-9.]*))? *: *([-a-z0-9*]*)(?: *:([-a-z, ]+))?"
+)
+# A comma parts two allowances if a kind follows it, and else two verbs.
+_BETWEEN = re.compile(r",(?=[^,]*:)")
+
+
+class Verb(StrEnum):
+    APPLY = "apply"
+    PATCH = "patch"
+    DELETE_OWN = "delete-own"
+    DIAGNOSE = "diagnose"
+    RETRY_PROVISION = "retry-provision"
+    CLEAN_UP = "clean-up"
+    DELETE_ANY = "delete-any"
+    DELETE_INSTALLED = "delete-installed"
+    LIFT_GUARDS = "lift-guards"
+
+
+DEFAULT_VERBS = frozenset(Verb) - {Verb.DELETE_ANY, Verb.DELETE_INSTALLED, Verb.LIFT_GUARDS}
 
 
 class Allowance(NamedTuple):
@@ -17,16 +37,26 @@ class Allowance(NamedTuple):
     """None for any."""
     namespace: str
     """A pattern with `*`. Empty for objects that have no namespace."""
+    verbs: frozenset[Verb] = DEFAULT_VERBS
+
+    @classmethod
+    def parse_all(cls, text: str) -> tuple[Self, ...]:
+        written = (each.strip(", ") for each in _BETWEEN.split(text))
+        return tuple(map(cls.parse, filter(None, written)))
 
     @classmethod
     def parse(cls, text: str) -> Self:
         if not (found := _WRITTEN.fullmatch(text.strip().lower())):
             raise ValueError(
-                f"{text!r} is not KIND:NAMESPACE, such as ConfigMap:team-a, "
-                "ClusterDeployment.hive.openshift.io:edge-* or ManagedCluster:*"
+                f"{text!r} is not KIND:NAMESPACE or KIND:NAMESPACE:VERB,VERB, such as "
+                "ConfigMap:team-a, ManagedCluster:*:patch or "
+                "ClusterDeployment.hive.openshift.io:edge-*:diagnose,clean-up"
             )
-        kind, group, namespace = found.groups()
-        return cls(kind, "" if group == "core" else group, namespace)
+        kind, group, namespace, words = found.groups()
+        verbs = frozenset(map(_verb, words.split(","))) if words else DEFAULT_VERBS
+        if Verb.DELETE_ANY in verbs:
+            verbs |= {Verb.DELETE_OWN}
+        return cls(kind, "" if group == "core" else group, namespace, verbs)
 
     def covers(self, target: Target) -> bool:
         """A group that is not looked up yet passes, so ask again once it is."""
@@ -38,9 +68,31 @@ class Allowance(NamedTuple):
         return fnmatchcase(target.namespace or "", self.namespace)
 
 
-def check_allowed(allowances: Iterable[Allowance], target: Target | None) -> None:
-    if not any(target is None or each.covers(target) for each in allowances):
-        flag = f" {target.resource}:{target.namespace or '*'}" if target else ""
-        raise Refused(
-            "NotAllowed", f"not allowed: the hub's agent runs without --allow-tasks{flag}"
-        )
+def _verb(word: str) -> Verb:
+    try:
+        return Verb(word.strip())
+    except ValueError:
+        raise ValueError(f"{word.strip()!r} is not one of the verbs {', '.join(Verb)}") from None
+
+
+def verbs_on(allowances: Iterable[Allowance], target: Target) -> set[Verb]:
+    """Allowances add up, as RBAC's rules do."""
+    return {verb for each in allowances if each.covers(target) for verb in each.verbs}
+
+
+def check_allowed(
+    allowances: Sequence[Allowance], target: Target | None, *verbs: Verb, why: str = "not allowed"
+) -> None:
+    """With no verb, the target need only be in reach."""
+    flag = "--allow-tasks"
+    if target is None:
+        if allowances:
+            return
+    else:
+        granted = verbs_on(allowances, target)
+        missing = [verb for verb in verbs if verb not in granted]
+        if granted and not missing:
+            return
+        scope = target.name if target.resource == "Namespace" else target.namespace or "*"
+        flag += f" {target.resource}:{scope}" + (f":{','.join(missing)}" if granted else "")
+    raise Refused("NotAllowed", f"{why}: the hub's agent runs without {flag}")

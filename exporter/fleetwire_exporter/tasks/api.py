@@ -1,16 +1,15 @@
 """The hub's API as one task uses it: objects of any kind, and errors that are safe to publish."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.kinds.base import api_root
+from fleetwire_exporter.tasks.objections import objection, status_of
 from fleetwire_exporter.tasks.verdicts import Failed, Later, Refused
 from fleetwire_schemas.tasks import Target
 
@@ -21,10 +20,6 @@ APPLY = "application/apply-patch+yaml"
 MERGE = "application/merge-patch+json"
 
 _REASONS = {400: "Invalid", 403: "Forbidden", 404: "NotFound", 409: "Conflict", 422: "Invalid"}
-_PASSING = (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
-_QUOTES_NO_VALUE = re.compile(
-    r"the hub answered \d+: (Apply failed with|\S+ \"\S+\" (not found$|is forbidden: User ))"
-)
 
 
 class Located(NamedTuple):
@@ -45,7 +40,6 @@ class Api:
         self._client = client
         self._before_request = before_request
         self._discovered = discovered
-        self._with_secrets: set[str] = set()
 
     def get(self, path: str, query: Mapping[str, str] | None = None) -> Object | None:
         try:
@@ -125,31 +119,18 @@ class Api:
         style: str = "application/json",
     ) -> Object:
         self._before_request()
-        self._look_for_secrets(path, body)
         url = f"{path}?{urlencode(query)}" if query else path
         try:
             answer: Object = self._client.json(method, url, body, content_type=style)
         except HubError as error:
-            message = self._safe_message(path, error)
-            if "failed to create typed patch object" in str(error):  # a 500, yet the sender's fault
-                raise Failed("Invalid", message, HTTPStatus.BAD_REQUEST) from None
-            if error.status in _PASSING or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            if error.status in (0, HTTPStatus.UNAUTHORIZED):  # told in our own words
+                raise Later("HubUnavailable", str(error)) from None
+            status = status_of(error.status, error.answer)
+            message = objection(status, error.answer)
+            if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
                 raise Later("HubUnavailable", message) from None
-            raise Failed(_REASONS.get(error.status, "Rejected"), message, error.status) from None
-        self._look_for_secrets(path, answer)
+            raise Failed(_REASONS.get(status, "Rejected"), message, status) from None
         return answer
-
-    def _look_for_secrets(self, path: str, value: object) -> None:
-        if b'"kind":"Secret"' in msgspec.json.encode(value):
-            self._with_secrets.add(path)
-
-    def _safe_message(self, path: str, error: HubError) -> str:
-        """The API server quotes the values that it rejects, and at times the whole object."""
-        if path in self._with_secrets and error.status and not _QUOTES_NO_VALUE.match(str(error)):
-            return (
-                f"the hub answered {error.status}; its words may quote a Secret, and are withheld"
-            )
-        return str(error)
 
 
 def _writing(dry_run: bool) -> dict[str, str]:

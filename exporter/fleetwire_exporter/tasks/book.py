@@ -1,23 +1,28 @@
 """The agent's copy of the results in the ledger, and which records still call for work."""
 
 from collections.abc import Container
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import replace
 
 from fleetwire_exporter.kafka.clock import BrokerClock
-from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT, MANAGED_CLUSTER
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_exporter.messages import clean_message
 from fleetwire_exporter.tasks.desk import Desk
 from fleetwire_exporter.tasks.feed import Received
-from fleetwire_schemas.tasks import Action, Notes, Result, Status, Target, Task, one_off_key
-
-KEPT_AFTER_EXPIRY = timedelta(days=30)
+from fleetwire_schemas.tasks import (
+    KEPT_AFTER_EXPIRY,
+    Action,
+    Notes,
+    Result,
+    Status,
+    Target,
+    Task,
+    one_off_key,
+)
 
 _EARLIER_IDS = 16
-_NAMED_AFTER_CLUSTER = (CLUSTER_DEPLOYMENT.resource, MANAGED_CLUSTER.resource)
 
 
 class Book:
@@ -33,11 +38,16 @@ class Book:
         return known if known and known.id == task.id else None
 
     def is_unfinished(self, task: Task) -> bool:
-        """What is desired gets a new try at each start, and after a baseline even if it worked."""
         known = self.result_of(task)
-        if known is None or known.status is Status.RUNNING:
+        if known is None or known.waits:
             return True
-        return task.is_desired and not (known.succeeded and known.notes.epoch == self._epoch)
+        return self.is_standing(task) and known.notes.epoch != self._epoch
+
+    def is_standing(self, task: Task) -> bool:
+        """Whether a resync or a new baseline repeats it. A refusal is final."""
+        known = self.result_of(task)
+        final = (Status.REFUSED, Status.CANCELLED)
+        return bool(task.is_desired and known and known.has_worked and known.status not in final)
 
     def is_new(self, received: Received, task: Task) -> bool:
         """Reports a replay. A record that is only read again, as at every start, is none."""
@@ -86,13 +96,12 @@ class Book:
         same = self.result_of(task)
         if known and not same:
             notes = replace(notes, earlier=(known.id, *notes.earlier)[:_EARLIER_IDS])
-        named = target.name if target and target.resource in _NAMED_AFTER_CLUSTER else None
         return Result(
             id=task.id,
             action=task.action,
             since=datetime.now(UTC),
             target=target,
-            cluster=task.cluster or named,
+            cluster=task.cluster_name,
             origin=task.origin,
             dry_run=task.dry_run,
             created_at=task.created_at,
@@ -104,6 +113,7 @@ class Book:
                 epoch=self._epoch,
                 forget_at=notes.forget_at or _forget_at(received, task),
                 intent=intent,
+                has_worked=bool(same and same.has_worked),
             ),
             **outcome,
         )
@@ -120,7 +130,7 @@ class Book:
             self._put(task.key, result, result.status.title())
 
     def forget_old(self, waiting: Container[str]) -> list[str]:
-        """An expired task cannot run, and a delete that worked is passed over by its offset."""
+        """An expired task cannot run. A delete or a cancel is passed over by its offset."""
         now = self._clock.now()
         old = [key for key, it in self.results.items() if _is_old(it, now) and key not in waiting]
         for key in old:
@@ -141,8 +151,8 @@ class Book:
 def _is_old(result: Result, now: datetime) -> bool:
     if result.notes.forget_at is not None:
         return result.notes.forget_at < now and result.status is not Status.RUNNING
-    deleted = result.action is Action.DELETE and result.succeeded
-    return deleted and now - result.since > KEPT_AFTER_EXPIRY
+    over = result.action is Action.CANCEL or (result.action is Action.DELETE and result.succeeded)
+    return over and now - result.since > KEPT_AFTER_EXPIRY
 
 
 def _outcome(result: Result) -> object:

@@ -8,8 +8,9 @@ from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT
 from fleetwire_exporter.kinds.base import Metadata
 from fleetwire_exporter.messages import clean_message, clean_tail
 from fleetwire_exporter.tasks.api import Object
+from fleetwire_exporter.tasks.guards import BEYOND_US
 from fleetwire_exporter.tasks.job import Job, check_expiry
-from fleetwire_exporter.tasks.objects import later_if_conflict
+from fleetwire_exporter.tasks.objects import check_unprotected, remove
 from fleetwire_exporter.tasks.verdicts import Done, Failed, Refused
 
 _ATTEMPTS_SHOWN = 3
@@ -34,24 +35,17 @@ def is_going(deployment: Object) -> bool:
     return bool(deployment["metadata"].get("deletionTimestamp"))
 
 
-def check_given_up(job: Job, deployment: Object) -> None:
-    """By the very signs that give a ProvisionFailed event."""
+def check_removable(job: Job, deployment: Object) -> None:
+    """Hive has given up, by the very signs that give ProvisionFailed, and no guard holds."""
     metadata = msgspec.convert(deployment["metadata"], Metadata)
     if is_going(deployment):
         raise Refused("Terminating", f"{job.target} is being deleted")
     if not CLUSTER_DEPLOYMENT.reduce(metadata, msgspec.json.encode(deployment)).gave_up:
         raise Refused("NotFailed", f"Hive has not given up on {job.target}")
-    if "hive.openshift.io/protected-delete" in (deployment["metadata"].get("annotations") or {}):
-        raise Refused("Protected", f"{job.target} has Hive's annotation protected-delete")
-
-
-def remove(job: Job, deployment: Object, *, dry_run: bool = False) -> None:
-    """Only as we read it: not a successor, and not an install that was resumed meanwhile."""
-    as_read = {name: deployment["metadata"][name] for name in ("uid", "resourceVersion")}
-    try:
-        job.api.delete(job.place.path, as_read, dry_run=dry_run)
-    except Failed as failure:
-        raise later_if_conflict(failure) from None
+    check_unprotected(job, deployment)
+    for field, why in BEYOND_US.items():
+        if deployment["spec"].get(field):
+            raise Refused("Unsupported", f"{job.target} has spec.{field}: {why}")
 
 
 def clean_up(job: Job) -> Done:
@@ -61,7 +55,7 @@ def clean_up(job: Job) -> Done:
             return job.done("Deleted", "deleted")
     deployment = deployment_of(job)
     check_expiry(job.task, job.clock)
-    check_given_up(job, deployment)
+    check_removable(job, deployment)
     if not job.task.dry_run:
         job.begin({})
     remove(job, deployment, dry_run=job.task.dry_run)

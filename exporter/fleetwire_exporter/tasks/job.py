@@ -1,11 +1,12 @@
 """One try at one task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from fleetwire_exporter.kafka.clock import BrokerClock
+from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.verdicts import Done, Refused
 from fleetwire_schemas.cloudevent import format_time
@@ -22,10 +23,25 @@ class Job:
     save: Callable[[Target, Object], None]
     """Returns once the intent is committed in the ledger."""
     clock: BrokerClock
+    allowances: tuple[Allowance, ...]
+    lost_track: bool
+    """The task is older than the ledger, which knows nothing of it."""
 
     @property
     def target(self) -> Target:
         return self.place.target
+
+    def check_allowed(self, *verbs: Verb, why: str) -> None:
+        check_allowed(self.allowances, self.target, *verbs, why=why)
+
+    def check_guards(self, lifted: Iterable[str]) -> None:
+        if guards := " and ".join(lifted):
+            why = f"the change to {guards} would leave {self.target} open to deletion"
+            self.check_allowed(Verb.LIFT_GUARDS, why=why)
+
+    def check_on_record(self) -> None:
+        if self.lost_track:
+            raise ledger_lost()
 
     def begin(self, intent: Object) -> None:
         self.save(self.target, intent)
@@ -43,6 +59,13 @@ class Job:
     def done(self, reason: str, verb: str) -> Done:
         tense = "would be" if self.task.dry_run else "was"
         return Done(reason, f"{self.target} {tense} {verb}")
+
+
+def ledger_lost() -> Refused:
+    return Refused(
+        "LedgerLost",
+        "the task is older than the ledger, and may have been run, refused or cancelled before",
+    )
 
 
 def check_same(target: Target, found: Object | None) -> Object:

@@ -3,9 +3,8 @@
 from collections.abc import Container, Iterable
 from datetime import datetime
 
-from fleetwire_exporter.tasks.book import KEPT_AFTER_EXPIRY
 from fleetwire_exporter.tasks.feed import Received
-from fleetwire_schemas.tasks import Task, is_one_off_key
+from fleetwire_schemas.tasks import KEPT_AFTER_EXPIRY, Task, is_one_off_key
 
 
 class Leftovers:
@@ -22,9 +21,9 @@ class Leftovers:
                 self.drop([received.key])
             case Task(is_desired=False, expires_at=datetime() as expiry):
                 self._useful_until[received.key] = expiry
-            case Task():
+            case Task(is_desired=True):
                 pass
-            case _:  # a later release may understand it
+            case _:  # a cancel, or what a later release may understand
                 self._useful_until[received.key] = received.sent_at + KEPT_AFTER_EXPIRY
 
     def spent(self, now: datetime, waiting: Container[str]) -> list[str]:

@@ -2,11 +2,12 @@
 
 from http import HTTPStatus
 
+from fleetwire_exporter.tasks.allowance import Verb
 from fleetwire_exporter.tasks.api import APPLY, MANAGER, MERGE, Object, merged
+from fleetwire_exporter.tasks.clusters import cluster_at_stake, may_hold_a_cluster
+from fleetwire_exporter.tasks.guards import CREATED_BY, delegated, is_ours, is_protected, lifted
 from fleetwire_exporter.tasks.job import Job, check_expiry, check_same
 from fleetwire_exporter.tasks.verdicts import Done, Failed, Later, Refused
-
-CREATED_BY = "fleetwire.io/created-by"
 
 _TAKE_OVER = "--force-conflicts takes them over"
 
@@ -18,7 +19,7 @@ def apply(job: Job) -> Done:
     metadata = {
         "name": target.name,
         "namespace": target.namespace,
-        "annotations": {CREATED_BY: MANAGER if current is None or _is_ours(current) else None},
+        "annotations": {CREATED_BY: MANAGER if current is None or is_ours(current) else None},
     }
     identity = {"apiVersion": target.api_version, "kind": target.kind, "metadata": metadata}
     manifest = merged(task.body, identity)
@@ -26,21 +27,27 @@ def apply(job: Job) -> Done:
         del manifest["metadata"]["annotations"]
     if current and current["metadata"].get("deletionTimestamp"):
         raise Later("Terminating", f"{target} is still being deleted")
+    preview = _apply(job, manifest, dry_run=True) if current or task.dry_run else manifest
+    _check_guards(job, current, preview)
+    unchanged = current is not None and _content(preview) == _content(current)
+    if not unchanged:
+        job.check_on_record()
+    if found := current if task.dry_run else _apply(job, manifest, dry_run=False):
+        job.note_uid(found)
+    if unchanged:
+        return job.done("Unchanged", "left as it is")
+    return job.done("Updated", "updated") if current else job.done("Created", "created")
+
+
+def _apply(job: Job, manifest: Object, *, dry_run: bool) -> Object:
     try:
-        applied = job.api.patch(
-            job.place.path, manifest, APPLY, dry_run=task.dry_run, force=task.force_conflicts
+        return job.api.patch(
+            job.place.path, manifest, APPLY, dry_run=dry_run, force=job.task.force_conflicts
         )
     except Failed as failure:
         if failure.status == HTTPStatus.CONFLICT:
             raise Refused("Conflict", f"{failure}. {_TAKE_OVER}") from None
         raise
-    if current or not task.dry_run:
-        job.note_uid(applied)
-    if current is None:
-        return job.done("Created", "created")
-    if _content(applied) == _content(current):
-        return job.done("Unchanged", "left as it is")
-    return job.done("Updated", "updated")
 
 
 def delete(job: Job) -> Done:
@@ -48,15 +55,38 @@ def delete(job: Job) -> Done:
     if current is None:
         return Done("Absent", f"{job.target} is not on the hub")
     check_same(job.target, current)
-    if job.target.uid is None and not _is_ours(current):
+    job.check_on_record()
+    if job.target.uid is None and not is_ours(current):
         raise Refused(
             "NotOurs",
-            f"no task created {job.target}, so it is deleted only if named by uid: "
-            f"give metadata.uid: {current['metadata']['uid']}",
+            f"no task created {job.target}, so it is deleted only with the verb delete-any, and "
+            f"if named by uid: give metadata.uid: {current['metadata']['uid']}",
         )
+    check_unprotected(job, current)
+    causes = {
+        Verb.DELETE_ANY: None if is_ours(current) else f"no task created {job.target}",
+        Verb.DELETE_INSTALLED: cluster_at_stake(job.api, job.target, current),
+    }
+    if needed := {verb: cause for verb, cause in causes.items() if cause}:
+        job.check_allowed(*needed, why=", and ".join(needed.values()))
     job.note_uid(current)
-    job.api.delete(job.place.path, {"uid": current["metadata"]["uid"]}, dry_run=job.task.dry_run)
+    remove(job, current, dry_run=job.task.dry_run)
     return job.done("Deleted", "deleted")
+
+
+def check_unprotected(job: Job, found: Object) -> None:
+    if is_protected(found):
+        raise Refused("Protected", f"{job.target} has Hive's annotation protected-delete")
+
+
+def remove(job: Job, found: Object, *, dry_run: bool = False) -> None:
+    """Never a successor. A cluster only as we judged it: its install may have gone on meanwhile."""
+    names = ("uid", "resourceVersion") if may_hold_a_cluster(job.target) else ("uid",)
+    as_read = {name: found["metadata"][name] for name in names}
+    try:
+        job.api.delete(job.place.path, as_read, dry_run=dry_run)
+    except Failed as failure:
+        raise later_if_conflict(failure) from None
 
 
 def patch(job: Job) -> Done:
@@ -77,6 +107,7 @@ def patch(job: Job) -> Done:
         preview = job.api.patch(job.place.path, at_this_version, MERGE, dry_run=True)
     except Failed as failure:
         raise later_if_conflict(failure) from None
+    _check_guards(job, current, preview)
     if not task.force_conflicts and (others := _managers_who_lose(current, preview)):
         raise Refused("Conflict", f"the patch changes fields of {others}. {_TAKE_OVER}")
     if not task.dry_run:
@@ -90,11 +121,10 @@ def later_if_conflict(failure: Failed) -> Failed | Later:
     return Later("Conflict", str(failure)) if failure.status == HTTPStatus.CONFLICT else failure
 
 
-def _is_ours(found: Object) -> bool:
-    """A person's copy of our object has the annotation too, but not our entry as a manager."""
-    metadata = found["metadata"]
-    managers = (each.get("manager") for each in metadata.get("managedFields") or ())
-    return CREATED_BY in (metadata.get("annotations") or {}) and MANAGER in managers
+def _check_guards(job: Job, before: Object | None, after: Object) -> None:
+    job.check_guards(lifted(before, after) if before else ())
+    if may_hold_a_cluster(job.target) or (before and not is_ours(before)):
+        job.check_guards(delegated(before, after))
 
 
 def _content(found: Object) -> Object:

@@ -11,23 +11,23 @@ from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.messages import MAX_MESSAGE_CHARS
 from fleetwire_exporter.tasks import installs, objects
 from fleetwire_exporter.tasks.agenda import Agenda, Entry
-from fleetwire_exporter.tasks.allowance import Allowance, check_allowed
+from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.book import Book
 from fleetwire_exporter.tasks.desk import Desk, Dismissed
-from fleetwire_exporter.tasks.job import Job, check_expiry, check_same
+from fleetwire_exporter.tasks.job import Job, check_expiry, check_same, ledger_lost
 from fleetwire_exporter.tasks.retry import retry_provision
 from fleetwire_exporter.tasks.verdicts import Done, Failed, Later, NotDone, Refused
 from fleetwire_runtime.text import one_line
-from fleetwire_schemas.tasks import Action, Status, Target, Task
+from fleetwire_schemas.tasks import PASSING_FAILURES, Action, Status, Target, Task
 
-_HANDLERS: dict[Action, Callable[[Job], Done]] = {
-    Action.APPLY: objects.apply,
-    Action.DELETE: objects.delete,
-    Action.PATCH: objects.patch,
-    Action.DIAGNOSE: installs.diagnose,
-    Action.CLEAN_UP: installs.clean_up,
-    Action.RETRY_PROVISION: retry_provision,
+_HANDLERS: dict[Action, tuple[Verb, Callable[[Job], Done]]] = {
+    Action.APPLY: (Verb.APPLY, objects.apply),
+    Action.DELETE: (Verb.DELETE_OWN, objects.delete),
+    Action.PATCH: (Verb.PATCH, objects.patch),
+    Action.DIAGNOSE: (Verb.DIAGNOSE, installs.diagnose),
+    Action.CLEAN_UP: (Verb.CLEAN_UP, installs.clean_up),
+    Action.RETRY_PROVISION: (Verb.RETRY_PROVISION, retry_provision),
 }
 
 
@@ -59,19 +59,25 @@ class Performer:
 
     def _try(self, entry: Entry) -> tuple[Done, Target | None]:
         task = entry.task
+        if task.action is Action.CANCEL:  # it changes nothing on the hub, and needs no leave
+            return self._cancel(task), None
         target, intent = self._progress(task)
         check_allowed(self.allowances, target)
+        known, lost_track = self.book.result_of(task), self._has_lost_track(task)
         api = Api(self.client, self.desk.check_authority, self._discovered)
         if intent is None:
-            check_expiry(task, self.clock)
-            self._check_never_run(task)
+            if not (known and known.has_worked):
+                check_expiry(task, self.clock)
+            if lost_track and not task.is_desired:
+                raise ledger_lost()
             if task.requires:
                 check_same(task.requires, api.get(self._locate(api, task.requires).path))
         if target is None or task.action is Action.RESYNC:
             return self._resync(task), None
-        save = partial(self._save, entry)
-        job = Job(task, api, self._locate(api, target), intent, save, self.clock)
-        return _HANDLERS[task.action](job), job.target
+        verb, handler = _HANDLERS[task.action]
+        place, save = self._locate(api, target, verb), partial(self._save, entry)
+        job = Job(task, api, place, intent, save, self.clock, self.allowances, lost_track)
+        return handler(job), job.target
 
     def _progress(self, task: Task) -> tuple[Target | None, Object | None]:
         """A task that has begun stays with the object that it began on."""
@@ -80,18 +86,37 @@ class Performer:
             return known.target, known.notes.intent
         return task.target, None
 
-    def _locate(self, api: Api, target: Target) -> Located:
-        check_allowed(self.allowances, target)
+    def _locate(self, api: Api, target: Target, *verbs: Verb) -> Located:
+        check_allowed(self.allowances, target, *verbs)
         place = api.locate(target)
-        check_allowed(self.allowances, place.target)
+        check_allowed(self.allowances, place.target, *verbs)
         return place
 
-    def _check_never_run(self, task: Task) -> None:
+    def _has_lost_track(self, task: Task) -> bool:
         lost_at = self.ledger_lost_at and self.clock.corrected(self.ledger_lost_at)
-        if not task.is_desired and lost_at and task.created_at < lost_at:
-            raise Refused(
-                "LedgerLost", "the task is older than the ledger, and may have run before"
-            )
+        return bool(lost_at and task.created_at < lost_at and not self.book.is_standing(task))
+
+    def _cancel(self, cancel: Task) -> Done:
+        named = [each for each in self.agenda.may_yet_run() if cancel.withdraws(each.task.id)]
+        stoppable = [each for each in named if self._progress(each.task)[1] is None]
+        for each in () if cancel.dry_run else stoppable:
+            known = self.book.result_of(each.task)
+            done = ", and what it did stays" if known and known.has_worked else " before it ran"
+            outcome = {"reason": "Cancelled", "message": f"the task was withdrawn{done}"}
+            target = known.target if known else each.task.target
+            self._book(each, target, None, status=Status.CANCELLED, **outcome)
+            self.agenda.finish(each)
+        if len(stoppable) < len(named):
+            raise Refused("Begun", f"{cancel.cancels} has begun to change the hub, and must end")
+        answered = [each for each in self.book.results.values() if cancel.withdraws(each.id)]
+        if named or any(each.status is Status.CANCELLED for each in answered):
+            tense = "would be" if cancel.dry_run else "was"
+            return Done("Cancelled", f"{cancel.cancels} {tense} withdrawn")
+        if answered:
+            raise Refused("Finished", f"{cancel.cancels} is over: {answered[0].status}")
+        raise Refused(
+            "NotFound", f"the hub has no task {cancel.cancels}, or a later one replaced it"
+        )
 
     def _resync(self, task: Task) -> Done:
         if task.dry_run:
@@ -112,13 +137,14 @@ class Performer:
         task = entry.task
         target, intent = self._progress(task)
         status = Status.REFUSED if isinstance(outcome, Refused) else Status.FAILED
-        again = isinstance(outcome, Later) or (task.is_desired and _may_pass(outcome))
+        may_pass = isinstance(outcome, Failed) and outcome.reason in PASSING_FAILURES
+        again = isinstance(outcome, Later) or (task.is_desired and may_pass)
         # The intent must outlive a start with the wrong flags, or a hub that lacks its CRD.
         if intent is not None and outcome.reason in ("NotAllowed", "UnknownKind", "Unexpected"):
             again = True
         if again and not task.is_desired:
             status = Status.RUNNING
-        message = one_line(str(outcome))[:MAX_MESSAGE_CHARS]  # the hub's words come redacted
+        message = one_line(str(outcome))[:MAX_MESSAGE_CHARS]
         kept = intent if again else None
         self._book(entry, target, kept, status=status, reason=outcome.reason, message=message)
         if again:
@@ -132,12 +158,3 @@ class Performer:
         self.book.record(
             entry.task, self.book.draft(entry.received, entry.task, target, intent, **outcome)
         )
-
-
-def _may_pass(outcome: NotDone) -> bool:
-    """A namespace, a CRD or a right can come later."""
-    return isinstance(outcome, Failed) and outcome.reason in (
-        "NotFound",
-        "UnknownKind",
-        "Forbidden",
-    )

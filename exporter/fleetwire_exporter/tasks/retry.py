@@ -9,27 +9,22 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from fleetwire_exporter.kinds.payloads import is_copy
-from fleetwire_exporter.messages import clean_message
-from fleetwire_exporter.tasks.api import MERGE, Object, merged
-from fleetwire_exporter.tasks.installs import (
-    beside,
-    check_given_up,
-    deployment_of,
-    is_going,
-    remove,
+from fleetwire_exporter.redaction import holds_a_credential
+from fleetwire_exporter.tasks.api import MANAGER, MERGE, Object, merged
+from fleetwire_exporter.tasks.guards import (
+    CREATED_BY,
+    RETRIES,
+    annotations_of,
+    delegated,
+    is_ours,
+    lifted,
 )
+from fleetwire_exporter.tasks.installs import beside, check_removable, deployment_of, is_going
 from fleetwire_exporter.tasks.job import Job, check_expiry
-from fleetwire_exporter.tasks.objects import later_if_conflict
+from fleetwire_exporter.tasks.objects import later_if_conflict, remove
 from fleetwire_exporter.tasks.verdicts import Done, Failed, Later, Refused
 
-RETRIES = "fleetwire.io/retries"
 RETRY_TASK = "fleetwire.io/retry-task"
-
-_BEYOND_US = {
-    "clusterInstallRef": "its install is another object's, which Hive would delete with it",
-    "clusterPoolRef": "its pool replaces it",
-    "preserveOnDelete": "Hive would leave the failed install's cloud resources behind",
-}
 
 
 def retry_provision(job: Job) -> Done:
@@ -55,10 +50,7 @@ def retry_provision(job: Job) -> Done:
 
 def _plan(job: Job) -> Object:
     deployment = deployment_of(job)
-    check_given_up(job, deployment)
-    for field, why in _BEYOND_US.items():
-        if deployment["spec"].get(field):
-            raise Refused("Unsupported", f"{job.target} has spec.{field}: {why}")
+    check_removable(job, deployment)
     manifest = _successor(job, deployment)
     try:
         job.api.create(job.place.collection, manifest, dry_run=True)
@@ -80,7 +72,7 @@ def _plan(job: Job) -> Object:
 
 def _successor(job: Job, deployment: Object) -> Object:
     metadata, changes = deployment["metadata"], job.task.body or {}
-    annotations = metadata.get("annotations") or {}
+    annotations = annotations_of(deployment)
     written = annotations.get(RETRIES, "0")
     if not written.isdecimal() or int(written) >= job.task.max_retries:
         raise Refused(
@@ -105,20 +97,33 @@ def _successor(job: Job, deployment: Object) -> Object:
     fresh = {
         "metadata": {
             "name": job.target.name,
-            "annotations": {RETRIES: str(int(written) + 1), RETRY_TASK: job.task.id},
+            "annotations": {
+                RETRIES: str(int(written) + 1),
+                RETRY_TASK: job.task.id,
+                CREATED_BY: MANAGER if is_ours(deployment) else None,
+            },
         },
         "spec": {"clusterMetadata": None, "installed": None},  # these tell of the failed install
     }
     manifest: Object = merged(merged(same, changes), fresh)
-    for each in (manifest["spec"].get("provisioning") or {}).get("installerEnv") or ():
-        line = f"{each.get('name')}={each.get('value', '')}".strip()
-        if clean_message(line) != line:
+    unchanged = merged(same, fresh)
+    job.check_guards([*lifted(unchanged, manifest), *delegated(unchanged, manifest)])
+    _check_for_credentials(manifest)
+    return manifest
+
+
+def _check_for_credentials(manifest: Object) -> None:
+    """These are the places for free text: the rest of a spec names its Secrets."""
+    variables = (manifest["spec"].get("provisioning") or {}).get("installerEnv") or ()
+    texts = [("installerEnv's", each.get("name"), each.get("value", "")) for each in variables]
+    texts += [("the annotation", *each) for each in annotations_of(manifest).items()]
+    for place, name, text in texts:
+        if holds_a_credential(f"{name}={text}"):
             raise Refused(
                 "Unsupported",
-                f"installerEnv's {each.get('name')} looks like a credential, which a retry would "
-                "have to save outside the hub: use valueFrom",
+                f"{place} {name} looks like a credential, which a retry would have to save "
+                "outside the hub: move it to a Secret",
             )
-    return manifest
 
 
 def _dependents(job: Job, spec: Object) -> Iterator[tuple[str, Object]]:
@@ -169,7 +174,7 @@ def _is_the_failed_one(job: Job, found: Object | None) -> bool:
 def _delete(job: Job, deployment: Object, kept: dict[str, Object]) -> None:
     try:
         check_expiry(job.task, job.clock)
-        check_given_up(job, deployment)
+        check_removable(job, deployment)
     except Refused:
         for path, owner in kept.items():
             _set_owner(job, path, owner)

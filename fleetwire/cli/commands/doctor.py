@@ -79,17 +79,14 @@ def doctor(
     if lease_namespace and not is_hub_name(lease_namespace):
         raise WrongCall(f"--lease-namespace: {lease_namespace!r} cannot be a namespace's name")
     kinds = kinds_named("--kind", options.each_of(kind), load_kinds(watch or ()))
-    allowed = [
-        options.parsed("--allow-tasks", each, Allowance.parse)
-        for each in options.each_of(allow_tasks)
-    ]
+    allowed = options.parsed("--allow-tasks", ",".join(allow_tasks or ()), Allowance.parse_all)
     settings = ExportSettings(
         hub=options.hub_name(hub) if hub else "",
         kafka=KafkaSettings(kafka, kafka_config),
         kubeconfig=kubeconfig,
         context=context,
         kinds=with_kubernetes_events(kinds) if kubernetes_events else kinds,
-        allow_tasks=tuple(filter(None, allowed)),
+        allow_tasks=allowed or (),
         topics=Topics(events_prefix, state_prefix, tasks_prefix),
         transactions=not no_transactions,
         leader_elect=leader_elect,

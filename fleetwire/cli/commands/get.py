@@ -30,7 +30,7 @@ class Listing(NamedTuple):
 
 _STATUSES = {"alerts": ["open", "resolved"], "hubs": ["live", "degraded", "stale", "unreadable"]}
 _OF_RESOURCES = "--selector --cluster --name --status --unhealthy"
-_WARNINGS = ("stale", "unreachable", "clockSkewSeconds", "lostRecords")
+_WARNINGS = ("stale", "unreachable", "clockSkewSeconds", "lostRecords", "waiting")
 """Columns that a table shows only if some row has something in them."""
 
 _LISTINGS = {
@@ -92,7 +92,7 @@ _LISTINGS = {
     ),
     "tasks": Listing(
         "task",
-        "hub action kind namespace name status reason since stale message",
+        "hub id action kind namespace name status waiting reason since stale message",
         f"{_OF_RESOURCES} --kind --since",
     ),
     "addons": Listing(

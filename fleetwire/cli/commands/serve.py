@@ -12,7 +12,7 @@ from fleetwire_runtime.allocator import collect_seldom
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.shutdown import stop_on_signals
-from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, Topics
+from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics
 
 log = get_logger(__name__)
 
@@ -66,6 +66,7 @@ def serve(
     spec_topic: options.SpecTopic = "gh-spec",
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     state_prefix: options.StatePrefix = STATE_PREFIX,
+    tasks_prefix: options.TasksPrefix = TASKS_PREFIX,
 ) -> None:
     """Run the global hub: gather every hub in one database, and serve the dashboard and API."""
     stop = stop_on_signals()
@@ -79,7 +80,7 @@ def serve(
     from fleetwire_runtime.tokens import read_token
 
     address = options.parsed("--listen", listen, Address.parse)
-    topics = Topics(events_prefix, state_prefix)
+    topics = Topics(events_prefix, state_prefix, tasks_prefix)
     settings = upkeep.settings(
         overdue_after=overdue_after,
         unavailable_after=unavailable_after,

@@ -31,7 +31,7 @@ Labels = Annotated[
 
 def register(app: typer.Typer) -> None:
     task = typer.Typer(help="Send hubs a task that runs once.", no_args_is_help=True)
-    for command in (patch, resync, diagnose, retry_provision, clean_up):
+    for command in (patch, resync, diagnose, retry_provision, clean_up, cancel):
         task.command()(command)
     app.add_typer(task, name="task")
 
@@ -97,6 +97,17 @@ def clean_up(
 ) -> None:
     """Delete a ClusterDeployment that Hive has given up on, and so its cloud resources."""
     _send(sending, "clean-up", _deployment(name, namespace, uid))
+
+
+@sends_tasks
+def cancel(
+    sending: Sending,
+    task: Annotated[str, typer.Argument(metavar="ID", help="ID also stands for ID.1, ID.2, ...")],
+) -> None:
+    """Withdraw a task that has not run yet, or that a resync would repeat."""
+    if sending.expires:
+        raise WrongCall("--expires: a cancel must last as long as the task that it withdraws")
+    sending.send("cancel", lambda order: [order.task()], cancels=task.strip())
 
 
 def _send(

@@ -1,6 +1,6 @@
 """Follows topics of one partition, in no group."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -36,10 +36,12 @@ class Follower:
 
     def follow(self, topics: Iterable[str], *, from_beginning: bool) -> None:
         """A start at the end is fixed only once `at_end` says so."""
-        offset = OFFSET_BEGINNING if from_beginning else OFFSET_END
-        if new := [topic for topic in topics if topic not in self.at_end]:
+        self.follow_from(dict.fromkeys(topics, OFFSET_BEGINNING if from_beginning else OFFSET_END))
+
+    def follow_from(self, offsets: Mapping[str, int]) -> None:
+        if new := [topic for topic in offsets if topic not in self.at_end]:
             self.at_end |= dict.fromkeys(new, False)
-            self._consumer.incremental_assign([TopicPartition(each, 0, offset) for each in new])
+            self._consumer.incremental_assign([TopicPartition(it, 0, offsets[it]) for it in new])
 
     def read(self, seconds: float) -> list[Message]:
         """Waits only for the first record."""

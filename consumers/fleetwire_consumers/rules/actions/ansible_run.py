@@ -19,6 +19,7 @@ from fleetwire_consumers.rules.actions.payload import to_json
 from fleetwire_consumers.rules.actions.redaction import Redactor
 
 _GRACE_SECONDS = 3.0
+_HOST_KEY_CHECKING = "ANSIBLE_HOST_KEY_CHECKING"
 _FAULTS = ("runner_on_failed", "runner_item_on_failed", "runner_on_unreachable")
 
 
@@ -60,7 +61,7 @@ class AnsibleRun:
     def run(self, name: str, **options: Any) -> None:
         import ansible_runner  # an extra of its own, which `check` looks for
 
-        runner = ansible_runner.run(
+        runner = ansible_runner.interface.init_runner(
             **options,
             envvars={"PATH": search_path(), "ANSIBLE_NOCOLOR": "1", "ANSIBLE_FORCE_COLOR": "0"},
             settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
@@ -68,6 +69,9 @@ class AnsibleRun:
             event_handler=self._on_event,
             cancel_callback=self._must_be_killed,
         )
+        if _HOST_KEY_CHECKING not in os.environ:  # ansible-runner turns it off, over ansible.cfg
+            del runner.config.env[_HOST_KEY_CHECKING]
+        runner.run()
         if runner.status == "successful":
             if self._a_play_had_no_hosts and not self._a_task_ran:
                 raise Failed(f"{name} did nothing: no host of the inventory matched")

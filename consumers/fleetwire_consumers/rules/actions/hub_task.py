@@ -18,6 +18,7 @@ from fleetwire_consumers.rules.actions.base import (
 )
 from fleetwire_consumers.rules.actions.fields import AnyCase, Name
 from fleetwire_consumers.rules.actions.redaction import MASK
+from fleetwire_consumers.toolkit.embedded_secrets import secrets_in
 from fleetwire_consumers.toolkit.manifests import as_json, read_manifests, target_of
 from fleetwire_consumers.toolkit.tasks import Order, TaskSender
 from fleetwire_runtime.durations import parse_duration
@@ -32,6 +33,8 @@ _WITH_CHANGES = (tasks.Action.PATCH, tasks.Action.RETRY_PROVISION)
 
 def _masked(value: Any) -> Any:
     """A patch does not say that it is for a Secret, so all `data` is masked."""
+    if isinstance(value, str):
+        return MASK if any(secrets_in([value])) else value
     if isinstance(value, Mapping):
         return {k: MASK if k in ("data", "stringData") else _masked(v) for k, v in value.items()}
     return [_masked(each) for each in value] if isinstance(value, list) else value
@@ -50,13 +53,15 @@ class HubTaskArguments(ActionArguments):
     dry_run: bool = False
     force_conflicts: bool = False
     max_retries: int = Field(default=tasks.DEFAULT_RETRIES, ge=1, le=tasks.MAX_RETRIES)
-    expires: Annotated[timedelta, BeforeValidator(lambda text: parse_duration(str(text)))] = (
-        tasks.DEFAULT_LIFETIME
-    )
+    expires: Annotated[timedelta, BeforeValidator(lambda it: parse_duration(str(it)))] | None = None
+    new_hub: bool = False
+    allow_secrets: bool = False
     tasks_prefix: Annotated[str, StringConstraints(pattern=r"^[\w.-]{0,186}$")] = TASKS_PREFIX
 
     @model_validator(mode="after")
     def _fits_the_task(self) -> Self:
+        if self.task is tasks.Action.CANCEL:
+            raise ValueError("a rule cannot cancel a task: use fleetwire task cancel")
         if bool(self.manifests) != (self.task in _OF_MANIFESTS):
             raise ValueError("apply and delete need manifests, and no other task takes them")
         if self.object and self.task in (*_OF_MANIFESTS, tasks.Action.RESYNC):
@@ -89,7 +94,10 @@ class HubTask(Action[HubTaskArguments]):
             )
         try:
             made = _tasks(arguments, firing, event.get("body"))
-            self._sender(arguments.tasks_prefix).send([hub], made, firing.time_limit / 2)
+            sender = self._sender(arguments.tasks_prefix)
+            if hub != _hub_of(event) and not arguments.new_hub:
+                sender.check_known([hub])
+            sender.send([hub], made, firing.time_limit / 2)
         except Unavailable as fault:
             self.close()  # the producer may be beyond use
             raise RetryLater(str(fault)) from None
@@ -127,6 +135,7 @@ def _tasks(arguments: HubTaskArguments, firing: Firing, body: object) -> list[ta
         action=arguments.task,
         created_at=firing.fired_at,
         lifetime=arguments.expires,
+        allow_secrets=arguments.allow_secrets,
         requires=target_of(arguments.requires) if arguments.requires else None,
         dry_run=arguments.dry_run,
         force_conflicts=arguments.force_conflicts,

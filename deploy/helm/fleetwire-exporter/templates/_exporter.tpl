@@ -15,9 +15,17 @@
 {{- end }}
 
 {{- define "fleetwire.allowances" -}}
-{{- $all := .Values.tasks.allow -}}
+{{- $all := list -}}
+{{- range .Values.tasks.allow -}}
+{{- $allowed := deepCopy . -}}
+{{- /* A retry reads Secrets, so it is granted only where it is asked for. */ -}}
+{{- if and (eq (lower .kind) "clusterdeployment") (not .verbs) -}}
+{{- $_ := set $allowed "verbs" (list "apply" "patch" "delete-own" "diagnose" "clean-up") -}}
+{{- end -}}
+{{- $all = append $all $allowed -}}
+{{- end -}}
 {{- range .Values.tasks.retryIn -}}
-{{- $all = append $all (dict "kind" "ClusterDeployment" "group" "hive.openshift.io" "plural" "clusterdeployments" "namespace" .) -}}
+{{- $all = append $all (dict "kind" "ClusterDeployment" "group" "hive.openshift.io" "plural" "clusterdeployments" "namespace" . "verbs" (list "diagnose" "retry-provision" "clean-up")) -}}
 {{- end -}}
 {{- toYaml $all -}}
 {{- end }}
@@ -67,7 +75,8 @@ watch.yaml: |
 {{- with include "fleetwire.allowances" . | fromYamlArray }}
 - {{ printf "--tasks-prefix=%s" $.Values.topics.tasksPrefix | quote }}
 {{- range . }}
-- {{ printf "--allow-tasks=%s.%s:%s" .kind (.group | default "core") (.namespace | default "") | quote }}
+{{- $verbs := empty .verbs | ternary "" (print ":" (join "," .verbs)) }}
+- {{ printf "--allow-tasks=%s.%s:%s%s" .kind (.group | default "core") (.namespace | default "") $verbs | quote }}
 {{- end }}
 {{- end }}
 - --leader-elect
