@@ -25,7 +25,8 @@ LOG = "level=info msg=Password: hunter2\nlevel=error msg=quota exceeded"
 
 def documented_rules():
     page = (ROOT / "docs/tasks.md").read_text().partition("## Rights")[2]
-    return yaml.safe_load(page.partition("```yaml\n")[2].partition("```")[0])["rules"]
+    roles = yaml.safe_load_all(page.partition("```yaml\n")[2].partition("```")[0])
+    return [rule for role in roles for rule in role["rules"]]
 
 
 def reference(obj):
@@ -79,7 +80,10 @@ class Site:
         )
 
     def ask(self, action, obj=None, body=None, **fields):
-        return self.send(self.order(action, **fields).task(obj and target_of(reference(obj)), body))
+        return self.send(self.order(action, **fields).task(obj and self.target(obj), body))
+
+    def target(self, obj, **changes):
+        return target_of(reference(obj) | changes)
 
     def records(self, prefix):
         return read_topic(self.kafka.bootstrap, prefix + self.hub)
@@ -95,8 +99,11 @@ class Site:
         return [each and f"{each.status} {each.reason}" for each in found]
 
     def expect(self, task, outcome):
+        """With None, any will do."""
+
         def answered():
-            assert self.outcomes(task) == [outcome], self.results().get(task.id)
+            [found] = self.outcomes(task)
+            assert found and outcome in (found, None), self.results().get(task.id)  # noqa: PT018
 
         eventually(answered, timeout=60, interval=0.2)
         return self.results()[task.id]
@@ -139,7 +146,8 @@ class Site:
         return self.read(name or self.hub, "ClusterDeployment")
 
     def owned_by(self, owner, kind, name, api_version="v1", **fields):
-        owners = [{key: text for key, text in reference(owner).items() if key != "namespace"}]
+        link = {key: text for key, text in reference(owner).items() if key != "namespace"}
+        owners = [link | {"blockOwnerDeletion": True}]
         metadata = {"name": name, "namespace": self.hub, "ownerReferences": owners}
         metadata |= fields.pop("metadata", {})
         return self.client.create(

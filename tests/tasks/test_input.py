@@ -1,13 +1,16 @@
 """What people type: manifests, flags and allow-lists. No server is needed."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests, target_of
-from fleetwire_exporter.tasks.allowance import Allowance
+from fleetwire_consumers.toolkit.tasks import Order
+from fleetwire_exporter.tasks.allowance import DEFAULT_VERBS, Allowance
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml
+from fleetwire_schemas.tasks import Action
 from tests.support import fleetwire
 
 CLEAN = """apiVersion: v1
@@ -79,6 +82,63 @@ def test_a_wrong_manifest_is_named(text, words):
 def test_what_an_allowance_covers(allowed, kind, namespace, covered):
     target = target_of({"kind": kind, "namespace": namespace, "name": "edge-1"})
     assert Allowance.parse(allowed).covers(target) is covered
+
+
+def test_commas_part_both_allowances_and_verbs():
+    allowed = Allowance.parse_all("A:a:Patch, delete-any,B:b, C::apply,")
+    assert [(each.kind, each.verbs) for each in allowed] == [
+        ("a", {"patch", "delete-any", "delete-own"}),
+        ("b", DEFAULT_VERBS),
+        ("c", {"apply"}),
+    ]
+    with pytest.raises(ValueError, match=r"'delete' is not one of the verbs .*delete-own"):
+        Allowance.parse_all("A:a:delete")
+
+
+SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}
+FILLED = SECRET | {"stringData": {"a": "swordfish"}}
+RAW = "{{ range $it := .Names }}\n- objectDefinition:\n    kind: Secret\n    data:%s\n{{ end }}"
+
+
+def task_with(kind, body, **fields):
+    order = Order(id="a", action=Action.PATCH, created_at=datetime.now(UTC), **fields)
+    return order.task(target_of({"kind": kind, "name": "a"}), body)
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "place"),
+    [
+        ("Secret", FILLED, "is a Secret"),
+        ("secret", {"data": {"a": "swordfish"}}, "is a Secret"),
+        ("ManifestWork", {"spec": {"manifests": [SECRET, FILLED]}}, r"spec.manifests\[1\]"),
+        ("SyncSet", {"patches": [SECRET | {"patch": "swordfish"}]}, "patches"),
+        ("ConfigMap", {"data": {"a.json": json.dumps(FILLED)}}, "data.a.json"),
+        ("ConfigMap", {"data": {"a": json.dumps({"b": json.dumps(FILLED)})}}, "data.a"),
+        ("Policy", {"raw": RAW % "\n      a: swordfish"}, "raw"),
+        ("Policy", {"raw": RAW % '\n      a: {{ "swordfish" | base64enc }}'}, "raw"),
+        ("Policy", {"raw": RAW % "\n      {{ if .A }}a: swordfish{{ end }}"}, "raw"),
+        ("Policy", {"raw": RAW % " [swordfish"}, "raw"),
+    ],
+)
+def test_a_secret_is_not_sent_unless_it_is_allowed(kind, body, place):
+    with pytest.raises(Failure, match=f"{place}.*ExternalSecret.*--allow-secrets") as raised:
+        task_with(kind, body)
+    assert "swordfish" not in str(raised.value)
+    assert task_with(kind, body, allow_secrets=True).body == body
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("Secret", {"metadata": {"labels": {"a": "b"}}, "data": {"old": None}}),
+        ("Policy", {"mustnothave": SECRET}),
+        ("Policy", {"a": SECRET | {"data": {"a": '{{hub fromSecret "" "a" "b" hub}}'}}}),
+        ("Policy", {"raw": RAW % """ '{{hub copySecretData "" "a" hub}}'"""}),
+        ("ConfigMap", {"data": {"a": "kind: ConfigMap\ndata: {a: b}\nref: {kind: Secret}"}}),
+    ],
+)
+def test_what_only_names_a_secret_is_sent(kind, body):
+    assert task_with(kind, body).body == body
 
 
 @pytest.mark.parametrize(

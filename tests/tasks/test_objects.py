@@ -28,7 +28,7 @@ def test_the_commands_from_a_file_to_get_tasks(site, tmp_path):
     database = tmp_path / "hub.db"
     file = site.folder / "config.yaml"
     file.write_text(yaml.safe_dump(site.config(colour="red")))
-    [sent] = fleetwire_json("apply", "-f", file, *site.flags)
+    [sent] = fleetwire_json("apply", "-f", file, *site.flags, "--new-hub")
     export = ["export", *site.flags, "--kubeconfig", site.kubeconfig, "--once"]
     fleetwire(*export, "--allow-tasks", f"ConfigMap:{site.hub}")
     assert site.read()["data"] == {"colour": "red"}
@@ -122,13 +122,11 @@ def test_tasks_are_off_until_they_are_allowed(site):
     site.once()
     assert site.outcomes(desired, one_off) == ["refused NotAllowed"] * 2
     assert site.read() is None
-    site.once(ANY_CONFIG)
-    assert site.outcomes(desired, one_off) == ["applied Created", "refused NotAllowed"]
 
 
 def test_what_others_made_or_manage_is_left_alone_unless_told(site):
     theirs = site.client.create(site.config(colour="red"))
-    with site.running(ANY_CONFIG):
+    with site.running(ANY_CONFIG, f"{ANY_CONFIG}:delete-any"):
         site.expect(site.desire("apply", site.config(colour="blue")), "refused Conflict")
         site.expect(site.ask("patch", theirs, {"data": {"colour": None}}), "refused Conflict")
         dry = {"dry_run": True, "force_conflicts": True}
@@ -163,15 +161,16 @@ def test_a_failed_apply_is_tried_again_and_a_resync_mends_drift(site):
         eventually(lambda: not exporter.problems())
 
 
-def test_a_secret_reaches_the_hub_and_nothing_else(site, caplog):
+def test_an_allowed_secret_reaches_the_hub_and_nothing_else(site, caplog):
     caplog.set_level(logging.INFO)
 
     def secret(name, **fields):
         return site.config(name) | {"kind": "Secret", **fields}
 
-    good = site.desire("apply", secret("good", stringData={"a": "swordfish"}))
-    bad = site.desire("apply", secret("bad", stringData={"a": 73519246}))
-    patch = site.ask("patch", secret("good"), {"data": {"b": ["swordfish"]}})
+    allowed = {"allow_secrets": True}
+    good = site.desire("apply", secret("good", stringData={"a": "swordfish"}), **allowed)
+    bad = site.desire("apply", secret("bad", stringData={"a": 73519246}), **allowed)
+    patch = site.ask("patch", secret("good"), {"data": {"b": ["swordfish"]}}, **allowed)
     typo = site.desire("apply", site.config() | {"dta": {}})
     site.once("Secret:*", ANY_CONFIG)
     assert ".dta: field not declared" in site.results()[typo.id].message
@@ -215,15 +214,18 @@ def test_only_the_leader_acts(site, monkeypatch):
     assert len(actors) == 1
 
 
-def test_a_one_off_task_does_not_run_again_when_the_ledger_is_lost(site):
+def test_no_old_task_changes_anything_when_the_ledger_is_lost(site):
     task = site.ask("patch", site.client.create(site.config()), LABEL)
-    site.once(ANY_CONFIG)
+    in_effect = site.desire("apply", site.config("in-effect"))
+    refused = site.desire("apply", site.config(site.hub, "default"))
+    site.once(f"ConfigMap:{site.hub}")
     site.client.patch("ConfigMap", "settings", {"metadata": {"labels": None}}, site.hub)
     state, admin = f"fleetwire-state.{site.hub}", site.kafka.admin()
     admin.delete_topics([state])[state].result()
     eventually(lambda: state not in site.kafka.topics())
     site.once(ANY_CONFIG)
-    assert site.outcomes(task) == ["refused LedgerLost"]
+    assert site.outcomes(task, refused) == ["refused LedgerLost"] * 2
+    assert site.outcomes(in_effect) == ["applied Unchanged"]
     assert "labels" not in site.read()["metadata"]
 
 

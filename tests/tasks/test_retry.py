@@ -93,6 +93,7 @@ def test_a_retry_waits_for_hive_keeps_what_it_needs_and_has_a_cap(site):
         task = site.ask("retry-provision", failed, max_retries=1, lifetime=timedelta(minutes=5))
         site.expect(task, "running Deprovisioning")
         site.expect(site.ask("retry-provision", failed), "refused Terminating")
+        site.expect(site.ask("cancel", cancels=task.id), "refused Begun")
         hold(site, None)
         site.expect(task, "applied Recreated")
         assert site.owners("MachinePool", "workers") == [site.deployment()["metadata"]["uid"]]
