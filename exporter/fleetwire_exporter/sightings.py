@@ -1,17 +1,17 @@
 """Reads Kubernetes objects from files, in the forms that kubectl and people write them."""
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fleetwire_runtime.documents.dialects import KUBERNETES
+from fleetwire_runtime.documents.json_text import json_values
+from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml, read_text
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
-_FILLER = re.compile(r"(?:[\s\ufeff]|#.*|---)++")
 _WATCH_EVENTS = ("ADDED", "MODIFIED", "DELETED")
 
 
@@ -25,7 +25,8 @@ class Sighting:
 def read_sightings(path: Path) -> Iterator[Sighting]:
     """YAML or JSON: documents, lists or lines, of objects or of watch events."""
     text = read_text(path, MAX_FILE_BYTES)
-    documents = _json_values(text, path)
+    # A hub's own JSON may nest deeper than a file that people write.
+    documents = json_values(Source(text, str(path), KUBERNETES))
     if documents is None:
         documents = parse_yaml(text, str(path))
     if not documents:
@@ -43,32 +44,6 @@ def read_sightings(path: Path) -> Iterator[Sighting]:
         if "/" in key or not key.isprintable():
             raise Failure(f"{place} has a name or namespace that Kubernetes would not take")
         yield Sighting(place, found, deleted)
-
-
-def _json_values(text: str, path: Path) -> list[Any] | None:
-    """One JSON value after another; None if the text is YAML instead."""
-    position = _skip_filler(text, 0)
-    if not text.startswith(("{", "["), position):
-        return None
-    decoder, values = json.JSONDecoder(), []
-    try:
-        while position < len(text):
-            value, end = decoder.raw_decode(text, position)
-            values.append(value)
-            position = _skip_filler(text, end)
-    except RecursionError:
-        raise Failure(f"{path} is nested too deep") from None
-    except json.JSONDecodeError as error:
-        if values and "\n---" not in text:
-            place = f"{path}:{error.lineno}:{error.colno}"
-            raise Failure(f"{place}: not valid JSON: {error.msg}") from None
-        return None
-    return values
-
-
-def _skip_filler(text: str, position: int) -> int:
-    filler = _FILLER.match(text, position)
-    return filler.end() if filler else position
 
 
 def _flatten(values: list[Any]) -> Iterator[tuple[Any, bool]]:

@@ -11,10 +11,10 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
-import yaml
 from rich.cells import cell_len, set_cell_size
 
 from fleetwire_runtime.cells import as_text, csv_cell
+from fleetwire_runtime.documents.writing import to_yaml
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.cloudevent import format_time
 
@@ -36,7 +36,6 @@ Output = Annotated[
 _WIDEST_PADDING = 64  # one long value must not push every other row's cells away
 _NARROWEST_LAST_COLUMN = 40
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_YAML_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _to_json = json.JSONEncoder(default=format_time).encode
 
 
@@ -69,8 +68,7 @@ def show(
 
 
 def _yaml_item(row: Row) -> str:
-    plain = json.loads(_to_json(row))
-    return yaml.dump([plain], Dumper=_YAML_DUMPER, sort_keys=False, allow_unicode=True)
+    return to_yaml([json.loads(_to_json(row))])
 
 
 def _table_cell(value: object) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fleetwire.demo.narrator import Narrator
+from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.files import read_yaml
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import decode_event, open_envelope
@@ -30,8 +31,8 @@ def rule_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator) -> "Runn
     rulesets: list[object] = []
     variables: dict[str, object] = {}
     for name in RULEBOOKS:
-        rulesets += read_yaml(examples / name / f"{name}.yml")
-        variables |= read_yaml(examples / name / "vars.yml")
+        rulesets += read_yaml(examples / name / f"{name}.yml", ANSIBLE)
+        variables |= read_yaml(examples / name / "vars.yml", ANSIBLE)
     rulebook, vars_file = folder / "rulebook.yml", folder / "vars.yml"
     rulebook.write_text(json.dumps(rulesets))
     vars_file.write_text(json.dumps(variables))

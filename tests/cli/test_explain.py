@@ -126,7 +126,7 @@ def test_an_odd_object_is_named_and_the_others_are_still_explained():
         ("just words", "object 1 is not a Kubernetes object"),
         ("kind: Policy\n  metadata: x", "objects:2:11: not valid YAML"),
         ('{"kind": "Policy"}\n{"kind": ', "objects:2:10: not valid JSON"),
-        ("[" * 100_000, "nested too deep"),
+        ("[" * 100_000, "nested deeper than"),
         ("kind: Policy\nmetadata: {name: a/b}", "Kubernetes would not take"),
     ],
     ids=range(6),

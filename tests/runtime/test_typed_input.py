@@ -71,7 +71,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     [
         (b"a: 1\nb: caf\xe9", "f:2: this is not UTF-8"),
         (b"token: [hunter2\nb: 1", "f:2:2: not valid YAML"),
-        (b"a: 2026-13-45", "not valid YAML"),
+        (b"a: !!int hunter2", "f:1:4: not valid YAML"),
         (b"a: 1\n---\nb: 2", "holds 2 YAML documents"),
         (b"[" * 101 + b"]" * 101, "nested deeper than 100"),
         (b"a: &a [*a]", "aliases expand past"),

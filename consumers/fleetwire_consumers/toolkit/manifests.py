@@ -1,9 +1,7 @@
 """Reads manifests as people save them, for tasks to carry."""
 
 import base64
-import json
 import math
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -28,7 +26,6 @@ _SERVER_SET = (
     "selfLink",
 )
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_ESCAPE = re.compile(r"(?i)(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,8 +36,8 @@ class Manifest:
 
 
 def documents_in(text: str, source: str) -> Iterator[tuple[str, Any]]:
-    if text.lstrip().startswith(("{", "[")):  # JSON may escape an emoji in halves, and YAML may not
-        text = _ESCAPE.sub(lambda each: json.loads(f'"{each[1]}"') if each[1] else each[0], text)
+    if not text.endswith("\n"):  # kubectl ends the last line, which shows in a block of text
+        text += "\n"
     for number, document in enumerate(parse_yaml(text, source), 1):
         yield f"{source}, document {number}", document
 
@@ -85,7 +82,7 @@ def target_of(reference: dict[str, Any]) -> Target:
 
 
 def as_json(value: Any) -> Any:
-    """YAML has dates, binary values and keys of any type, and JSON has not. Raises ValueError."""
+    """Python has dates, bytes and keys of any type, and JSON has not. Raises ValueError."""
     match value:
         case dict():
             return {_key(key): as_json(each) for key, each in value.items()}

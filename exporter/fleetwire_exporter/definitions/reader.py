@@ -11,8 +11,11 @@ from fleetwire_exporter.definitions.expressions import Expression
 from fleetwire_exporter.definitions.sections import Section
 from fleetwire_exporter.kinds.payloads import is_secret
 from fleetwire_exporter.kinds.resource import rule_id
+from fleetwire_runtime.documents.dialects import AS_TYPED
+from fleetwire_runtime.documents.nodes import compose
+from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import check_yaml_limits, read_text, yaml_errors
+from fleetwire_runtime.files import read_text
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_KINDS = 100
@@ -63,11 +66,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _nodes(file: Path) -> Iterator[yaml.Node]:
-    text = read_text(file, MAX_FILE_BYTES)
-    with yaml_errors(str(file)):
-        check_yaml_limits(text, str(file))
-        documents = list(yaml.compose_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
-    for document in documents:
+    for document in compose(Source(read_text(file, MAX_FILE_BYTES), str(file), AS_TYPED)):
         if isinstance(document, yaml.SequenceNode):
             yield from document.value
         elif document.value != "":

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
+from fleetwire_runtime.documents.nodes import MERGE, NULL
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.text import did_you_mean
 
 MAX_ENTRIES = 50
 
-_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -29,7 +29,7 @@ class Section:
         spellings = {_folded(key): key for key in keys}
         seen = set()
         for key_node, value in node.value:
-            if not isinstance(key_node, yaml.ScalarNode) or key_node.tag == _MERGE:
+            if not isinstance(key_node, yaml.ScalarNode) or key_node.tag == MERGE:
                 raise self.fault("a key must be a plain name", key_node)
             typed = key_node.value.strip()
             key = spellings.get(_folded(typed)) if keys else typed
@@ -39,7 +39,7 @@ class Section:
             if key in seen:
                 raise self.fault(f"{key!r} is given twice", key_node)
             seen.add(key)
-            if value.tag != _NULL:
+            if value.tag != NULL:
                 self.entries[key] = value
         if len(seen) > MAX_ENTRIES:
             raise self.fault(f"{what} has more than {MAX_ENTRIES} entries")

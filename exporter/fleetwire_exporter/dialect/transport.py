@@ -9,6 +9,7 @@ from urllib.parse import quote
 from fleetwire_exporter.dialect.settings import DialectSettings
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.settings import ExportSettings
+from fleetwire_runtime.documents.dialects import AS_TYPED
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml, read_text
 from fleetwire_runtime.kafka import KafkaSettings
@@ -82,7 +83,7 @@ class _Secrets:
 
 
 def _flat(text: str, place: str) -> dict[str, str]:
-    documents: list[Any] = parse_yaml(text, place)
+    documents: list[Any] = parse_yaml(text, place, AS_TYPED)
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise Failure(f"{place}: expected lines such as 'bootstrap.server: broker:9092'")
     return {str(key).strip().lower(): str(it).strip() for key, it in documents[0].items() if it}

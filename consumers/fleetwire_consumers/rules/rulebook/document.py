@@ -1,44 +1,25 @@
 """A YAML or JSON file that can say where each of its values was written."""
 
-import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import msgspec
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fleetwire_consumers.rules.templates import Location, TemplateError, render, templates_in
+from fleetwire_runtime.documents.dialects import ANSIBLE
+from fleetwire_runtime.documents.nodes import compose
+from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import MAX_DEPTH, check_yaml_limits, read_text, yaml_errors
+from fleetwire_runtime.files import parse_one, read_text
 from fleetwire_runtime.text import did_you_mean, one_line
 
 Model = TypeVar("Model", bound=BaseModel)
 
 HOW_TO_SET = "give it with --vars or -E"
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Gives only what JSON can hold."""
-
-
-def _refuse_vault(_: object, node: yaml.Node) -> None:
-    problem = "!vault is not supported; pass the secret with --vars or --env-vars"
-    raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
-_Loader.add_constructor("!vault", _refuse_vault)
-
-
-def nests_too_deep(value: Any, allowed: int = MAX_DEPTH) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    inner = value.values() if isinstance(value, dict) else value
-    return allowed == 0 or any(nests_too_deep(each, allowed - 1) for each in inner)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +36,7 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> Self:
         text = read_text(path)
-        try:
-            data = msgspec.json.decode(text)  # YAML knows neither tabs nor surrogate pairs
-        except (msgspec.DecodeError, RecursionError):
-            data = _from_yaml(text, str(path))
-        if nests_too_deep(data):
-            raise Failure(f"{path}: nested deeper than {MAX_DEPTH} levels")
-        return cls(path, text, data)
+        return cls(path, text, parse_one(text, str(path), ANSIBLE))
 
     def __getitem__(self, key: str | int) -> Self:
         try:
@@ -152,23 +127,11 @@ def explain(model: type[BaseModel], error: ErrorDetails) -> str:
     return (f"{name}: " if name else "") + message.removeprefix("Value error, ")
 
 
-def _from_yaml(text: str, source: str) -> Any:
-    with yaml_errors(source):
-        check_yaml_limits(text, source)
-        documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
-    if len(documents) > 1:
-        raise Failure(f"{source} holds {len(documents)} YAML documents; one was expected")
-    try:
-        return json.loads(json.dumps(documents[0], default=str)) if documents else None
-    except (TypeError, ValueError):
-        raise Failure(f"{source} holds a key or a number that JSON could not") from None
-
-
 @lru_cache(maxsize=1)
 def _composed(text: str) -> yaml.Node | None:
     try:
-        return next(iter(yaml.compose_all(text, _Loader)), None)
-    except yaml.YAMLError:
+        return next(iter(compose(Source(text, "", ANSIBLE))), None)
+    except Failure:  # JSON that YAML cannot read
         return None
 
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fleetwire_consumers.rules.rulebook.document import nests_too_deep
 from fleetwire_consumers.rules.sources.base import LATEST_TIME, timestamp
 from fleetwire_consumers.rules.sources.filters import Event
 from fleetwire_consumers.toolkit.records import Record
+from fleetwire_runtime.documents.json_text import nests_too_deep
 from fleetwire_runtime.files import MAX_DEPTH
 from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
