@@ -1,5 +1,6 @@
 """Opens SQLite or PostgreSQL, and brings its tables up to date."""
 
+import os
 import re
 import sqlite3
 import threading
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
+from fleetwire_runtime.private_files import create_database, narrow_database
 
 FROZEN_SECONDS = 30
 """A process that is silent for so long in a transaction must not keep its locks."""
@@ -51,6 +53,8 @@ class Database:
             path = Path(location).expanduser()
             if must_exist and not path.is_file():
                 raise Failure(f"there is no database at {path}; name yours with --db")
+            if must_exist and not os.access(path, os.R_OK):
+                raise Failure(f"this user may not read the database {path}; run as its owner")
             self._engine = _sqlite_engine(path, ours=not must_exist)
             self.name = str(path)
 
@@ -191,5 +195,9 @@ def _sqlite_engine(path: Path, *, ours: bool) -> sa.Engine:
             connection.execute("PRAGMA journal_mode=WAL")
         for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
+
+    if ours:
+        sa.event.listen(engine, "do_connect", lambda *_: create_database(path))
+        sa.event.listen(engine, "connect", lambda *_: narrow_database(path), once=True)
 
     return engine

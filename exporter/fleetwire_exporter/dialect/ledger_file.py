@@ -8,6 +8,7 @@ from pathlib import Path
 from fleetwire_exporter.kafka.ledger_topic import StoredLedger, newer_release
 from fleetwire_exporter.ledger import Ledger
 from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.private_files import create_database, narrow_database
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat, decode_heartbeat, encode_state
 from fleetwire_schemas.state import Heartbeat
@@ -31,6 +32,8 @@ class LedgerFile:
 
     def __init__(self, path: Path | None, hub: str) -> None:
         self.name = str(path or "memory")
+        if path:
+            create_database(path)
         with self._faults():
             self._db = sqlite3.connect(path.absolute() if path else ":memory:", timeout=2)
             try:
@@ -38,6 +41,8 @@ class LedgerFile:
             except BaseException:
                 self._db.close()
                 raise
+        if path:
+            narrow_database(path)
 
     def last_heartbeat(self, *, committed: bool) -> Heartbeat | None:
         try:

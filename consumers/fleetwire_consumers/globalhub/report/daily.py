@@ -10,6 +10,7 @@ from fleetwire_consumers.globalhub.report.period import DAY, Period
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.private_files import create_like_folder
 
 log = get_logger(__name__)
 
@@ -41,9 +42,9 @@ def write_missing(database: Database, folder: Path, zone: tzinfo | None, now: da
 def _write_whole(path: Path, text: str) -> None:
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            draft.write_bytes(text.encode())
+            create_like_folder(draft, text.encode())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
