@@ -59,8 +59,8 @@ class Parts:
             if done.is_set():
                 return
             self._errors.append(Failure(f"{name} has ended by itself"))
-        except BrokenPipeError as closed:  # `fleetwire demo | head`, which the command line expects
-            self._errors.append(closed)
+        except (BrokenPipeError, ModuleNotFoundError) as expected:  # by the command line
+            self._errors.append(expected)
         except Exception as error:
             log.debug("a part has died", part=name, exc_info=True)
             cause = str(error) if isinstance(error, Failure) else repr(error)
