@@ -14,20 +14,6 @@ from fleetwire.cli import commands
 from fleetwire.cli.settings import Settings
 from fleetwire_runtime.errors import Failure
 
-_EXTRA_OF_MODULE = {
-    "alembic": "hub",
-    "sqlalchemy": "hub",
-    "fastapi": "hub",
-    "uvicorn": "hub",
-    "psycopg": "postgres",
-    "cloudevents": "rules",
-    "httpx": "rules",
-    "jinja2": "rules",
-    "lark": "rules",
-    "regex": "rules",
-    "ansible_runner": "ansible",
-}
-
 
 def _show_version(wanted: bool) -> None:
     if wanted:
@@ -43,7 +29,9 @@ def _root(
 ) -> None:
     """What happens on your Open Cluster Management hubs, as CloudEvents on Kafka.
 
-    Every flag is also a FLEETWIRE_* variable, and a key in the file given to --config.
+    Each flag is also a variable, like FLEETWIRE_GET_HUB, and a key under its command in --config.
+
+    Shared settings need no command's name: FLEETWIRE_KAFKA, FLEETWIRE_DB.
     """
 
 
@@ -68,14 +56,6 @@ def run() -> None:
     except Failure as failure:
         print(f"fleetwire: {failure}", file=sys.stderr)
         sys.exit(failure.exit_code)
-    except ModuleNotFoundError as missing:
-        extra = _EXTRA_OF_MODULE.get((missing.name or "").partition(".")[0])
-        if extra is None:
-            raise
-        sys.exit(
-            f"fleetwire: this needs {missing.name}, which is not installed: "
-            f"pip install 'fleetwire[{extra}]', or 'fleetwire[all]' for every command"
-        )
     finally:
         _flush_quietly()
 

@@ -1,55 +1,47 @@
 """Prints docs/settings.md from the commands themselves. Run by `make docs`."""
 
+from pathlib import Path
 from typing import Any
 
 import typer
 from typer.core import TyperOption
 
 from fleetwire.cli.app import build_app
-from fleetwire.cli.settings import commands_of
+from fleetwire.cli.scopes import OWNED, SHARED, Name
+from fleetwire.cli.settings import commands_of, key_of
 
-_SHARED = ("--config", "--log-level")
-_INTRODUCTION = """\
-# Settings
-
-Generated from the commands by `make docs`.
-
-A flag such as `--kafka-config` is also the variable `FLEETWIRE_KAFKA_CONFIG`, and the key
-`kafka-config` in the YAML file given to `--config`. The flag wins over the variable, and the
-variable over the file. One file can serve several commands; a key that none of them has is an
-error. Give secrets by variable or file, since flags show in the process list.
-
-Every command also takes `--log-level` (`debug`, `info`, `warning`, `error`). Logs go to stderr:
-readable on a terminal, without colour if `NO_COLOR` is set, and as JSON otherwise. Exit 1 is a
-failure and 2 a wrong call. `fleetwire --install-completion` sets up your shell.
-
-A file that you write may be UTF-8 or UTF-16, with any line ends. Unless its own page says
-otherwise, it may have 16 MiB, 100 levels of nesting, and YAML aliases worth a million values.
-"""
+_OF_EVERY_COMMAND = ("--config", "--log-level")
+_INTRODUCTION = Path(__file__).with_suffix(".md")
 
 
 def reference() -> str:
     commands = commands_of(typer.main.get_command(build_app()))
-    return "\n".join(
-        [_INTRODUCTION, *(_section(name, commands[name]) for name in sorted(commands))]
-    )
+    shared = ", ".join(f"`{key}`" for key in sorted(SHARED))
+    sections = (_section(name, commands[name]) for name in sorted(commands))
+    return "\n".join([_INTRODUCTION.read_text().format(shared=shared), *sections])
 
 
 def _section(name: str, command: Any) -> str:
     arguments = [each for each in command.params if not isinstance(each, TyperOption)]
     usage = " ".join([name, *(each.metavar or each.name.upper() for each in arguments)])
     lines = [f"## {usage}", "", command.help.partition("\n")[0], ""]
+    lines += [f"Variables begin with `{Name(name, '').variable}_`.", ""]
     lines += ["| Flag | Default | Meaning |", "|---|---|---|"]
     for option in command.params:
-        if isinstance(option, TyperOption) and not option.hidden and option.opts[0] not in _SHARED:
-            lines.append(_row(option))
+        if (
+            isinstance(option, TyperOption)
+            and not option.hidden
+            and option.opts[0] not in _OF_EVERY_COMMAND
+        ):
+            lines.append(_row(name, option))
     return "\n".join([*lines, ""])
 
 
-def _row(option: TyperOption) -> str:
+def _row(command: str, option: TyperOption) -> str:
     choices = "|".join(map(str, option.type_descriptor.choices or ()))
     value = "" if option.is_flag else option.metavar or choices
     flags = f"`{', '.join([*option.opts, *option.secondary_opts])} {value}".rstrip() + "`"
+    flags += " (bare)" if key_of(option) in OWNED.get(command, ()) else ""
     shown = option.default is not None and option.default is not False and option.default != ""
     default = "required" if option.required else f"`{option.default}`" if shown else ""
     cells = (flags, default, " ".join((option.help or "").split()))

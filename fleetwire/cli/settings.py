@@ -1,20 +1,22 @@
 """Gives every flag of every command a FLEETWIRE_* variable and a key in `--config FILE`.
 
-A flag wins over its variable, and the variable over the file.
+A flag wins over a variable, and a variable over the file. `scopes` says what they are called.
 """
 
 from enum import StrEnum
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup, TyperOption
 
+from fleetwire.cli.config_file import ConfigFile
+from fleetwire.cli.defaults import Defaults
 from fleetwire.cli.examples import examples_of
-from fleetwire_runtime.errors import WrongCall
-from fleetwire_runtime.files import read_yaml
+from fleetwire.cli.extras import advising
+from fleetwire.cli.scopes import names_of
 from fleetwire_runtime.logs import configure_logging
-from fleetwire_runtime.text import did_you_mean
 
 
 class LogLevel(StrEnum):
@@ -31,9 +33,12 @@ class Settings(TyperGroup):
         super().__init__(**arguments)
         for name, command in commands_of(self).items():
             command.epilog = "\n\n".join(["Examples:", *examples_of(name)])
-            command.params.extend(_shared_options())
+            command.callback = advising(name, command.callback)
+            config, log_level = _shared_options()
+            config.envvar = [each.variable for each in names_of(name, "config")]
+            config.callback = partial(_load_defaults, name)
+            command.params[:0] = [config, log_level]  # read before any flag that was left out
             for option in _options(command):
-                option.envvar = "FLEETWIRE_" + _key(option).upper().replace("-", "_")
                 option.show_envvar = False
                 option.metavar = " " if option.is_flag else option.metavar
 
@@ -51,43 +56,26 @@ def _options(command: Any) -> list[TyperOption]:
     return [parameter for parameter in command.params if isinstance(parameter, TyperOption)]
 
 
-def _key(option: TyperOption) -> str:
+def key_of(option: TyperOption) -> str:
     return next(flag for flag in option.opts if flag.startswith("--")).removeprefix("--")
 
 
-def _spelling(key: object) -> str:
-    """kafka-config, kafka_config and kafkaConfig are one key."""
-    return str(key).strip().lower().replace("-", "").replace("_", "")
-
-
-def _load_config(context: typer.Context, path: Path | None) -> None:
-    if path is None:
-        return
-    written = read_yaml(path) or {}
-    if not isinstance(written, dict):
-        raise WrongCall(f"{path}: expected lines such as 'kafka: broker:9092'")
-    # One file may serve several commands, so only a key that none of them has is wrong.
-    commands = commands_of(context.find_root().command).values()
-    known = {_spelling(_key(each)): _key(each) for one in commands for each in _options(one)}
-    for key in written:
-        if _spelling(key) not in known:
-            hint = did_you_mean(str(key), known.values())
-            raise WrongCall(f"{path}: no command has the setting {key!r}.{hint}")
-    values = {_spelling(key): value for key, value in written.items() if value is not None}
-    context.default_map = {
-        str(option.name): _as_typed(values[_spelling(_key(option))], option, path)
-        for option in _options(context.command)
-        if _spelling(_key(option)) in values
+def keys_of(root: Any) -> dict[str, set[str]]:
+    """What a variable or the file can set, for each command."""
+    return {
+        name: set(map(key_of, _options(command))) - {"config"}
+        for name, command in commands_of(root).items()
     }
 
 
-def _as_typed(value: object, option: TyperOption, path: Path) -> str | list[str]:
-    """The value as it would come from the command line."""
-    items = value if isinstance(value, list) else [value]
-    if any(isinstance(item, dict | list) for item in items):
-        raise WrongCall(f"{path}: {_key(option)} takes plain values, not nested ones")
-    texts = [str(item) for item in items]
-    return texts if option.multiple else ",".join(texts)
+def _load_defaults(command: str, context: typer.Context, _: object, file: str | None) -> None:
+    keys, path = keys_of(context.find_root().command), Path(file) if file else None
+    defaults = Defaults(context, command, keys, path, ConfigFile(path, keys).read() if path else {})
+    # Typer calls each only if its flag was not given, and again if that gives None.
+    context.default_map = {
+        str(option.name): cache(partial(defaults.value, option, key_of(option)))
+        for option in _options(context.command)
+    }
 
 
 def _set_log_level(level: LogLevel) -> None:
@@ -97,10 +85,7 @@ def _set_log_level(level: LogLevel) -> None:
 def _shared_options() -> list[TyperOption]:
     def declaration(
         config: Annotated[
-            Path | None,
-            typer.Option(
-                callback=_load_config, is_eager=True, metavar="FILE", help="Flags, as a YAML file."
-            ),
+            Path | None, typer.Option(metavar="FILE", help="Flags, as a YAML file.")
         ] = None,
         log_level: Annotated[
             LogLevel,
@@ -114,4 +99,5 @@ def _shared_options() -> list[TyperOption]:
     options = _options(typer.main.get_command(holder))
     for option in options:
         option.expose_value = False
+        option.rich_help_panel = "Of every command"
     return options

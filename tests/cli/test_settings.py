@@ -20,9 +20,11 @@ def hub_used(*arguments, env=None):
 def test_a_flag_wins_over_its_variable_and_that_over_the_file(tmp_path):
     config = tmp_path / "fleetwire.yaml"
     config.write_bytes(
-        "Hub: file\r\n\r\noutput: JSON\r\nkafka_config: for-others\r\n".encode("utf-8-sig")
+        "Explain:\r\n  Hub: file\r\n\r\n  output: JSON\r\nkafka_config: others\r\n".encode(
+            "utf-8-sig"
+        )
     )
-    variables = {"FLEETWIRE_HUB": "variable", "FLEETWIRE_CONFIG": str(config)}
+    variables = {"FLEETWIRE_EXPLAIN_HUB": "variable", "FLEETWIRE_CONFIG": str(config)}
     assert hub_used("--config", config) == "file"
     assert hub_used(env=variables) == "variable"
     assert hub_used("--hub", "flag", env=variables) == "flag"
