@@ -12,7 +12,7 @@ def _keys(*lines: str) -> frozenset[str]:
 
 SHARED = _keys(
     "config log-level kafka kafka-config schema-registry db server server-ca token-file",
-    "events-prefix state-prefix tasks-prefix spec-topic timezone",
+    "events-prefix state-prefix tasks-prefix spec-topic timezone output wait timeout stale-after",
 )
 """These mean the same to every command. Never a filter or a target."""
 
@@ -45,7 +45,7 @@ CHECKS = {
 }
 """A command that checks a service reads that service's settings."""
 
-_RESTRAINTS = _keys("dry-run uid expires id max-retries wait strict patch patch-file label")
+_RESTRAINTS = _keys("dry-run uid expires id max-retries strict patch patch-file label")
 _RESTRAINTS_OF = {
     "actions drop": "name",
     "actions retry": "name",

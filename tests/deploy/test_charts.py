@@ -13,6 +13,7 @@ from prometheus_client import REGISTRY
 from fleetwire.cli.app import build_app
 from fleetwire_exporter.kafka.topics import EVENTS_CONFIG, STATE_CONFIG
 from fleetwire_exporter.registry import built_in_kinds, with_kubernetes_events
+from fleetwire_exporter.tasks.clusters import HOLDERS
 from fleetwire_runtime.kafka.topics import BROKER_TIME
 from fleetwire_schemas.topics import Topics
 from tests.deploy import generated
@@ -105,16 +106,42 @@ def test_tasks_get_rights_only_where_they_are_allowed():
     def of_tasks(namespace, group, resource):
         return {(namespace, group, resource, v) for v in ("get", "create", "patch", "delete")}
 
+    def more(kind):
+        return granted(objects, kind) - granted(plain, kind)
+
     tasks = {"tasks": EVERYTHING[EXPORTER]["tasks"]}
     plain, objects = render(EXPORTER), render(EXPORTER, tasks)
-    assert granted(objects) - granted(plain) == of_tasks(None, "", "namespaces") - granted(plain)
     manual = (ROOT / "docs/tasks.md").read_text().split("## Rights")[1].split("```")[1]
-    retries = {("edge-1", *each[1:]) for each in granted([yaml.safe_load(manual[4:])])}
-    assert granted(objects, "Role") - granted(plain, "Role") == (
-        of_tasks("team-a", "", "configmaps")
-        | of_tasks("edge-1", "hive.openshift.io", "clusterdeployments")
-        | retries
-    )
+    documented = list(yaml.safe_load_all(manual[4:]))
+    holders = {(None, each.group, each.plural, "list") for each in HOLDERS}
+    namespaces = (of_tasks(None, "", "namespaces") | holders) - granted(plain)
+    assert more("ClusterRole") == namespaces | granted(documented)
+    retries = {("edge-1", *each[1:]) for each in granted(documented, "Role")}
+    assert more("Role") == of_tasks("team-a", "", "configmaps") | retries
+    args = container_of(of_kind(objects, "Deployment")[0])["args"]
+    verbs = "diagnose,retry-provision,clean-up"
+    assert f"--allow-tasks=ClusterDeployment.hive.openshift.io:edge-1:{verbs}" in args
+
+
+def test_each_kind_gets_what_its_webhook_checks_and_the_manual_names_it():
+    ocm, work = "cluster.open-cluster-management.io", "work.open-cluster-management.io"
+    kinds = {"ManagedCluster": ocm, "ManagedClusterSetBinding": ocm, "ManifestWork": work}
+    allow = [
+        {"kind": kind, "group": group, "plural": f"{kind.lower()}s"}
+        for kind, group in (kinds | {"ClusterDeployment": "hive.openshift.io"}).items()
+    ]
+    allow[0]["verbs"] = ["patch"]
+    rights = {each[2:] for each in granted(render(EXPORTER, {"tasks": {"allow": allow}}))}
+    checked = {
+        ("managedclustersets/join", "create"),
+        ("managedclustersets/bind", "create"),
+        ("managedclusters/accept", "update"),
+        ("manifestworks", "execute-as"),
+    }
+    assert checked <= rights
+    assert not {("managedclusters", "delete"), ("secrets", "get")} & rights
+    manual = (ROOT / "docs/tasks.md").read_text()
+    assert all(f"`{verb}` on `{resource}`" in manual for resource, verb in checked)
 
 
 @CHARTS

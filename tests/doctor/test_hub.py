@@ -6,6 +6,7 @@ import yaml
 from tests.doctor.support import assert_only_fault, examine, with_status
 from tests.servers.certificates import CertificateAuthority
 from tests.servers.proxy import FaultProxy
+from tests.tasks.site import documented_rules
 
 
 def rule(group, resource, *verbs):
@@ -62,6 +63,15 @@ def test_each_allowed_task_needs_its_rights(with_rules):
     assert_only_fault(findings, "hub tasks on configmap:a", says="delete", fix="a Role in a")
     warnings = with_status("warning", findings)
     assert {"hub tasks on configmap:edge-*", "hub tasks on typo:a"} <= set(warnings)
+
+
+def test_a_retry_needs_the_right_that_acms_webhook_checks(with_rules):
+    *in_namespace, join = documented_rules()
+    flags = ("--allow-tasks", "ClusterDeployment:a:diagnose,retry-provision,clean-up")
+    rules, check = RULES | dict(enumerate(in_namespace)), "hub tasks on clusterdeployment:a"
+    findings = with_rules(rules, *flags)
+    assert_only_fault(findings, check, says="create managedclustersets/join", fix="a ClusterRole")
+    assert check in with_status("ok", with_rules(rules | {"join": join}, *flags))
 
 
 def test_a_namespace_for_the_lease_that_does_not_exist(with_rules):

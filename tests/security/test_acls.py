@@ -40,6 +40,7 @@ def test_the_documented_rights_are_enough(secure_kafka, edge, hub, login, tmp_pa
     export = [*export_arguments(hub, edge), *as_role("export"), "--once"]
     fleetwire(*export)
     secure_kafka.grant(f"{hub}-serve", "topic", "fleetwire-alerts", "WRITE", "CREATE")
+    secure_kafka.grant(f"{hub}-serve", "topic", "fleetwire-tasks.*", "READ")
     soon_stale = ["--hub-stale-after", "1s", "--listen", "127.0.0.1:0"]
     with Service("serve", "--db", postgres_url, *soon_stale, *as_role("serve")) as serve:
         shown = fleetwire("tail", "--hub", hub, "--from-beginning", "--once", *as_role("tail"))
@@ -73,11 +74,17 @@ def test_the_documented_rights_are_enough_for_tasks(secure_kafka, edge, hub, tmp
     agent = [*export_arguments(hub, edge), *as_user(hub, "export", "export --allow-tasks")]
     with Service(*agent, "--allow-tasks", "ManagedCluster:*") as exporter:
         label = ("task", "patch", "ManagedCluster/edge-1", "--label", "tier=gold", "--hub", hub)
+        eventually(lambda: f"fleetwire-tasks.{hub}" in secure_kafka.topics())
         fleetwire(*label, "--wait", *as_user(f"{hub}-sender", "apply"))
         late = ("task", "resync", "--expires", "1s", "--hub", hub)
         fleetwire(*late, *as_user(f"{hub}-sender", "apply"))
         eventually(lambda: f"we need Write on fleetwire-tasks.{hub}" in exporter.stderr)
     assert edge.client.get("ManagedCluster", "edge-1")["metadata"]["labels"] == {"tier": "gold"}
+
+    database = ("--db", tmp_path / "hub.db")
+    fleetwire("serve", *database, "--once", *as_user(f"{hub}-serve", "serve"))
+    listed = fleetwire("get", "tasks", *database, "--hub", hub)
+    assert f"not known: serve needs Read on fleetwire-tasks.{hub}." in listed.stderr
 
 
 @pytest.mark.parametrize("right", documented_rights(), ids=" ".join)
@@ -90,7 +97,7 @@ def test_each_right_is_needed_and_named(secure_kafka, hub, right, tmp_path, requ
         grant_role(secure_kafka, hub, "export", hub)
         arguments = [*export_arguments(hub, request.getfixturevalue("edge")), "--allow-tasks=A:b"]
     elif right.role == "apply":
-        arguments = ["task", "resync", "--hub", hub, "--wait"]
+        arguments = ["task", "resync", "--hub", hub, "--new-hub", "--wait"]
     else:
         Feed(secure_kafka, "gh-status.").add_hub(hub, ["edge-1"])
         arguments = {

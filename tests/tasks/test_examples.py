@@ -1,6 +1,7 @@
 """The loop closed: the example rulebooks as they are, with no credentials for the hub."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -14,13 +15,18 @@ from tests.rules.examples.conftest import EXAMPLES
 from tests.servers.waiting import eventually
 from tests.support import Service, fleetwire
 from tests.tasks.site import LOG
-from tests.tasks.test_retry import ALLOWED, HIVE, OTHER_REGION, history
+from tests.tasks.test_retry import HIVE, OTHER_REGION, history
 
 
 @pytest.fixture
 def snow(clean_kafka):
     with ServiceNow() as server:
         yield server
+
+
+def allowed_for(name):
+    """As the rulebook's own comment asks."""
+    return re.findall(r"--allow-tasks '(.*?)'", (EXAMPLES / name / f"{name}.yml").read_text())
 
 
 def rules(site, name, snow, **changes):
@@ -49,7 +55,7 @@ def test_a_failed_install_gets_diagnostics_one_incident_and_one_retry(snow, site
     site.once()
     with Service(*rules(site, "recovery", snow, retry_install=True, retry_changes=OTHER_REGION)):
         eventually(lambda: tasks_sent() == 1, timeout=90, interval=0.3)
-        with site.running(ALLOWED):
+        with site.running(*allowed_for("recovery")):
             eventually(lambda: len(snow.incidents[0]["notes"]) == 3, timeout=90)
     [incident] = snow.incidents
     _, diagnosis, retried = incident["notes"]
@@ -70,7 +76,7 @@ def test_day_2_delivers_valid_manifests_and_labels_the_cluster(snow, site):
     ManagedCluster(site.hub, {"cloud": "Amazon"}).imported(1).write(site.client)
     site.once()
     fleetwire(*rules(site, "day2", snow), "--once")
-    site.once("ManifestWork:*", "ManagedCluster:*")
+    site.once(*allowed_for("day2"))
     works = {
         each["metadata"]["name"]: each["spec"]["workload"]["manifests"]
         for each in site.client.list("ManifestWork", site.hub)

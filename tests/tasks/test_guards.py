@@ -27,6 +27,7 @@ def test_a_clean_up_has_the_guards_of_a_retry(site):
     def case(name):
         written = yaml.safe_load((CASES / f"cleanup-{name}.yaml").read_text())
         written["metadata"] |= {"name": name, "namespace": site.hub, "uid": None}
+        written["spec"].pop("clusterMetadata", None)  # Hive's own CRD wants more of it
         return site.client.create(written)
 
     pool = {"namespace": "pools", "poolName": "a"}
@@ -96,7 +97,7 @@ def test_a_change_that_would_lift_a_guard_must_be_named(site, verbs):
     guarded["metadata"] |= {"annotations": {PROTECTED: "true", RETRIES: "3"}, "finalizers": ["a/b"]}
     site.desire("apply", guarded)
     site.once(DEPLOYMENTS)
-    theirs, failed = site.client.create(site.config()), site.failed_install()
+    theirs, failed = site.client.create(site.config(a="b")), site.failed_install()
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"}
     self_deleting = annotated(**{"hive.openshift.io/delete-after": "1s"})
     changes = [
@@ -126,7 +127,7 @@ def test_a_change_that_would_lift_a_guard_must_be_named(site, verbs):
 
 
 def test_a_patch_does_not_make_a_persons_copy_ours(site):
-    copy = site.config()
+    copy = site.config(a="b")
     copy["metadata"]["annotations"] = {CREATED_BY: "fleetwire"}
     site.ask("patch", site.client.create(copy), annotated(a="b"))
     delete = site.desire("delete", copy)

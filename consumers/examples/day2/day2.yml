@@ -1,5 +1,5 @@
 # Sets up each cluster that joins a hub, then registers it in the CMDB. Each hub's agent needs
-# --allow-tasks 'ManifestWork:*' --allow-tasks 'ManagedCluster:*'
+# --allow-tasks 'ManifestWork:*:apply' --allow-tasks 'ManagedCluster:*:patch'
 - name: Day 2
   hosts: localhost
   sources:

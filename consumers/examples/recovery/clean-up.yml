@@ -23,6 +23,9 @@
       when:
         - deployment is not none
         - not deployment.spec.installed | default(false)
+        - not deployment.spec.preserveOnDelete | default(false)  # its cloud resources would stay
+        - deployment.spec.clusterInstallRef is not defined  # its hosts would be unbound
+        - deployment.spec.clusterPoolRef is not defined  # its pool replaces it
         - >-
           deployment.status.conditions | default([]) | selectattr('type', '==', 'ProvisionStopped')
           | selectattr('status', '==', 'True') | list != []

@@ -1,5 +1,6 @@
 # When an installer gives up: one incident, with Hive's diagnostics, and then a retry or the
-# clean-up. Each hub's agent needs --allow-tasks 'ClusterDeployment:*'
+# clean-up. Each hub's agent needs
+# --allow-tasks 'ClusterDeployment:*:diagnose,retry-provision,clean-up'
 - name: Recovery
   hosts: localhost
   sources:

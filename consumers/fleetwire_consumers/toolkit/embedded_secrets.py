@@ -16,6 +16,7 @@ _CONTENT = ("data", "stringData", "patch")  # the last as in a SyncSet's patches
 _NAMES_THE_KIND = re.compile(r"""kind\\*["']?\s*:\s*\\*["']?Secret\b""")
 _NAMES_CONTENT = re.compile(r"""\b(?:data|stringData)\\*["']?\s*:""")
 _TEMPLATE = re.compile(r"\{\{.{0,1000}?\}\}")
+_CONTROL = re.compile(r"\{\{(?:hub)?-? *(?:(?:if|else|end|range|with)\b|/\*|\$\w+ *:?=)")
 _LOOKUP = re.compile(r"\b(?:fromSecret|copySecretData|lookup)\b")
 _LOOKED_UP = "looked-up"
 
@@ -46,13 +47,18 @@ def _holds_one(text: str) -> bool:
     """As a Policy's object-templates-raw may. What cannot be parsed is taken to."""
     if not (_NAMES_THE_KIND.search(text) and _NAMES_CONTENT.search(text)):
         return False
-    lines = (line for line in text.splitlines() if not _TEMPLATE.fullmatch(line.strip()))
     try:
-        documents = parse_yaml(_without_templates("\n".join(lines)), "")
+        documents = parse_yaml(_without_templates(text), "")
     except Failure:
         return True
     return any(isinstance(each, str) or any(secrets_in([each])) for each in documents)
 
 
 def _without_templates(text: str) -> str:
-    return _TEMPLATE.sub(lambda found: _LOOKED_UP if _LOOKUP.search(found[0]) else "text", text)
+    return _TEMPLATE.sub(lambda found: _what_it_gives(found[0]), text)
+
+
+def _what_it_gives(template: str) -> str:
+    if _CONTROL.match(template):
+        return ""
+    return _LOOKED_UP if _LOOKUP.search(template) else "text"

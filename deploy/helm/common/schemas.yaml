@@ -91,7 +91,7 @@ fleetwire-exporter:
 
 fleetwire-hub:
   kafka: {<<: *kafka, rulesUserSecret: *name}
-  topics: {eventsPrefix: *prefix, statePrefix: *prefix}
+  topics: {eventsPrefix: *prefix, statePrefix: *prefix, tasksPrefix: *prefix}
   database: {secret: {type: string, minLength: 1}, key: {type: string, minLength: 1}}
   tokenSecret: *name
   ingress: {enabled: *switch, host: *name, className: *text, tlsSecret: *name, annotations: *labels}

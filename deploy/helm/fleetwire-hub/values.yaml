@@ -44,6 +44,7 @@ rules: {}
 topics:
   eventsPrefix: gh-status.
   statePrefix: fleetwire-state.
+  tasksPrefix: fleetwire-tasks.
 
 # With a cluster's name, the chart makes its KafkaTopics and KafkaUsers, and mounts their Secrets.
 strimzi:

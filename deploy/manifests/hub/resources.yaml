@@ -122,6 +122,7 @@ spec:
         - --kafka-config=/etc/fleetwire/kafka.properties
         - --events-prefix=gh-status.
         - --state-prefix=fleetwire-state.
+        - --tasks-prefix=fleetwire-tasks.
         - --alerts-topic=fleetwire-alerts
         - --listen=0.0.0.0:8080
         env:

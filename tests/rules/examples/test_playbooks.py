@@ -38,8 +38,8 @@ def delivered(client, name):
     return {work["metadata"]["name"]: work["spec"]["workload"]["manifests"] for work in works}
 
 
-def failed_install(client, name, stopped="True"):
-    deployment = ClusterDeployment(name)
+def failed_install(client, name, stopped="True", **spec):
+    deployment = ClusterDeployment(name, **spec)
     deployment.condition("ProvisionStopped", stopped, "LimitReached", 0, LOG)
     return reference(deployment.write(client))
 
@@ -119,6 +119,11 @@ def test_the_clean_up_spares_a_newer_install_of_the_same_name(hub_api, play):
 def test_the_clean_up_spares_an_install_that_was_resumed(hub_api, play):
     clean_up(play, failed_install(hub_api.client, "resumed", stopped="False"))
     assert hub_api.client.exists("ClusterDeployment", "resumed", "resumed")
+
+
+def test_the_clean_up_spares_an_install_whose_resources_would_be_orphaned(hub_api, play):
+    clean_up(play, failed_install(hub_api.client, "preserved", preserveOnDelete=True))
+    assert hub_api.client.exists("ClusterDeployment", "preserved", "preserved")
 
 
 def test_the_clean_up_can_be_turned_off(hub_api, play):

@@ -113,7 +113,9 @@ class AnsibleRun:
             self._fault = f"task {data.get('task')!r} on {data.get('host')}: {details}"
         elif kind in ("verbose", "error"):
             self._loose_lines.append(event.get("stdout", ""))
-        self._print(to_json(event).decode() if self._json_mode else event.get("stdout", ""))
+        text = to_json(event).decode() if self._json_mode else event.get("stdout", "")
+        is_error = kind in (*_FAULTS, "error") or "[ERROR]" in text
+        self._print(self._redactor.scrub_error(text) if is_error else self._redactor.scrub(text))
         return False  # the event need not be written to disk
 
     def _keep(self, action: str, result: dict[str, Any]) -> None:
@@ -126,7 +128,7 @@ class AnsibleRun:
                 self.last_facts |= each.get("ansible_facts", stats)
 
     def _print(self, text: str) -> None:
-        lines = self._redactor.scrub(text).expandtabs().splitlines()
+        lines = text.expandtabs().splitlines()
         shown = ("".join(c if c.isprintable() else "\ufffd" for c in line) for line in lines)
         with suppress(OSError):  # a reader that left must not fail the playbook
             print("".join(f"{line}\n" for line in shown), end="", flush=True)

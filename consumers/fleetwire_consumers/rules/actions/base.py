@@ -8,9 +8,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PrivateAttr
 
+from fleetwire_consumers.rules.actions.redaction import Redactor, VariableRedactor, secrets_in
 from fleetwire_runtime.kafka import KafkaSettings
+
+_NO_VARIABLES = VariableRedactor({})
 
 
 class ActionError(Exception):
@@ -106,6 +109,14 @@ class ActionArguments(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, hide_input_in_errors=True, coerce_numbers_to_str=True
     )
+    _variables: VariableRedactor = PrivateAttr(default_factory=lambda: _NO_VARIABLES)
+
+    def note_variables(self, variables: VariableRedactor) -> None:
+        self._variables = variables
+
+    def redactor(self, *also_secret: str) -> Redactor:
+        """For what a target says back. It knows these arguments, and the rulebook's variables."""
+        return Redactor([*secrets_in(self), *also_secret], self._variables)
 
 
 A = TypeVar("A", bound=ActionArguments)

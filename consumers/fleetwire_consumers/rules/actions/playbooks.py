@@ -20,7 +20,7 @@ from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import Name
 from fleetwire_consumers.rules.actions.jobs import FeedbackArguments, host_limit
 from fleetwire_consumers.rules.actions.payload import ansible_eda
-from fleetwire_consumers.rules.actions.redaction import Redactor, Variables, secrets_in
+from fleetwire_consumers.rules.actions.redaction import Variables
 
 _IN_COLLECTION = re.compile(r"\w+\.\w+(\.\w+)+(?<!\.yml)(?<!\.yaml)")
 _SHELLS = ("shell", "raw", "script", "win_shell")
@@ -67,7 +67,7 @@ class _Ansible(Action[B]):
         return [f"ansible {arguments['name']}"]
 
     def run(self, arguments: B, firing: Firing) -> Outcome:
-        redactor = Redactor(secrets_in(arguments))
+        redactor = arguments.redactor()
         run = AnsibleRun(Deadline(firing.time_limit), self._closing, redactor, arguments.json_mode)
         # Variables go by file, in a folder that only we can read, and so stay out of `ps`.
         with tempfile.TemporaryDirectory(prefix="fleetwire-", ignore_cleanup_errors=True) as folder:

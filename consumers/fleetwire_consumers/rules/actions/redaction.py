@@ -1,10 +1,8 @@
 """Keeps secrets out of messages, even when a target echoes them back."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from pydantic import BaseModel, PlainSerializer, SecretStr
 
@@ -13,11 +11,16 @@ from fleetwire_runtime.text import one_line
 MASK = "**********"
 _SECRET_NAME = re.compile(
     r"pass(word|wd|phrase|$)|token|secret|credential|authorization|(api|private|access).?key"
-    r"|webhook",
+    r"|webhook|(\b|_)pwd?$",
     re.IGNORECASE,
 )
+_MAY_BE_SECRET = re.compile(r"pass|secret|token|key|credential|auth", re.IGNORECASE)
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s@]{1,500}(?=@)")
+_WORD = re.compile(r"([A-Za-z0-9]+)")
+_ESCAPED = r"(?:[^A-Za-z0-9]|(?<=\\)(?:u\w{4}|x\w\w|[bfnrt])|(?<=%)\w\w|(?<=&)#?\w{2,6};)"
 _SHORTEST_SECRET = 4
+_SHORTEST_HIDDEN = 8  # hiding a short value such as "prod" would garble unrelated text
+_SHORTEST_SENSITIVE = 3
 _EXCERPT_CHARS = 400
 
 
@@ -31,6 +34,10 @@ def _masked(value: Any) -> Any:
 
 Variables = Annotated[dict[str, Any], PlainSerializer(_masked)]
 """A free-form mapping, in which only its name tells that a value is a secret."""
+
+
+def may_be_secret(name: str) -> bool:
+    return bool(_MAY_BE_SECRET.search(name) or _SECRET_NAME.search(name))
 
 
 def secrets_in(value: object, secret: bool = False) -> Iterator[str]:
@@ -47,25 +54,83 @@ def secrets_in(value: object, secret: bool = False) -> Iterator[str]:
         yield str(value)
 
 
-class Redactor:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        forms = {
-            form
-            for secret in secrets
-            if len(secret) >= _SHORTEST_SECRET
-            for form in (secret, json.dumps(secret)[1:-1], quote(secret.encode(errors="replace")))
+class VariableRedactor:
+    """Any of a rulebook's variables may be a secret, so its value is replaced by its name."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self.secrets = list(secrets_in(variables))
+        names = {
+            text: f"{{{{ {name} }}}}"
+            for name, text in _texts(variables, "")
+            if len(text) >= (_SHORTEST_SENSITIVE if may_be_secret(name) else _SHORTEST_HIDDEN)
         }
-        self._forms = sorted(forms, key=len, reverse=True)
+        self._replace = _Replacer(names)
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self(each) for each in value]
+        return self._replace(value) if isinstance(value, str) else value
+
+
+class Redactor:
+    """For one call of an action."""
+
+    def __init__(self, secrets: Iterable[str], variables: VariableRedactor) -> None:
+        known = (each for each in (*secrets, *variables.secrets) if len(each) >= _SHORTEST_SECRET)
+        self._replace = _Replacer(dict.fromkeys(known, MASK))
+        self._variables = variables
 
     def scrub(self, text: str) -> str:
-        for form in self._forms:
-            text = text.replace(form, MASK)
-        return _LOGIN_IN_URL.sub(MASK, text)
+        return _LOGIN_IN_URL.sub(MASK, self._replace(text))
+
+    def scrub_error(self, text: str) -> str:
+        return str(self._variables(self.scrub(text)))
 
     def excerpt(self, text: str) -> str:
-        """A target's own words, fit for an error message."""
-        return shorten(one_line(self.scrub(text)[: 10 * _EXCERPT_CHARS]), _EXCERPT_CHARS)
+        """A target's own words, fit for an error. The cut comes last: it could part a secret."""
+        return shorten(one_line(self.scrub_error(text)[: 10 * _EXCERPT_CHARS]), _EXCERPT_CHARS)
 
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+class _Replacer:
+    """Finds a text also where JSON, a URL, HTML or a change of spacing has rewritten its signs."""
+
+    def __init__(self, stand_ins: Mapping[str, str]) -> None:
+        self._stand_ins = stand_ins
+        longest_first = sorted(stand_ins, key=len, reverse=True)
+        self._clues = {it: max(_WORD.findall(it), key=len, default=it) for it in longest_first}
+
+    def __call__(self, text: str) -> str:
+        if not (suspects := [each for each, clue in self._clues.items() if clue in text]):
+            return text
+        pattern = "|".join(f"({_pattern_of(each)})" for each in suspects)
+        return re.sub(pattern, lambda it: self._stand_ins[suspects[(it.lastindex or 1) - 1]], text)
+
+
+def _pattern_of(secret: str) -> str:
+    lead, *parts = _WORD.split(secret)
+    words, signs = parts[::2], parts[1::2]
+    if sum(map(len, words)) < _SHORTEST_SECRET:
+        return re.escape(secret)
+    # An escape may be escaped again, and one character may take several.
+    rest = "".join(
+        f"(?>{_ESCAPED}{{1,{12 * len(between)}}}?{word})"
+        for between, word in zip(signs, words[1:], strict=False)
+    )
+    return f"{re.escape(secret)}|(?:{re.escape(lead)})?{words[0]}{rest}"
+
+
+def _texts(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from _texts(each, f"{name}.{key}" if name else key)
+    elif isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _texts(each, f"{name}[{index}]")
+    elif type(value) in (str, int):
+        yield name, str(value)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from fleetwire_consumers.rules.actions.base import (
     Environment,
@@ -21,7 +21,7 @@ from fleetwire_consumers.rules.actions.fields import Name, Text, Url
 from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments
 from fleetwire_consumers.rules.actions.jobs import FeedbackArguments, host_limit
 from fleetwire_consumers.rules.actions.payload import ansible_eda
-from fleetwire_consumers.rules.actions.redaction import Variables, secrets_in
+from fleetwire_consumers.rules.actions.redaction import Redactor, Variables, secrets_in
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.logs import get_logger
 
@@ -50,7 +50,10 @@ class TemplateArguments(FeedbackArguments):
 
 class _Login(LoginArguments):
     url: Url
-    also_secret: list[SecretStr]
+    call: TemplateArguments | None
+
+    def redactor(self, *also_secret: str) -> Redactor:
+        return (self.call or super()).redactor(*secrets_in(self), *also_secret)
 
 
 class RunJobTemplate(HttpAction[TemplateArguments]):
@@ -64,7 +67,7 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
         self._closing = threading.Event()
 
     def check(self, arguments: Mapping[str, Any]) -> None:
-        self._login([])
+        self._login(None)
 
     @classmethod
     def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
@@ -72,7 +75,7 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
 
     def run(self, arguments: TemplateArguments, firing: Firing) -> Outcome:
         deadline = Deadline(firing.time_limit)
-        login = self._login(list(secrets_in(arguments)))
+        login = self._login(arguments)
         job = self._start(self._controller(login, firing.time_limit), arguments, firing)
         name = f"job {job['id']} of {arguments.name!r}"
         if ignored := job.get("ignored_fields"):
@@ -118,7 +121,7 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
     def _controller(self, login: _Login, seconds: float = _REQUEST_SECONDS) -> Controller:
         return Controller(self.target(login.url, login, min(seconds, _REQUEST_SECONDS)))
 
-    def _login(self, secrets: list[str]) -> _Login:
+    def _login(self, call: TemplateArguments | None) -> _Login:
         given = self.environment
         if not given.controller_url:
             raise Rejected("needs --controller-url")
@@ -132,7 +135,7 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
             raise Rejected("needs --controller-token, or a controller username and password")
         settings = {"url": given.controller_url, "verify": given.controller_ssl_verify}
         try:
-            return _Login.model_validate({**settings, **credentials, "also_secret": secrets})
+            return _Login.model_validate({**settings, **credentials, "call": call})
         except ValidationError as error:
             first = error.errors()[0]
             raise Rejected(f"the controller's {first['loc'][0]}: {first['msg']}") from None

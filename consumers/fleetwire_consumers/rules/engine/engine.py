@@ -18,7 +18,7 @@ from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import Step
 from fleetwire_consumers.rules.sources.base import with_meta
 from fleetwire_consumers.rules.templates import TemplateError, plain
-from fleetwire_consumers.rules.variables import Redactor, masked
+from fleetwire_consumers.rules.variables import masked
 
 MAX_CHAIN = 10_000
 """How many facts and events one event may lead to. Rules can feed each other for ever."""
@@ -55,7 +55,7 @@ class Engine:
         """The caller empties these two."""
         self.shutdown: Shutdown | None = None
         self.shown_variables: dict[str, Any] = masked(rulebook.variables)
-        self.redact = Redactor(rulebook.variables)
+        self.redact = rulebook.redact
         self._queue = queue
         self._new: list[Match] = []
         self._chain = 0

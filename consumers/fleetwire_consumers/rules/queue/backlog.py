@@ -14,7 +14,6 @@ from fleetwire_consumers.rules.queue.job import Job, Status, Success, retry_wait
 from fleetwire_consumers.rules.queue.schedule import Schedule
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import Step
-from fleetwire_consumers.rules.variables import Redactor
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -36,7 +35,7 @@ class Backlog:
         self._rulebook = rulebook
         self._default_strategy = default_strategy
         self._environment = environment or Environment()
-        self._redact = Redactor(rulebook.variables)
+        self._redact = rulebook.redact
         self._overtakers: dict[str, dict[str, Success]] = {}
         """For each lane with a retry by hand, its last success at each endpoint."""
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from fleetwire_consumers.rules.actions import (
     Action,
+    ActionArguments,
     ActionError,
     Environment,
     Firing,
@@ -113,7 +114,10 @@ def _attempt(
             fired_at=datetime.fromtimestamp(job.fired_at, UTC),
         )
         try:
-            calls[job] = step.prepared(events, rulebook.variables), firing
+            arguments = step.prepared(events, rulebook.variables)
+            if isinstance(arguments, ActionArguments):  # a user's action may have any model
+                arguments.note_variables(rulebook.redact)
+            calls[job] = arguments, firing
         except Rejected as error:
             results[job] = error
     if calls:

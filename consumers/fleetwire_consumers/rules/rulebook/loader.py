@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from fleetwire_consumers.rules.actions.redaction import VariableRedactor
 from fleetwire_consumers.rules.conditions.entries import Entry, compile_entry, split_binding
 from fleetwire_consumers.rules.conditions.parser import parse, parse_steps
 from fleetwire_consumers.rules.conditions.tree import ConditionError
@@ -46,7 +47,7 @@ def load_rulebook(
             ttl=keys.default_events_ttl,
             written=written,
         )
-    return Rulebook(document.path, rulesets, variables)
+    return Rulebook(document.path, rulesets, variables, VariableRedactor(variables))
 
 
 def _new_name(

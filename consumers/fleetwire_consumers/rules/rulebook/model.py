@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fleetwire_consumers.rules.actions.redaction import VariableRedactor
 from fleetwire_consumers.rules.conditions.entries import Entry
 from fleetwire_consumers.rules.conditions.tree import Steps
 from fleetwire_consumers.rules.rulebook.document import Document
@@ -50,6 +51,7 @@ class Rulebook:
     path: Path
     rulesets: dict[str, Ruleset]
     variables: dict[str, Any]
+    redact: VariableRedactor
 
     @property
     def steps(self) -> list[Step]:

@@ -31,6 +31,7 @@ valueFrom:
 {{- define "fleetwire.hubArgs" -}}
 {{ include "fleetwire.kafkaArgs" . }}
 - {{ printf "--state-prefix=%s" .Values.topics.statePrefix | quote }}
+- {{ printf "--tasks-prefix=%s" .Values.topics.tasksPrefix | quote }}
 - {{ printf "--alerts-topic=%s" .Values.alertsTopic | quote }}
 {{- end }}
 

@@ -1,6 +1,7 @@
 {{- if and .Values.strimzi.cluster .Values.strimzi.resources }}
 {{- $events := list "topic" (print .Values.topics.eventsPrefix "*") "Read" }}
 {{- $serve := list $events (list "topic" (print .Values.topics.statePrefix "*") "Read") (list "group" "fleetwire-hub-*" "Read") }}
+{{- $serve = append $serve (list "topic" (print .Values.topics.tasksPrefix "*") "Read") }}
 {{- $rules := list $events }}
 {{- with .Values.alertsTopic }}
 {{- $serve = append $serve (list "topic" . "Write" "Create") }}

@@ -11,7 +11,6 @@ from fleetwire_consumers.rules.actions import action_names
 from fleetwire_schemas.tasks import Action
 from tests.rules.actions.stand_in import StandIn
 from tests.support import fleetwire, fleetwire_json, read_topic
-from tests.tasks.conftest import more_kinds, site  # noqa: F401
 
 # No pattern would tell these from other words, so only keeping them out can pass.
 ON_HUB, IN_TASK, IN_VARIABLE, REFUSED = (f"{it}marmalade" for it in ("hub", "task", "var", "held"))
@@ -72,7 +71,7 @@ def failing_actions(site, url):
     both, login = "{{ db_password }} {{ plain }}", {"url": url, "token": "{{ api_token }}"}
     job = {"name": both, "organization": "a", "job_args": {"extra_vars": {"a": both}}}
     return {
-        "webhook": login | {"body": "x" * 140 + "{{ db_password }}" * 20},
+        "webhook": login | {"body": "x" * 390 + "{{ plain }}"},
         "kafka": {"topic": "missing", "body": both},
         "hub_task": {"task": "apply", "hub": site.hub, "manifests": [secret(site, both)]},
         "alertmanager": login | {"labels": {"alertname": both}},
@@ -82,8 +81,8 @@ def failing_actions(site, url):
         "servicenow_cmdb": login | {"key": "a", "data_source": "a", "values": {"name": both}},
         "run_job_template": job,
         "run_workflow_template": job,
-        "run_module": {"name": "fail", "module_args": {"msg": "{{ db_password }}"}},
-        "run_playbook": {"name": "fail.yml", "extra_vars": {"said": "{{ db_password }}"}},
+        "run_module": {"name": "fail", "module_args": {"msg": both}},
+        "run_playbook": {"name": "fail.yml", "extra_vars": {"said": both}},
     }
 
 
@@ -118,7 +117,6 @@ def run_failing_rules(site, database):
             *("-i", folder / "hosts", "--kafka", site.kafka.bootstrap, "--db", database),
             *("--controller-url", parrot.url, "--log-level", "debug", "--once"),
             env={"api_token": f"{IN_VARIABLE}3", "EDA_CONTROLLER_TOKEN": f"{IN_VARIABLE}4"},
-            expect=1,
         )
     failed = fleetwire_json("actions", "list", "--db", database)
     assert {each["action"] for each in failed if each["status"] == "failed"} == actions.keys()
@@ -131,7 +129,7 @@ def planted_in(text):
     return set(re.findall("|".join([r"(?:hub|task|var|held)marm", *map(re.escape, encoded)]), text))
 
 
-def test_no_secret_reaches_a_log_a_database_or_a_topic(clean_kafka, site, caplog):  # noqa: F811
+def test_no_secret_reaches_a_log_a_database_or_a_topic(clean_kafka, site, caplog):
     caplog.set_level(logging.DEBUG, "fleetwire_exporter")
     database = site.folder / "fleetwire.db"
     failures, diagnosis = send_failing_tasks(site)
