@@ -14,6 +14,7 @@ from fleetwire_consumers.globalhub.paging import Answer, Row
 from fleetwire_consumers.globalhub.web import parameters
 from fleetwire_runtime.errors import Failure, WrongCall
 from fleetwire_runtime.text import one_line
+from fleetwire_runtime.tls import client_context
 from fleetwire_runtime.tokens import VARIABLE, read_token
 from fleetwire_schemas.cloudevent import format_time
 
@@ -24,9 +25,13 @@ class Client:
     def __init__(self, server: str, token_file: Path | None, authority: Path | None) -> None:
         self._server = _checked(server)
         token = read_token(token_file)
+        try:
+            tls = client_context(authority)
+        except OSError as error:
+            raise Failure(f"cannot use {authority} as a CA file: {error.strerror}") from None
         self._pool = urllib3.PoolManager(
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            ca_certs=authority and str(authority),
+            ssl_context=tls,
             timeout=_TIMEOUT,
             retries=False,  # nor redirects, which would take the token elsewhere
         )

@@ -66,11 +66,14 @@ class SchemaRegistry:
     def _ask(self, path: str, body: object = None) -> tuple[int, dict[str, Any]]:
         import urllib3  # most readers never ask
 
+        from fleetwire_runtime.tls import client_context
+
         settings = self._settings()
         headers = {"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE, **_login(settings)}
+        secure = self._url.lower().startswith("https:")
         try:
             with urllib3.PoolManager(
-                ca_certs=settings.get(names.CA),
+                ssl_context=client_context(settings.get(names.CA)) if secure else None,
                 cert_file=settings.get(names.CERTIFICATE),
                 key_file=settings.get(names.KEY),
                 timeout=_TIMEOUT_SECONDS,

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ JDK = "openjdk=21"
 MAVEN = "maven=3.9"
 OLDEST_JAVA = 17
 KAFKA_POM = Path(__file__).with_name("pom.xml")
+REQUIREMENTS = Path(__file__).parents[2] / "requirements/all.txt"
 
 
 def cache_directory() -> Path:
@@ -50,6 +52,21 @@ def java() -> Path:
 
 def kafka_jars() -> Path:
     return cached("kafka", KAFKA_POM.read_text(), _download_kafka)
+
+
+def python(version: str) -> Path:
+    """An interpreter such as 3.13 with our locked dependencies: this one, if it is that."""
+    if version == "{}.{}".format(*sys.version_info):
+        return Path(sys.executable)
+    base = _conda_prefix("python", f"python={version}") / "bin/python"
+
+    def install(target: Path) -> None:
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--python", base, target], check=True)
+        locked = ["--compile-bytecode", "--require-hashes", "-r", REQUIREMENTS]
+        subprocess.run([*uv, "pip", "install", "--python", target, *locked], check=True)
+
+    return cached("packages", version + REQUIREMENTS.read_text(), install) / "bin/python"
 
 
 def clone(prefix: Path, target: Path) -> Path:

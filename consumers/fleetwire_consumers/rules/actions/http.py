@@ -28,6 +28,7 @@ from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import Token, Verify
 from fleetwire_consumers.rules.actions.payload import to_json
 from fleetwire_consumers.rules.actions.redaction import Redactor, secrets_in
+from fleetwire_runtime.tls import client_context
 from fleetwire_schemas.cloudevent import JSON
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -191,9 +192,10 @@ class HttpAction(Action[A]):
         if verify:
             ca_file = None if verify is True else self.environment.find(verify)
             try:
-                trust = ssl.create_default_context(cafile=ca_file)
+                trust = client_context(ca_file)
             except OSError as error:
                 raise Rejected(f"cannot use {verify} as a CA file: {error.strerror}") from None
+            trust.hostname_checks_common_name = True  # as curl does, where it has no other name
         policy = DefaultCookiePolicy(allowed_domains=None if self.keeps_cookies else [])
         return httpx.Client(
             verify=trust,
