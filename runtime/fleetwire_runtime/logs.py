@@ -10,7 +10,7 @@ from structlog.stdlib import BoundLogger, ProcessorFormatter
 from structlog.typing import Processor
 
 # These log whole URLs, which can hold a secret, or retries that we report ourselves.
-_QUIETED = ("alembic", "httpcore", "httpx", "kubernetes", "urllib3")
+_QUIETED = ("alembic", "httpcore", "httpx", "urllib3")
 
 
 class _Readable(dict[str, Any]):

@@ -181,7 +181,7 @@ class ApiServer(KubeApi, LocalServer):
 
     def _prepare(self) -> None:
         self._program = fetch.kubernetes() / "bin/kube-apiserver"
-        authority = CertificateAuthority(self.directory / "certificates")
+        authority = self.authority = CertificateAuthority(self.directory / "certificates")
         self._identity = authority.issue_server()
         token = secrets.token_hex(16)
         (self.directory / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
@@ -207,6 +207,7 @@ class ApiServer(KubeApi, LocalServer):
             f"--secure-port={self.port}",
             f"--tls-cert-file={self._identity.certificate}",
             f"--tls-private-key-file={self._identity.key}",
+            f"--client-ca-file={self.authority.certificate}",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             f"--service-account-issuer={self.url}",

@@ -1,4 +1,4 @@
-"""Raw requests to the hub. The kubernetes library gives credentials and the connection pool."""
+"""Raw requests to the hub."""
 
 import re
 import threading
@@ -13,11 +13,9 @@ from urllib.parse import urlencode
 
 import msgspec
 import urllib3
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.config import ConfigException
 from urllib3 import BaseHTTPResponse
 
-from fleetwire_exporter.hub.credentials import load_credentials
+from fleetwire_exporter.hub.credentials import Credentials
 from fleetwire_exporter.messages import clean_message
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.text import one_line
@@ -48,9 +46,17 @@ class HubClient:
     """Safe to share between threads."""
 
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
-        self._source = (kubeconfig, context)
+        self._kubeconfig = kubeconfig
         self._lock = threading.Lock()
-        self._load()
+        self._credentials = Credentials(kubeconfig, context)
+
+    @property
+    def address(self) -> str:
+        return self._credentials.server
+
+    @property
+    def namespace(self) -> str:
+        return self._credentials.context.namespace
 
     def identity(self) -> str:
         """The uid of kube-system, which lasts as long as the cluster does."""
@@ -106,7 +112,8 @@ class HubClient:
                 raise self._refusal(response)
             yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            self._pool.clear()  # its idle connections may be just as dead, and each costs a timeout
+            # Its idle connections may be just as dead, and each costs a timeout.
+            self._credentials.pool.clear()
             fault = HubError if isinstance(error, urllib3.exceptions.ReadTimeoutError) else Severed
             raise fault(f"cannot reach the hub at {self.address}: {_cause(error)}") from None
         finally:
@@ -114,43 +121,28 @@ class HubClient:
                 response.close()
                 response.release_conn()
 
-    def _load(self) -> None:
-        credentials = load_credentials(*self._source)
-        self._configuration = credentials.configuration
-        self._pool = RESTClientObject(credentials.configuration).pool_manager
-        self.namespace = credentials.namespace
-        self._server = credentials.configuration.host.rstrip("/")
-        self.address = re.sub(r"//[^/]*@", "//", self._server)
-
     def _reload(self) -> None:
+        """Keeps to the context that we began with, whichever is current by now."""
         try:
             with self._lock:
-                self._load()
+                self._credentials = Credentials(self._kubeconfig, self._credentials.context.name)
         except Failure as failure:
             raise HubError(str(failure), HTTPStatus.UNAUTHORIZED) from None
-
-    def _login(self) -> str:
-        try:
-            with self._lock:  # the library may read a file or run a plugin here
-                bearer = self._configuration.auth_settings().get("BearerToken")
-        except ConfigException:
-            raise HubError("the credentials for the hub cannot be renewed") from None
-        login = str(bearer["value"]).replace("\ufeff", "").strip() if bearer else ""
-        if not (login.isascii() and login.isprintable()):
-            raise HubError("the token for the hub has a line break or a foreign character in it")
-        return login
 
     def _send(
         self, method: str, target: str, body: object, timeout: float, content_type: str
     ) -> BaseHTTPResponse:
-        headers = {"Accept": "application/json", "User-Agent": "fleetwire"}
-        if login := self._login():
-            headers["Authorization"] = login
+        try:
+            with self._lock:
+                server, (pool, headers) = self.address, self._credentials.current()
+        except Failure as failure:
+            raise HubError(str(failure)) from None
+        headers.update({"Accept": "application/json", "User-Agent": "fleetwire"})
         if body is not None:
             headers["Content-Type"] = content_type
-        return self._pool.request(
+        return pool.request(
             method,
-            self._server + target,
+            server + target,
             body=None if body is None else msgspec.json.encode(body),
             headers=headers,
             timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),

@@ -1,72 +1,76 @@
-"""Finds the hub's address and credentials, as kubectl does."""
+"""Finds the hub's address and credentials, as kubectl does, and keeps them fresh."""
 
 import os
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from kubernetes.client import Configuration
-from kubernetes.config import ConfigException, kube_config, load_incluster_config
+import urllib3
 
+from fleetwire_exporter.hub.kubeconfig import Cluster, Context, Unusable, User, read_context
+from fleetwire_exporter.hub.login import Login, Pems, tls_context
+from fleetwire_exporter.hub.route import open_pool, server_of
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import read_yaml
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_FRESH_SECONDS = 60
 
 
-@dataclass(frozen=True)
 class Credentials:
-    configuration: Configuration
-    namespace: str
-
-
-class _Merger(kube_config.KubeConfigMerger):
-    """The library's own reader quotes a broken line in its error, and that may be a token."""
-
-    def load_config(self, path: str) -> None:
-        config = read_yaml(Path(path))
-        if not isinstance(config, dict):
-            raise Failure(f"{path} is not a kubeconfig: it has no clusters, users and contexts")
-        if self.config_merged is None:
-            empty: dict[str, object] = {"clusters": [], "contexts": [], "users": []}
-            self.config_merged = kube_config.ConfigNode(path, empty, path)
-        for section in ("clusters", "contexts", "users"):
-            self._merge(section, config.get(section) or [], path)  # type: ignore[no-untyped-call]
-        if config.get("current-context"):
-            self.config_merged.value.setdefault("current-context", config["current-context"])
-
-
-def load_credentials(kubeconfig: Path | None, context: str | None) -> Credentials:
     """From the file given, else $KUBECONFIG, else the pod's service account, else ~/.kube."""
-    paths = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
-    if not paths and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return _in_cluster()
-    paths = paths or "~/.kube/config"
-    if not any(Path(path).expanduser().exists() for path in paths.split(os.pathsep) if path):
+
+    def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
+        paths = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+        in_pod = not (paths or context) and "KUBERNETES_SERVICE_HOST" in os.environ
+        paths = paths or "~/.kube/config"
+        self._source = "the pod's service account" if in_pod else f"the kubeconfig {paths}"
+        with self._explained():
+            self.context = _of_pod() if in_pod else read_context(_existing(paths), context)
+            server = server_of(self.context.cluster)
+        self.server = server._replace(auth=None, query=None, fragment=None).url.rstrip("/")
+        self._login = Login(self.context.cluster, self.context.user)
+        self._pems: Pems | None = None
+        self._read()
+
+    def current(self) -> tuple[urllib3.PoolManager, urllib3.HTTPHeaderDict]:
+        """The connections, and the headers for a request. It may read files or run a plugin."""
+        if self._login.expired or time.monotonic() - self._read_at >= _FRESH_SECONDS:
+            self._read()
+        return self.pool, urllib3.HTTPHeaderDict(self._headers)
+
+    def _read(self) -> None:
+        cluster = self.context.cluster
+        with self._explained():
+            self._headers, pems = self._login.read()
+            if pems != self._pems:
+                self.pool = open_pool(cluster, tls_context(cluster, pems))
+        self._pems, self._read_at = pems, time.monotonic()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Unusable as fault:
+            raise Failure(f"{self._source} is not usable: {fault}") from None
+        except (OSError, ValueError) as error:  # whose message may quote a secret
+            cause = error.strerror if isinstance(error, OSError) else "a value in it is malformed"
+            raise Failure(f"{self._source} is not usable: {cause}") from None
+
+
+def _existing(paths: str) -> list[Path]:
+    named = [Path(path).expanduser() for path in paths.split(os.pathsep) if path]
+    if not (found := [path for path in named if path.exists()]):
         raise Failure(f"there is no kubeconfig at {paths}; name the hub's with --kubeconfig")
-    configuration = Configuration(retries=0)
-    try:
-        merged = _Merger(paths).config  # type: ignore[no-untyped-call]
-        loader = kube_config.KubeConfigLoader(merged, context, config_base_path=None)
-        loader.load_and_set(configuration)
-        namespace = loader.current_context["context"].get("namespace") or "default"
-    except ConfigException as error:
-        # Its messages end with the entry that they are about, secrets and all.
-        cause = str(error).removeprefix("Invalid kube-config file. ").partition("/{")[0]
-        raise Failure(f"the kubeconfig {paths} is not usable: {cause}") from None
-    except (AttributeError, KeyError, OSError, TypeError, ValueError):
-        raise Failure(
-            f"the kubeconfig {paths} is not usable: a cluster, user or context in it is malformed"
-        ) from None
-    if not str(getattr(loader, "host", "")).startswith(("https://", "http://")):
-        raise Failure(f"the kubeconfig {paths} is not usable: its server is not an https:// URL")
-    return Credentials(configuration, namespace)
+    return found
 
 
-def _in_cluster() -> Credentials:
-    configuration = Configuration(retries=0)
-    try:
-        load_incluster_config(configuration)
-    except (ConfigException, OSError) as error:
-        raise Failure(f"the pod's service account is not usable: {error}") from None
-    namespace = _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"
-    return Credentials(configuration, namespace)
+def _of_pod() -> Context:
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "") for part in ("HOST", "PORT"))
+    cluster = Cluster(
+        server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+        certificate_authority=str(_POD_ACCOUNT / "ca.crt"),
+    )
+    file = _POD_ACCOUNT / "namespace"
+    namespace = file.read_text().strip() if file.exists() else "default"
+    return Context(None, cluster, User(token_file=str(_POD_ACCOUNT / "token")), namespace)

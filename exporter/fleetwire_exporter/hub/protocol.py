@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from http import HTTPStatus
 from io import BytesIO
+from socket import SHUT_RD
 from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
+from urllib3.util.ssltransport import SSLTransport
 
 from fleetwire_exporter.hub.catalog import Collection
 from fleetwire_exporter.hub.client import HubClient, HubError
@@ -125,7 +127,11 @@ def last_replayed(client: HubClient, kind: Collection, cursor: str) -> str | Non
 def hang_up(response: BaseHTTPResponse) -> None:
     """From another thread, ends a blocked read."""
     with suppress(OSError, RuntimeError, ValueError):
-        response.shutdown()
+        sock = getattr(response.connection, "sock", None)
+        if isinstance(sock, SSLTransport):  # through an https:// proxy; urllib3 cannot end those
+            sock.socket.shutdown(SHUT_RD)
+        else:
+            response.shutdown()
 
 
 def watch_lines(response: BaseHTTPResponse) -> Iterator[list[bytes]]:

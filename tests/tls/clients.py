@@ -1,0 +1,51 @@
+"""Run by each Python: calls each server with each of our TLS clients, and prints the failures."""
+
+import json
+import sys
+from pathlib import Path
+
+from fleetwire.cli.client import Client
+from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_exporter.hub.client import HubClient
+from fleetwire_runtime.kafka import registry_settings
+from fleetwire_runtime.schema_registry import SchemaRegistry
+from tests.rules.actions.support import run
+
+
+def hub(url, authority):
+    config = {
+        "clusters": [{"name": "a", "cluster": {"server": url, "certificate-authority": authority}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+    }
+    path = Path(f"{authority}.kubeconfig")
+    path.write_text(json.dumps(config))
+    HubClient(path, "a").json("GET", "/version")
+
+
+def action(url, authority):
+    run("webhook", {"url": url, "verify": authority})
+
+
+def registry(url, authority):
+    SchemaRegistry(lambda: {registry_settings.URL: url, registry_settings.CA: authority}).schema(1)
+
+
+def global_hub(url, authority):
+    Client(url, None, Path(authority)).ask("hubs", Filters())
+
+
+def failure_of(client, url, authority):
+    try:
+        client(url, authority)
+    except Exception as error:
+        return str(error)
+    return None
+
+
+if __name__ == "__main__":
+    cases = json.load(sys.stdin)
+    failures = {
+        client.__name__: {name: failure_of(client, *case) for name, case in cases.items()}
+        for client in (hub, action, registry, global_hub)
+    }
+    print(json.dumps(failures))
