@@ -1,8 +1,10 @@
 """Decides, at the start, how far the stored ledger can be trusted."""
 
+import time
 from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
+from fleetwire_exporter.decision import REBASELINE, Decision, restore_id
 from fleetwire_exporter.kafka.ledger_topic import StoredLedger, newer_release
 from fleetwire_exporter.kept_verdicts import KEPT_RESOURCE
 from fleetwire_exporter.ledger import Ledger
@@ -16,6 +18,7 @@ from fleetwire_schemas.tasks import TASK_RESOURCE
 
 log = get_logger(__name__)
 
+_SILENT_HEARTBEATS = 1.5
 _WHY = {
     "lost": "the ledger is lost, though events were published before",
     "contradicted": "the ledger contradicts its last heartbeat",
@@ -24,16 +27,21 @@ _WHY = {
 
 
 def open_ledger(
-    publisher: Outlet, settings: ExportSettings, hub_uid: str
+    publisher: Outlet, settings: ExportSettings, hub_uid: str, decision: Decision
 ) -> tuple[Ledger, list[str]]:
     """Takes the hub over. Returns its ledger, and the keys dropped from it, to be tombstoned."""
     # Identity comes before fencing, so that a wrong kubeconfig cannot stop the right exporter.
-    _check_identity(publisher.ledger_topic.last_heartbeat(committed=False), settings, hub_uid)
+    last = publisher.ledger_topic.last_heartbeat(committed=False)
+    _check_identity(last, settings, hub_uid, decision)
+    # An id names both hubs, and a ledger file is locked by its writer.
+    if last and last.hub_uid != hub_uid and not (settings.restore_id or settings.dialect):
+        _check_abandoned(last, publisher, settings, hub_uid)
     publisher.take_over()
     stored = publisher.ledger_topic.load()
-    _check_identity(stored.heartbeat, settings, hub_uid)
+    _check_identity(stored.heartbeat, settings, hub_uid, decision)
+    decision.begin(stored.heartbeat, hub_uid)
     ledger, heartbeat = stored.ledger, stored.heartbeat
-    cause = _reason_for_baseline(stored, publisher, settings)
+    cause = _reason_for_baseline(stored, publisher, decision)
     watched = {kind.resource for kind in settings.kinds}
     unreadable = list(ledger.unreadable)
     for error in ledger.unreadable.values():
@@ -57,25 +65,45 @@ def open_ledger(
     return ledger, sorted(dropped)
 
 
-def _check_identity(heartbeat: Heartbeat | None, settings: ExportSettings, hub_uid: str) -> None:
-    if heartbeat is not None and heartbeat.hub_uid != hub_uid and not settings.rebaseline:
-        raise Failure(
-            f"the name {settings.hub!r} belongs to another hub: its kube-system has the uid "
-            f"{heartbeat.hub_uid}, and this one's has {hub_uid}. Check --hub and the kubeconfig. "
-            "If this hub replaces that one, start once with --rebaseline"
-        )
+def _check_identity(
+    last: Heartbeat | None, settings: ExportSettings, hub_uid: str, decision: Decision
+) -> None:
+    if last is not None and last.hub_uid != hub_uid and not decision.may_replace(last, hub_uid):
+        raise _another_hubs(last, settings, hub_uid)
 
 
-def _reason_for_baseline(
-    stored: StoredLedger, publisher: Outlet, settings: ExportSettings
-) -> str | None:
+def _check_abandoned(
+    last: Heartbeat, publisher: Outlet, settings: ExportSettings, hub_uid: str
+) -> None:
+    """Tells a hub that was replaced from one that a wrong --hub names. Clocks need not agree."""
+    seconds = settings.heartbeat_every.total_seconds() * _SILENT_HEARTBEATS
+    log.info("making sure that the other hub's exporter has stopped", seconds=round(seconds))
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(left, 0.5))
+        if publisher.ledger_topic.last_heartbeat(committed=False) != last:
+            raise _another_hubs(last, settings, hub_uid, ", whose exporter is still running")
+
+
+def _another_hubs(
+    last: Heartbeat, settings: ExportSettings, hub_uid: str, how: str = ""
+) -> Failure:
+    return Failure(
+        f"the name {settings.hub!r} belongs to another hub{how}: its kube-system has the uid "
+        f"{last.hub_uid}, and this one's has {hub_uid}. Check --hub and the kubeconfig. "
+        "If this hub replaces that one, start with "
+        f"--rebaseline --restore-id {restore_id(last.decisions, last.hub_uid, hub_uid)}"
+    )
+
+
+def _reason_for_baseline(stored: StoredLedger, publisher: Outlet, decision: Decision) -> str | None:
     heartbeat = stored.heartbeat
     if heartbeat is None:
         used = stored.ledger.tally.count or publisher.ledger_topic.has_records(
             publisher.topics.events
         )
         return "lost" if used else "first"
-    if settings.rebaseline:
+    if decision.in_force == REBASELINE:
         return "requested"
     if not stored.sealed and not heartbeat.atomic:
         return None  # half a batch, which nothing vouches for or against

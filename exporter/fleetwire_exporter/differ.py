@@ -41,7 +41,6 @@ _LONGEST_RUN = 100  # what the processor's cache can hold
 @dataclass(frozen=True)
 class DiffRules:
     backfill: timedelta | None = None
-    accept_deletes: bool = False
     filters: Filters = field(default_factory=Filters)
     max_state_bytes: int = 1_000_000
 
@@ -72,12 +71,14 @@ class Differ:
         for key, state in ledger.all_but_replicas():
             self.joins.note(ObjectKey.parse(key), state)
 
-    def digest(self, delivery: Delivery, now: Clocks) -> Iterator[Outcome]:
+    def digest(
+        self, delivery: Delivery, now: Clocks, *, accept_deletes: bool = False
+    ) -> Iterator[Outcome]:
         """Raises `RestoreSuspected` before it changes anything."""
-        if delivery.listings and not self._rules.accept_deletes:
+        if delivery.listings and not accept_deletes:
             check_for_restore(self.ledger, delivery)
         self._watched = delivery.from_a_watch
-        listings = [each for each in delivery.listings if self._is_believable(each)]
+        listings = [each for each in delivery.listings if self._is_believable(each, accept_deletes)]
         missing, set_aside = self._kept.sift(self._missed_deletes(listings, delivery), now.broker)
         yield from (Outcome(writes=[each]) for each in set_aside)
         changes = [*delivery.changes, *missing]
@@ -125,11 +126,11 @@ class Differ:
                     [Change(MANAGED_CLUSTER, Verb.SEEN, key, state.uid, state)], now
                 )
 
-    def _is_believable(self, listing: Listing) -> bool:
+    def _is_believable(self, listing: Listing, accept_deletes: bool) -> bool:
         """A 403 or 404 is no empty list for a kind that had objects."""
         had_objects = bool(self.ledger.keys(listing.kind.resource))
         silent = listing.kind.resource not in self.ledger.baselined
-        accepted = self._rules.accept_deletes and not listing.forbidden
+        accepted = accept_deletes and not listing.forbidden
         return not listing.absent or not had_objects or silent or accepted
 
     def _missed_deletes(self, listings: list[Listing], delivery: Delivery) -> Iterator[Change]:

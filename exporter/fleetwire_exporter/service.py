@@ -12,6 +12,7 @@ from functools import partial
 from typing import TypeVar
 
 from fleetwire_exporter import metrics
+from fleetwire_exporter.decision import Decision
 from fleetwire_exporter.dialect.agent import GoAgent
 from fleetwire_exporter.dialect.kinds import for_a_manager
 from fleetwire_exporter.hub.client import HubClient
@@ -46,6 +47,7 @@ class Exporter:
             settings = replace(settings, kinds=for_a_manager(settings.kinds))
         self._settings = settings
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+        self._decision = Decision(settings)
         self._lease: Lease | None = None
         self._session: Session | None = None
         self._watch: Watch | None = None
@@ -150,8 +152,6 @@ class Exporter:
         with ExitStack() as ending:
             session = self._patiently(partial(self._begin_session, client, ending))
             self._session, self._has_run, self._fault = session, True, "starting"
-            # The flag answers for the hub as it was at the start, not for what may come later.
-            self._settings = replace(self._settings, rebaseline=False)
             log.info("exporting", hub=self._settings.hub, api=client.address)
             try:
                 session.run(self._stop)
@@ -173,7 +173,9 @@ class Exporter:
         else:
             publisher = Publisher(self._settings, clock, self._carry_on)
         ending.callback(publisher.close)
-        return Session(self._settings, client, hub_uid, publisher, self._instance, clock)
+        return Session(
+            self._settings, client, hub_uid, publisher, self._instance, clock, self._decision
+        )
 
     def _carry_on(self) -> None:
         self._beat()

@@ -12,6 +12,7 @@ from fleetwire_exporter import metrics
 from fleetwire_exporter.baseline import open_ledger
 from fleetwire_exporter.batch import RECORD_OVERHEAD, Batch
 from fleetwire_exporter.changes import Change, Delivery, Verb
+from fleetwire_exporter.decision import ACCEPT_DELETES, REBASELINE, Decision
 from fleetwire_exporter.differ import Differ, DiffRules, Outcome
 from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.hub.source import Source
@@ -45,6 +46,7 @@ class Session:
         publisher: Outlet,
         instance: str,
         clock: BrokerClock,
+        decision: Decision,
     ) -> None:
         self._settings = settings
         self._client = client
@@ -52,10 +54,10 @@ class Session:
         self._instance = instance
         self._clock = clock
         self._hub_uid = hub_uid
-        self._ledger, dropped = open_ledger(publisher, settings, self._hub_uid)
+        self._decision = decision
+        self._ledger, dropped = open_ledger(publisher, settings, hub_uid, decision)
         rules = DiffRules(
             backfill=None if settings.rebaseline else settings.backfill,
-            accept_deletes=settings.accept_deletes,
             filters=settings.filters,
             max_state_bytes=publisher.topics.max_record_bytes - RECORD_OVERHEAD,
         )
@@ -81,7 +83,7 @@ class Session:
 
     def problems(self) -> list[str]:
         """A kind counts as synced only once a committed heartbeat says so."""
-        problems = [self._paused, self._publisher.problem, self._agent.problem]
+        problems = [self._why_paused, self._publisher.problem, self._agent.problem]
         for kind, health in self._health().items():
             if health.status == "failing":
                 problems.append(f"{kind}: {health.cause}")
@@ -109,7 +111,10 @@ class Session:
         if self._settings.once and not stop.is_set():
             self._add(self._differ.overdue(self._now()))
             self._commit()
-            if problems := self.problems():
+            problems = self.problems()
+            if self._decision.ignored == REBASELINE and (count := self._events_published):
+                problems.append(f"{count} events were published: {self._decision.why_ignored}")
+            if problems:
                 raise Failure("; ".join(problems))
             log.info("caught up", objects=self._ledger.tally.count, events=self._events_published)
 
@@ -162,7 +167,8 @@ class Session:
         parts = (it for it in self._settings.kinds if it.is_cluster_part and not it.optional)
         if self._paused and not listed >= {kind.label for kind in parts}:
             raise RestoreSuspected(self._paused)  # a list that failed clears nothing
-        self._add(self._differ.digest(delivery, self._now()))
+        accepted = self._decision.in_force == ACCEPT_DELETES
+        self._add(self._differ.digest(delivery, self._now(), accept_deletes=accepted))
         self._listed |= listed
         if delivery.is_page:
             self._progress.advance(len(delivery.changes))
@@ -204,7 +210,11 @@ class Session:
             self._commit()
 
     def _commit(self) -> None:
-        hub, ledger = self._settings.hub, self._ledger
+        hub, ledger, health = self._settings.hub, self._ledger, self._health()
+        # A baseline that has begun goes on by itself. Deletes need the flag until all are listed.
+        synced = self._listed and _STARTING not in health.values()
+        if synced or self._decision.in_force == REBASELINE:
+            self._decision.spend()
         heartbeat = Heartbeat(
             id=str(uuid.uuid4()),
             time=datetime.now(UTC),
@@ -214,16 +224,18 @@ class Session:
             count=ledger.tally.count,
             digest=ledger.tally.digest,
             baselined=tuple(sorted(ledger.baselined)),
-            watchers=self._health(),
-            paused=self._paused,
+            watchers=health,
+            paused=self._why_paused,
             atomic=self._publisher.topics.transactions,
             filtered_at=dict(ledger.filtered_at),
             horizons=dict(ledger.horizons),
             lost_at=ledger.lost_at,
             tasks_answered=dict(ledger.tasks_answered),
+            decisions=self._decision.record,
         )
         self._publisher.commit(self._batch, heartbeat)
         self._desk.note_commit()
+        self._decision.note_commit()
         self._heartbeat, self._committed_at = heartbeat, time.monotonic()
         batch, self._batch = self._batch, Batch()
         self._events_published += len(batch.events)
@@ -233,11 +245,15 @@ class Session:
 
     def _pause(self, suspicion: RestoreSuspected) -> None:
         if self._paused is None and not self._settings.once:
-            log.error(str(suspicion), hub=self._settings.hub)
+            log.error(f"{suspicion}{self._decision.advice}", hub=self._settings.hub)
         self._paused = str(suspicion)
         self._commit()
         if self._settings.once:
-            raise suspicion
+            raise Failure(self._why_paused)
+
+    @property
+    def _why_paused(self) -> str | None:
+        return self._paused and self._paused + self._decision.advice
 
     def _health(self) -> dict[str, WatcherHealth]:
         if self._source is None:
@@ -250,7 +266,9 @@ class Session:
             return _STARTING
         if health.status == "absent" and (kept := len(self._ledger.keys(watcher.kind.resource))):
             cause = f"the hub answers 404, yet had {kept}; --accept-deletes takes them as deleted"
-            return WatcherHealth(status="failing", cause=health.cause or cause)
+            return WatcherHealth(
+                status="failing", cause=health.cause or cause + self._decision.advice
+            )
         return health
 
     def _report_refusal(self, change: Change, problem: str) -> None:

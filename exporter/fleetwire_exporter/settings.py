@@ -28,6 +28,7 @@ class ExportSettings:
     backfill: timedelta | None = None
     rebaseline: bool = False
     accept_deletes: bool = False
+    restore_id: str | None = None
     allow_tasks: tuple[Allowance, ...] = ()
 
     topics: Topics = DEFAULT_TOPICS

@@ -17,6 +17,7 @@ from fleetwire.doctor.replicas import (
     durability,
     warning,
 )
+from fleetwire_exporter.decision import restore_id
 from fleetwire_exporter.kafka import topics
 from fleetwire_exporter.kafka.fencing import has_usual_id, may_be_running
 from fleetwire_exporter.kafka.ledger_topic import LedgerTopic
@@ -127,10 +128,11 @@ class ExporterChecks:
         if self._hub_uid is None:
             return check.skipped("the hub's identity is not known")
         if heartbeat.hub_uid != self._hub_uid:
+            named = restore_id(heartbeat.decisions, heartbeat.hub_uid, self._hub_uid)
             return check.failed(
                 f"the name {self._hub} belongs to another hub, whose uid is {heartbeat.hub_uid}",
                 "check --hub and the kubeconfig; if this hub replaces that one, "
-                "export once with --rebaseline",
+                f"export with --rebaseline --restore-id {named}",
             )
         return check.ok(f"this hub's, last written at {heartbeat.time:%Y-%m-%dT%H:%M:%SZ}")
 

@@ -246,6 +246,21 @@ class WatcherHealth(_Record, frozen=True, kw_only=True):
         return self.status in ("watching", "absent")
 
 
+class SpentFlag(_Record, frozen=True, kw_only=True):
+    by_service: bool = False
+    """An exporter has had it without `--once`."""
+    freed_at: datetime | None = None
+    """When one started without it, after which it counts again."""
+
+
+class Decisions(_Record, frozen=True, kw_only=True):
+    """What keeps `--rebaseline` and `--accept-deletes` from applying twice."""
+
+    last: str = ""
+    """Changes whenever one is applied."""
+    spent: dict[str, SpentFlag] = {}
+
+
 class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     """Ends every batch, and is sent alone every 15 s while nothing changes."""
 
@@ -277,6 +292,8 @@ class Heartbeat(_Record, frozen=True, kw_only=True, tag="heartbeat"):
     """Seconds by which the hub's clock, and so `time`, is ahead of the broker's. None: unknown."""
     transactional_id: str | None = None
     """The one that wrote it, unless that is `fleetwire.<hub>`. A successor must fence it."""
+    decisions: Decisions | None = None
+    """None: its writer kept no record of them."""
 
     @property
     def healthy(self) -> bool:

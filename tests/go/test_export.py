@@ -223,7 +223,7 @@ def test_each_edit_of_a_root_is_propagated_once_to_each_of_its_clusters(go):
     root.spec["remediationAction"] = "Enforce"
     assert news(root, rebaseline=True) == []
     root.spec["disabled"] = True
-    assert news(root) == ["disabled"]
+    assert news(root, rebaseline=True) == ["disabled"]  # the file knows that the flag is spent
     root.metadata["labels"] = {"team": "other"}
     assert news(root) == []
 

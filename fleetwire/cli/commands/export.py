@@ -98,6 +98,12 @@ def export(
             _RECOVERY, "Publish that most clusters, or a whole kind, are gone.", "--accept-deletes"
         ),
     ] = False,
+    restore_id: Annotated[
+        str | None,
+        _option(
+            _RECOVERY, "Lets a spent flag apply again. The exporter names the ID.", metavar="ID"
+        ),
+    ] = None,
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     state_prefix: options.StatePrefix = STATE_PREFIX,
     tasks_prefix: options.TasksPrefix = TASKS_PREFIX,
@@ -165,6 +171,8 @@ def export(
 
     if rebaseline and accept_deletes:
         raise WrongCall("--rebaseline and --accept-deletes rule each other out; give one")
+    if restore_id and not (rebaseline or accept_deletes):
+        raise WrongCall("--restore-id goes with --rebaseline or --accept-deletes")
     go = go_flags.settings(
         dialect,
         {
@@ -205,6 +213,7 @@ def export(
         backfill=options.parsed("--backfill", backfill, parse_duration),
         rebaseline=rebaseline,
         accept_deletes=accept_deletes,
+        restore_id=restore_id or None,
         allow_tasks=_allowances(allow_tasks),
         topics=_topics(events_prefix, state_prefix, tasks_prefix),
         partitions=partitions,

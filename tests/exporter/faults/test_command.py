@@ -87,6 +87,7 @@ def test_a_missing_right_is_named(rig, plural, flags):
         ("--lease-duration", "0s"),
         ("--backfill", "yesterday"),
         ("--rebaseline", "--accept-deletes"),
+        ("--restore-id", "r0"),
     ],
     ids=lambda flags: " ".join(flags)[:30],
 )
@@ -110,8 +111,8 @@ def broken_kubeconfigs(good):
     yield changed("user", token=f"{SECRET}…"), "foreign character"
     yield changed("user", **{"client-key": "missing.pem"}), "is not usable"
     yield changed("cluster", server="hub.invalid"), "not an https:// URL"
-    yield changed("cluster", server=f"https://me:{SECRET}@127.0.0.1:port"), "cannot reach"
-    yield changed("cluster", **{"certificate-authority-data": "AAAA"}), "cannot reach"
+    yield changed("cluster", server=f"https://me:{SECRET}@127.0.0.1:port"), "not an https:// URL"
+    yield changed("cluster", **{"certificate-authority-data": "AAAA"}), "no PEM certificate"
     yield changed("context", cluster="other"), "is not usable"
 
 

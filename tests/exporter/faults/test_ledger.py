@@ -1,9 +1,11 @@
 """What the exporter does when the ledger and the hub do not belong together."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fleetwire_exporter.session import Session
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.ledger import state_message
@@ -17,6 +19,10 @@ KEY = "ManagedCluster.cluster.open-cluster-management.io//a"
 
 def write_state(rig, key, value):
     produce(rig.kafka.bootstrap, rig.state_topic, [state_message(rig.hub, "x", key, value)])
+
+
+def restore_id(message):
+    return re.search(r"--restore-id (\w+)", str(message))[1]
 
 
 DAMAGE = {
@@ -33,9 +39,28 @@ def test_danger_a_wrong_hub_under_the_same_name_exits_before_it_fences(rig, api_
         rig.add_clusters("a")
         rig.expect({"a": ["Imported"]})
     assert rig.metric("retries_total", source="kafka") == 0
-    rig.once(kubeconfig=api_server.kubeconfig_path, rebaseline=True)
+    replacement = {"kubeconfig": api_server.kubeconfig_path, "heartbeat_every": SECOND / 5}
+    rig.once(rebaseline=True, **replacement)
     assert rig.transitions() == {"a": ["Imported"]}
     assert rig.heartbeats()[-1].hub_uid != rig.heartbeats()[0].hub_uid
+
+
+def test_danger_a_left_over_rebaseline_takes_no_other_hubs_ledger(rig, api_server):
+    wrong = {"kubeconfig": api_server.kubeconfig_path, "rebaseline": True}
+    with rig.running(heartbeat_every=SECOND / 10):  # whose name a wrong --hub gives
+        with pytest.raises(Failure, match="another hub"), rig.running(**wrong):
+            pass
+        with pytest.raises(Failure, match="still running"):
+            rig.once(heartbeat_every=SECOND * 5, **wrong)
+    rig.once(rebaseline=True)
+    with pytest.raises(Failure, match="another hub") as refusal:
+        rig.once(**wrong)
+    assert len({each.hub_uid for each in rig.heartbeats()}) == 1
+    assert rig.metric("retries_total", source="kafka") == 0
+
+    named = {"restore_id": restore_id(refusal.value), "rebaseline": True}
+    rig.once(**wrong | named)  # it was a second restore after all
+    assert len({each.hub_uid for each in rig.heartbeats()}) == 2
 
 
 def test_danger_a_fenced_exporter_exits(rig):
@@ -83,6 +108,49 @@ def test_danger_a_restored_hub_pauses_until_someone_decides(rig, flag):
     set_aside = {replica.name} if flag == "--rebaseline" else set()  # for its cluster's return
     assert rig.ledger().keys() == {"edge-9", "edge-10", "edge-11", *set_aside}
     assert rig.heartbeats()[-1].paused is None
+
+
+def test_danger_a_left_over_rebaseline_applies_once(rig, caplog):
+    rig.once(rebaseline=True)  # with nothing to decide
+    rig.add_clusters("a")
+    with rig.running(rebaseline=True):
+        assert rig.transitions() == {"a": ["Imported"]}
+    assert "--rebaseline is ignored" in caplog.text
+    rig.add_clusters("b")
+    with pytest.raises(Failure, match="--rebaseline is ignored") as ignored:
+        rig.once(rebaseline=True)
+    assert rig.transitions() == {"a": ["Imported"], "b": ["Imported"]}
+
+    fleetwire(*rig.command("--once", "--rebaseline", "--restore-id", restore_id(ignored.value)))
+    rig.once(rebaseline=True, restore_id=restore_id(ignored.value))
+    # Desired tasks run again in each new epoch.
+    assert len({each.epoch for each in rig.heartbeats()}) == 2
+
+
+def test_danger_a_left_over_accept_deletes_covers_no_later_restore(rig):
+    clusters = rig.add_clusters(*names(10))
+    with rig.running(accept_deletes=True) as exporter:
+        rig.hub_proxy.cut()
+        rig.client.clear()
+        rig.expire_history("ManagedCluster")
+        rig.hub_proxy.heal()
+        complains(exporter, "paused: 10 of 10", "--restore-id")
+    with pytest.raises(Failure, match="paused") as pause:
+        rig.once(accept_deletes=True)
+    assert rig.transitions() == {}
+    rig.once(accept_deletes=True, restore_id=restore_id(pause.value))
+    assert rig.transitions() == {each.name: ["Detached"] for each in clusters}
+
+
+def test_accept_deletes_is_not_spent_by_a_run_that_ends_before_its_first_sync(rig, monkeypatch):
+    clusters = rig.add_clusters(*names(10))
+    rig.once()
+    rig.client.clear()
+    with monkeypatch.context() as crashing:
+        crashing.setattr(Session, "run", lambda *_: None)
+        rig.once(accept_deletes=True)
+    rig.once(accept_deletes=True)
+    assert rig.transitions() == {each.name: ["Detached"] for each in clusters}
 
 
 def test_deletes_that_a_watch_saw_pause_nothing(rig):
