@@ -22,7 +22,7 @@ OWNED = {
         "namespace selector rebaseline accept-deletes partitions no-transactions format mode",
         "leader-elect lease-namespace lease-duration watch-timeout relist-every drain-timeout",
         "dialect ledger transport-config transport-config-secret pod-namespace status-topic",
-        "deploy-mode event-send-mode",
+        "deploy-mode event-send-mode restore-id",
     ),
     "serve": _keys(
         "listen once trust-proxy proxy-user-header allow-host tls-cert tls-key group",

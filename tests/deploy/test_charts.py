@@ -150,9 +150,10 @@ def test_every_argument_is_one_that_the_command_takes(chart):
     assert len(workloads) > 1
     for workload in workloads:
         command, args = typer.main.get_command(build_app()), list(container_of(workload)["args"])
+        root = typer.Context(command)
         while hasattr(command, "commands"):
             command = command.commands[args.pop(0)]
-        command.make_context("fleetwire", args)  # raises for an unknown flag or a wrong value
+        command.make_context("fleetwire", args, root)  # raises for an unknown flag or a wrong value
 
 
 def test_kafka_users_have_the_tested_acls():
@@ -164,7 +165,8 @@ def test_kafka_users_have_the_tested_acls():
     assert acls_of(agent) == documented("export") | tasks
     serve, rules = of_kind(everything(HUB), "KafkaUser")
     alerts = ("topic", "fleetwire-alerts")
-    assert acls_of(serve) == documented("serve") | {(*alerts, "Write"), (*alerts, "Create")}
+    beside = {(*alerts, "Write"), (*alerts, "Create"), ("topic", "fleetwire-tasks.*", "Read")}
+    assert acls_of(serve) == documented("serve") | beside
     assert acls_of(rules) == documented("rules run") | {(*alerts, "Read")}
 
 

@@ -69,6 +69,7 @@ def test_each_missing_right_of_the_global_hub_is_named(
     fixes = [each["fix"] for each in with_status("failed", findings).values()]
     assert [fix.rpartition(" ")[2] for fix in fixes] == ([right.name] if right else [])
     assert "alerts wait" in findings["kafka fleetwire-alerts rights"]["detail"]
+    assert "are not shown" in findings["kafka fleetwire-tasks.* rights"]["detail"]
 
 
 def test_a_reader_that_may_see_a_topic_but_not_read_it(secure_kafka, hub, tmp_path):

@@ -210,6 +210,7 @@ class ApiServer(KubeApi, LocalServer):
             f"--client-ca-file={self.authority.certificate}",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # as on OpenShift
             f"--service-account-issuer={self.url}",
             f"--service-account-key-file={self._identity.certificate}",
             f"--service-account-signing-key-file={self._identity.key}",

@@ -61,8 +61,10 @@ def export(
     allow_tasks: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KIND:NAMESPACE",
-            help="Carry out tasks on KIND[.GROUP] there. The namespace may hold *. Repeatable.",
+            metavar="KIND:NAMESPACE[:VERBS]",
+            help="Carry out tasks on KIND[.GROUP] there. The namespace may hold *. With no verbs: "
+            "apply, patch, delete-own, diagnose, retry-provision and clean-up. Others are "
+            "delete-any, delete-installed and lift-guards. Repeatable.",
         ),
     ] = None,
     backfill: Annotated[
@@ -250,9 +252,7 @@ def _namespace(flag: str, name: str) -> str:
 def _allowances(texts: list[str] | None) -> "tuple[Allowance, ...]":
     from fleetwire_exporter.tasks.allowance import Allowance
 
-    written = options.each_of(texts)
-    parsed = (options.parsed("--allow-tasks", each, Allowance.parse) for each in written)
-    return tuple(filter(None, parsed))
+    return options.parsed("--allow-tasks", ",".join(texts or ()), Allowance.parse_all) or ()
 
 
 def _topics(events_prefix: str, state_prefix: str, tasks_prefix: str) -> Topics:

@@ -116,7 +116,7 @@ class Target:
             self._credentials.setdefault("Authorization", login)
         secrets = [*secrets_in(arguments), *self._credentials.values(), given.password]
         last_words = [word for secret in secrets for word in secret.split()[-1:]]
-        self.redactor = Redactor([*secrets, *last_words, *self._secret_parts(given)])
+        self.redactor = arguments.redactor(*secrets, *last_words, *self._secret_parts(given))
 
     def below(self, path: str) -> httpx.URL:
         """`path` under the target's URL, which may or may not end in it already."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from pydantic import Field, ValidationError, field_validator
 
 from fleetwire_consumers.rules.actions.base import (
+    ActionArguments,
     Environment,
     Failed,
     Firing,
@@ -50,10 +51,11 @@ class TemplateArguments(FeedbackArguments):
 
 class _Login(LoginArguments):
     url: Url
-    call: TemplateArguments | None
+    call: ActionArguments
+    """Whose secrets an error must hide too."""
 
     def redactor(self, *also_secret: str) -> Redactor:
-        return (self.call or super()).redactor(*secrets_in(self), *also_secret)
+        return self.call.redactor(*secrets_in(self), *also_secret)
 
 
 class RunJobTemplate(HttpAction[TemplateArguments]):
@@ -67,7 +69,7 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
         self._closing = threading.Event()
 
     def check(self, arguments: Mapping[str, Any]) -> None:
-        self._login(None)
+        self._login(ActionArguments())
 
     @classmethod
     def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
@@ -121,7 +123,7 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
     def _controller(self, login: _Login, seconds: float = _REQUEST_SECONDS) -> Controller:
         return Controller(self.target(login.url, login, min(seconds, _REQUEST_SECONDS)))
 
-    def _login(self, call: TemplateArguments | None) -> _Login:
+    def _login(self, call: ActionArguments) -> _Login:
         given = self.environment
         if not given.controller_url:
             raise Rejected("needs --controller-url")
