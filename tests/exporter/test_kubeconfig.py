@@ -69,11 +69,11 @@ def who(client):
 
 def test_danger_an_impersonated_user_has_only_its_own_rights(site):
     extra = {"example.com/50% scope": ["a", "b"]}
-    fields = {"as": "zoë", "as-uid": "7", "as-groups": ["x", "y"], "as-user-extra": extra}
+    fields = {"as": "zoë", "as-uid": "7", "as-groups": ["x", "z"], "as-user-extra": extra}
     client = site.client(user=fields)
     with pytest.raises(HubError, match="403"):
         client.json("POST", "/api/v1/namespaces?dryRun=All", {"metadata": {"name": "never"}})
-    groups = ["x", "y", "system:authenticated"]
+    groups = ["x", "z", "system:authenticated"]
     assert who(client) == {"username": "zoë", "uid": "7", "groups": groups, "extra": extra}
 
 
