@@ -5,7 +5,8 @@ import re
 REDACTED = "[redacted]"
 
 _NAME = (
-    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|\bauth|\bsig|signature|key-data"
+    r"(?:pass(?:word|wd|phrase)|secret|token|(?<!cloud-)credentials?|\bauth|\bsig|signature"
+    r"|key-data|tls\.key|dockerconfigjson"
     r"|(?<=[\w.-][_.-])(?:pass|pwd|pw)|(?-i:(?<=[a-z])(?:Pass|Pwd)|(?<=[A-Z]_)KEY|PGPASS)"
     r"|(?:api|access|account|private|secret)[-_ ]?key(?:[-_ ]?id)?)"
 )
@@ -37,6 +38,8 @@ _CREDENTIALS = [
         r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
         # A password may hold a slash, but a port and a path are none.
         r"""(://)[^/\s:@\[]*:(?:(?!\d{1,5}[/?#])[^\s"]{1,200}|[^/\s]+)(?=@)""",
+        r"""(://[^/\s:@\[]*:)[^\s"]{1,200}(?=@[\w.-]+:\d{1,5}\b)""",
+        r"""((?<![\w/:@.\[-])(?!mailto:)[\w.-]{1,64}:)[^\s:@/"'\[]{1,200}(?=@(?!sha\d)\w)""",
         r"""(https?://)[^/\s:@"'\[]+(?=@)""",
         r"(hooks\.slack\.com/\w+/)[\w/]+",
         r"(?i)(authorization\W{1,6}(?:bearer|basic|token)\W{1,2})[\w.~+/=-]+",
@@ -49,6 +52,9 @@ _CREDENTIALS = [
         rf"(\b(?:(?:login|mysql\w*)\b[^\n|;&]{{0,200}}?|sshpass) -p[ =]?){_VALUE}",
         r"""((?: -u|--user|--proxy-user|--[\w-]{0,10}creds)[ =]["']?[^\s:"']+:)[^\s"']+""",
         rf"(?i)((?:\bpass|; ?pwd)=){_VALUE}",
+        rf"(\bipmitool\b[^\n|;&]{{0,200}}? -P ?){_VALUE}",
+        rf"(?i)(\bpassword (?:is )?)(?:{_QUOTED}|(?<=is )[a-z]*\d\S*)",
+        r"(?i)(\bcookie: ?[\w.-]+=)[^\n\"']+",
         rf"()\b(?:{'|'.join(_TOKENS)})",
     )
 ]
@@ -58,7 +64,7 @@ _LOOKALIKES = [
     for pattern in (
         r"(arn:aws[\w-]{0,12}:[\w-]{0,40}:[\w-]{0,40}:)\d{12}",
         # Bare base64, such as the lines of a key whose first line was cut off. Not hex digests.
-        r"()(?<![\w+/])(?=[\w+/]{0,60}[A-Z])(?=[\w+/]{0,60}\d)[A-Za-z0-9+/]{60,}={0,2}",
+        r"()(?<![\w+/])(?<!\w\.)(?=[\w+/]{0,60}[A-Z])(?=[\w+/]{0,60}\d)[A-Za-z0-9+/]{60,}={0,2}",
     )
 ]
 _NAMES_A_SECRET = re.compile(rf"(?i){_NAME}$")
@@ -68,14 +74,15 @@ _CAUSE = re.compile(
     r"(?i)(?:connection|context|dial|timeout|timed|deadline|not|no|none|null|nil|missing|empty|eof"
     r"|expired|invalid|unsupported|duplicate|unauthorized|forbidden|denied|required|unknown"
     r"|unexpected|unable|cannot|could|failed|failure|error|permission|access|must|the|x509|tls"
-    r"|oauth2|bearer|basic|true|false|secrets?(?= \\*\")|(?:get|post|put)(?= \\*\"http)"
+    r"|oauth2|bearer|basic|true|false|authentication|token|signature|credentials"
+    r"|[a-z][a-z.-]{0,60}(?= not found)|secrets?(?= \\*\")|(?:get|post|put)(?= \\*\"http)"
     r"|[45]\d\d(?= [a-z]))(?:[:;,.]?(?:\s|\Z))"
 )
 _FAILURE = re.compile(
     r"(?i)\b(?:failed|unable|cannot|could not|couldn't|error) [^:\n]{1,60} "
     r"(?:token|secret|credentials?|signature): \Z"
 )
-_PROSE = re.compile(r"(?:[a-z/]{1,15}|(?:[A-Z][a-z]+)+):? \S")
+_PROSE = re.compile(r"(?:[a-z/]{1,15}|[A-Z]{2,4}|(?:[A-Z][a-z]+)+):? \S")
 
 
 def redacted(text: str) -> str:

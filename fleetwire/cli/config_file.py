@@ -39,7 +39,8 @@ class ConfigFile:
             name = Name(section, self._key(section, typed))
             items = value if isinstance(value, list) else [value]
             if any(isinstance(item, dict | list) for item in items):
-                raise self._wrong(f"{name.key} takes plain values, not nested ones")
+                hint = "put one that ends in a colon in quotes"
+                raise self._wrong(f"{name.key} takes plain values, not nested ones; {hint}")
             yield name, [str(item) for item in items if item is not None]
 
     def _sections(self) -> set[str]:

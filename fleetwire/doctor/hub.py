@@ -14,7 +14,7 @@ from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_exporter.tasks.api import Api
-from fleetwire_exporter.tasks.rights import rights_for
+from fleetwire_exporter.tasks.rights import ON_THE_KIND, rights_for
 from fleetwire_exporter.tasks.verdicts import NotDone, Refused
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.tasks import Target
@@ -119,11 +119,14 @@ class HubChecks:
         namespace = allowance.namespace
         try:
             try:
-                found = api.locate(target(namespace="any" if namespace else None))
+                found = api.locate(target(namespace="any"))
             except Refused:  # the kind may have no namespace
                 found, namespace = api.locate(target()), ""
         except (NotDone, ValueError) as fault:
             yield check.warning(fault, "install its CRD, or correct --allow-tasks")
+            return
+        if idle := self._why_idle(allowance, found.target):
+            yield check.failed(f"it allows nothing, since {idle}", "correct --allow-tasks")
             return
         scope = "" if "*" in namespace else namespace
         faults = 0
@@ -143,6 +146,16 @@ class HubChecks:
                 yield check.failed(detail, fix)
         if not faults:
             yield check.ok("we have every right that they take")
+
+    def _why_idle(self, allowance: Allowance, kind: Target) -> str | None:
+        if kind.namespace and not allowance.namespace:
+            return "the kind needs a namespace, or *"
+        if not kind.namespace and kind.resource != "Namespace" and allowance.namespace.strip("*"):
+            return "the kind has no namespace: write * in its place"
+        alike = (each for each in self._settings.allow_tasks if each.kind == allowance.kind)
+        if not any(each.verbs & ON_THE_KIND.keys() for each in alike):
+            return f"{' and '.join(sorted(allowance.verbs))} can only add to other verbs"
+        return None
 
     def _lease(self) -> Finding:
         check = Check("hub", "lease")

@@ -105,5 +105,17 @@ TASK_REASONS = (
     "TaskReplayed",
 )
 
+TASK_STATUSES = (
+    "waiting",
+    "running",
+    "applied",
+    "checked",
+    "refused",
+    "failed",
+    "cancelled",
+    "expired",
+)
+"""A result's own, and two for a task that has none."""
+
 KNOWN_REASONS = (*map(str, ClusterReason), *map(str, ResourceReason), POLICY_REASON, *TASK_REASONS)
 """Every `reason` that the built-in kinds give."""

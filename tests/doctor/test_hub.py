@@ -65,6 +65,12 @@ def test_each_allowed_task_needs_its_rights(with_rules):
     assert {"hub tasks on configmap:edge-*", "hub tasks on typo:a"} <= set(warnings)
 
 
+def test_an_allowance_that_can_allow_nothing_is_a_fault(with_rules):
+    allowed = "ManagedCluster:edge-1,ConfigMap:,ClusterDeployment:a:delete-installed"
+    failed = with_status("failed", with_rules(RULES, "--allow-tasks", allowed))
+    assert ["it allows nothing" in each["detail"] for each in failed.values()] == [True] * 3
+
+
 def test_a_retry_needs_the_right_that_acms_webhook_checks(with_rules):
     *in_namespace, join = documented_rules()
     flags = ("--allow-tasks", "ClusterDeployment:a:diagnose,retry-provision,clean-up")

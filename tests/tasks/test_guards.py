@@ -67,15 +67,17 @@ def test_a_namespace_is_not_deleted_with_a_cluster_in_it(site):
     def namespace(name):
         return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": f"{site.hub}-{name}"}}
 
-    site.desire("apply", namespace("full"), namespace("empty"))
+    names = ("full", "protected", "empty")
+    site.desire("apply", *map(namespace, names))
     site.once("Namespace:*")
-    cluster = manifest(site, "live", installed=True)
-    cluster["metadata"]["namespace"] += "-full"
-    site.client.create(cluster)
-    tasks = [site.desire("delete", namespace(name)) for name in ("full", "empty")]
+    for name, annotations in (("full", {}), ("protected", {PROTECTED: "true"})):
+        cluster = manifest(site, "theirs")
+        cluster["metadata"] |= {"namespace": f"{site.hub}-{name}", "annotations": annotations}
+        site.client.create(cluster)
+    tasks = [site.desire("delete", namespace(name)) for name in names]
     site.once("Namespace:*")
-    assert site.outcomes(*tasks) == ["refused NotAllowed", "applied Deleted"]
-    assert "the installed ClusterDeployment live" in site.results()[tasks[0].id].message
+    assert site.outcomes(*tasks) == ["refused NotAllowed", "refused Protected", "applied Deleted"]
+    assert "the ClusterDeployment theirs" in site.results()[tasks[0].id].message
 
 
 def test_named_verbs_allow_no_others(site):
@@ -86,9 +88,12 @@ def test_named_verbs_allow_no_others(site):
         site.ask("clean-up", failed),
         site.desire("apply", manifest(site, "new")),
         site.desire("delete", failed),
+        site.desire("apply", site.config() | {"kind": "NotYetServed"}),
     ]
-    site.once(f"{DEPLOYMENTS}:diagnose")
-    assert site.outcomes(*tasks) == ["applied Diagnosed", *["refused NotAllowed"] * 4]
+    typo = site.send(site.order("diagnose").task(site.target(failed, namespace=None)))
+    site.once(f"ClusterDeployment:{site.hub}:diagnose")
+    assert site.outcomes(*tasks) == ["applied Diagnosed", *["refused NotAllowed"] * 5]
+    assert site.results()[typo.id].message.endswith("this kind needs a namespace")
 
 
 @pytest.mark.parametrize("verbs", ["", ":apply,patch,retry-provision,lift-guards"])

@@ -108,8 +108,11 @@ def task_with(kind, body, **fields):
 @pytest.mark.parametrize(
     ("kind", "body", "place"),
     [
-        ("Secret", FILLED, "is a Secret"),
-        ("secret", {"data": {"a": "swordfish"}}, "is a Secret"),
+        ("Secret", FILLED, "at stringData.a,"),
+        ("secrets", {"data": {"a": "swordfish"}}, "at data.a,"),
+        ("Secret", {"metadata": {"stringdata": {"a": "swordfish"}}}, "metadata.stringdata.a"),
+        ("Secret", {"data": {"a": '{{ fromSecret "" "a" "b" | default "swordfish" }}'}}, "data.a"),
+        ("Policy", {"raw": '{{ $a := "swordfish" }}\n' + RAW % "\n      a: {{ $a }}"}, "raw"),
         ("ManifestWork", {"spec": {"manifests": [SECRET, FILLED]}}, r"spec.manifests\[1\]"),
         ("SyncSet", {"patches": [SECRET | {"patch": "swordfish"}]}, "patches"),
         ("ConfigMap", {"data": {"a.json": json.dumps(FILLED)}}, "data.a.json"),
@@ -132,6 +135,7 @@ def test_a_secret_is_not_sent_unless_it_is_allowed(kind, body, place):
     [
         ("Secret", {"metadata": {"labels": {"a": "b"}}, "data": {"old": None}}),
         ("Policy", {"mustnothave": SECRET}),
+        ("Policy", {"raw": RAW % "\n      {{ $key }}: {{ $it }}"}),
         ("Policy", {"a": SECRET | {"data": {"a": '{{hub fromSecret "" "a" "b" hub}}'}}}),
         ("Policy", {"raw": RAW % """ '{{hub copySecretData "" "a" hub}}'"""}),
         ("ConfigMap", {"data": {"a": "kind: ConfigMap\ndata: {a: b}\nref: {kind: Secret}"}}),

@@ -172,9 +172,10 @@ def test_an_allowed_secret_reaches_the_hub_and_nothing_else(site, caplog):
     bad = site.desire("apply", secret("bad", stringData={"a": 73519246}), **allowed)
     patch = site.ask("patch", secret("good"), {"data": {"b": ["swordfish"]}}, **allowed)
     typo = site.desire("apply", site.config() | {"dta": {}})
+    garbled = site.desire("apply", secret("garbled", data={"a": "swordfish?"}), **allowed)
     site.once("Secret:*", ANY_CONFIG)
     assert ".dta: field not declared" in site.results()[typo.id].message
-    assert site.outcomes(good, bad, patch) == ["applied Created", *["failed Invalid"] * 2]
+    assert site.outcomes(good, bad, patch, garbled) == ["applied Created", *["failed Invalid"] * 3]
     encoded = site.read("good", "Secret")["data"]["a"]
     assert base64.b64decode(encoded) == b"swordfish"
     everything = site.published() + caplog.text

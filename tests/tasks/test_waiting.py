@@ -37,6 +37,33 @@ def test_a_refusal_is_final(site):
     assert not site.client.exists("ConfigMap", site.hub, "default")
 
 
+def test_a_run_that_only_settles_a_restore_leaves_the_tasks_to_the_service(site):
+    site.desire("apply", site.config("lost"))
+    site.once(ALLOWED)
+    site.client.delete("ConfigMap", "lost", site.hub)
+    site.desire("apply", site.config("later"))
+    site.once(rebaseline=True)
+    site.once(ALLOWED)
+    assert site.read("lost")
+    assert site.read("later")
+
+
+def test_a_later_patch_outranks_a_repeat_and_a_new_apply_outranks_the_patch(site):
+    with site.running(ALLOWED):
+        first = site.desire("apply", site.config(a="1"))
+        site.expect(site.ask("patch", site.config(), {"data": {"a": "2"}}), "applied Patched")
+        site.ask("resync")
+        site.expect(first, "refused Conflict")
+        site.client.delete("ConfigMap", "settings", site.hub)
+        site.ask("resync")
+        site.expect(first, "applied Created")
+        site.expect(site.ask("patch", site.config(), {"data": {"a": "2"}}), "applied Patched")
+        site.expect(site.desire("apply", site.config(a="3")), "applied Updated")
+        site.client.patch("ConfigMap", "settings", {"data": {"b": "theirs"}}, site.hub)
+        site.expect(site.ask("patch", site.config(), {"data": {"a": "4"}}), "applied Patched")
+        site.expect(site.desire("apply", site.config(a="5", b="ours")), "refused Conflict")
+
+
 def test_an_expiry_holds_until_the_first_success(site, monkeypatch):
     hour, space = {"lifetime": timedelta(hours=1)}, f"{site.hub}-2"
     worked = site.desire("apply", site.config("worked"), **hour)

@@ -41,7 +41,8 @@ def test_the_link_header_leads_through_a_sorted_and_filtered_list(web):
 
 @pytest.mark.parametrize("question", ["events --limit 3", "clusters -l env!=dev,env -o csv"])
 def test_get_prints_the_same_from_the_server(web, filled, question):
-    direct = fleetwire("get", *question.split(), "--db", filled, "--stale-after", "2h").stdout
+    flags, unused = ("--db", filled, "--stale-after", "2h"), {"FLEETWIRE_SERVER": "ftp://unused"}
+    direct = fleetwire("get", *question.split(), *flags, env=unused).stdout  # the flag wins
     assert fleetwire("get", *question.split(), "--server", web.base_url).stdout == direct
     assert "web-1" in direct
 

@@ -186,7 +186,9 @@ def forget(connection: sa.Connection, name: str) -> None:
 
 
 def _why_unhealthy(heartbeat: Heartbeat) -> str:
-    causes = [] if heartbeat.paused is None else [f"paused: {heartbeat.paused}"]
+    causes = (
+        [] if heartbeat.paused is None else [f"paused: {heartbeat.paused.removeprefix('paused: ')}"]
+    )
     causes += [
         f"{kind}: {watcher.cause or watcher.status}"
         for kind, watcher in sorted(heartbeat.watchers.items())

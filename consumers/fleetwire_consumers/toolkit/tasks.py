@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from msgspec.structs import replace
 
-from fleetwire_consumers.toolkit.embedded_secrets import ADVICE, secrets_in
+from fleetwire_consumers.toolkit.embedded_secrets import ADVICE, is_secret, secrets_in
 from fleetwire_consumers.toolkit.manifests import Manifest
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
@@ -85,13 +85,10 @@ class Order:
 
 
 def _refuse_secrets(target: Target, body: dict[str, Any]) -> None:
-    if target.kind.lower() == "secret":  # a patch does not say what it is for
-        body = body | {"kind": "Secret"}
-    if (path := next(secrets_in(body), None)) is not None:
-        what = f"holds a Secret, at {one_line(path)[1:200]}," if path else "is a Secret,"
+    if path := next(secrets_in(body, in_secret=is_secret(target.kind)), None):
         raise Failure(
-            f"{target} {what} which would lie in Kafka unencrypted. {ADVICE}. "
-            "--allow-secrets (in a rule, allow_secrets) sends it all the same"
+            f"{target} has a Secret's value, at {one_line(path)[1:200]}, which would lie in Kafka "
+            f"unencrypted. {ADVICE}. --allow-secrets (in a rule, allow_secrets) sends it anyway"
         )
 
 

@@ -67,7 +67,11 @@ class Agent:
 
     def let_act(self, may_act: bool) -> None:
         self._may_act = may_act
-        takes_tasks = self._settings.dialect is None  # a Go agent's stand-in has no such topic
+        settings = self._settings
+        # A run that only settles a restore must not refuse what the service would carry out.
+        settles = settings.once and (settings.rebaseline or settings.accept_deletes)
+        stands_in = settings.dialect is not None  # for a Go agent, which has no such topic
+        takes_tasks = not stands_in and (settings.allow_tasks or not settles)
         if may_act and takes_tasks and self._thread.ident is None:
             self._thread.start()
 

@@ -68,7 +68,8 @@ class Api:
             found = self._kinds_like(target)
         if not found:
             version = f" in {target.version}" if target.version else ""
-            raise Failed("UnknownKind", f"the hub does not serve {target.resource}{version}")
+            hint = "" if target.version else " (a kind is written as in a manifest)"
+            raise Failed("UnknownKind", f"the hub does not serve {target.resource}{version}{hint}")
         if len(found) > 1:
             choices = " or ".join(f"{target.kind}.{group or 'core'}" for group in found)
             raise Refused("Invalid", f"the kind is in more than one group: say {choices}")

@@ -44,10 +44,10 @@ class Book:
         return self.is_standing(task) and known.notes.epoch != self._epoch
 
     def is_standing(self, task: Task) -> bool:
-        """Whether a resync or a new baseline repeats it. A refusal is final."""
+        """Whether a resync or a new baseline repeats it: never one that was refused at first."""
         known = self.result_of(task)
-        final = (Status.REFUSED, Status.CANCELLED)
-        return bool(task.is_desired and known and known.has_worked and known.status not in final)
+        withdrawn = known and known.status is Status.CANCELLED
+        return bool(task.is_desired and known and known.has_worked and not withdrawn)
 
     def is_new(self, received: Received, task: Task) -> bool:
         """Reports a replay. A record that is only read again, as at every start, is none."""

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT, MANAGED_CLUSTER
 from fleetwire_exporter.tasks.api import Api, Object
-from fleetwire_exporter.tasks.verdicts import Failed
+from fleetwire_exporter.tasks.guards import is_protected
+from fleetwire_exporter.tasks.verdicts import Failed, Refused
 from fleetwire_schemas.tasks import Target
 
 
@@ -66,6 +67,7 @@ def _is_installed(resource: str, found: Object) -> bool:
 
 
 def _held(api: Api, holder: ClusterKind, namespace: str) -> str | None:
+    """In any state: no other guard of theirs would be asked."""
     kind = Target(kind=holder.kind, group=holder.group, namespace=namespace, name="any")
     try:
         listed = api.get(api.locate(kind).collection) or {}
@@ -73,7 +75,8 @@ def _held(api: Api, holder: ClusterKind, namespace: str) -> str | None:
         if failure.reason == "UnknownKind":
             return None
         return f"{namespace} may hold a cluster, since we cannot list {holder.plural} there"
-    for each in listed.get("items") or ():
-        if _is_installed(kind.resource, each):
-            return f"the installed {holder.kind} {each['metadata']['name']} is in {namespace}"
-    return None
+    found = listed.get("items") or ()
+    if protected := next(filter(is_protected, found), None):
+        name = protected["metadata"]["name"]
+        raise Refused("Protected", f"{name} in {namespace} has Hive's annotation protected-delete")
+    return f"the {holder.kind} {found[0]['metadata']['name']} is in {namespace}" if found else None

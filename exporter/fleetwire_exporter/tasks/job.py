@@ -24,6 +24,8 @@ class Job:
     """Returns once the intent is committed in the ledger."""
     clock: BrokerClock
     allowances: tuple[Allowance, ...]
+    is_repeat: bool
+    """The task has worked before."""
     lost_track: bool
     """The task is older than the ledger, which knows nothing of it."""
 

@@ -30,6 +30,7 @@ _CAUSES = {
 _PHRASES = (
     "field is immutable",
     "illegal base64 data",
+    "quantities must match the regular expression",
     "exceeded quota",
     "violates PodSecurity",
     "it is being terminated",
@@ -51,7 +52,6 @@ _SENTENCES = [
         rf'{_WEBHOOK}(admission webhook "{_NAME}" denied the request)',
         rf'{_WEBHOOK}(failed calling webhook "{_NAME}")',
         rf"{_FORBIDDEN}(ValidatingAdmissionPolicy '{_NAME}') ",
-        rf"into Go struct field ({_PATH} of type [\w.\[\]]{{1,60}})\Z",
     )
 ]
 # A server-side apply is checked against the schema first, and then has one fault to a line.
@@ -61,6 +61,8 @@ _TYPE_FAULT = re.compile(
 )
 _UNKNOWN_FIELDS = re.compile(r'strict decoding error: ((?:(?:, )?\w+ field "[^"]*")+)\Z')
 _UNKNOWN_FIELD = re.compile(rf'(?:unknown|duplicate) field "{_PATH}"')
+_WRONG_TYPE = re.compile(rf"into Go struct field ({_PATH}) of type ([\w.\[\]]{{1,60}})\Z")
+_NOT_CONVERTED = "failed to convert new object"
 _MANAGER = re.compile(rf'conflict with "{_NAME}"')
 _NO_JOIN = "cannot add/remove the resource to/from ManagedClusterSet"
 
@@ -84,13 +86,16 @@ def objection(code: int, answer: bytes) -> str:
     told = list(dict.fromkeys(_findings(_decoded(answer))))
     if len(told) > _MOST_CAUSES:
         told[_MOST_CAUSES:] = [f"and {len(told) - _MOST_CAUSES} more"]
-    withheld = "its words may quote values, and stay there: kubectl --dry-run=server shows them"
+    withheld = "its words may quote values; kubectl with --dry-run=server shows them on the hub"
     return f"the hub answered {code}: {'; '.join(told) or withheld}"
 
 
 def status_of(code: int, answer: bytes) -> int:
     """A manifest that does not fit the schema gets a 500, and yet is the sender's fault."""
-    return HTTPStatus.BAD_REQUEST if _NOT_TYPED.match(_decoded(answer).message) else code
+    message = _decoded(answer).message
+    return (
+        HTTPStatus.BAD_REQUEST if _NOT_TYPED.match(message) or _NOT_CONVERTED in message else code
+    )
 
 
 def _decoded(answer: bytes) -> _Status:
@@ -105,6 +110,8 @@ def _findings(status: _Status) -> Iterator[str]:
         yield from _TYPE_FAULT.findall(_LIST_KEY.sub("[…]", message[start.end() :]))
         return
     yield from (found[1] for each in _SENTENCES if (found := each.search(message)))
+    if wrong := _WRONG_TYPE.search(message):
+        yield f"{wrong[1]}: expected {wrong[2]}"
     if unknown := _UNKNOWN_FIELDS.search(message):
         yield from _UNKNOWN_FIELD.findall(unknown[1])
     for cause in status.details.causes:

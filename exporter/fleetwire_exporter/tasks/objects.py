@@ -1,5 +1,6 @@
 """Applies, deletes and patches objects of any kind."""
 
+from functools import partial
 from http import HTTPStatus
 
 from fleetwire_exporter.tasks.allowance import Verb
@@ -27,23 +28,32 @@ def apply(job: Job) -> Done:
         del manifest["metadata"]["annotations"]
     if current and current["metadata"].get("deletionTimestamp"):
         raise Later("Terminating", f"{target} is still being deleted")
-    preview = _apply(job, manifest, dry_run=True) if current or task.dry_run else manifest
+    force = task.force_conflicts or bool(current and _overtakes_only_us(job, current, manifest))
+    write = partial(_apply, job, manifest, force=force)
+    preview = write(dry_run=True) if current or task.dry_run else manifest
     _check_guards(job, current, preview)
     unchanged = current is not None and _content(preview) == _content(current)
     if not unchanged:
         job.check_on_record()
-    if found := current if task.dry_run else _apply(job, manifest, dry_run=False):
+    if found := current if task.dry_run else write(dry_run=False):
         job.note_uid(found)
     if unchanged:
         return job.done("Unchanged", "left as it is")
     return job.done("Updated", "updated") if current else job.done("Created", "created")
 
 
-def _apply(job: Job, manifest: Object, *, dry_run: bool) -> Object:
+def _overtakes_only_us(job: Job, current: Object, manifest: Object) -> bool:
+    """The hub counts our patches as another manager's. A new apply outranks them, a repeat not."""
+    entries = current["metadata"].get("managedFields") or ()
+    patched = any((it.get("manager"), it.get("operation")) == (MANAGER, "Update") for it in entries)
+    if job.is_repeat or not patched:
+        return False
+    return not _managers_who_lose(current, _apply(job, manifest, dry_run=True, force=True))
+
+
+def _apply(job: Job, manifest: Object, *, dry_run: bool, force: bool) -> Object:
     try:
-        return job.api.patch(
-            job.place.path, manifest, APPLY, dry_run=dry_run, force=job.task.force_conflicts
-        )
+        return job.api.patch(job.place.path, manifest, APPLY, dry_run=dry_run, force=force)
     except Failed as failure:
         if failure.status == HTTPStatus.CONFLICT:
             raise Refused("Conflict", f"{failure}. {_TAKE_OVER}") from None

@@ -11,7 +11,7 @@ from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.messages import MAX_MESSAGE_CHARS
 from fleetwire_exporter.tasks import installs, objects
 from fleetwire_exporter.tasks.agenda import Agenda, Entry
-from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed
+from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed, verbs_on
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.book import Book
 from fleetwire_exporter.tasks.desk import Desk, Dismissed
@@ -62,11 +62,11 @@ class Performer:
         if task.action is Action.CANCEL:  # it changes nothing on the hub, and needs no leave
             return self._cancel(task), None
         target, intent = self._progress(task)
-        check_allowed(self.allowances, target)
-        known, lost_track = self.book.result_of(task), self._has_lost_track(task)
+        check_allowed(self.allowances, None if self.allowances else target)
+        is_repeat, lost_track = self.book.is_standing(task), self._has_lost_track(task)
         api = Api(self.client, self.desk.check_authority, self._discovered)
         if intent is None:
-            if not (known and known.has_worked):
+            if not is_repeat:
                 check_expiry(task, self.clock)
             if lost_track and not task.is_desired:
                 raise ledger_lost()
@@ -76,7 +76,8 @@ class Performer:
             return self._resync(task), None
         verb, handler = _HANDLERS[task.action]
         place, save = self._locate(api, target, verb), partial(self._save, entry)
-        job = Job(task, api, place, intent, save, self.clock, self.allowances, lost_track)
+        facts = {"is_repeat": is_repeat, "lost_track": lost_track}
+        job = Job(task, api, place, intent, save, self.clock, self.allowances, **facts)
         return handler(job), job.target
 
     def _progress(self, task: Task) -> tuple[Target | None, Object | None]:
@@ -87,8 +88,13 @@ class Performer:
         return task.target, None
 
     def _locate(self, api: Api, target: Target, *verbs: Verb) -> Located:
-        check_allowed(self.allowances, target, *verbs)
-        place = api.locate(target)
+        """The hub is asked first, so that a typo is not answered with advice to allow more."""
+        try:
+            place = api.locate(target)
+        except (Failed, Later) as fault:  # which would leave it waiting
+            if not verbs_on(self.allowances, target):
+                raise Refused("NotAllowed", f"{fault}, and no --allow-tasks names it") from None
+            raise
         check_allowed(self.allowances, place.target, *verbs)
         return place
 
@@ -111,7 +117,8 @@ class Performer:
         answered = [each for each in self.book.results.values() if cancel.withdraws(each.id)]
         if named or any(each.status is Status.CANCELLED for each in answered):
             tense = "would be" if cancel.dry_run else "was"
-            return Done("Cancelled", f"{cancel.cancels} {tense} withdrawn")
+            ids = ", ".join(each.task.id for each in named) or cancel.cancels
+            return Done("Cancelled", f"this {tense} withdrawn: {ids}"[:MAX_MESSAGE_CHARS])
         if answered:
             raise Refused("Finished", f"{cancel.cancels} is over: {answered[0].status}")
         raise Refused(

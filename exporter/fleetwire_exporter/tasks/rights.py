@@ -105,4 +105,6 @@ def rights_for(kind: Target, plural: str, allowed: Set[Verb]) -> Iterator[Need]:
     tasks = tuple(each for each in ON_THE_KIND if each in allowed)
     verbs = tuple(dict.fromkeys(verb for each in tasks for verb in ON_THE_KIND[each]))
     yield Need(kind.resource, tasks, kind.group or "", plural, verbs)
-    yield from (each for each in FURTHER if each.kind == kind.resource and allowed & {*each.tasks})
+    for each in FURTHER:
+        if each.kind == kind.resource and (named := allowed & {*each.tasks}):
+            yield each._replace(tasks=tuple(sorted(named)))

@@ -53,7 +53,8 @@ def doctor(
     watch: options.Watch = None,
     kubernetes_events: options.KubernetesEvents = False,
     allow_tasks: Annotated[
-        list[str] | None, _as(_EXPORT, "Check these too. Repeatable.", metavar="KIND:NAMESPACE")
+        list[str] | None,
+        _as(_EXPORT, "Check these too. Repeatable.", metavar="KIND:NAMESPACE[:VERBS]"),
     ] = None,
     leader_elect: Annotated[bool, _as(_EXPORT, "Check the Lease.", "--leader-elect")] = False,
     lease_namespace: Annotated[str | None, _as(_EXPORT, "Else our own.", metavar="NAME")] = None,

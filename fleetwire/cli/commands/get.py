@@ -15,7 +15,7 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.text import did_you_mean, one_line
-from fleetwire_schemas.vocabulary import Compliance, Phase
+from fleetwire_schemas.vocabulary import TASK_STATUSES, Compliance, Phase
 
 DEFAULT_EVENT_LIMIT = 100
 
@@ -28,7 +28,11 @@ class Listing(NamedTuple):
     """The filters that it takes, beside --hub, --search, --sort and --limit."""
 
 
-_STATUSES = {"alerts": ["open", "resolved"], "hubs": ["live", "degraded", "stale", "unreadable"]}
+_STATUSES = {
+    "alerts": ["open", "resolved"],
+    "hubs": ["live", "degraded", "stale", "unreadable"],
+    "tasks": list(TASK_STATUSES),
+}
 _OF_RESOURCES = "--selector --cluster --name --status --unhealthy"
 _WARNINGS = ("stale", "unreachable", "clockSkewSeconds", "lostRecords", "waiting")
 """Columns that a table shows only if some row has something in them."""
@@ -112,6 +116,7 @@ def _repeatable(metavar: str, text: str) -> object:
 
 
 def get(
+    context: typer.Context,
     what: Annotated[
         str, typer.Argument(metavar="WHAT", help=", ".join(_LISTINGS), show_default=False)
     ],
@@ -220,7 +225,7 @@ def get(
         limit=DEFAULT_EVENT_LIMIT if limited_by_default else limit or None,
         stale_after=STALE_AFTER if patience is None else patience,
     )
-    if server:
+    if server and (_is_typed(context, "server") or not _is_typed(context, "db")):
         from fleetwire.cli.client import Client
 
         answer = Client(server, token_file, server_ca).ask(name, filters)
@@ -238,6 +243,12 @@ def get(
         print(one_line(answer.note), file=sys.stderr)
     if limited_by_default and sort != "createdAt" and len(answer.rows) == DEFAULT_EVENT_LIMIT:
         print(f"These are the newest {DEFAULT_EVENT_LIMIT}; --limit 0 gives all.", file=sys.stderr)
+
+
+def _is_typed(context: typer.Context, flag: str) -> bool:
+    """A flag wins over the other one's variable or key."""
+    source = context.get_parameter_source(flag)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def _listing_called(what: str) -> str:

@@ -14,7 +14,6 @@ from fleetwire_schemas.tasks import PASSING_FAILURES, TASK_API_VERSION, TASK_KIN
 IS_TASK = (resources.c.kind == TASK_KIND) & (resources.c.api_version == TASK_API_VERSION)
 
 WAITING, EXPIRED = "waiting", "expired"
-STATUSES = (WAITING, *map(str, Status), EXPIRED)
 
 
 def list_tasks(connection: sa.Connection, filters: Filters) -> Answer:
@@ -91,7 +90,10 @@ def _unanswered() -> sql.Query:
         message=sa.case(
             (sent.cancelled, "withdrawn before the hub answered"),
             (expired, "it expired before the hub answered"),
-            (sent.cancels.is_not(None), "the hub has yet to withdraw " + sent.cancels),
+            (
+                sent.cancels.is_not(None) & ~sent.dry_run,
+                "the hub has yet to withdraw " + sent.cancels,
+            ),
             else_="the hub has yet to answer",
         ),
         since=sent.sent_at,

@@ -8,10 +8,11 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.questions import tasks, trends, workloads
+from fleetwire_consumers.globalhub.questions import trends, workloads
 from fleetwire_consumers.globalhub.web import api, parameters
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST, View, viewing
 from fleetwire_consumers.globalhub.web.site import site_of
+from fleetwire_schemas.vocabulary import TASK_STATUSES
 
 ROWS = 50
 
@@ -99,7 +100,7 @@ LAYOUTS = {
     "tasks": Layout(
         "Tasks",
         "search hub status unhealthy",
-        "name kind namespace hub action status since message output",
+        "name kind namespace hub action status since id message output",
         "No tasks yet. Send one with fleetwire apply.",
     ),
     "resources": Layout(
@@ -147,7 +148,7 @@ def _extras(name: str, view: View) -> dict[str, Any]:
         case "resources":
             return {"choices": {"kind": workloads.resource_kinds(view.connection, view.filters)}}
         case "tasks":
-            return {"choices": {"status": list(tasks.STATUSES)}}
+            return {"choices": {"status": list(TASK_STATUSES)}}
         case "alerts":
             return {"choices": {"status": ["open", "resolved"]}}
         case "hubs":
