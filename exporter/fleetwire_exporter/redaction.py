@@ -31,33 +31,40 @@ _TOKENS = (
     r"eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|sha256~[\w-]{20,}",
 )
 
+# By a clue in lower case, since most messages have none and patterns are slow.
 # Group 1 of each pattern is the harmless part before the secret, and is kept.
-_CREDENTIALS = [
-    re.compile(pattern)
-    for pattern in (
-        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+_WRITTEN = {
+    "-----begin": [
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)"
+    ],
+    "@": [
         # A password may hold a slash, but a port and a path are none.
         r"""(://)[^/\s:@\[]*:(?:(?!\d{1,5}[/?#])[^\s"]{1,200}|[^/\s]+)(?=@)""",
         r"""(://[^/\s:@\[]*:)[^\s"]{1,200}(?=@[\w.-]+:\d{1,5}\b)""",
         r"""((?<![\w/:@.\[-])(?!mailto:)[\w.-]{1,64}:)[^\s:@/"'\[]{1,200}(?=@(?!sha\d)\w)""",
         r"""(https?://)[^/\s:@"'\[]+(?=@)""",
-        r"(hooks\.slack\.com/\w+/)[\w/]+",
-        r"(?i)(authorization\W{1,6}(?:bearer|basic|token)\W{1,2})[\w.~+/=-]+",
-        r"(?i)(\bbearer\s+)(?!(?-i:[a-z]+)\b)[\w.~+/=-]{8,}",
+    ],
+    "slack": [r"(hooks\.slack\.com/\w+/)[\w/]+"],
+    "authorization": [r"(?i)(authorization\W{1,6}(?:bearer|basic|token)\W{1,2})[\w.~+/=-]+"],
+    "bearer": [r"(?i)(\bbearer\s+)(?!(?-i:[a-z]+)\b)[\w.~+/=-]{8,}"],
+    "cookie": [r"""(?i)(\bcookie: ?[\w.-]+=)[^\n"']+"""],
+    "value": [
         rf"(?i)({_NAMED}{_THEN}value{_IS})(?!,){_VALUE}",
         rf"(?i)(\bvalue{_IS})(?:{_QUOTED}|[^\s,]{{1,200}})(?={_THEN}{_NAMED}(?![\w.-]))",
         rf"(?i)({_FIELD}: {_REJECTED})(?:{_QUOTED}|[^\s:]+)",
         rf"(?i)({_REJECTED})(?:{_QUOTED}|[^\s:]+)(?=: [\w.\[\]-]{{0,200}}?{_FIELD}(?![\w.]\w))",
-        rf"(?i)(--[\w-]{{0,40}}(?:password|passwd|\bpass|token|secret|api-?key)[ \t]+){_VALUE}",
+    ],
+    "--": [rf"(?i)(--[\w-]{{0,40}}(?:password|passwd|\bpass|token|secret|api-?key)[ \t]+){_VALUE}"],
+    " -": [
         rf"(\b(?:(?:login|mysql\w*)\b[^\n|;&]{{0,200}}?|sshpass) -p[ =]?){_VALUE}",
-        r"""((?: -u|--user|--proxy-user|--[\w-]{0,10}creds)[ =]["']?[^\s:"']+:)[^\s"']+""",
-        rf"(?i)((?:\bpass|; ?pwd)=){_VALUE}",
         rf"(\bipmitool\b[^\n|;&]{{0,200}}? -P ?){_VALUE}",
-        rf"(?i)(\bpassword (?:is )?)(?:{_QUOTED}|(?<=is )[a-z]*\d\S*)",
-        r"(?i)(\bcookie: ?[\w.-]+=)[^\n\"']+",
-        rf"()\b(?:{'|'.join(_TOKENS)})",
-    )
-]
+        r"""( (?:-u|--user|--proxy-user|--[\w-]{0,10}creds)[ =]["']?[^\s:"']+:)[^\s"']+""",
+    ],
+    "=": [rf"(?i)((?:\bpass|; ?pwd)=){_VALUE}"],
+    "password ": [rf"(?i)(\bpassword (?:is )?)(?:{_QUOTED}|(?<=is )[a-z]*\d\S*)"],
+    "": [rf"()\b(?:{'|'.join(_TOKENS)})"],
+}
+_CREDENTIALS = [(clue, re.compile(each)) for clue in _WRITTEN for each in _WRITTEN[clue]]
 _AFTER_A_NAME = re.compile(rf"(?i)((?:{_NAME}|authorization){_IS})({_VALUE})")
 _LOOKALIKES = [
     re.compile(pattern)
@@ -101,8 +108,10 @@ def names_a_secret(name: str) -> bool:
 
 
 def _without_credentials(text: str) -> str:
-    for pattern in _CREDENTIALS:
-        text = pattern.sub(rf"\1{REDACTED}", text)
+    lowered = text.lower()
+    for clue, pattern in _CREDENTIALS:
+        if clue in lowered:
+            text = pattern.sub(rf"\1{REDACTED}", text)
     return _AFTER_A_NAME.sub(_unless_a_cause, text)
 
 
