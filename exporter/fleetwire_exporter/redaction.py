@@ -5,13 +5,14 @@ import re
 REDACTED = "[redacted]"
 
 _NAME = (
-    r"(?:pass(?:word|wd|phrase)|secret|token|(?<!cloud-)credentials?|\bauth|\bsig|signature"
+    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|\bauth|\bsig|signature"
     r"|key-data|tls\.key|dockerconfigjson"
     r"|(?<=[\w.-][_.-])(?:pass|pwd|pw)|(?-i:(?<=[a-z])(?:Pass|Pwd)|(?<=[A-Z]_)KEY|PGPASS)"
     r"|(?:api|access|account|private|secret)[-_ ]?key(?:[-_ ]?id)?)"
 )
 _QUOTED = r"""\\+"[^"\n]*"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
 _VALUE = rf"""(?:{_QUOTED}|[^\s"']+)"""
+_WORD = rf"(?:{_QUOTED}|\S+)"  # of a command line
 _QUOTE = r"""\\*["']?"""
 _IS = rf"{_QUOTE}[ \t]*[:=][ \t]*"
 
@@ -31,6 +32,16 @@ _TOKENS = (
     r"eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|sha256~[\w-]{20,}",
 )
 
+# Go's errors are chained with colons, so "token:" is often followed by a cause, and no token.
+_CAUSE = re.compile(
+    r"(?i:connection|context|dial|timeout|timed|deadline|not|no|none|null|nil|missing|empty|eof"
+    r"|expired|invalid|unsupported|duplicate|unauthorized|forbidden|denied|required|unknown"
+    r"|unexpected|unable|cannot|could|failed|failure|error|permission|access|must|the|x509|tls"
+    r"|oauth2|bearer|basic|true|false|authentication|token|signature|credentials"
+    r"|[a-z][a-z.-]{0,60}(?= not found)|secrets?(?= \\*\")|(?:get|post|put)(?= \\*\"http)"
+    r"|[45]\d\d(?= [a-z]))(?:[:;,.]?(?:\s|\Z))"
+)
+
 # By a clue in lower case, since most messages have none and patterns are slow.
 # Group 1 of each pattern is the harmless part before the secret, and is kept.
 _WRITTEN = {
@@ -45,8 +56,11 @@ _WRITTEN = {
         r"""(https?://)[^/\s:@"'\[]+(?=@)""",
     ],
     "slack": [r"(hooks\.slack\.com/\w+/)[\w/]+"],
-    "authorization": [r"(?i)(authorization\W{1,6}(?:bearer|basic|token)\W{1,2})[\w.~+/=-]+"],
-    "bearer": [r"(?i)(\bbearer\s+)(?!(?-i:[a-z]+)\b)[\w.~+/=-]{8,}"],
+    "authorization": [
+        r"(?i)(authorization\W{1,6}(?:bearer|basic|token)\W{1,2})[\w.~+/=-]+",
+        rf"(?i)(authorization\W{{1,8}})(?!{_CAUSE.pattern})[\w.~+/=-]{{8,}}",
+    ],
+    "bearer": [rf"(?i)(\bbearer\s+)(?!{_CAUSE.pattern})[\w.~+/=-]{{8,}}"],
     "cookie": [r"""(?i)(\bcookie: ?[\w.-]+=)[^\n"']+"""],
     "value": [
         rf"(?i)({_NAMED}{_THEN}value{_IS})(?!,){_VALUE}",
@@ -54,7 +68,7 @@ _WRITTEN = {
         rf"(?i)({_FIELD}: {_REJECTED})(?:{_QUOTED}|[^\s:]+)",
         rf"(?i)({_REJECTED})(?:{_QUOTED}|[^\s:]+)(?=: [\w.\[\]-]{{0,200}}?{_FIELD}(?![\w.]\w))",
     ],
-    "--": [rf"(?i)(--[\w-]{{0,40}}(?:password|passwd|\bpass|token|secret|api-?key)[ \t]+){_VALUE}"],
+    "--": [rf"(?i)(--[\w-]{{0,40}}(?:password|passwd|\bpass|token|secret|api-?key)[ \t]+){_WORD}"],
     " -": [
         rf"(\b(?:(?:login|mysql\w*)\b[^\n|;&]{{0,200}}?|sshpass) -p[ =]?){_VALUE}",
         rf"(\bipmitool\b[^\n|;&]{{0,200}}? -P ?){_VALUE}",
@@ -70,25 +84,19 @@ _LOOKALIKES = [
     re.compile(pattern)
     for pattern in (
         r"(arn:aws[\w-]{0,12}:[\w-]{0,40}:[\w-]{0,40}:)\d{12}",
-        # Bare base64, such as the lines of a key whose first line was cut off. Not hex digests.
-        r"()(?<![\w+/])(?<!\w\.)(?=[\w+/]{0,60}[A-Z])(?=[\w+/]{0,60}\d)[A-Za-z0-9+/]{60,}={0,2}",
+        # Bare base64, such as the lines of a key whose first line was cut off. Not hex digests,
+        # nor a URL's path from its host's last label on.
+        r"()(?<![\w+/])(?!(?<=\.)[a-z]{2,12}/)"
+        r"(?=[\w+/]{0,60}[A-Z])(?=[\w+/]{0,60}\d)[A-Za-z0-9+/]{60,}={0,2}",
     )
 ]
 _NAMES_A_SECRET = re.compile(rf"(?i){_NAME}$")
 
-# Go's errors are chained with colons, so "token:" is often followed by a cause, and no token.
-_CAUSE = re.compile(
-    r"(?i)(?:connection|context|dial|timeout|timed|deadline|not|no|none|null|nil|missing|empty|eof"
-    r"|expired|invalid|unsupported|duplicate|unauthorized|forbidden|denied|required|unknown"
-    r"|unexpected|unable|cannot|could|failed|failure|error|permission|access|must|the|x509|tls"
-    r"|oauth2|bearer|basic|true|false|authentication|token|signature|credentials"
-    r"|[a-z][a-z.-]{0,60}(?= not found)|secrets?(?= \\*\")|(?:get|post|put)(?= \\*\"http)"
-    r"|[45]\d\d(?= [a-z]))(?:[:;,.]?(?:\s|\Z))"
-)
 _FAILURE = re.compile(
     r"(?i)\b(?:failed|unable|cannot|could not|couldn't|error) [^:\n]{1,60} "
     r"(?:token|secret|credentials?|signature): \Z"
 )
+_OPERATOR = "operator cloud-credential: "  # of OpenShift, and then its status
 _PROSE = re.compile(r"(?:[a-z/]{1,15}|[A-Z]{2,4}|(?:[A-Z][a-z]+)+):? \S")
 
 
@@ -119,4 +127,6 @@ def _unless_a_cause(found: re.Match[str]) -> str:
     text, start = found.string, found.start(2)
     after_a_failure = _FAILURE.search(text, max(0, start - 100), start)
     is_cause = _CAUSE.match(text, start) or (after_a_failure and _PROSE.match(text, start))
+    if text.endswith(_OPERATOR, 0, start):
+        return found[0]
     return found[0] if is_cause and found[1].endswith(": ") else found[1] + REDACTED

@@ -111,6 +111,7 @@ def test_a_retry_that_could_not_end_well_deletes_nothing(site):
     by_agents = {"group": "a.b", "version": "v1", "kind": "AgentClusterInstall", "name": "a"}
     agents = site.failed_install("agents", clusterInstallRef=by_agents)
     key = {"installerEnv": [{"name": "AWS_SECRET_ACCESS_KEY", "value": "swordfish"}]}
+    unnamed = {"installerEnv": [{"name": "BLOB", "value": "Swordfish1" * 7}]}
     before = site.client.list("ClusterDeployment", site.hub)
     tasks = {
         "refused NotFailed": site.ask("retry-provision", busy),
@@ -123,7 +124,9 @@ def test_a_retry_that_could_not_end_well_deletes_nothing(site):
         site.ask("clean-up", busy),
         site.ask("retry-provision", failed, {"spec": {"provisioning": key}}),
     ]
+    blob = site.ask("retry-provision", failed, {"spec": {"provisioning": unnamed}}, dry_run=True)
     site.once(ALLOWED)
+    assert site.outcomes(blob) == ["refused Unsupported"]
     assert site.outcomes(*tasks.values(), *more) == [*tasks, *list(tasks)[:2]]
     assert "swordfish" not in site.published()
 

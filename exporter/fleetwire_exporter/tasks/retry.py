@@ -9,7 +9,7 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from fleetwire_exporter.kinds.payloads import is_copy
-from fleetwire_exporter.redaction import holds_a_credential
+from fleetwire_exporter.redaction import holds_a_credential, redacted
 from fleetwire_exporter.tasks.api import MANAGER, MERGE, Object, merged
 from fleetwire_exporter.tasks.guards import (
     CREATED_BY,
@@ -115,15 +115,21 @@ def _successor(job: Job, deployment: Object) -> Object:
 def _check_for_credentials(manifest: Object) -> None:
     """These are the places for free text: the rest of a spec names its Secrets."""
     variables = (manifest["spec"].get("provisioning") or {}).get("installerEnv") or ()
-    texts = [("installerEnv's", each.get("name"), each.get("value", "")) for each in variables]
-    texts += [("the annotation", *each) for each in annotations_of(manifest).items()]
-    for place, name, text in texts:
+    suspects = []
+    for each in variables:
+        line = f"{each.get('name')}={each.get('value', '')}"
+        if redacted(line) != line:
+            suspects.append(f"installerEnv's {each.get('name')}")
+    # Controllers keep base64 in annotations, so there it is no sign of a credential.
+    for name, text in annotations_of(manifest).items():
         if holds_a_credential(f"{name}={text}"):
-            raise Refused(
-                "Unsupported",
-                f"{place} {name} looks like a credential, which a retry would have to save "
-                "outside the hub: move it to a Secret",
-            )
+            suspects.append(f"the annotation {name}")
+    if suspects:
+        raise Refused(
+            "Unsupported",
+            f"{suspects[0]} looks like a credential, which a retry would have to save outside "
+            "the hub: move it to a Secret",
+        )
 
 
 def _dependents(job: Job, spec: Object) -> Iterator[tuple[str, Object]]:

@@ -1,8 +1,10 @@
 """Keeps secrets out of messages, even when a target echoes them back."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from pydantic import BaseModel, PlainSerializer, SecretStr
 
@@ -103,7 +105,7 @@ class _Replacer:
     def __init__(self, stand_ins: Mapping[str, str]) -> None:
         self._stand_ins = stand_ins
         longest_first = sorted(stand_ins, key=len, reverse=True)
-        self._clues = {it: max(_WORD.findall(it), key=len, default=it) for it in longest_first}
+        self._clues = {it: max(_WORD.findall(it), key=len, default="") for it in longest_first}
 
     def __call__(self, text: str) -> str:
         if not (suspects := [each for each, clue in self._clues.items() if clue in text]):
@@ -113,16 +115,18 @@ class _Replacer:
 
 
 def _pattern_of(secret: str) -> str:
+    forms = {secret, json.dumps(secret)[1:-1], quote(secret.encode(errors="replace"))}
+    whole = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
     lead, *parts = _WORD.split(secret)
     words, signs = parts[::2], parts[1::2]
     if sum(map(len, words)) < _SHORTEST_SECRET:
-        return re.escape(secret)
+        return whole
     # An escape may be escaped again, and one character may take several.
     rest = "".join(
         f"(?>{_ESCAPED}{{1,{12 * len(between)}}}?{word})"
         for between, word in zip(signs, words[1:], strict=False)
     )
-    return f"{re.escape(secret)}|(?:{re.escape(lead)})?{words[0]}{rest}"
+    return f"{whole}|(?:{re.escape(lead)})?{words[0]}{rest}"
 
 
 def _texts(value: Any, name: str) -> Iterator[tuple[str, str]]:
