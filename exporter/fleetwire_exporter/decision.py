@@ -95,9 +95,8 @@ class Decision:
         if settings.restore_id is not None:
             return settings.restore_id == restore_id(last.decisions, last.hub_uid, hub_uid)
         if last.decisions is None:
-            return (
-                settings.once
-            )  # its writer kept no record, and a service may have had it for long
+            # Its writer kept no record, and a service may have had the flag for long.
+            return settings.once
         if (spent := last.decisions.spent.get(self._flag)) is None:
             return True
         if spent.freed_at is None:

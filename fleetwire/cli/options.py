@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -12,6 +12,9 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import WrongCall
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.topics import is_hub_name
+
+if TYPE_CHECKING:
+    from fleetwire_exporter.tasks.allowance import Allowance
 
 Value = TypeVar("Value")
 
@@ -118,3 +121,9 @@ KubernetesEvents = Annotated[
 def each_of(values: list[str] | None) -> list[str]:
     """A repeatable flag's values, which may also be given with commas between."""
     return [part.strip() for value in values or [] for part in value.split(",") if part.strip()]
+
+
+def allowances(texts: list[str] | None) -> "tuple[Allowance, ...]":
+    from fleetwire_exporter.tasks.allowance import Allowance
+
+    return parsed("--allow-tasks", ",".join(texts or ()), Allowance.parse_all) or ()

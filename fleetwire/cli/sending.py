@@ -120,7 +120,7 @@ class Sending:
         kafka = KafkaSettings(self.kafka, self.kafka_config)
         with ExitStack() as ending:
             sender = ending.enter_context(closing(TaskSender(kafka, topics)))
-            if not self.new_hub:
+            if hubs and not self.new_hub:
                 sender.check_known(hubs)
             if not (hubs := hubs or sender.known_hubs()):
                 raise Failure(f"--all-hubs: Kafka shows us no topic {topics.state('*')}")

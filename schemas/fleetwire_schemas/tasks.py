@@ -33,9 +33,10 @@ MAX_RETRIES = 10
 KEPT_AFTER_EXPIRY = timedelta(days=30)
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_ID = r"[A-Za-z0-9][-\w.]{0,99}"
 _PATTERNS = {
-    "id": r"[A-Za-z0-9][-\w.]{0,99}",
-    "cancels": r"[A-Za-z0-9][-\w.]{0,99}",
+    "id": _ID,
+    "cancels": _ID,
     "kind": r"[A-Za-z][-A-Za-z0-9]{0,62}",
     "group": r"([a-z0-9][-a-z0-9.]{0,252})?",
     "version": _LABEL,

@@ -4,17 +4,15 @@ import os
 import shutil
 from urllib.parse import urlsplit
 
-import pytest
-
 from tests.servers.local import Command, LocalServer
 from tests.servers.ports import LOOPBACK
 from tests.servers.postgres import Postgres, unprivileged
+from tests.servers.programs import give_up
 
 
 def _program() -> str:
     if found := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin"):
         return found
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     return give_up("pgbouncer is not installed; .ci/run installs it from Debian's package")
 
 

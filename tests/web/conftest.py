@@ -1,10 +1,10 @@
-import os
 import shutil
 from contextlib import closing
 
 import pytest
 
 from tests.globalhub.offline import Offline
+from tests.servers.programs import give_up
 from tests.web.support import fill, serving
 
 
@@ -40,7 +40,6 @@ def browser():
 
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("browser tests need Chromium on the path: apt-get install chromium")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:

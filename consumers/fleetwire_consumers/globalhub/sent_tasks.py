@@ -21,7 +21,7 @@ from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings
-from fleetwire_runtime.kafka.follower import Follower
+from fleetwire_runtime.kafka.follower import Follower, sent_at
 from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.tasks import KEPT_AFTER_EXPIRY, Result, Task, decode_task
@@ -158,7 +158,6 @@ class SentTasks:
 
 def _row(task: Task, record: Message) -> dict[str, Any]:
     about = {name: getattr(task.target, name, None) for name in ("kind", "namespace", "name")}
-    sent = min(max(record.timestamp()[1], 0) / 1000, time.time())
     return about | {
         "key": values.name(task.key),
         "id": task.id,
@@ -166,7 +165,7 @@ def _row(task: Task, record: Message) -> dict[str, Any]:
         "cluster": task.cluster_name,
         "origin": task.origin,
         "dry_run": task.dry_run,
-        "sent_at": datetime.fromtimestamp(sent, UTC),
+        "sent_at": sent_at(record),
         "expires_at": task.expires_at,
         "cancels": task.cancels,
         "cancelled": False,
@@ -189,7 +188,7 @@ def _over(database: sa.Connection) -> list[sa.RowMapping]:
     """Those that are answered, were answered and forgotten, or are too old to get an answer."""
     known = {each.name: each for each in hubs.load_all(database)}
     same = (objects.c.hub == sent_tasks.c.hub) & (objects.c.key == sent_tasks.c.key)
-    columns = sent_tasks.c["hub", "key", "topic_id", "record_offset", "action", "expires_at"]
+    columns = sent_tasks.c["hub", "key", "topic_id", "record_offset", "expires_at"]
     query = sa.select(*columns, objects.c.state).select_from(sent_tasks.outerjoin(objects, same))
     long_ago = datetime.now(UTC) - KEPT_AFTER_EXPIRY
     over = []

@@ -85,6 +85,11 @@ def word(text: str) -> str:
     return text[:MAX_WORD_CHARS]
 
 
+def is_true(annotation: str | None) -> bool:
+    """As Go's `ParseBool` reads it."""
+    return annotation in ("1", "t", "T", "true", "TRUE", "True")
+
+
 def api_root(group: str, version: str) -> str:
     return f"/apis/{group}/{version}" if group else f"/api/{version}"
 

@@ -14,6 +14,7 @@ from fleetwire_exporter.kinds.base import (
     RawCondition,
     Shape,
     Time,
+    is_true,
     kept_labels,
     word,
 )
@@ -154,9 +155,7 @@ def _knowing(before: InstallerState, observed: InstallerState) -> InstallerState
 
 
 def _is_paused(deployment: _Object) -> bool:
-    """As Go's `ParseBool` reads it."""
-    value = (deployment.metadata.annotations or {}).get("hive.openshift.io/reconcile-pause", "")
-    return value in ("1", "t", "T", "true", "TRUE", "True")
+    return is_true((deployment.metadata.annotations or {}).get("hive.openshift.io/reconcile-pause"))
 
 
 def _unmarked_teardown(metadata: Metadata, deployment: _Object) -> Condition | None:

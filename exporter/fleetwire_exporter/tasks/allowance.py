@@ -81,18 +81,20 @@ def verbs_on(allowances: Iterable[Allowance], target: Target) -> set[Verb]:
 
 
 def check_allowed(
-    allowances: Sequence[Allowance], target: Target | None, *verbs: Verb, why: str = "not allowed"
+    allowances: Iterable[Allowance], target: Target, *verbs: Verb, why: str = "not allowed"
 ) -> None:
     """With no verb, the target need only be in reach."""
+    granted = verbs_on(allowances, target)
+    missing = [verb for verb in verbs if verb not in granted]
+    if missing or not granted:
+        raise not_allowed(target, missing if granted else (), why)
+
+
+def not_allowed(
+    target: Target | None, verbs: Sequence[Verb] = (), why: str = "not allowed"
+) -> Refused:
     flag = "--allow-tasks"
-    if target is None:
-        if allowances:
-            return
-    else:
-        granted = verbs_on(allowances, target)
-        missing = [verb for verb in verbs if verb not in granted]
-        if granted and not missing:
-            return
+    if target is not None:
         scope = target.name if target.resource == "Namespace" else target.namespace or "*"
-        flag += f" {target.resource}:{scope}" + (f":{','.join(missing)}" if granted else "")
-    raise Refused("NotAllowed", f"{why}: the hub's agent runs without {flag}")
+        flag += f" {target.resource}:{scope}" + (f":{','.join(verbs)}" if verbs else "")
+    return Refused("NotAllowed", f"{why}: the hub's agent runs without {flag}")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.kinds.base import api_root
-from fleetwire_exporter.tasks.objections import objection, status_of
+from fleetwire_exporter.tasks.objections import objection
 from fleetwire_exporter.tasks.verdicts import Failed, Later, Refused
 from fleetwire_schemas.tasks import Target
 
@@ -126,8 +126,7 @@ class Api:
         except HubError as error:
             if error.status in (0, HTTPStatus.UNAUTHORIZED):  # told in our own words
                 raise Later("HubUnavailable", str(error)) from None
-            status = status_of(error.status, error.answer)
-            message = objection(status, error.answer)
+            status, message = objection(error.status, error.answer)
             if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
                 raise Later("HubUnavailable", message) from None
             raise Failed(_REASONS.get(status, "Rejected"), message, status) from None

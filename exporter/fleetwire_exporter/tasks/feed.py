@@ -3,14 +3,14 @@
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from confluent_kafka import KafkaError, Message
 
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection
-from fleetwire_runtime.kafka.follower import Follower
+from fleetwire_runtime.kafka.follower import Follower, sent_at
 from fleetwire_runtime.kafka.headers import headers_of
 from fleetwire_runtime.kafka.task_topic import prepare_task_topic
 from fleetwire_schemas.cloudevent import Malformed
@@ -104,9 +104,7 @@ class Feed:
             content = None if value is None else decode_task(headers_of(record), value)
         except Malformed as error:
             content = error
-        seconds = min(max(record.timestamp()[1], 0) / 1000, time.time())
-        sent_at = datetime.fromtimestamp(seconds, UTC)
-        return Received(self._topic_id or "", record.offset() or 0, sent_at, key, content)
+        return Received(self._topic_id or "", record.offset() or 0, sent_at(record), key, content)
 
 
 class Reopen(Exception):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from fleetwire_exporter.kinds.base import is_true
 from fleetwire_exporter.tasks.api import MANAGER, Object
 
 CREATED_BY = "fleetwire.io/created-by"
@@ -24,8 +25,8 @@ def annotations_of(found: Object) -> dict[str, str]:
 
 
 def is_protected(found: Object) -> bool:
-    """As Go's `ParseBool` reads it: "false" is Hive's way to opt out."""
-    return annotations_of(found).get(PROTECTED) in ("1", "t", "T", "true", "TRUE", "True")
+    """Not by its presence: "false" is Hive's way to opt out."""
+    return is_true(annotations_of(found).get(PROTECTED))
 
 
 def is_ours(found: Object) -> bool:

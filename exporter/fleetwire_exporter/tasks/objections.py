@@ -82,20 +82,17 @@ class _Status(msgspec.Struct):
     details: _Details = msgspec.field(default_factory=_Details)
 
 
-def objection(code: int, answer: bytes) -> str:
-    told = list(dict.fromkeys(_findings(_decoded(answer))))
+def objection(code: int, answer: bytes) -> tuple[int, str]:
+    """The status to go by, and what may be told."""
+    status = _decoded(answer)
+    # A manifest that does not fit the schema gets a 500, and yet is the sender's fault.
+    if _NOT_TYPED.match(status.message) or _NOT_CONVERTED in status.message:
+        code = HTTPStatus.BAD_REQUEST
+    told = list(dict.fromkeys(_findings(status)))
     if len(told) > _MOST_CAUSES:
         told[_MOST_CAUSES:] = [f"and {len(told) - _MOST_CAUSES} more"]
     withheld = "its words may quote values; kubectl with --dry-run=server shows them on the hub"
-    return f"the hub answered {code}: {'; '.join(told) or withheld}"
-
-
-def status_of(code: int, answer: bytes) -> int:
-    """A manifest that does not fit the schema gets a 500, and yet is the sender's fault."""
-    message = _decoded(answer).message
-    return (
-        HTTPStatus.BAD_REQUEST if _NOT_TYPED.match(message) or _NOT_CONVERTED in message else code
-    )
+    return code, f"the hub answered {code}: {'; '.join(told) or withheld}"
 
 
 def _decoded(answer: bytes) -> _Status:

@@ -11,7 +11,7 @@ from fleetwire_exporter.kafka.clock import BrokerClock
 from fleetwire_exporter.messages import MAX_MESSAGE_CHARS
 from fleetwire_exporter.tasks import installs, objects
 from fleetwire_exporter.tasks.agenda import Agenda, Entry
-from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed, verbs_on
+from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed, not_allowed, verbs_on
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.book import Book
 from fleetwire_exporter.tasks.desk import Desk, Dismissed
@@ -62,8 +62,10 @@ class Performer:
         if task.action is Action.CANCEL:  # it changes nothing on the hub, and needs no leave
             return self._cancel(task), None
         target, intent = self._progress(task)
-        check_allowed(self.allowances, None if self.allowances else target)
-        is_repeat, lost_track = self.book.is_standing(task), self._has_lost_track(task)
+        if not self.allowances:
+            raise not_allowed(target)
+        is_repeat = self.book.is_standing(task)
+        lost_track = not is_repeat and self._is_older_than_the_ledger(task)
         api = Api(self.client, self.desk.check_authority, self._discovered)
         if intent is None:
             if not is_repeat:
@@ -76,8 +78,9 @@ class Performer:
             return self._resync(task), None
         verb, handler = _HANDLERS[task.action]
         place, save = self._locate(api, target, verb), partial(self._save, entry)
-        facts = {"is_repeat": is_repeat, "lost_track": lost_track}
-        job = Job(task, api, place, intent, save, self.clock, self.allowances, **facts)
+        job = Job(
+            task, api, place, intent, save, self.clock, self.allowances, is_repeat, lost_track
+        )
         return handler(job), job.target
 
     def _progress(self, task: Task) -> tuple[Target | None, Object | None]:
@@ -98,9 +101,9 @@ class Performer:
         check_allowed(self.allowances, place.target, *verbs)
         return place
 
-    def _has_lost_track(self, task: Task) -> bool:
+    def _is_older_than_the_ledger(self, task: Task) -> bool:
         lost_at = self.ledger_lost_at and self.clock.corrected(self.ledger_lost_at)
-        return bool(lost_at and task.created_at < lost_at and not self.book.is_standing(task))
+        return bool(lost_at and task.created_at < lost_at)
 
     def _cancel(self, cancel: Task) -> Done:
         named = [each for each in self.agenda.may_yet_run() if cancel.withdraws(each.task.id)]

@@ -70,7 +70,6 @@ def doctor(
     from fleetwire.doctor import examination
     from fleetwire_exporter.registry import kinds_named, load_kinds, with_kubernetes_events
     from fleetwire_exporter.settings import ExportSettings
-    from fleetwire_exporter.tasks.allowance import Allowance
 
     has_hub, has_kafka = bool(hub or kubeconfig or context), bool(kafka or kafka_config)
     if not (has_hub or has_kafka or db):
@@ -80,14 +79,13 @@ def doctor(
     if lease_namespace and not is_hub_name(lease_namespace):
         raise WrongCall(f"--lease-namespace: {lease_namespace!r} cannot be a namespace's name")
     kinds = kinds_named("--kind", options.each_of(kind), load_kinds(watch or ()))
-    allowed = options.parsed("--allow-tasks", ",".join(allow_tasks or ()), Allowance.parse_all)
     settings = ExportSettings(
         hub=options.hub_name(hub) if hub else "",
         kafka=KafkaSettings(kafka, kafka_config),
         kubeconfig=kubeconfig,
         context=context,
         kinds=with_kubernetes_events(kinds) if kubernetes_events else kinds,
-        allow_tasks=allowed or (),
+        allow_tasks=options.allowances(allow_tasks),
         topics=Topics(events_prefix, state_prefix, tasks_prefix),
         transactions=not no_transactions,
         leader_elect=leader_elect,

@@ -21,7 +21,6 @@ from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, 
 
 if TYPE_CHECKING:
     from fleetwire_exporter.kinds.base import AnyKind
-    from fleetwire_exporter.tasks.allowance import Allowance
 
 # Kafka takes 249 characters, and a hub's name has up to 63.
 _TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,186}")
@@ -216,7 +215,7 @@ def export(
         rebaseline=rebaseline,
         accept_deletes=accept_deletes,
         restore_id=restore_id or None,
-        allow_tasks=_allowances(allow_tasks),
+        allow_tasks=options.allowances(allow_tasks),
         topics=_topics(events_prefix, state_prefix, tasks_prefix),
         partitions=partitions,
         transactions=not no_transactions,
@@ -247,12 +246,6 @@ def _namespace(flag: str, name: str) -> str:
     if not is_hub_name(name):  # both are DNS labels
         raise WrongCall(f"{flag}: {name!r} cannot be the name of a namespace")
     return name
-
-
-def _allowances(texts: list[str] | None) -> "tuple[Allowance, ...]":
-    from fleetwire_exporter.tasks.allowance import Allowance
-
-    return options.parsed("--allow-tasks", ",".join(texts or ()), Allowance.parse_all) or ()
 
 
 def _topics(events_prefix: str, state_prefix: str, tasks_prefix: str) -> Topics:

@@ -1,6 +1,8 @@
 """Follows topics of one partition, in no group."""
 
+import time
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -20,6 +22,11 @@ _HARMLESS = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError._UNKNOWN_PARTITION,
 )
+
+
+def sent_at(record: Message) -> datetime:
+    """Never in the future, whatever its writer's clock said."""
+    return datetime.fromtimestamp(min(max(record.timestamp()[1], 0) / 1000, time.time()), UTC)
 
 
 class Follower:

@@ -1,13 +1,11 @@
 """The real Alertmanager, on loopback and with clustering off."""
 
 import json
-import os
 import shutil
-
-import pytest
 
 from tests.servers.local import LocalServer
 from tests.servers.ports import LOOPBACK
+from tests.servers.programs import give_up
 from tests.support import probe
 
 PROGRAM = "prometheus-alertmanager"
@@ -16,7 +14,6 @@ PROGRAM = "prometheus-alertmanager"
 def _program():
     if found := shutil.which(PROGRAM):
         return found
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     return give_up(f"{PROGRAM} is not installed; .ci/run installs it from Debian's package")
 
 

@@ -11,6 +11,7 @@ import pytest
 from fleetwire_consumers.rules.actions import Failed
 from tests.rules.actions.support import run
 from tests.servers.postgres import NOBODY, unprivileged
+from tests.servers.programs import give_up
 
 SSHD = Path("/usr/sbin/sshd")
 
@@ -19,7 +20,6 @@ SSHD = Path("/usr/sbin/sshd")
 def stranger(tmp_path, monkeypatch):
     """An inventory of one host, which lets nobody in. ssh starts its sshd, so no port is open."""
     if not (SSHD.exists() and shutil.which("ssh")):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("OpenSSH is not installed; .ci/run installs it from Debian's packages")
     for name in ("ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_CONFIG"):
         monkeypatch.delenv(name, raising=False)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -104,8 +105,12 @@ class _Replacer:
 
     def __init__(self, stand_ins: Mapping[str, str]) -> None:
         self._stand_ins = stand_ins
-        longest_first = sorted(stand_ins, key=len, reverse=True)
-        self._clues = {it: max(_WORD.findall(it), key=len, default="") for it in longest_first}
+
+    @cached_property
+    def _clues(self) -> dict[str, str]:
+        """Not worked out for a call that succeeds, which has nothing to scrub."""
+        longest_first = sorted(self._stand_ins, key=len, reverse=True)
+        return {it: max(_WORD.findall(it), key=len, default="") for it in longest_first}
 
     def __call__(self, text: str) -> str:
         if not (suspects := [each for each, clue in self._clues.items() if clue in text]):
