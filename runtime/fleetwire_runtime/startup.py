@@ -17,13 +17,17 @@ PATIENCE_SECONDS = 15.0
 
 
 def patiently(connect: Callable[[], Result], stop: threading.Event, *, once: bool) -> Result:
-    """A wrong address ends in an error, not in a service that waits for ever. `once` tries once."""
-    deadline = time.monotonic() + (0 if once else PATIENCE_SECONDS)
+    """A wrong address ends in an error, not in a service that waits for ever. `once` tries once.
+
+    The patience counts from the first failure: a server that stalls can make one try outlast it.
+    """
+    deadline = None
     backoff = Backoff(first=0.5, longest=2.0)
     while True:
         try:
             return connect()
         except Unavailable as fault:
             log.debug("not reachable yet", cause=str(fault))
-            if time.monotonic() >= deadline or stop.wait(backoff.next()):
+            deadline = deadline or time.monotonic() + PATIENCE_SECONDS
+            if once or time.monotonic() >= deadline or stop.wait(backoff.next()):
                 raise
