@@ -5,6 +5,7 @@ import typer
 
 from fleetwire.cli import settings
 from fleetwire.cli.app import build_app
+from fleetwire.cli.scopes import OWNED, SHARED, Name, owners_of
 from fleetwire_runtime.errors import Failure
 
 ROOT = typer.main.get_command(build_app())
@@ -126,8 +127,6 @@ def test_a_value_in_the_file_is_text_as_typed(given):
 
 
 def test_every_name_has_one_meaning():
-    from fleetwire.cli.scopes import OWNED, SHARED, Name, owners_of
-
     keys = settings.keys_of(ROOT)
     assert all(owned <= keys[service] - SHARED for service, owned in OWNED.items())
     assert SHARED - set().union(*keys.values()) == {"config"}
