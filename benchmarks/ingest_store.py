@@ -9,7 +9,7 @@ import psycopg
 
 from benchmarks.hubs import FLIPPED
 from benchmarks.measuring import check
-from fleetwire_consumers.globalhub.spans import FOREVER
+from fleetwire_consumers.globalhub.db.spans import FOREVER
 from tests.servers.ports import reserve_port
 from tests.servers.waiting import eventually
 from tests.support import Service, probe

@@ -19,7 +19,7 @@ import urllib3
 
 from benchmarks.measuring import Samples, against, check, show
 from benchmarks.pages_fleet import BigFleet
-from fleetwire_consumers.globalhub.queries import LISTS
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
 from tests.globalhub.fleet import Fleet
 from tests.servers.kafka import KafkaServer

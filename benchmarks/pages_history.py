@@ -9,9 +9,9 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import beginnings, marks, tables
-from fleetwire_consumers.globalhub.folding import hour_of
-from fleetwire_consumers.globalhub.spans import ALWAYS, FOREVER
+from fleetwire_consumers.globalhub.db import beginnings, marks, tables
+from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
+from fleetwire_consumers.globalhub.jobs.rollups import hour_of
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.events import PolicyEvent
 

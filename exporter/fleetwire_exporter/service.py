@@ -12,22 +12,22 @@ from functools import partial
 from typing import TypeVar
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.decision import Decision
-from fleetwire_exporter.dialect.agent import GoAgent
-from fleetwire_exporter.dialect.kinds import for_a_manager
-from fleetwire_exporter.hub.client import HubClient
-from fleetwire_exporter.hub.lease import Lease, LeaseLost
-from fleetwire_exporter.kafka.clock import BrokerClock
-from fleetwire_exporter.kafka.publisher import Publisher
-from fleetwire_exporter.kafka.writer import Fenced, StartOver
-from fleetwire_exporter.outlet import Outlet
+from fleetwire_exporter.kube.client import HubClient
+from fleetwire_exporter.kube.lease import Lease, LeaseLost
+from fleetwire_exporter.publish.decision import Decision
+from fleetwire_exporter.publish.go.agent import GoAgent
+from fleetwire_exporter.publish.go.kinds import for_a_manager
+from fleetwire_exporter.publish.kafka.clock import BrokerClock
+from fleetwire_exporter.publish.kafka.publisher import Publisher
+from fleetwire_exporter.publish.kafka.writer import Fenced, StartOver
+from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.session import Session
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.logs import get_logger
-from fleetwire_runtime.startup import patiently
+from fleetwire_runtime.startup import retry_until_up
 from fleetwire_runtime.watchdog import Watch, watching
 
 __all__ = ["ExportSettings", "Exporter"]
@@ -97,16 +97,16 @@ class Exporter:
         if self._watch is not None and threading.current_thread() is self._loop_thread:
             self._watch.beat()
 
-    def _patiently(self, connect: Callable[[], Result]) -> Result:
+    def _retry_until_up(self, connect: Callable[[], Result]) -> Result:
         try:
-            return patiently(connect, self._stop, once=self._settings.once or self._has_run)
+            return retry_until_up(connect, self._stop, once=self._settings.once or self._has_run)
         except Unavailable:
-            self._carry_on()  # being stopped while it waits is no failure
+            self._raise_if_cancelled()  # being stopped while it waits is no failure
             raise
 
     def _campaign(self, client: HubClient) -> None:
         settings = self._settings
-        self._patiently(client.identity)
+        self._retry_until_up(client.identity)
         self._lease = lease = Lease(
             client,
             settings.lease_namespace or client.namespace,
@@ -150,7 +150,7 @@ class Exporter:
 
     def _run_session(self, client: HubClient) -> None:
         with ExitStack() as ending:
-            session = self._patiently(partial(self._begin_session, client, ending))
+            session = self._retry_until_up(partial(self._begin_session, client, ending))
             self._session, self._has_run, self._fault = session, True, "starting"
             log.info("exporting", hub=self._settings.hub, api=client.address)
             try:
@@ -164,20 +164,20 @@ class Exporter:
         ending.close()  # an earlier try's producer
         if self._has_run:
             gc.collect()  # and its ledger, or two would be in memory at once
-        self._carry_on()
+        self._raise_if_cancelled()
         hub_uid = client.identity()
         clock = BrokerClock()
-        publisher: Outlet
+        publisher: Sink
         if dialect := self._settings.dialect:
-            publisher = GoAgent(self._settings, dialect, client, self._carry_on)
+            publisher = GoAgent(self._settings, dialect, client, self._raise_if_cancelled)
         else:
-            publisher = Publisher(self._settings, clock, self._carry_on)
+            publisher = Publisher(self._settings, clock, self._raise_if_cancelled)
         ending.callback(publisher.close)
         return Session(
             self._settings, client, hub_uid, publisher, self._instance, clock, self._decision
         )
 
-    def _carry_on(self) -> None:
+    def _raise_if_cancelled(self) -> None:
         self._beat()
         if self._lease is not None:
             self._lease.check()

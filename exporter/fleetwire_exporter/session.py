@@ -9,18 +9,18 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.baseline import open_ledger
-from fleetwire_exporter.batch import RECORD_OVERHEAD, Batch
-from fleetwire_exporter.changes import Change, Delivery, Verb
-from fleetwire_exporter.decision import ACCEPT_DELETES, REBASELINE, Decision
-from fleetwire_exporter.differ import Differ, DiffRules, Outcome
-from fleetwire_exporter.hub.client import HubClient
-from fleetwire_exporter.hub.source import Source
-from fleetwire_exporter.hub.watcher import Watcher
-from fleetwire_exporter.kafka.clock import BrokerClock
+from fleetwire_exporter.diff.changes import Change, Delivery, Verb
+from fleetwire_exporter.diff.differ import Differ, DiffRules, Outcome
+from fleetwire_exporter.diff.restore import RestoreSuspected
 from fleetwire_exporter.kinds.base import Clocks
-from fleetwire_exporter.outlet import Outlet
-from fleetwire_exporter.restore import RestoreSuspected
+from fleetwire_exporter.kube.client import HubClient
+from fleetwire_exporter.kube.source import Source
+from fleetwire_exporter.kube.watcher import Watcher
+from fleetwire_exporter.publish.baseline import open_ledger
+from fleetwire_exporter.publish.batch import RECORD_OVERHEAD, Batch
+from fleetwire_exporter.publish.decision import ACCEPT_DELETES, REBASELINE, Decision
+from fleetwire_exporter.publish.kafka.clock import BrokerClock
+from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.agent import Agent
 from fleetwire_exporter.tasks.desk import Desk
@@ -43,7 +43,7 @@ class Session:
         settings: ExportSettings,
         client: HubClient,
         hub_uid: str,
-        publisher: Outlet,
+        publisher: Sink,
         instance: str,
         clock: BrokerClock,
         decision: Decision,
@@ -62,7 +62,9 @@ class Session:
             max_state_bytes=publisher.topics.max_record_bytes - RECORD_OVERHEAD,
         )
         self._differ = Differ(settings.hub, instance, self._ledger, rules)
-        self._desk = Desk(settings.hub, self._ledger, rules.max_state_bytes, publisher.carry_on)
+        self._desk = Desk(
+            settings.hub, self._ledger, rules.max_state_bytes, publisher.raise_if_cancelled
+        )
         self._agent = Agent(settings, client, hub_uid, self._ledger, self._desk, clock)
         self._batch = Batch(writes=dict.fromkeys(dropped))
         self._source: Source | None = None
@@ -122,14 +124,14 @@ class Session:
         """For a heartbeat's interval. True if stopped."""
         until = time.monotonic() + self._settings.heartbeat_every.total_seconds()
         while not stop.wait(_TICK_SECONDS) and time.monotonic() < until:
-            self._publisher.carry_on()
+            self._publisher.raise_if_cancelled()
         return stop.is_set()
 
     def _finish_tasks(self, stop: threading.Event) -> None:
         """Then lists again, so that what they changed is published by this run too."""
         self._agent.let_act(True)
         while self._agent.running and not stop.wait(_TASK_TICK_SECONDS):
-            self._publisher.carry_on()
+            self._publisher.raise_if_cancelled()
             self._commit_if_due()
         self._commit_if_due()
         if self._agent.has_acted and not stop.is_set():
@@ -141,7 +143,7 @@ class Session:
         self._taken.clear()
         try:
             while True:
-                self._publisher.carry_on()
+                self._publisher.raise_if_cancelled()
                 self._publisher.tick()
                 if stop.is_set() or self._desk.relist_wanted.is_set():
                     source.close()

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-from fleetwire_exporter.dialect.settings import DialectSettings
-from fleetwire_exporter.filters import Filters
+from fleetwire_exporter.diff.filters import Filters
 from fleetwire_exporter.kinds.base import AnyKind
-from fleetwire_exporter.registry import built_in_kinds
+from fleetwire_exporter.kinds.registry import built_in_kinds
+from fleetwire_exporter.publish.go.settings import DialectSettings
 from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.formats import Format, Mode

@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.paging import Answer, Row
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import Answer, Row
 from fleetwire_consumers.globalhub.web import parameters
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 from fleetwire_runtime.tls import client_context
 from fleetwire_runtime.tokens import VARIABLE, read_token
@@ -66,7 +66,7 @@ class Client:
             if response.status == 200:
                 page = {key: document[key] for key in ("items", "nextCursor", "columns")}
                 return page | {"note": document.get("note")}
-            kind = WrongCall if response.status == 400 else Failure
+            kind = UsageError if response.status == 400 else Failure
             raise kind(f"{self._server}: {one_line(str(document['error']))}")
         said = one_line(response.data[:100].decode(errors="replace"))
         raise Failure(f"{self._server} did not answer with {name}, but {response.status}: {said}")
@@ -77,7 +77,7 @@ def _checked(server: str) -> str:
         url = urllib3.util.parse_url(server if "://" in server else f"http://{server}")
         if url.scheme in ("http", "https") and url.host and not (url.auth or url.query):
             return url.url.rstrip("/")
-    raise WrongCall("--server: expected a URL such as http://127.0.0.1:8080, with no password")
+    raise UsageError("--server: expected a URL such as http://127.0.0.1:8080, with no password")
 
 
 def _with_times(row: Row) -> Row:

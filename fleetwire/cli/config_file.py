@@ -8,7 +8,7 @@ from typing import Any
 
 from fleetwire.cli.scopes import SHARED, Name, owners_of
 from fleetwire_runtime.documents.dialects import AS_TYPED
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.files import read_yaml
 from fleetwire_runtime.text import did_you_mean
 
@@ -65,8 +65,8 @@ class ConfigFile:
             raise self._wrong(f"put {key!r} under the command that it is for: {places}")
         return key
 
-    def _wrong(self, problem: str) -> WrongCall:
-        return WrongCall(f"{self.path}: {problem}")
+    def _wrong(self, problem: str) -> UsageError:
+        return UsageError(f"{self.path}: {problem}")
 
 
 def _among(typed: str, known: Collection[str]) -> str | None:

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperOption
 
 from fleetwire.cli.scopes import CHECKS, Name, names_of, owners_of, restrains
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -78,5 +78,5 @@ class Defaults:
         advice = f"If it is meant for {self.command}, give --{key} or {remedy}"
         if restrains(self.command, key):
             otherwise = "move it under its own command's name" if owners else "unset it"
-            raise WrongCall(f"{said}, and could do more without it. {advice}; if not, {otherwise}")
+            raise UsageError(f"{said}, and could do more without it. {advice}; if not, {otherwise}")
         log.warning(f"{said}. {advice}")

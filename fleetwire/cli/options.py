@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from fleetwire_runtime.durations import parse_duration
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.topics import is_hub_name
 
@@ -84,7 +84,7 @@ def parsed(flag: str, text: str | None, parse: Callable[[str], Value]) -> Value 
     try:
         return None if text is None else parse(text)
     except ValueError as error:
-        raise WrongCall(f"{flag}: {error}") from None
+        raise UsageError(f"{flag}: {error}") from None
 
 
 def retention(text: str) -> timedelta | None:
@@ -94,14 +94,14 @@ def retention(text: str) -> timedelta | None:
     with suppress(ValueError):
         if (kept := parse_duration(text)) >= timedelta(days=1):
             return kept
-    raise WrongCall(
+    raise UsageError(
         "--retention must be 1d at least, such as 30d, or forever. An m is a minute, not a month"
     )
 
 
 def hub_name(name: str) -> str:
     if not is_hub_name(name):
-        raise WrongCall(
+        raise UsageError(
             f"--hub: '{one_line(name)}' is not a DNS label: use up to 63 lower-case letters, "
             "digits and dashes, with no dash at either end"
         )

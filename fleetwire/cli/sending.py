@@ -16,7 +16,7 @@ import typer
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.durations import parse_duration
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.files import read_text
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.shutdown import stop_on_signals
@@ -92,7 +92,7 @@ class Sending:
 
         hubs = list(dict.fromkeys(map(options.hub_name, options.each_of(self.hub))))
         if bool(hubs) == self.all_hubs:
-            raise WrongCall("give either --hub NAME or --all-hubs")
+            raise UsageError("give either --hub NAME or --all-hubs")
         patience = options.parsed("--timeout", self.timeout, parse_duration)
         order = Order(
             id=self.task_id or str(uuid.uuid4()),
@@ -107,7 +107,7 @@ class Sending:
         try:
             tasks = make(order)
         except ValueError as error:
-            raise WrongCall(str(error)) from None
+            raise UsageError(str(error)) from None
         self._show(self._deliver(hubs, tasks, (patience or _NO_TIME).total_seconds()))
 
     def _deliver(

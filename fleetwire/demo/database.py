@@ -27,11 +27,12 @@ def claimed(named: str | None) -> Iterator[str]:
 
 
 def rows(location: str, what: str) -> list[dict[str, Any]]:
-    from fleetwire_consumers.globalhub import queries, tables
-    from fleetwire_consumers.globalhub.filters import Filters
+    from fleetwire_consumers.globalhub.db import tables
+    from fleetwire_consumers.globalhub.queries import listings
+    from fleetwire_consumers.globalhub.queries.filters import Filters
 
     with closing(tables.open_existing(location)) as database, database.reading() as connection:
-        return queries.LISTS[what](connection, Filters()).rows
+        return listings.LISTS[what](connection, Filters()).rows
 
 
 def _refuse_real_hubs(location: str) -> None:

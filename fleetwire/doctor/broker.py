@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, NewTopic
 
 from fleetwire.doctor.findings import Check, Finding
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
 from fleetwire_runtime.kafka.security import protocol_of, weaknesses
@@ -51,7 +51,7 @@ def connect(settings: KafkaSettings) -> Generator[Finding, None, "Broker | None"
         properties = settings.resolve()
         connection = Connection(settings)
         connection.admin.poll(0)  # only making a client shows that librdkafka takes the settings
-    except WrongCall:
+    except UsageError:
         raise
     except Failure as failure:
         fix = "correct it in --kafka-config; docs/kafka.md has an example for each login"

@@ -12,8 +12,8 @@ from confluent_kafka import OFFSET_END, TIMESTAMP_LOG_APPEND_TIME, TopicPartitio
 from fleetwire.doctor.broker import Broker, asking
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire.doctor.replicas import some_of
-from fleetwire_exporter.hub.client import HubClient, HubError
-from fleetwire_exporter.kafka.ledger_topic import LedgerTopic
+from fleetwire_exporter.kube.client import HubClient, HubError
+from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 from fleetwire_schemas.ledger import HEARTBEAT_SECONDS

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_consumers import storage
 from fleetwire_consumers.storage.database import Database
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 
 _REACH, _RIGHTS, _TABLES = (Check("database", name) for name in ("reach", "rights", "tables"))
 _CONSUMERS = Path(storage.__file__).parents[1]
-_MIGRATIONS = {"storage": "storage", "globalhub": "globalhub", "rules": "rules/store"}
+_MIGRATIONS = {"storage": "storage", "globalhub": "globalhub/db", "rules": "rules/store"}
 _CAUSES = (
     ("password", "check the password: in the URL, PGPASSWORD or ~/.pgpass"),
     ("pg_hba", "allow this host and user in pg_hba.conf"),
@@ -42,7 +42,7 @@ def check_database(location: str) -> Iterator[Finding]:
             yield _REACH.ok(f"{database.name} answers")
             yield _rights(database) if database.is_postgres else _writable(Path(database.name))
             yield _versions(database, tables)
-    except WrongCall:
+    except UsageError:
         raise
     except Failure as failure:
         if "://" not in location and not (path := Path(location).expanduser()).exists():

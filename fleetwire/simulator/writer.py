@@ -17,7 +17,7 @@ from fleetwire.simulator.writes import (
     Verb,
     Write,
 )
-from fleetwire_exporter.hub.client import HubClient, HubError
+from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.text import one_line
 

@@ -7,7 +7,7 @@ class Failure(Exception):
     exit_code = 1
 
 
-class WrongCall(Failure):
+class UsageError(Failure):
     """A flag or setting makes no sense."""
 
     exit_code = 2

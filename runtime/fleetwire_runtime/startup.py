@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 PATIENCE_SECONDS = 15.0
 
 
-def patiently(connect: Callable[[], Result], stop: threading.Event, *, once: bool) -> Result:
+def retry_until_up(connect: Callable[[], Result], stop: threading.Event, *, once: bool) -> Result:
     """A wrong address ends in an error, not in a service that waits for ever. `once` tries once.
 
     The patience counts from the first failure: a server that stalls can make one try outlast it.

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.files import read_text
 
 VARIABLE = "FLEETWIRE_TOKEN"
@@ -18,7 +18,7 @@ def read_token(file: Path | None) -> str | None:
         return None
     token = text.strip()
     if not (_SHORTEST <= len(token) <= _LONGEST and all("!" <= char <= "~" for char in token)):
-        raise WrongCall(
+        raise UsageError(
             f"{file or VARIABLE}: a token is one word of {_SHORTEST} to {_LONGEST} ASCII "
             "characters; `openssl rand -hex 32` makes one"
         )

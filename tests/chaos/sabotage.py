@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from fleetwire.cli import main
-from fleetwire_exporter.kafka.writer import Receipt, WireBatch, Writer
+from fleetwire_exporter.publish.kafka.writer import Receipt, WireBatch, Writer
 from tests.skewed_clock import shift
 
 _write_together = Writer.write

@@ -5,8 +5,8 @@ import yaml
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 
-from fleetwire_exporter.explain import explain
-from fleetwire_exporter.sightings import read_sightings
+from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.explain.offline import explain
 from fleetwire_runtime.errors import Failure
 from tests.objects import ClusterDeployment, ManagedCluster
 from tests.support import SHARED, fleetwire, fleetwire_json

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import tables
+from fleetwire_consumers.globalhub.db import tables
 from tests.demo.test_fleet import PROMISED
 from tests.servers.waiting import eventually
 from tests.support import COMMAND, fleetwire, fleetwire_json, probe

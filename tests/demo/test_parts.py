@@ -6,7 +6,7 @@ import pytest
 
 from fleetwire.demo.database import rows
 from fleetwire.demo.parts import Parts
-from fleetwire_consumers.globalhub import tables
+from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure
 

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from fleetwire_exporter.registry import built_in_kinds
+from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.tasks import rights
 from fleetwire_exporter.tasks.allowance import DEFAULT_VERBS, Verb
 from tests.deploy.charts import (

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import tables
+from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.rules.store import tables as rule_tables
 from fleetwire_consumers.storage.database import Database
 from tests.doctor.support import assert_only_fault, examine, with_status

@@ -2,7 +2,7 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
-from fleetwire_exporter.kafka.topics import EVENTS_CONFIG, STATE_CONFIG
+from fleetwire_exporter.publish.kafka.topics import EVENTS_CONFIG, STATE_CONFIG
 from tests.doctor.support import assert_only_fault, examine, with_status
 from tests.security.roles import config_file, documented_rights, grant_role
 from tests.servers.certificates import CertificateAuthority

@@ -2,12 +2,12 @@
 
 import json
 
-from fleetwire_exporter.changes import Delivery, Listing, read_change
-from fleetwire_exporter.differ import Differ, DiffRules
+from fleetwire_exporter.diff.changes import Delivery, Listing, read_change
+from fleetwire_exporter.diff.differ import Differ, DiffRules
+from fleetwire_exporter.diff.outgoing import Outgoing
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.kinds.base import Clocks
-from fleetwire_exporter.ledger import Ledger
-from fleetwire_exporter.outgoing import Outgoing
+from fleetwire_exporter.ledger.ledger import Ledger
 from tests.objects import HubObject, moment
 
 KIND_NAMED = {kind.name: kind for kind in KINDS}

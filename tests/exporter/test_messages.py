@@ -1,6 +1,6 @@
 import pytest
 
-from fleetwire_exporter.messages import MAX_MESSAGE_CHARS, clean_message
+from fleetwire_exporter.kinds.messages import MAX_MESSAGE_CHARS, clean_message
 
 SECRET = "s3cr3tValue9"
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from msgspec import json
 
-from fleetwire_exporter.explain import explain
+from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.explain.offline import explain
 from fleetwire_exporter.kinds import POLICY
 from fleetwire_exporter.kinds.base import Circumstances, Clocks
-from fleetwire_exporter.ledger import Ledger
-from fleetwire_exporter.sightings import read_sightings
+from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_schemas.ledger import decode_state, encode_state
 from tests.exporter.core import Core, words
 from tests.objects import Policy, moment

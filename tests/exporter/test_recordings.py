@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fleetwire_exporter.explain import explain
-from fleetwire_exporter.sightings import read_sightings
+from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.explain.offline import explain
 from tests.exporter.test_any_history import is_subsequence
 
 RECORDINGS = Path(__file__).parents[3] / "shared" / "recordings" / "ocm"

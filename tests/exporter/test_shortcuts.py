@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json, structs
 
-from fleetwire_exporter.by_key import ByKey
-from fleetwire_exporter.changes import Delivery, Verb
-from fleetwire_exporter.events import _ID_NAMESPACE
-from fleetwire_exporter.filters import Filters
-from fleetwire_exporter.ledger import Ledger
-from fleetwire_exporter.packing import pack, unpack
+from fleetwire_exporter.diff.changes import Delivery, Verb
+from fleetwire_exporter.diff.events import _ID_NAMESPACE
+from fleetwire_exporter.diff.filters import Filters
+from fleetwire_exporter.ledger.by_key import ByKey
+from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_exporter.ledger.packing import pack, unpack
 from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance

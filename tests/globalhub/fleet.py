@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
-from fleetwire_consumers.globalhub import queries, tables
-from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.db import tables
+from fleetwire_consumers.globalhub.queries import listings
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.service import GlobalHub
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.storage import dead_letters
@@ -173,7 +174,7 @@ class Exporter(Ledger):
 
 def get(database, what, **filters):
     with closing(tables.open_existing(database)) as opened, opened.reading() as connection:
-        return queries.LISTS[what](connection, Filters(**filters)).rows
+        return listings.LISTS[what](connection, Filters(**filters)).rows
 
 
 def fields(database, what, *names, **filters):

@@ -3,9 +3,11 @@
 import itertools
 import time
 
-from fleetwire_consumers.globalhub import folding, queries, tables
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.ingest import Ingest
+from fleetwire_consumers.globalhub.db import tables
+from fleetwire_consumers.globalhub.ingest.ingest import Ingest
+from fleetwire_consumers.globalhub.jobs import rollups
+from fleetwire_consumers.globalhub.queries import listings
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.toolkit.records import Batch, Partition, Record
 from fleetwire_schemas.cloudevent import encode_event
@@ -53,8 +55,8 @@ class Offline:
 
     def fold(self):
         with self.database.writing() as connection:
-            backlog = folding.backlog(connection)
-            while folding.step(connection, backlog):
+            backlog = rollups.backlog(connection)
+            while rollups.step(connection, backlog):
                 pass
 
     def ask(self, question, *arguments, **filters):
@@ -62,5 +64,5 @@ class Offline:
             return question(connection, Filters(**filters), *arguments)
 
     def fields(self, what, *names, **filters):
-        rows = self.ask(queries.LISTS[what], **filters).rows
+        rows = self.ask(listings.LISTS[what], **filters).rows
         return [tuple(row[name] for name in names) if names[1:] else row[names[0]] for row in rows]

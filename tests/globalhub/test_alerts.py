@@ -8,12 +8,12 @@ import pytest
 from confluent_kafka.admin import NewTopic
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.globalhub import hubs, marks
 from fleetwire_consumers.globalhub.alerts import book
 from fleetwire_consumers.globalhub.alerts.rounds import Rounds
-from fleetwire_consumers.globalhub.caught_up import CaughtUp
+from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
+from fleetwire_consumers.globalhub.db import hubs, marks
+from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.globalhub.thresholds import Thresholds
 from fleetwire_schemas.state import Condition, Failure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.globalhub.fleet import (

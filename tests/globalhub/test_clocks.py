@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.globalhub import audit, hubs, ingest
 from fleetwire_consumers.globalhub.alerts import findings
-from fleetwire_consumers.globalhub.questions import trends
+from fleetwire_consumers.globalhub.db import hubs
+from fleetwire_consumers.globalhub.ingest import audit, ingest
+from fleetwire_consumers.globalhub.queries import trends
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, Record
 from fleetwire_schemas.cloudevent import Message, encode_event, format_time

@@ -11,9 +11,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fleetwire_consumers.globalhub import hubs, inventory, queries, tables
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.ingest import Ingest
+from fleetwire_consumers.globalhub.db import hubs, tables
+from fleetwire_consumers.globalhub.ingest import inventory
+from fleetwire_consumers.globalhub.ingest.ingest import Ingest
+from fleetwire_consumers.globalhub.queries import listings
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, Record
 from fleetwire_schemas import ledger as wire
@@ -52,11 +54,11 @@ class Store:
 
     def get(self, what, *names, **filters):
         with self.database.reading() as connection:
-            rows = queries.LISTS[what](connection, Filters(**filters)).rows
+            rows = listings.LISTS[what](connection, Filters(**filters)).rows
         return [tuple(row[name] for name in names) for row in rows] if names else rows
 
     def answers(self):
-        return {what: self.get(what) for what in queries.LISTS}
+        return {what: self.get(what) for what in listings.LISTS}
 
     def tally_matches(self):
         with self.database.reading() as connection:

@@ -6,11 +6,12 @@ from random import Random
 
 import pytest
 
-from fleetwire_consumers.globalhub import hubs, retention
-from fleetwire_consumers.globalhub.questions import trends
+from fleetwire_consumers.globalhub.db import hubs
+from fleetwire_consumers.globalhub.jobs import retention
+from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
+from fleetwire_consumers.globalhub.queries import trends
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.globalhub.upkeep import Upkeep
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Selector
 from tests.globalhub.fleet import cluster, execute, gone, installer, policy_event, replica
 from tests.support import cluster_event
@@ -88,7 +89,7 @@ def test_any_order_of_arrival_and_pruning_give_the_true_past(offline, seed, monk
     prune(offline, 20)
     assert len(offline.fields("events", "id")) == 10
     check(range(20, 30))
-    with pytest.raises(WrongCall, match="no longer kept"):
+    with pytest.raises(UsageError, match="no longer kept"):
         as_of(offline, 19)
 
 

@@ -6,10 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.questions import compliance, events, provisioning, trends
-from fleetwire_consumers.globalhub.questions import fleet as overview
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_consumers.globalhub.queries import compliance, events, listings, provisioning, trends
+from fleetwire_consumers.globalhub.queries import fleet as overview
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Selector
 from fleetwire_schemas.state import Condition
 from tests.globalhub.fleet import cluster, execute, gone, installer, policy, policy_event, replica
@@ -78,9 +77,9 @@ def hub(module_offline):
     return fed
 
 
-@pytest.mark.parametrize("what", queries.LISTS)
+@pytest.mark.parametrize("what", listings.LISTS)
 def test_pages_add_up_to_the_list_in_every_order(hub, what):
-    ask = queries.LISTS[what]
+    ask = listings.LISTS[what]
 
     def paged(sort):
         pages = [hub.ask(ask, sort=sort, limit=3)]
@@ -106,8 +105,8 @@ def test_pages_add_up_to_the_list_in_every_order(hub, what):
 )
 def test_a_wrong_cursor_is_refused(hub, place):
     for cursor in (base64.urlsafe_b64encode(json.dumps(place).encode()).decode(), "é!"):
-        with pytest.raises(WrongCall, match="cursor"):
-            hub.ask(queries.list_clusters, cursor=cursor)
+        with pytest.raises(UsageError, match="cursor"):
+            hub.ask(listings.list_clusters, cursor=cursor)
 
 
 def test_clusters_by_version_and_by_search(hub):

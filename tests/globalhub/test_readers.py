@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetwire_consumers.globalhub import history
+from fleetwire_consumers.globalhub.ingest import history
 from fleetwire_runtime.errors import Failure
 from tests.globalhub.fleet import cluster, execute, fields, prepare
 from tests.servers.waiting import eventually

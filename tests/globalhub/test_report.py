@@ -14,7 +14,7 @@ from fleetwire.simulator.story import Story
 from fleetwire.simulator.writes import Verb
 from fleetwire_consumers.globalhub.report import daily, figures, formats
 from fleetwire_consumers.globalhub.report.period import Period
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.vocabulary import Compliance
 from tests.exporter.core import Core
 from tests.objects import moment
@@ -141,7 +141,7 @@ def test_the_command_reports_a_range(offline):
     ],
 )
 def test_a_wrong_period_is_refused(given, flag):
-    with pytest.raises(WrongCall, match=flag):
+    with pytest.raises(UsageError, match=flag):
         Period.parse(**given)
 
 

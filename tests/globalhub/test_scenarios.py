@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka import Producer
 
-from fleetwire_consumers.globalhub import history
+from fleetwire_consumers.globalhub.ingest import history
 from fleetwire_consumers.globalhub.service import GlobalHub
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import Message, encode_event

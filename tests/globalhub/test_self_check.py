@@ -7,8 +7,8 @@ from itertools import count
 import pytest
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.globalhub import audit, inventory
-from fleetwire_consumers.globalhub.hubs import Hub
+from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.ingest import audit, inventory
 from fleetwire_schemas.state import WatcherHealth
 from tests.globalhub.fleet import Ledger, cluster, execute, fields, gone, prepare, replica
 from tests.servers.waiting import eventually

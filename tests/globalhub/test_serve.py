@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fleetwire_consumers.globalhub.service import GlobalHub
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.topics import Topics
 from tests.globalhub.fleet import cluster, execute, fields, prepare
@@ -117,7 +117,7 @@ def test_an_unreachable_database_is_named_without_its_password(refusing):
 
 
 def test_prefixes_that_name_the_same_topics_are_refused(sqlite, refusing):
-    with pytest.raises(WrongCall, match="the same topics"):
+    with pytest.raises(UsageError, match="the same topics"):
         GlobalHub(KafkaSettings(refusing), sqlite, topics=Topics("fw-", "fw-state-"))
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from fleetwire_consumers.globalhub import upkeep
+from fleetwire_consumers.globalhub.jobs import scheduler
 from fleetwire_consumers.globalhub.web.access import Access
 from fleetwire_consumers.globalhub.web.listener import Listener
 from fleetwire_consumers.toolkit import discovery
@@ -26,7 +26,7 @@ PATIENCE = 0.5
 @pytest.fixture
 def serve(fleet, postgres_url, monkeypatch):
     monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", PATIENCE)
-    monkeypatch.setattr(upkeep, "_STUCK_SECONDS", PATIENCE, raising=False)
+    monkeypatch.setattr(scheduler, "_STUCK_SECONDS", PATIENCE, raising=False)
     monkeypatch.setattr(discovery, "DISCOVERY_SECONDS", 0.2)
     east, direct = fleet.hub("east"), urlsplit(prepare(postgres_url))
     east.publish(cluster("a"))

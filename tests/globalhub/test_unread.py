@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import TopicPartition
 
-from fleetwire_consumers.globalhub import retention
+from fleetwire_consumers.globalhub.jobs import retention
 from fleetwire_schemas import cloudevent
 from fleetwire_schemas.events import ClusterEvent
 from fleetwire_schemas.go import wire

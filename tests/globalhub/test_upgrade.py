@@ -8,12 +8,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import queries, tables
-from fleetwire_consumers.globalhub.folding import hour_of
-from fleetwire_consumers.globalhub.questions import trends
+from fleetwire_consumers.globalhub.db import tables
+from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
+from fleetwire_consumers.globalhub.jobs.rollups import hour_of
+from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
+from fleetwire_consumers.globalhub.queries import listings, trends
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.globalhub.spans import ALWAYS, FOREVER
-from fleetwire_consumers.globalhub.upkeep import Upkeep
 from fleetwire_consumers.storage.database import Database
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import encode_state
@@ -85,7 +85,7 @@ def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_pat
             *[("east", FLIPPED, None), ("quiet", NOW - DAY, None)]
         ]
         assert fed.fields("clusters", "clusterId") == [as_uuid("old-name")]
-        unseen = fed.ask(queries.list_compliance, as_of=FLIPPED - DAY)
+        unseen = fed.ask(listings.list_compliance, as_of=FLIPPED - DAY)
         assert (unseen.rows, "history begins" in unseen.note) == ([], True)
         then = fed.fields("compliance", "compliance", as_of=NOW - DAY)
         assert then == ["Compliant", "NonCompliant"]

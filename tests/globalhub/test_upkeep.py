@@ -2,7 +2,7 @@ import threading
 import time
 from datetime import timedelta
 
-from fleetwire_consumers.globalhub import folding, upkeep
+from fleetwire_consumers.globalhub.jobs import rollups, scheduler
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_schemas.cloudevent import Message
 from tests.globalhub.fleet import execute, letters, replica
@@ -20,9 +20,9 @@ def test_dead_letters_go_after_the_retention_period(fleet, sqlite):
 
 
 def test_folding_waits_for_a_burst_but_not_for_ever(offline, monkeypatch):
-    monkeypatch.setattr(upkeep, "_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(scheduler, "_PATIENCE_SECONDS", 0.5)
     offline.publish("east", replica("a", "cis"))
-    work = upkeep.Upkeep(offline.database, None, UpkeepSettings(alerts_topic=""))
+    work = scheduler.Upkeep(offline.database, None, UpkeepSettings(alerts_topic=""))
 
     def burst(stop):
         while not stop.wait(0.05):
@@ -30,7 +30,7 @@ def test_folding_waits_for_a_burst_but_not_for_ever(offline, monkeypatch):
 
     def folded():
         with offline.database.reading() as connection:
-            return not folding.is_due(connection)
+            return not rollups.is_due(connection)
 
     work.note_rate(1e6)
     began = time.monotonic()

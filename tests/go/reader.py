@@ -3,10 +3,10 @@
 import itertools
 import json
 
-from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.ingest import Ingest
-from fleetwire_consumers.globalhub.tables import CONSUMER
+from fleetwire_consumers.globalhub.db.tables import CONSUMER
+from fleetwire_consumers.globalhub.ingest.ingest import Ingest
+from fleetwire_consumers.globalhub.queries import listings
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage import chunks
 from fleetwire_consumers.toolkit.records import Batch, Record
 from fleetwire_schemas.topics import DEFAULT_TOPICS
@@ -38,7 +38,7 @@ class Reader(Offline):
 
     def rows(self, what):
         with self.database.reading() as connection:
-            rows = queries.LISTS[what](connection, Filters()).rows
+            rows = listings.LISTS[what](connection, Filters()).rows
         for row in rows:
             if isinstance(row.get("body"), str):
                 row["body"] = json.loads(row["body"])

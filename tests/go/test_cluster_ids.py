@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetwire_exporter.events import EventMaker, Happening
-from fleetwire_exporter.joins import Joins
+from fleetwire_exporter.diff.events import EventMaker, Happening
+from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.kinds.cluster_provision import ClusterProvision
-from fleetwire_exporter.transitions import ClusterTransition, Occurrence
+from fleetwire_exporter.kinds.transitions import ClusterTransition, Occurrence
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.ledger import ObjectKey, decode_state
 from fleetwire_schemas.state import ResourceState

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from fleetwire_consumers.toolkit.go.reading import read_events
-from fleetwire_exporter.dialect import events
-from fleetwire_exporter.dialect.framing import Framer
-from fleetwire_exporter.dialect.hub_info import hub_info
-from fleetwire_exporter.hub.client import HubClient
+from fleetwire_exporter.kube.client import HubClient
+from fleetwire_exporter.publish.go import events
+from fleetwire_exporter.publish.go.framing import Framer
+from fleetwire_exporter.publish.go.hub_info import hub_info
 from tests.exporter.core import Core
 from tests.go.manager import Manager
 from tests.go.wire import as_record

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 from fleetwire_consumers.globalhub.go.mirror import Memory, Mirror
 from fleetwire_consumers.toolkit.go.reading import open_message, read_events
-from fleetwire_exporter.dialect import events
-from fleetwire_exporter.dialect.bundles import ComplianceLists, Fleet, bundles
-from fleetwire_exporter.dialect.framing import Framer
-from fleetwire_exporter.dialect.ledger_file import LedgerFile
-from fleetwire_exporter.dialect.link import resynced_by
-from fleetwire_exporter.dialect.settings import DialectSettings
-from fleetwire_exporter.dialect.transport import read_transport
+from fleetwire_exporter.publish.go import events
+from fleetwire_exporter.publish.go.bundles import ComplianceLists, Fleet, bundles
+from fleetwire_exporter.publish.go.framing import Framer
+from fleetwire_exporter.publish.go.ledger_file import LedgerFile
+from fleetwire_exporter.publish.go.link import resynced_by
+from fleetwire_exporter.publish.go.settings import DialectSettings
+from fleetwire_exporter.publish.go.transport import read_transport
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings

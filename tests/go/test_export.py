@@ -10,11 +10,11 @@ import pytest
 from msgspec.structs import replace
 
 from fleetwire_consumers.globalhub.service import GlobalHub
-from fleetwire_exporter.dialect.ledger_file import LedgerFile
-from fleetwire_exporter.dialect.link import Link
-from fleetwire_exporter.dialect.settings import DialectSettings
 from fleetwire_exporter.kinds import KINDS
-from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_exporter.publish.go.ledger_file import LedgerFile
+from fleetwire_exporter.publish.go.link import Link
+from fleetwire_exporter.publish.go.settings import DialectSettings
 from fleetwire_exporter.service import Exporter, ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import KafkaSettings

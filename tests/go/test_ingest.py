@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import hubs
+from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_schemas.state import ClusterState
 from fleetwire_schemas.vocabulary import Phase
 from tests.go.reader import EAST, Reader

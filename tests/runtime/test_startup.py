@@ -29,12 +29,12 @@ class NeverStopped(threading.Event):
 
 def test_a_first_try_that_outlasts_the_patience_is_not_the_last(monkeypatch):
     server = Server(monkeypatch, seconds=20, failures=1)
-    assert startup.patiently(server.connect, NeverStopped(), once=False) == "connected"
+    assert startup.retry_until_up(server.connect, NeverStopped(), once=False) == "connected"
 
 
 @pytest.mark.parametrize(("once", "tries"), [(False, 4), (True, 1)])
 def test_a_server_that_never_answers_is_an_error(monkeypatch, once, tries):
     server = Server(monkeypatch, seconds=5, failures=100)
     with pytest.raises(Unavailable, match="no answer"):
-        startup.patiently(server.connect, NeverStopped(), once=once)
+        startup.retry_until_up(server.connect, NeverStopped(), once=once)
     assert server.tries == tries

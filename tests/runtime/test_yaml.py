@@ -9,8 +9,8 @@ import yaml
 from fleetwire.cli.output import Format, show
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests
-from fleetwire_exporter.definitions.reader import read_definitions
-from fleetwire_exporter.sightings import read_sightings
+from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.kinds.definitions.reader import read_definitions
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml, read_text, read_yaml
 

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import KafkaError
 
 from fleetwire import Failure
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import Connection, KafkaSettings
 from fleetwire_runtime.kafka.faults import Faults
 from tests.servers.certificates import CertificateAuthority
@@ -131,5 +131,5 @@ def test_one_fault_always_reads_the_same():
 
 @pytest.mark.parametrize("address", [None, ",", "SSL://kafka:9093", "kafka:99999", "a b"])
 def test_a_wrong_address_is_a_wrong_call(address):
-    with pytest.raises(WrongCall, match="HOST:PORT"):
+    with pytest.raises(UsageError, match="HOST:PORT"):
         KafkaSettings(address).resolve()

@@ -11,9 +11,9 @@ from fleetwire.simulator.api_server import ApiServer
 from fleetwire.simulator.story import Story
 from fleetwire.simulator.writer import HubWriter
 from fleetwire.simulator.writes import MANAGED_CLUSTER, Verb, Write
-from fleetwire_exporter.explain import explain
+from fleetwire_exporter.explain.manifests import Sighting
+from fleetwire_exporter.explain.offline import explain
 from fleetwire_exporter.service import Exporter, ExportSettings
-from fleetwire_exporter.sightings import Sighting
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.vocabulary import ClusterReason
 from tests.servers.waiting import eventually

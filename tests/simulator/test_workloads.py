@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 from fleetwire.simulator.story import Story
 from fleetwire.simulator.writes import ADD_ON, MANAGED_CLUSTER, WORKLOAD_KINDS, Verb
-from fleetwire_exporter.explain import explain
-from fleetwire_exporter.sightings import Sighting
+from fleetwire_exporter.explain.manifests import Sighting
+from fleetwire_exporter.explain.offline import explain
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from fleetwire_consumers.globalhub import tables as global_hub
+from fleetwire_consumers.globalhub.db import tables as global_hub
 from fleetwire_consumers.storage import tables
 from fleetwire_consumers.storage.database import Database
-from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
+from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 
 
 def test_migrations_and_table_definitions_agree(opened):
@@ -64,7 +64,7 @@ def test_a_foreign_file_is_refused_and_left_as_it_is(tmp_path):
     ],
 )
 def test_a_mistyped_url_is_refused_without_its_password(location):
-    with pytest.raises(WrongCall) as refusal:
+    with pytest.raises(UsageError) as refusal:
         Database(location)
     assert "hunter" not in str(refusal.value)
 

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetwire_consumers.globalhub import tables
+from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.report import daily
 from fleetwire_consumers.storage.database import Database
-from fleetwire_exporter.dialect.ledger_file import LedgerFile
+from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_runtime.errors import Failure
 
 PRIVATE = {"db": 0o600, "db-wal": 0o600, "db-shm": 0o600}

@@ -9,7 +9,7 @@ import signal
 import sys
 
 from fleetwire.cli import main
-from fleetwire_exporter.hub.client import HubClient
+from fleetwire_exporter.kube.client import HubClient
 
 
 def die_at(last_step):

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from fleetwire_consumers.toolkit.manifests import target_of
-from fleetwire_exporter.hub.client import HubClient
+from fleetwire_exporter.kube.client import HubClient
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.cloudevent import Message
 from fleetwire_schemas.tasks import encode_task

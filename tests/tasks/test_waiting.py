@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from fleetwire_consumers.globalhub import queries, tables
-from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.db import tables
+from fleetwire_consumers.globalhub.queries import listings
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.service import GlobalHub
 from fleetwire_consumers.rules.actions import Rejected
-from fleetwire_exporter.kafka.clock import BrokerClock
+from fleetwire_exporter.publish.kafka.clock import BrokerClock
 from fleetwire_exporter.tasks import book
 from fleetwire_runtime.kafka import KafkaSettings
 from tests.rules.actions.support import run
@@ -112,7 +113,7 @@ def test_a_cancel_withdraws_what_has_not_run_and_what_a_resync_would_repeat(site
 
 def listed(site, database, **filters):
     with closing(tables.open_existing(database)) as opened, opened.reading() as connection:
-        rows = queries.LISTS["tasks"](connection, Filters(hubs=[site.hub], **filters)).rows
+        rows = listings.LISTS["tasks"](connection, Filters(hubs=[site.hub], **filters)).rows
     return sorted((row["id"], row["status"]) for row in rows)
 
 

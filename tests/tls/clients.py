@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from fleetwire.cli.client import Client
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_exporter.hub.client import HubClient
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_exporter.kube.client import HubClient
 from fleetwire_runtime.kafka import registry_settings
 from fleetwire_runtime.schema_registry import SchemaRegistry
 from tests.rules.actions.support import run

@@ -8,11 +8,11 @@ import httpx
 import pytest
 
 from fleetwire.cli.client import Client
-from fleetwire_consumers.globalhub.filters import Filters
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.web import access, listener
 from fleetwire_consumers.globalhub.web.access import Access, parse_proxies
 from fleetwire_consumers.globalhub.web.listener import Listener, Tls
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.probes import Address
 from fleetwire_runtime.tokens import VARIABLE, read_token
 from tests.servers.certificates import CertificateAuthority
@@ -24,7 +24,7 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "localhost.example"])
 def test_another_address_needs_a_token_or_a_proxy(host, monkeypatch):
     monkeypatch.setattr(listener, "_bound", lambda _: pytest.fail("it would have listened"))
-    with pytest.raises(WrongCall, match=r"FLEETWIRE_TOKEN.*--trust-proxy"):
+    with pytest.raises(UsageError, match=r"FLEETWIRE_TOKEN.*--trust-proxy"):
         Listener(Address(host, 0), Access())
     Access(token=TOKEN).require_for(Address(host, 0))
     Access(proxies=parse_proxies(["127.0.0.1"])).require_for(Address(host, 0))
@@ -98,7 +98,7 @@ def test_only_a_trusted_proxy_may_name_the_user(empty, proxy, status):
     with serving(empty.location, proxies=parse_proxies([proxy])) as web:
         assert web.get("/", headers=headers).status_code == status
         assert web.get("/").status_code == 403
-    with pytest.raises(WrongCall, match="every address"):
+    with pytest.raises(UsageError, match="every address"):
         parse_proxies(["0.0.0.0/0"])
 
 
@@ -124,6 +124,6 @@ def test_tls_with_a_token_from_a_file(empty, tmp_path):
 @pytest.mark.parametrize("text", ["", "hunter2", "hunter2 and some more words", "東" * 20])
 def test_a_poor_token_is_refused_and_not_shown(text, monkeypatch):
     monkeypatch.setenv(VARIABLE, text)
-    with pytest.raises(WrongCall, match="a token is one word") as refusal:
+    with pytest.raises(UsageError, match="a token is one word") as refusal:
         read_token(None)
     assert "hunter2" not in str(refusal.value)

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from fleetwire.cli.client import Client
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.queries import LISTS
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web import api, parameters
 from fleetwire_consumers.globalhub.web.formats import to_json
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST

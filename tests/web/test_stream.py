@@ -4,9 +4,10 @@ from itertools import islice
 
 import pytest
 
-from fleetwire_consumers.globalhub import history, hubs
-from fleetwire_consumers.globalhub.clock import Clock
-from fleetwire_consumers.globalhub.dating import Dating, Delivery
+from fleetwire_consumers.globalhub.db import hubs
+from fleetwire_consumers.globalhub.db.clock import Clock
+from fleetwire_consumers.globalhub.ingest import history
+from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
 from fleetwire_consumers.toolkit.records import Record
 from tests.globalhub.fleet import execute
 from tests.globalhub.offline import Offline

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 from prometheus_client import Counter, Gauge
 
-from fleetwire_consumers.globalhub.hubs import Hub, load_all
-from fleetwire_consumers.globalhub.tables import alerts, outbox
+from fleetwire_consumers.globalhub.db.hubs import Hub, load_all
+from fleetwire_consumers.globalhub.db.tables import alerts, outbox
 from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 

@@ -7,16 +7,16 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import tables
-from fleetwire_consumers.globalhub.readers import Readers
+from fleetwire_consumers.globalhub.db import tables
+from fleetwire_consumers.globalhub.ingest.readers import Readers
+from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.globalhub.upkeep import Upkeep
 from fleetwire_consumers.storage.copying import ending_frozen_copies
 from fleetwire_consumers.storage.database import Database
-from fleetwire_runtime.errors import Unavailable, WrongCall
+from fleetwire_runtime.errors import Unavailable, UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
-from fleetwire_runtime.startup import patiently
+from fleetwire_runtime.startup import retry_until_up
 from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
 log = get_logger(__name__)
@@ -39,10 +39,10 @@ class GlobalHub:
         upkeep: UpkeepSettings | None = None,
     ) -> None:
         if topics.events_hub(topics.state("a")) or topics.state_hub(topics.events("a")):
-            raise WrongCall("--events-prefix and --state-prefix would name the same topics")
+            raise UsageError("--events-prefix and --state-prefix would name the same topics")
         upkeep = upkeep or UpkeepSettings()
         if (ours := upkeep.alerts_topic) and (topics.events_hub(ours) or topics.state_hub(ours)):
-            raise WrongCall(
+            raise UsageError(
                 f"the alerts' topic {ours} would be taken for a hub's: see --alerts-topic"
             )
         kafka.resolve()  # wrong settings must not leave a new database behind
@@ -86,7 +86,7 @@ class GlobalHub:
     @contextmanager
     def _reading(self, stop: threading.Event, *, once: bool) -> Iterator[Readers]:
         with closing(self._database), ending_frozen_copies(self._database):
-            self._readers = readers = patiently(partial(self._connect, once), stop, once=once)
+            self._readers = readers = retry_until_up(partial(self._connect, once), stop, once=once)
             try:
                 yield readers
             finally:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta, tzinfo
 from pathlib import Path
 
-from fleetwire_consumers.globalhub.filters import STALE_AFTER
-from fleetwire_consumers.globalhub.thresholds import Thresholds
+from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
+from fleetwire_consumers.globalhub.queries.filters import STALE_AFTER
 from fleetwire_schemas.alerts import ALERTS_TOPIC
 
 

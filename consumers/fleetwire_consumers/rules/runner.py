@@ -22,7 +22,7 @@ from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.allocator import collecting_seldom
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
-from fleetwire_runtime.startup import PATIENCE_SECONDS, patiently
+from fleetwire_runtime.startup import PATIENCE_SECONDS, retry_until_up
 
 log = get_logger(__name__)
 
@@ -82,7 +82,7 @@ class Runner:
                 location = stack.enter_context(TemporaryDirectory(prefix="fleetwire-")) + "/dry.db"
             database = stack.enter_context(closing(Database(location)))
             stack.callback(self._workers.close)
-            patiently(lambda: tables.migrate(database), stop, once=settings.once)
+            retry_until_up(lambda: tables.migrate(database), stop, once=settings.once)
             lease = Lease(database, settings.runner_name)
             state = State(settings, database, lease, self._workers, self._on_firing, self._write)
             generated = [GeneratedFeed(*each) for each in self._planner.plan.generated]

@@ -14,7 +14,7 @@ from fleetwire_consumers.rules.state import State
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
-from fleetwire_runtime.startup import patiently
+from fleetwire_runtime.startup import retry_until_up
 from fleetwire_runtime.watchdog import Watch, watching
 
 log = get_logger(__name__)
@@ -65,7 +65,7 @@ class Term:
         with watching("the rule runner", self._servers_answer) as watch:
             with self._open:
                 if not patient:
-                    patiently(lambda: self._start(watch), stop, once=self._settings.once)
+                    retry_until_up(lambda: self._start(watch), stop, once=self._settings.once)
                 self._read(stop, watch)
             self._drain(stop, watch)
 

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
+from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 from fleetwire_runtime.private_files import create_database, narrow_database
 
 FROZEN_SECONDS = 30
@@ -48,7 +48,7 @@ class Database:
             self._engine = _postgres_engine(location)
             self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
         elif _MISTYPED_URL.search(location):
-            raise WrongCall(_URL_FORM)  # as a file's name, its password would be shown
+            raise UsageError(_URL_FORM)  # as a file's name, its password would be shown
         else:
             path = Path(location).expanduser()
             if must_exist and not path.is_file():
@@ -169,11 +169,11 @@ def _postgres_engine(location: str) -> sa.Engine:
     try:
         url = sa.make_url(location)
     except (sa.exc.ArgumentError, ValueError):
-        raise WrongCall(_URL_FORM) from None
+        raise UsageError(_URL_FORM) from None
     if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise WrongCall("--db takes the path of a SQLite file, or a postgresql:// URL")
+        raise UsageError("--db takes the path of a SQLite file, or a postgresql:// URL")
     if "@" in f"{url.host}{url.database}":  # the rest of a password, which errors would show
-        raise WrongCall(f"{_URL_FORM}; write an @ in the password as %40")
+        raise UsageError(f"{_URL_FORM}; write an @ in the password as %40")
     url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     # Nothing is prepared: a plan made while a table was empty would be kept as it fills.
     return sa.create_engine(url, hide_parameters=True, connect_args={"prepare_threshold": None})

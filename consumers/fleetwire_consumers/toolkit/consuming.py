@@ -14,7 +14,7 @@ from fleetwire_consumers.toolkit.records import SetAside
 from fleetwire_consumers.toolkit.routes import Route
 from fleetwire_consumers.toolkit.subscription import settings_of, subscribe
 from fleetwire_runtime.backoff import Backoff
-from fleetwire_runtime.errors import Unavailable, WrongCall
+from fleetwire_runtime.errors import Unavailable, UsageError
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Message, encode_event
 from fleetwire_schemas.events import Event
@@ -48,7 +48,7 @@ def consume(
     options: RunOptions,
 ) -> None:
     if not routes:
-        raise WrongCall("there is no handler: decorate a function with @handlers.on(...)")
+        raise UsageError("there is no handler: decorate a function with @handlers.on(...)")
     faults = _Faults(kafka, options)
     dispatcher = Dispatcher(routes, finish=finish, wait=faults.wait, reject=faults.reject)
     passed_on: dict[str, Any] = {**options, "stop": faults.stop}
@@ -69,7 +69,7 @@ class _Faults:
         self._dead_letters: DeadLetterTopic | None = None
         if name := options.get("dead_letters"):
             if self._topics.events_hub(name) or name == self._topics.shared:
-                raise WrongCall(f"dead_letters: {name} would be read as a hub's topic")
+                raise UsageError(f"dead_letters: {name} would be read as a hub's topic")
             settings = settings_of(
                 kafka, options.get("kafka_config"), options.get("schema_registry")
             )

@@ -73,7 +73,7 @@ class Dispatcher:
 
     def _deliver(self, route: Route, events: list[Event]) -> None:
         try:
-            self._call_patiently(route, events)
+            self._call_with_retries(route, events)
         except NeverValid as error:
             if len(events) == 1:
                 self._reject(events[0], str(error) or "never valid")
@@ -82,7 +82,7 @@ class Dispatcher:
             self._deliver(route, events[:middle])
             self._deliver(route, events[middle:])
 
-    def _call_patiently(self, route: Route, events: list[Event]) -> None:
+    def _call_with_retries(self, route: Route, events: list[Event]) -> None:
         backoff = Backoff()
         while True:
             try:

@@ -9,7 +9,7 @@ from typing import TypeVar, Unpack
 from fleetwire_consumers.toolkit.awaiting import in_own_loop, in_this_loop
 from fleetwire_consumers.toolkit.consuming import RunOptions, consume
 from fleetwire_consumers.toolkit.routes import Filter, Kind, Route, filter_of
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.events import Event
 
 Handler = TypeVar("Handler", bound=Callable[[Event], object])
@@ -54,7 +54,7 @@ class Handlers:
     ) -> Callable[[BatchHandler], BatchHandler]:
         """Like `on`, for a function of a list: up to `size` events that arrived together."""
         if size < 1:
-            raise WrongCall("a batch's size is 1 at least")
+            raise UsageError("a batch's size is 1 at least")
         return self._adder(filter_of(kinds, hubs, labels, where), size)
 
     def run(self, kafka: str | None = None, **options: Unpack[RunOptions]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Selector
 from fleetwire_schemas.events import Event, EventBody
 
@@ -49,11 +49,11 @@ def filter_of(
     types = tuple(kind for kind in kinds if isinstance(kind, type) and issubclass(kind, EventBody))
     reasons = [kind.lower() for kind in kinds if isinstance(kind, str)]
     if len(types) + len(reasons) < len(kinds):
-        raise WrongCall('name reasons or classes of events, as in @handlers.on("Imported")')
+        raise UsageError('name reasons or classes of events, as in @handlers.on("Imported")')
     try:
         selector = Selector.parse(labels)
     except ValueError as error:
-        raise WrongCall(f"labels: {error}") from None
+        raise UsageError(f"labels: {error}") from None
     return Filter(types, frozenset(reasons), frozenset(as_set(hubs)), selector, where)
 
 

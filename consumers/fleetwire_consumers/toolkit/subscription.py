@@ -14,7 +14,7 @@ from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Reco
 from fleetwire_consumers.toolkit.routes import as_set, has_reason
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.backoff import Backoff
-from fleetwire_runtime.errors import Unavailable, WrongCall
+from fleetwire_runtime.errors import Unavailable, UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.watchdog import Watch, watching
@@ -77,9 +77,9 @@ def subscribe(
     wanted_hubs = as_set(hubs)
     wanted_reasons = {reason.lower() for reason in as_set(reasons)}
     if wrong := [hub for hub in wanted_hubs if not is_hub_name(hub)]:
-        raise WrongCall(f"{wrong[0]!r} cannot be a hub's name, which is a lower-case DNS label")
+        raise UsageError(f"{wrong[0]!r} cannot be a hub's name, which is a lower-case DNS label")
     if any(map(inspect.iscoroutinefunction, (before_commit, on_set_aside))):
-        raise WrongCall("before_commit and on_set_aside are not awaited: give plain functions")
+        raise UsageError("before_commit and on_set_aside are not awaited: give plain functions")
 
     def is_wanted(hub: str) -> bool:
         return not wanted_hubs or hub in wanted_hubs

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from fleetwire_exporter.messages import clean_message
-from fleetwire_exporter.transitions import Transition
+from fleetwire_exporter.kinds.messages import clean_message
+from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_schemas.state import Condition, State
 
 MAX_LABELS = 256

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Conditions, Json, Metadata, RawCondition, Shape, word
 from fleetwire_exporter.kinds.clusters import RESTORE_LABEL
+from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.reconciled import ReconcilingInstaller, common_state
-from fleetwire_exporter.messages import clean_message
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import Failure, InstallerState
 

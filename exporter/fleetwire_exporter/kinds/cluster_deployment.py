@@ -19,8 +19,8 @@ from fleetwire_exporter.kinds.base import (
     word,
 )
 from fleetwire_exporter.kinds.installer import DEPROVISION_STAGES, Installer, torn_down
-from fleetwire_exporter.messages import clean_message
-from fleetwire_exporter.transitions import Transition
+from fleetwire_exporter.kinds.messages import clean_message
+from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import Condition, Failure, InstallerState, Mark
 from fleetwire_schemas.vocabulary import ClusterReason, Phase

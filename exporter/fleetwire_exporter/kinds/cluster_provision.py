@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.kinds.base import Circumstances, Conditions, RawCondition, Shape
+from fleetwire_exporter.kinds.messages import clean_tail
 from fleetwire_exporter.kinds.reading import Reading, Signal
 from fleetwire_exporter.kinds.resource import Observed, ResourceKind
-from fleetwire_exporter.messages import clean_tail
-from fleetwire_exporter.transitions import ClusterTransition, Transition
+from fleetwire_exporter.kinds.transitions import ClusterTransition, Transition
 from fleetwire_schemas.cluster import first_known
 from fleetwire_schemas.events import Provision
 from fleetwire_schemas.state import ResourceState

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Circumstances
 from fleetwire_exporter.kinds.history import verdict_of
+from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.policy_template import (
     News,
     Reading,
@@ -16,8 +17,7 @@ from fleetwire_exporter.kinds.policy_template import (
     on_joining,
     read_template,
 )
-from fleetwire_exporter.messages import clean_message
-from fleetwire_exporter.transitions import Occurrence, PolicyFacts, PolicyTransition
+from fleetwire_exporter.kinds.transitions import Occurrence, PolicyFacts, PolicyTransition
 from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fleetwire_exporter.kinds.base import Circumstances, Kind
 from fleetwire_exporter.kinds.clusters import phase_since
 from fleetwire_exporter.kinds.holds import allowing_for_holds, seconds_taken
-from fleetwire_exporter.transitions import Announcer, Transition
+from fleetwire_exporter.kinds.transitions import Announcer, Transition
 from fleetwire_schemas.events import Provision
 from fleetwire_schemas.state import Failure, InstallerState
 from fleetwire_schemas.vocabulary import ClusterReason, Phase

@@ -18,7 +18,7 @@ from fleetwire_exporter.kinds.base import (
     kept_labels,
 )
 from fleetwire_exporter.kinds.clusters import RESTORE_LABEL, api_server_of, phase_since
-from fleetwire_exporter.transitions import Announcer, Transition
+from fleetwire_exporter.kinds.transitions import Announcer, Transition
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import ClusterState, Condition
 from fleetwire_schemas.vocabulary import ClusterReason, Phase

@@ -19,7 +19,12 @@ from fleetwire_exporter.kinds.base import (
 from fleetwire_exporter.kinds.compliance import Replica, diff_replica, verdict_named
 from fleetwire_exporter.kinds.history import RawEntry
 from fleetwire_exporter.kinds.policy_template import Template
-from fleetwire_exporter.transitions import Occurrence, PolicyFacts, PolicyTransition, Transition
+from fleetwire_exporter.kinds.transitions import (
+    Occurrence,
+    PolicyFacts,
+    PolicyTransition,
+    Transition,
+)
 from fleetwire_schemas.state import PolicyState, ReplicaState
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 

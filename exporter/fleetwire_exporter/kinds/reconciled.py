@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Circumstances, Conditions, Metadata, kept_labels
 from fleetwire_exporter.kinds.installer import Installer, torn_down
-from fleetwire_exporter.transitions import Transition
+from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_schemas.state import Condition, InstallerState
 from fleetwire_schemas.vocabulary import Phase
 

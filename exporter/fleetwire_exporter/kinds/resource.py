@@ -23,13 +23,13 @@ from fleetwire_exporter.kinds.base import (
 from fleetwire_exporter.kinds.clusters import api_server_of
 from fleetwire_exporter.kinds.payloads import opened
 from fleetwire_exporter.kinds.reading import Reading, Signal
-from fleetwire_exporter.kinds.values import clean_fields, clean_text, clean_word
-from fleetwire_exporter.transitions import (
+from fleetwire_exporter.kinds.transitions import (
     Occurrence,
     ResourceTransition,
     Transition,
     next_occurrence,
 )
+from fleetwire_exporter.kinds.values import clean_fields, clean_text, clean_word
 from fleetwire_schemas.events import ObjectReference
 from fleetwire_schemas.state import Mark, ResourceState
 

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.kinds.base import MAX_WORD_CHARS, Unreadable, word
-from fleetwire_exporter.messages import clean_message
-from fleetwire_exporter.redaction import REDACTED, names_a_secret
+from fleetwire_exporter.kinds.messages import clean_message
+from fleetwire_exporter.kinds.redaction import REDACTED, names_a_secret
 from fleetwire_schemas.cloudevent import format_time
 
 MAX_FIELD_BYTES = 16 * 1024

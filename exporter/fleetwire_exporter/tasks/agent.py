@@ -4,9 +4,9 @@ import threading
 import time
 from contextlib import closing, suppress
 
-from fleetwire_exporter.hub.client import HubClient, HubError
-from fleetwire_exporter.kafka.clock import BrokerClock
-from fleetwire_exporter.ledger import Ledger
+from fleetwire_exporter.kube.client import HubClient, HubError
+from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_exporter.publish.kafka.clock import BrokerClock
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.agenda import Agenda
 from fleetwire_exporter.tasks.book import Book

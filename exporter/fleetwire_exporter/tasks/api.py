@@ -7,8 +7,8 @@ from urllib.parse import quote, urlencode
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.hub.client import HubClient, HubError
 from fleetwire_exporter.kinds.base import api_root
+from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.tasks.objections import objection
 from fleetwire_exporter.tasks.verdicts import Failed, Later, Refused
 from fleetwire_schemas.tasks import Target

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.kafka.clock import BrokerClock
-from fleetwire_exporter.ledger import Ledger
-from fleetwire_exporter.messages import clean_message
+from fleetwire_exporter.kinds.messages import clean_message
+from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_exporter.publish.kafka.clock import BrokerClock
 from fleetwire_exporter.tasks.desk import Desk
 from fleetwire_exporter.tasks.feed import Received
 from fleetwire_schemas.tasks import (

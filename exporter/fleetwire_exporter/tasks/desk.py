@@ -11,9 +11,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.differ import Outcome
-from fleetwire_exporter.ledger import Ledger
-from fleetwire_exporter.outgoing import Outgoing
+from fleetwire_exporter.diff.differ import Outcome
+from fleetwire_exporter.diff.outgoing import Outgoing
+from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.events import Event, ObjectReference, ResourceEvent
@@ -40,15 +40,15 @@ class _Report(NamedTuple):
 
 
 class Desk:
-    """`carry_on` raises once the lease is lost. Only the exporter's thread touches the ledger."""
+    """Only the exporter's thread touches the ledger."""
 
     def __init__(
-        self, hub: str, ledger: Ledger, max_state_bytes: int, carry_on: Callable[[], None]
+        self, hub: str, ledger: Ledger, max_state_bytes: int, raise_if_cancelled: Callable[[], None]
     ) -> None:
         self._hub = hub
         self._ledger = ledger
         self._max_state_bytes = max_state_bytes
-        self._carry_on = carry_on
+        self._raise_if_cancelled = raise_if_cancelled
         self._reports: deque[_Report] = deque()
         self._changed = threading.Condition()
         self._reported = self._collected = self._committed = 0
@@ -110,7 +110,7 @@ class Desk:
 
     def check_authority(self) -> None:
         try:
-            self._carry_on()
+            self._raise_if_cancelled()
         except Exception:
             raise Dismissed from None
         if self.closed.is_set():

@@ -6,7 +6,7 @@ import msgspec
 
 from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT
 from fleetwire_exporter.kinds.base import Metadata
-from fleetwire_exporter.messages import clean_message, clean_tail
+from fleetwire_exporter.kinds.messages import clean_message, clean_tail
 from fleetwire_exporter.tasks.api import Object
 from fleetwire_exporter.tasks.guards import BEYOND_US
 from fleetwire_exporter.tasks.job import Job, check_expiry

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.kafka.clock import BrokerClock
+from fleetwire_exporter.publish.kafka.clock import BrokerClock
 from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.verdicts import Done, Refused

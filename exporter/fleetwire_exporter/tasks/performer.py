@@ -6,9 +6,9 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from fleetwire_exporter.hub.client import HubClient
-from fleetwire_exporter.kafka.clock import BrokerClock
-from fleetwire_exporter.messages import MAX_MESSAGE_CHARS
+from fleetwire_exporter.kinds.messages import MAX_MESSAGE_CHARS
+from fleetwire_exporter.kube.client import HubClient
+from fleetwire_exporter.publish.kafka.clock import BrokerClock
 from fleetwire_exporter.tasks import installs, objects
 from fleetwire_exporter.tasks.agenda import Agenda, Entry
 from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed, not_allowed, verbs_on

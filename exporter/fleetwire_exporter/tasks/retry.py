@@ -9,7 +9,7 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from fleetwire_exporter.kinds.payloads import is_copy
-from fleetwire_exporter.redaction import holds_a_credential, redacted
+from fleetwire_exporter.kinds.redaction import holds_a_credential, redacted
 from fleetwire_exporter.tasks.api import MANAGER, MERGE, Object, merged
 from fleetwire_exporter.tasks.guards import (
     CREATED_BY,

@@ -9,7 +9,7 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 
 if TYPE_CHECKING:
@@ -83,13 +83,13 @@ def drop(
     """Give actions up for good."""
     _check_choice(ids, every)
     if not ids and not every:
-        raise WrongCall("name the actions to drop by their ids, or say --all for every failed one")
+        raise UsageError("name the actions to drop by their ids, or say --all for every failed one")
     print(f"Dropped {len(_ask('drop', ids, db, name).ids)}.", file=sys.stderr)
 
 
 def _check_choice(ids: list[int] | None, every: bool) -> None:
     if ids and every:
-        raise WrongCall("give ids or --all, not both")
+        raise UsageError("give ids or --all, not both")
 
 
 def _ask(request: "Request", ids: list[int] | None, db: str, name: str | None) -> "Asked":
@@ -108,7 +108,7 @@ def _opened(location: str, name: str | None) -> Iterator["Database"]:
     from fleetwire_consumers.storage.database import Database
 
     if name and not name.isprintable():
-        raise WrongCall(f"--name: {name!r} is not a runner's name")
+        raise UsageError(f"--name: {name!r} is not a runner's name")
     with closing(Database(location, must_exist=True)) as database:
         tables.require(database)
         if name:

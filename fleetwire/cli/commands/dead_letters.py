@@ -9,7 +9,7 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def drop(
     from fleetwire_consumers.storage import dead_letters
 
     if bool(ids) == everything:
-        raise WrongCall("name the ids of the dead letters to drop, or else give --all")
+        raise UsageError("name the ids of the dead letters to drop, or else give --all")
     with _opened(db, consumer) as database, database.writing() as connection:
         dropped = dead_letters.drop(connection, consumer, ids or ())
         _check_found(ids, dropped)
@@ -91,7 +91,7 @@ def _opened(location: str, consumer: str | None) -> Iterator["Database"]:
     from fleetwire_consumers.storage.database import Database
 
     if consumer and not consumer.isprintable():
-        raise WrongCall(f"--consumer: {consumer!r} is not a consumer's name")
+        raise UsageError(f"--consumer: {consumer!r} is not a consumer's name")
     with closing(Database(location, must_exist=True)) as database:
         tables.require(database)
         if consumer:

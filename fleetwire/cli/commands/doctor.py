@@ -11,7 +11,7 @@ import typer
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire.doctor.findings import Finding, Role, Status
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.alerts import ALERTS_TOPIC
@@ -68,16 +68,16 @@ def doctor(
     Give it the flags that export or serve gets. It exits 1 if a check fails.
     """
     from fleetwire.doctor import examination
-    from fleetwire_exporter.registry import kinds_named, load_kinds, with_kubernetes_events
+    from fleetwire_exporter.kinds.registry import kinds_named, load_kinds, with_kubernetes_events
     from fleetwire_exporter.settings import ExportSettings
 
     has_hub, has_kafka = bool(hub or kubeconfig or context), bool(kafka or kafka_config)
     if not (has_hub or has_kafka or db):
-        raise WrongCall("say what to check: --hub NAME, --kafka HOST:PORT or --db, or several")
+        raise UsageError("say what to check: --hub NAME, --kafka HOST:PORT or --db, or several")
     if not hub and (role == Role.EXPORT or leader_elect):
-        raise WrongCall("an exporter's topics and Lease are named after its hub: give --hub")
+        raise UsageError("an exporter's topics and Lease are named after its hub: give --hub")
     if lease_namespace and not is_hub_name(lease_namespace):
-        raise WrongCall(f"--lease-namespace: {lease_namespace!r} cannot be a namespace's name")
+        raise UsageError(f"--lease-namespace: {lease_namespace!r} cannot be a namespace's name")
     kinds = kinds_named("--kind", options.each_of(kind), load_kinds(watch or ()))
     settings = ExportSettings(
         hub=options.hub_name(hub) if hub else "",

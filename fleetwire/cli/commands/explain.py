@@ -14,7 +14,7 @@ from fleetwire_runtime.text import one_line
 from fleetwire_schemas.cloudevent import format_time, to_structured
 
 if TYPE_CHECKING:
-    from fleetwire_exporter.explain import Explanation
+    from fleetwire_exporter.explain.offline import Explanation
 
 log = get_logger(__name__)
 
@@ -43,9 +43,9 @@ def explain(
     kubernetes_events: options.KubernetesEvents = False,
 ) -> None:
     """Show the states and events that objects in files would give. Needs no hub and no Kafka."""
-    from fleetwire_exporter import explain as offline
-    from fleetwire_exporter.registry import load_kinds, with_kubernetes_events
-    from fleetwire_exporter.sightings import read_sightings
+    from fleetwire_exporter.explain import offline as offline
+    from fleetwire_exporter.explain.manifests import read_sightings
+    from fleetwire_exporter.kinds.registry import load_kinds, with_kubernetes_events
 
     kinds = load_kinds(watch or ())
     if kubernetes_events:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleetwire.cli import dialect as go_flags
+from fleetwire.cli import go_flags as go_flags
 from fleetwire.cli import options
 from fleetwire_runtime.allocator import collect_seldom, return_freed_memory
 from fleetwire_runtime.durations import parse_duration
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.probes import Address, serve_probes
 from fleetwire_runtime.selectors import Selector
@@ -166,14 +166,14 @@ def export(
     event_send_mode: go_flags.EventSendMode = None,
 ) -> None:
     """Watch one hub, and publish its transitions to Kafka."""
-    from fleetwire_exporter.filters import Filters
-    from fleetwire_exporter.registry import kinds_named, load_kinds, with_kubernetes_events
+    from fleetwire_exporter.diff.filters import Filters
+    from fleetwire_exporter.kinds.registry import kinds_named, load_kinds, with_kubernetes_events
     from fleetwire_exporter.service import Exporter, ExportSettings
 
     if rebaseline and accept_deletes:
-        raise WrongCall("--rebaseline and --accept-deletes rule each other out; give one")
+        raise UsageError("--rebaseline and --accept-deletes rule each other out; give one")
     if restore_id and not (rebaseline or accept_deletes):
-        raise WrongCall("--restore-id goes with --rebaseline or --accept-deletes")
+        raise UsageError("--restore-id goes with --rebaseline or --accept-deletes")
     go = go_flags.settings(
         dialect,
         {
@@ -238,13 +238,13 @@ def export(
 def _seconds(flag: str, text: str) -> timedelta:
     duration = options.parsed(flag, text, parse_duration)
     if duration is None or duration < timedelta(seconds=1):
-        raise WrongCall(f"{flag}: give one second at least")
+        raise UsageError(f"{flag}: give one second at least")
     return duration
 
 
 def _namespace(flag: str, name: str) -> str:
     if not is_hub_name(name):  # both are DNS labels
-        raise WrongCall(f"{flag}: {name!r} cannot be the name of a namespace")
+        raise UsageError(f"{flag}: {name!r} cannot be the name of a namespace")
     return name
 
 
@@ -253,19 +253,19 @@ def _topics(events_prefix: str, state_prefix: str, tasks_prefix: str) -> Topics:
     flags = ("--events-prefix", "--state-prefix", "--tasks-prefix")
     for flag, prefix in zip(flags, prefixes, strict=True):
         if not _TOPIC_PREFIX.fullmatch(prefix):
-            raise WrongCall(
+            raise UsageError(
                 f"{flag}: {prefix!r} cannot begin a topic's name: use up to 186 letters, "
                 "digits, dots, dashes and underscores"
             )
     if events_prefix == state_prefix:
-        raise WrongCall("--events-prefix and --state-prefix must differ")
+        raise UsageError("--events-prefix and --state-prefix must differ")
     if tasks_prefix in (events_prefix, state_prefix):
-        raise WrongCall("--tasks-prefix must differ from --events-prefix and --state-prefix")
+        raise UsageError("--tasks-prefix must differ from --events-prefix and --state-prefix")
     return Topics(*prefixes)
 
 
 def _selectors(texts: list[str], known: "tuple[AnyKind, ...]") -> dict[str, Selector]:
-    from fleetwire_exporter.registry import kinds_named
+    from fleetwire_exporter.kinds.registry import kinds_named
 
     selectors: dict[str, Selector] = {}
     for text in texts:

@@ -12,7 +12,7 @@ import typer
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.durations import parse_duration
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.text import did_you_mean, one_line
 from fleetwire_schemas.vocabulary import TASK_STATUSES, Compliance, Phase
@@ -177,8 +177,9 @@ def get(
     output: Output = Format.TABLE,
 ) -> None:
     """Ask the global hub's database about hubs, clusters, compliance, events, alerts and more."""
-    from fleetwire_consumers.globalhub import queries, tables
-    from fleetwire_consumers.globalhub.filters import STALE_AFTER, Filters
+    from fleetwire_consumers.globalhub.db import tables
+    from fleetwire_consumers.globalhub.queries import listings
+    from fleetwire_consumers.globalhub.queries.filters import STALE_AFTER, Filters
 
     name = _listing_called(what)
     _refuse_others(
@@ -231,7 +232,7 @@ def get(
         answer = Client(server, token_file, server_ca).ask(name, filters)
     else:
         with closing(tables.open_existing(db)) as database, database.reading() as connection:
-            answer = queries.LISTS[name](connection, filters)
+            answer = listings.LISTS[name](connection, filters)
     table = _LISTINGS[name].table.split()
     if output is Format.TABLE:
         unused = [each for each in _WARNINGS if not any(row.get(each) for row in answer.rows)]
@@ -256,20 +257,20 @@ def _listing_called(what: str) -> str:
         if what.lower() in (name, listing.singular):
             return name
     hint = did_you_mean(what, _LISTINGS)
-    raise WrongCall(f"cannot get {what!r}; there are {', '.join(_LISTINGS)}.{hint}")
+    raise UsageError(f"cannot get {what!r}; there are {', '.join(_LISTINGS)}.{hint}")
 
 
 def _refuse_others(name: str, /, **given: object) -> None:
     for flag in (f"--{key}".replace("_", "-") for key, value in given.items() if value):
         takers = [each for each, listing in _LISTINGS.items() if flag in listing.flags.split()]
         if name not in takers:
-            raise WrongCall(f"{flag} does not apply to {name}, only to {', '.join(takers)}")
+            raise UsageError(f"{flag} does not apply to {name}, only to {', '.join(takers)}")
 
 
 def _names(flag: str, given: list[str] | None) -> list[str]:
     names = options.each_of(given)
     if not all(name.isprintable() for name in names):
-        raise WrongCall(f"{flag}: a name holds a control character, or is not UTF-8")
+        raise UsageError(f"{flag}: a name holds a control character, or is not UTF-8")
     return names
 
 
@@ -277,7 +278,7 @@ def _words(flag: str, given: list[str] | None, known: Iterable[str]) -> list[str
     spelt = {word.lower(): str(word) for word in known}
     words = options.each_of(given)
     if wrong := [word for word in words if word.lower() not in spelt]:
-        raise WrongCall(f"{flag}: {wrong[0]!r} is not one of {', '.join(spelt.values())}")
+        raise UsageError(f"{flag}: {wrong[0]!r} is not one of {', '.join(spelt.values())}")
     return [spelt[word.lower()] for word in words]
 
 

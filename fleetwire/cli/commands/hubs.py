@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fleetwire.cli import options
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.topics import is_hub_name
 
 
@@ -35,7 +35,7 @@ def resync(
 
 def _hub(name: str) -> str:
     if not is_hub_name(name):
-        raise WrongCall(f"{name!r} is not a hub's name; `fleetwire get hubs` lists them")
+        raise UsageError(f"{name!r} is not a hub's name; `fleetwire get hubs` lists them")
     return name
 
 
@@ -44,7 +44,7 @@ def forget(
     db: options.Database = options.DEFAULT_DATABASE,
 ) -> None:
     """Drop a retired hub, with its clusters, policies and history. Its topics are left alone."""
-    from fleetwire_consumers.globalhub import hubs, tables
+    from fleetwire_consumers.globalhub.db import hubs, tables
 
     _hub(name)
     with closing(tables.open_existing(db)) as database, database.writing() as connection:

@@ -50,8 +50,8 @@ def report(
     ] = ReportFormat.MARKDOWN,
 ) -> None:
     """Report what happened to the fleet's clusters and compliance in a day, or any period."""
-    from fleetwire_consumers.globalhub import tables
-    from fleetwire_consumers.globalhub.filters import Filters
+    from fleetwire_consumers.globalhub.db import tables
+    from fleetwire_consumers.globalhub.queries.filters import Filters
     from fleetwire_consumers.globalhub.report import figures, formats
     from fleetwire_consumers.globalhub.report.period import Period
 

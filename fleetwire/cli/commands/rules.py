@@ -19,7 +19,7 @@ from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.allocator import made_to_last
 from fleetwire_runtime.durations import parse_duration
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.imports import without_extras
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import one_line
@@ -132,7 +132,7 @@ def run(
     address = options.parsed("--listen", listen, Address.parse)
     file = _chosen(path, rulebook)
     if not (name or file.stem).isprintable() or len(name or "") > 200:
-        raise WrongCall("--name takes up to 200 printable characters")
+        raise UsageError("--name takes up to 200 printable characters")
     environment = Environment(
         inventory=inventory,
         controller_url=controller_url or os.getenv("EDA_CONTROLLER_URL"),
@@ -266,7 +266,7 @@ def forget(
     from fleetwire_consumers.rules.store import runners
 
     if not name.isprintable():
-        raise WrongCall(f"{name!r} is not a runner's name")
+        raise UsageError(f"{name!r} is not a runner's name")
     with _opened(db) as database:
         waiting, actions, letters = runners.forget(database, name, with_actions=force)
     counts = f"Waiting: {waiting}. Actions: {actions}. Dead letters: {letters}."
@@ -291,7 +291,7 @@ def _retention(text: str) -> float:
 def _chosen(argument: Path | None, flag: Path | None) -> Path:
     if chosen := argument or flag:
         return chosen
-    raise WrongCall("name a rulebook file")
+    raise UsageError("name a rulebook file")
 
 
 def _described(match: "Match") -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from fleetwire.cli import options, upkeep
+from fleetwire.cli import job_flags, options
 from fleetwire_runtime.allocator import collect_seldom
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics
@@ -52,14 +52,14 @@ def serve(
             "By default, fleetwire-hub- and the database's id.",
         ),
     ] = None,
-    overdue_after: upkeep.OverdueAfter = None,
-    unavailable_after: upkeep.UnavailableAfter = "0s",
-    hub_stale_after: upkeep.HubStaleAfter = "60s",
-    flapping: upkeep.Flapping = "6/1h",
-    alerts_topic: upkeep.AlertsTopic = "fleetwire-alerts",
-    retention: upkeep.Retention = "548d",
-    report_dir: upkeep.ReportDir = None,
-    timezone: upkeep.Timezone = None,
+    overdue_after: job_flags.OverdueAfter = None,
+    unavailable_after: job_flags.UnavailableAfter = "0s",
+    hub_stale_after: job_flags.HubStaleAfter = "60s",
+    flapping: job_flags.Flapping = "6/1h",
+    alerts_topic: job_flags.AlertsTopic = "fleetwire-alerts",
+    retention: job_flags.Retention = "548d",
+    report_dir: job_flags.ReportDir = None,
+    timezone: job_flags.Timezone = None,
     resync: Annotated[
         bool, typer.Option("--resync", help="Once started, ask all Go agents for their state.")
     ] = False,
@@ -81,7 +81,7 @@ def serve(
 
     address = options.parsed("--listen", listen, Address.parse)
     topics = Topics(events_prefix, state_prefix, tasks_prefix)
-    settings = upkeep.settings(
+    settings = job_flags.settings(
         overdue_after=overdue_after,
         unavailable_after=unavailable_after,
         hub_stale_after=hub_stale_after,
@@ -109,7 +109,7 @@ def serve(
         hub.run_once(stop, on_start)
         return
     if tls_key and not tls_cert:
-        raise WrongCall("--tls-key needs --tls-cert")
+        raise UsageError("--tls-key needs --tls-cert")
     access = Access(
         token=read_token(token_file),
         proxies=parse_proxies(options.each_of(trust_proxy)),

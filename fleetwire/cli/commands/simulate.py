@@ -10,10 +10,10 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire_runtime.durations import parse_duration
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.shutdown import stop_on_signals
-from fleetwire_runtime.startup import patiently
+from fleetwire_runtime.startup import retry_until_up
 from fleetwire_schemas.vocabulary import POLICY_REASON
 
 log = get_logger(__name__)
@@ -47,12 +47,12 @@ def simulate(
 ) -> None:
     """Play a fleet into a test API server, and print each transition that it stands for."""
     if kubeconfig is None:
-        raise WrongCall(
+        raise UsageError(
             "name a test API server with --kubeconfig FILE. This command writes and deletes "
             "clusters, so it never takes $KUBECONFIG or ~/.kube/config"
         )
     if not _SLOWEST <= speed <= _FASTEST:
-        raise WrongCall(f"--speed: expected a number from {_SLOWEST} to {_FASTEST}")
+        raise UsageError(f"--speed: expected a number from {_SLOWEST} to {_FASTEST}")
     lasting = options.parsed("--for", duration, parse_duration)
     stop = stop_on_signals()
 
@@ -75,7 +75,7 @@ def simulate(
     counts: Counter[str] = Counter()
 
     def apply(write: Write) -> None:
-        patiently(lambda: writer.apply(write), stop, once=False)
+        retry_until_up(lambda: writer.apply(write), stop, once=False)
         counts.update(writes=1, transitions=len(write.transitions))
         for each in write.transitions:
             if each.word != POLICY_REASON:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from fleetwire.cli.sending import Sending, sends_tasks
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.files import parse_yaml, read_yaml
 
 Deployment = Annotated[str, typer.Argument(metavar="NAME", help="A ClusterDeployment.")]
@@ -51,9 +51,9 @@ def patch(
     """Change some fields of an object."""
     kind, _, name = what.partition("/")
     if not (kind and name):
-        raise WrongCall(f"{what!r} is not KIND/NAME, such as ManagedCluster/edge-1")
+        raise UsageError(f"{what!r} is not KIND/NAME, such as ManagedCluster/edge-1")
     if not (changes := _changes(text, file, labels)):
-        raise WrongCall("say what to change, with --patch, --patch-file or --label")
+        raise UsageError("say what to change, with --patch, --patch-file or --label")
     _send(
         sending, "patch", {"kind": kind, "name": name, "namespace": namespace, "uid": uid}, changes
     )
@@ -106,7 +106,7 @@ def cancel(
 ) -> None:
     """Withdraw a task that has not run yet, or that a resync would repeat."""
     if sending.expires:
-        raise WrongCall("--expires: a cancel must last as long as the task that it withdraws")
+        raise UsageError("--expires: a cancel must last as long as the task that it withdraws")
     sending.send("cancel", lambda order: [order.task()], cancels=task.strip())
 
 
@@ -125,16 +125,16 @@ def _deployment(name: str, namespace: str | None, uid: str | None) -> dict[str, 
 
 def _changes(text: str | None, file: Path | None, labels: list[str] | None) -> dict[str, Any]:
     if text is not None and file is not None:
-        raise WrongCall("--patch and --patch-file rule each other out; give one")
+        raise UsageError("--patch and --patch-file rule each other out; give one")
     try:
         written = parse_yaml(text, "--patch") if text is not None else [{}]
     except Failure as failure:
-        raise WrongCall(str(failure)) from None
+        raise UsageError(str(failure)) from None
     match [read_yaml(file)] if file else written:
         case [dict() as changes] if isinstance(changes.get("metadata", {}), dict):
             pass
         case _:
-            raise WrongCall(
+            raise UsageError(
                 f'{file or "--patch"}: expected a merge patch, such as {{"spec": {{…}}}}'
             )
     if labels:
@@ -147,5 +147,5 @@ def _changes(text: str | None, file: Path | None, labels: list[str] | None) -> d
 def _label(text: str) -> tuple[str, str | None]:
     key, equals, value = text.strip().partition("=")
     if not (equals or key.endswith("-")):
-        raise WrongCall(f"--label: {text!r} is neither KEY=VALUE nor KEY-")
+        raise UsageError(f"--label: {text!r} is neither KEY=VALUE nor KEY-")
     return (key, value) if equals else (key[:-1], None)

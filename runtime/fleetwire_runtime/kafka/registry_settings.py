@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 
 PREFIX = "schema.registry."
 URL = PREFIX + "url"
@@ -28,7 +28,7 @@ def registry_part(properties: Mapping[str, str], url: str | None) -> dict[str, s
     if unknown := found.keys() - _KNOWN:
         raise Failure(f"{min(unknown)} is not one of {', '.join(_KNOWN)}")
     if not _URL.fullmatch(found.get(URL, "")):
-        raise WrongCall(
+        raise UsageError(
             f"--schema-registry or {URL} must be a URL such as https://registry:8081. "
             f"A login goes in --kafka-config, as {LOGIN}"
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
-from fleetwire_runtime.errors import Failure, Unavailable, WrongCall
+from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 from fleetwire_runtime.files import read_text
 from fleetwire_runtime.kafka.properties import canonical_name, fill_in, read_properties
 from fleetwire_runtime.kafka.registry_settings import registry_part, registry_weaknesses
@@ -134,9 +134,9 @@ def _trust_folder(properties: dict[str, str]) -> None:
 
 def _checked_address(address: str | None) -> str:
     if not address:
-        raise WrongCall("say where Kafka is: --kafka HOST:PORT")
+        raise UsageError("say where Kafka is: --kafka HOST:PORT")
     servers = [server.strip() for server in address.split(",") if server.strip()]
     matches = [_ADDRESS.fullmatch(server) for server in servers]
     if not servers or not all(match and 0 < int(match[1] or 9092) < 65536 for match in matches):
-        raise WrongCall("the Kafka address must be HOST:PORT, or several with commas between")
+        raise UsageError("the Kafka address must be HOST:PORT, or several with commas between")
     return ",".join(servers)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka.admin import NewTopic
 
-from fleetwire_exporter.kafka.ledger_topic import LedgerTopic
+from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
 from fleetwire_runtime.kafka import Connection, KafkaSettings
 from fleetwire_runtime.kafka.task_topic import prepare_task_topic
 from fleetwire_runtime.kafka.topics import create_topic, topic_config

@@ -2,7 +2,7 @@
 
 import time
 
-from fleetwire_exporter.filters import Filters
+from fleetwire_exporter.diff.filters import Filters
 from fleetwire_exporter.kinds import POLICY
 from fleetwire_runtime.selectors import Selector
 from tests.objects import ClusterDeployment, Policy

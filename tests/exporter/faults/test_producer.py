@@ -8,8 +8,8 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from fleetwire_exporter.hub import inbox, source
-from fleetwire_exporter.kafka.writer import Writer
+from fleetwire_exporter.kube import inbox, source
+from fleetwire_exporter.publish.kafka.writer import Writer
 from tests.exporter.faults.rig import IMPATIENT, complains, names
 from tests.objects import ClusterDeployment, ManagedCluster, Policy
 from tests.servers.waiting import eventually

@@ -25,7 +25,7 @@ def test_a_stuck_loop_shows_and_calls_for_a_restart_only_while_its_servers_answe
             monkeypatch.setattr(Session, "_commit_if_due", lambda _: released.wait())
             [problem] = eventually(watchdog.stuck, timeout=10)
             assert "the exporter has been stuck" in problem
-            exporter._carry_on()  # as the thread that carries out tasks does
+            exporter._raise_if_cancelled()  # as the thread that carries out tasks does
             assert watchdog.stuck()
             eventually(watchdog.hopeless, timeout=30)
             for proxy in (rig.hub_proxy, rig.kafka.proxy):

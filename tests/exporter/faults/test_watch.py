@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from fleetwire_exporter.hub.watcher import Watcher
+from fleetwire_exporter.kube.watcher import Watcher
 from fleetwire_runtime.errors import Failure
 from tests.exporter.faults.rig import SECOND, complains, documented_rules, names
 from tests.objects import ClusterDeployment, ManagedCluster, Policy
@@ -173,7 +173,7 @@ def test_a_gap_that_the_hub_remembers_is_replayed_step_by_step(rig):
 
 
 def test_a_kind_that_answers_a_moment_late_keeps_its_place_in_the_order(rig, monkeypatch):
-    monkeypatch.setattr("fleetwire_exporter.hub.source._STRAGGLER_SECONDS", 30)
+    monkeypatch.setattr("fleetwire_exporter.kube.source._STRAGGLER_SECONDS", 30)
     rig.once()
     live_through_a_life(rig)
     account, kubeconfig = rig.account(without("clusterdeployments"))

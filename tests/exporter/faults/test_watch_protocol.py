@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from fleetwire_exporter.hub import protocol
+from fleetwire_exporter.kube import protocol
 from fleetwire_runtime.errors import Failure
 from tests.exporter.faults.rig import SECOND, complains, names
 from tests.exporter.faults.scripted_hub import Answer, at_version, page, stream

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fleetwire_exporter.hub.client import HubClient
 from fleetwire_exporter.kinds import KINDS, MANAGED_CLUSTER
+from fleetwire_exporter.kube.client import HubClient
 from tests.exporter.faults.rig import SECOND, Rig, complains, names
 from tests.exporter.faults.test_watch import disconnect
 from tests.objects import ClusterDeployment, ManagedCluster, Policy
@@ -130,7 +130,7 @@ def test_danger_a_restore_that_broke_no_watch_and_left_no_lower_revision_is_foun
         a.available(5).write(rig.client)
         rig.expect({"a": ["Available"]})
         with monkeypatch.context() as unwatched:
-            unwatched.setattr("fleetwire_exporter.hub.sentinel.Sentinel._look", lambda _: None)
+            unwatched.setattr("fleetwire_exporter.kube.sentinel.Sentinel._look", lambda _: None)
             undone = revision(rig)
             etcd_alone_goes_back(rig, backup)
             ManagedCluster("b").imported(1).write(rig.client)

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from fleetwire_exporter import registry
-from fleetwire_exporter.changes import Delivery
-from fleetwire_exporter.definitions.reader import read_definitions
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_exporter.diff.changes import Delivery
+from fleetwire_exporter.kinds import registry
+from fleetwire_exporter.kinds.definitions.reader import read_definitions
+from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, ResourceReason
 from tests.exporter.kinds import stories
 from tests.exporter.kinds.hub import Hub, reasons
@@ -223,5 +223,5 @@ def test_kinds_of_one_name_are_told_apart_by_their_group(defining):
     assert len({kind.label for kind in kinds}) == len(kinds)
     [named] = registry.kinds_named("--kind", ["subscription.operators.coreos.com"], kinds)
     assert named.group == "operators.coreos.com"
-    with pytest.raises(WrongCall, match="more than one group"):
+    with pytest.raises(UsageError, match="more than one group"):
         registry.kinds_named("--kind", ["subscriptions"], kinds)

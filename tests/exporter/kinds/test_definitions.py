@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from fleetwire_exporter.changes import Delivery, Listing
-from fleetwire_exporter.registry import load_kinds
+from fleetwire_exporter.diff.changes import Delivery, Listing
+from fleetwire_exporter.kinds.registry import load_kinds
 from fleetwire_runtime.errors import Failure
 from tests.exporter.kinds import stories
 from tests.exporter.kinds.hub import reasons
@@ -193,9 +193,9 @@ def test_a_folder_is_read_as_people_save_it(tmp_path):
 
 
 def test_cel_is_not_loaded_until_an_object_needs_it():
-    code = "import sys, fleetwire_exporter.registry as r; r.load_kinds(); print(*sys.modules)"
+    code = "import sys, fleetwire_exporter.kinds.registry as r; r.load_kinds(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "fleetwire_exporter.definitions.expressions" in loaded
+    assert "fleetwire_exporter.kinds.definitions.expressions" in loaded
     assert "cel_expr_python" not in loaded
 
 

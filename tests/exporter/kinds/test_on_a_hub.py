@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 import yaml
 
-from fleetwire_exporter.hub.client import HubClient
-from fleetwire_exporter.hub.source import Source
-from fleetwire_exporter.registry import kinds_named, load_kinds
+from fleetwire_exporter.kinds.registry import kinds_named, load_kinds
+from fleetwire_exporter.kube.client import HubClient
+from fleetwire_exporter.kube.source import Source
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.kafka import KafkaSettings
 from tests.exporter.kinds.stories import STORIES, at, thing

@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import hubs, marks, values
 from fleetwire_consumers.globalhub.alerts.findings import Finding, Subject, find
+from fleetwire_consumers.globalhub.db import hubs, marks, values
+from fleetwire_consumers.globalhub.db.tables import alerts, outbox
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.globalhub.tables import alerts, outbox
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent, AlertName
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import sql
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.hubs import Hub
-from fleetwire_consumers.globalhub.questions import provisioning
+from fleetwire_consumers.globalhub.db import sql
+from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.db.tables import clusters, installs, spans
+from fleetwire_consumers.globalhub.queries import provisioning
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.globalhub.tables import clusters, installs, spans
 from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.vocabulary import Compliance, Phase

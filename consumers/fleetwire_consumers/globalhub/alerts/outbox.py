@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import NewTopic
 
-from fleetwire_consumers.globalhub import marks
-from fleetwire_consumers.globalhub.tables import outbox
+from fleetwire_consumers.globalhub.db import marks
+from fleetwire_consumers.globalhub.db.tables import outbox
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of

@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from fleetwire_consumers.globalhub import hubs, metrics, tables
+from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.alerts import book
-from fleetwire_consumers.globalhub.caught_up import CaughtUp
-from fleetwire_consumers.globalhub.hubs import Hub
+from fleetwire_consumers.globalhub.db import hubs, tables
+from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.storage.database import Database
 

@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import beginnings, hubs, inventory, values
-from fleetwire_consumers.globalhub.dating import Delivery
+from fleetwire_consumers.globalhub.db import beginnings, hubs, values
+from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.db.tables import go_memory
 from fleetwire_consumers.globalhub.go import mirror
-from fleetwire_consumers.globalhub.hubs import Hub
-from fleetwire_consumers.globalhub.tables import go_memory
+from fleetwire_consumers.globalhub.ingest import inventory
+from fleetwire_consumers.globalhub.ingest.dating import Delivery
 from fleetwire_consumers.toolkit.go.reading import AgentMessage, is_from_an_agent, open_message
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_schemas.cloudevent import Headers, Malformed

@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub import hubs, sql
-from fleetwire_consumers.globalhub.dating import corrected
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.paging import Row
-from fleetwire_consumers.globalhub.questions import compliance, fleet, provisioning, trends
-from fleetwire_consumers.globalhub.questions.extent import Extent
+from fleetwire_consumers.globalhub.db import hubs, sql
+from fleetwire_consumers.globalhub.db.tables import alerts
+from fleetwire_consumers.globalhub.ingest.dating import corrected
+from fleetwire_consumers.globalhub.queries import compliance, fleet, provisioning, trends
+from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import Row
 from fleetwire_consumers.globalhub.report.period import DAY, Period, midnight
-from fleetwire_consumers.globalhub.tables import alerts
 from fleetwire_schemas.vocabulary import ClusterReason as Reason
 
 FIGURES = ("started", "created", "imported", "upgraded", "failed", "removed")

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.text import did_you_mean
 
 DAY = timedelta(days=1)
@@ -34,16 +34,16 @@ class Period:
         last: str | None = None,
         timezone: str | None = None,
     ) -> Self:
-        """From `--date`, or `--from` and `--to`; else today. Raises `WrongCall`."""
+        """From `--date`, or `--from` and `--to`; else today. Raises `UsageError`."""
         zone = parse_zone(timezone)
         if day and (first or last):
-            raise WrongCall("give either --date, or --from and --to")
+            raise UsageError("give either --date, or --from and --to")
         if last and not first:
-            raise WrongCall("--to needs --from")
+            raise UsageError("--to needs --from")
         if not first:
             when = _parse("--date", day or "today", zone)
             if isinstance(when, datetime):
-                raise WrongCall("--date takes a day; for times, use --from and --to")
+                raise UsageError("--date takes a day; for times, use --from and --to")
             return cls.of_day(when, zone)
         start, end = _parse("--from", first, zone), _parse("--to", last or "today", zone)
         period = cls(
@@ -52,9 +52,9 @@ class Period:
             zone,
         )
         if period.start >= period.end:
-            raise WrongCall("--from must be before --to")
+            raise UsageError("--from must be before --to")
         if period.end - period.start > MAX_DAYS * DAY:
-            raise WrongCall(f"a report can cover {MAX_DAYS:,} days at most")
+            raise UsageError(f"a report can cover {MAX_DAYS:,} days at most")
         return period
 
     def local(self, moment: datetime) -> datetime:
@@ -86,7 +86,7 @@ def parse_zone(name: str | None) -> tzinfo | None:
     known = {each.lower(): each for each in available_timezones()}
     if name.strip().lower() not in known:
         hint = did_you_mean(name, known.values())
-        raise WrongCall(f"--timezone: {name!r} is not a zone such as Europe/Berlin.{hint}")
+        raise UsageError(f"--timezone: {name!r} is not a zone such as Europe/Berlin.{hint}")
     return ZoneInfo(known[name.strip().lower()])
 
 
@@ -99,4 +99,4 @@ def _parse(flag: str, text: str, zone: tzinfo | None) -> date | datetime:
             with suppress(ValueError):
                 return date.fromisoformat(tidy)
             return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
-    raise WrongCall(f"{flag}: {text!r} is not a date such as 2026-03-01, today or yesterday")
+    raise UsageError(f"{flag}: {text!r} is not a date such as 2026-03-01, today or yesterday")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from urllib.parse import urlsplit
 
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.probes import Address
 from fleetwire_runtime.tokens import VARIABLE
 
@@ -30,7 +30,7 @@ class Access:
 
     def require_for(self, address: Address) -> None:
         if not (is_loopback(address.host) or self.needs_login):
-            raise WrongCall(
+            raise UsageError(
                 f"--listen {address} would show the fleet to anyone who can reach it. Give a token "
                 f"in {VARIABLE} or --token-file, or name an authenticating proxy with --trust-proxy"
             )
@@ -78,7 +78,7 @@ def host_name(header: str) -> str:
 
 def parse_hosts(texts: Collection[str]) -> list[str]:
     if wrong := [text for text in texts if not host_name(text)]:
-        raise WrongCall(f"--allow-host: {wrong[0]!r} is not a name such as fleet.example.com")
+        raise UsageError(f"--allow-host: {wrong[0]!r} is not a name such as fleet.example.com")
     return [host_name(text) for text in texts]
 
 
@@ -86,9 +86,9 @@ def parse_proxies(texts: Iterable[str]) -> list[Network]:
     try:
         networks = [ip_network(text, strict=False) for text in texts]
     except ValueError as error:
-        raise WrongCall(f"--trust-proxy: {error}") from None
+        raise UsageError(f"--trust-proxy: {error}") from None
     if any(network.prefixlen == 0 for network in networks):
-        raise WrongCall("--trust-proxy: that is every address, so anyone could claim to be a user")
+        raise UsageError("--trust-proxy: that is every address, so anyone could claim to be a user")
     return networks
 
 

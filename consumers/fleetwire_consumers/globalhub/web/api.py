@@ -1,4 +1,4 @@
-"""/api/v1: one route for each of `queries.LISTS`."""
+"""/api/v1: one route for each of `listings.LISTS`."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator
@@ -9,13 +9,13 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.paging import Answer, Row
+from fleetwire_consumers.globalhub.queries import listings
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import Answer, Row
 from fleetwire_consumers.globalhub.web import parameters
 from fleetwire_consumers.globalhub.web.formats import csv_file, to_json
 from fleetwire_consumers.globalhub.web.site import Site, site_of
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.text import did_you_mean
 
 PREFIX = "/api/v1"
@@ -55,7 +55,7 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 
 def router() -> APIRouter:
     routes = APIRouter(prefix=PREFIX, responses=REFUSALS)
-    for name, question in queries.LISTS.items():
+    for name, question in listings.LISTS.items():
         fields = (inspect.getdoc(question) or "").partition("\n\n")[0]
         routes.add_api_route(
             f"/{name}",
@@ -82,7 +82,7 @@ def filters_of(request: Request, taken: Collection[str], *others: str) -> Filter
     for name in request.query_params:
         if name not in (*taken, *others):
             hint = did_you_mean(name, taken)
-            raise WrongCall(f"{name[:80]!r} does not apply here, only {', '.join(taken)}.{hint}")
+            raise UsageError(f"{name[:80]!r} does not apply here, only {', '.join(taken)}.{hint}")
     return parameters.read(request.query_params.multi_items(), taken, site_of(request).stale_after)
 
 
@@ -94,7 +94,7 @@ def whole_csv(site: Site, name: str, filters: Filters) -> Response:
         sort = filters.sort or ("createdAt" if name == "events" else None)
         paged = replace(filters, sort=sort, cursor=cursor, limit=_ROWS_AT_A_TIME)
         with site.reading() as connection:
-            return queries.LISTS[name](connection, paged)
+            return listings.LISTS[name](connection, paged)
 
     def pages(answer: Answer) -> Iterator[list[Row]]:
         yield answer.rows
@@ -117,12 +117,12 @@ def _endpoint(name: str) -> Callable[[Request], Response]:
         filters = filters_of(request, parameters.taken_by(name), "format")
         form = request.query_params.get("format", "json").lower()
         if form not in ("json", "csv"):
-            raise WrongCall("format: it is json or csv")
+            raise UsageError("format: it is json or csv")
         if form == "csv" and not filters.limit:
             return whole_csv(site_of(request), name, filters)
         with site_of(request).reading() as connection:
             limited = replace(filters, limit=filters.limit or _USUAL_ROWS)
-            answer = queries.LISTS[name](connection, limited)
+            answer = listings.LISTS[name](connection, limited)
         if form == "csv":
             response = _noted(csv_file(name, answer.columns, [answer.rows]), answer)
         else:

@@ -18,7 +18,7 @@ from fleetwire_consumers.globalhub.web.pages.frame import WrongFilter
 from fleetwire_consumers.globalhub.web.rendering import refusal
 from fleetwire_consumers.globalhub.web.site import Site, site_of
 from fleetwire_runtime import watchdog
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 
 _QUESTIONS_AT_A_TIME = 8  # fewer than the database's pool has connections
 
@@ -54,7 +54,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         return error.page
     if isinstance(error, HTTPException):
         return refusal(request, error.status_code, error.detail)
-    return refusal(request, 400 if isinstance(error, WrongCall) else 503, str(error))
+    return refusal(request, 400 if isinstance(error, UsageError) else 503, str(error))
 
 
 # The probes keep off the questions' threads, so they answer while the database is slow.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from starlette.responses import Response, StreamingResponse
 
-from fleetwire_consumers.globalhub.paging import Row
+from fleetwire_consumers.globalhub.queries.paging import Row
 from fleetwire_runtime.cells import csv_cell
 from fleetwire_schemas.cloudevent import format_time
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from fleetwire_consumers.globalhub.filters import STALE_AFTER, Filters
+from fleetwire_consumers.globalhub.queries.filters import STALE_AFTER, Filters
 from fleetwire_runtime.durations import parse_duration
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Requirement, Selector
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.vocabulary import Compliance, Phase
@@ -124,7 +124,7 @@ def read(
                     raise ValueError("it is too long, or holds a control character")
                 fields[parameter.field] = _value(parameter, text, fields.get(parameter.field))
             except ValueError as error:
-                raise WrongCall(f"{name}: {error}") from None
+                raise UsageError(f"{name}: {error}") from None
     fields.setdefault("stale_after", stale_after)
     return Filters(**fields)
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 from starlette.requests import HTTPConnection
 
-from fleetwire_consumers.globalhub import tables
+from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.web.access import Access
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.probes import Problems

@@ -10,13 +10,14 @@ from fastapi import APIRouter, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from fleetwire_consumers.globalhub import history, marks, tables
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.questions.events import arrived
+from fleetwire_consumers.globalhub.db import marks, tables
+from fleetwire_consumers.globalhub.ingest import history
+from fleetwire_consumers.globalhub.queries.events import arrived
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.web import api
 from fleetwire_consumers.globalhub.web.formats import to_json
 from fleetwire_consumers.globalhub.web.site import Site, site_of
-from fleetwire_runtime.errors import Failure, WrongCall
+from fleetwire_runtime.errors import Failure, UsageError
 
 _FILTERS = ("hub", "selector", "cluster", "policy", "compliance", "reason", "noPolicies")
 _POSITION = re.compile(r"(?:(?P<database>\w+)-)?(?P<arrival>[0-9]{1,18})")
@@ -64,7 +65,7 @@ def stream_events(request: Request) -> Response:
 def _resumed(last_id: str, database: str, end: int) -> int:
     found = _POSITION.fullmatch(last_id)
     if not found or not (found["database"] or last_id == "0"):
-        raise WrongCall(f"{last_id[:80]!r} is not an id that this stream gave, nor 0")
+        raise UsageError(f"{last_id[:80]!r} is not an id that this stream gave, nor 0")
     if found["database"] not in (None, database) or int(found["arrival"]) > end:
         raise HTTPException(410, "that id is from another database; start again with after=0")
     return int(found["arrival"])

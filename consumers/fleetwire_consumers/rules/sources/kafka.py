@@ -9,7 +9,7 @@ from fleetwire_consumers.rules.patterns import Pattern
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.schema import Keys
 from fleetwire_consumers.rules.sources.base import Source
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 
 _ADDRESS = ("host", "port")
@@ -110,7 +110,9 @@ class KafkaSource(Source):
         kafka = replace(given, properties={**_properties(keys), **given.properties})
         if not elsewhere:
             if not keys.host:
-                raise WrongCall(self.arguments.say("say where Kafka is: host and port, or --kafka"))
+                raise UsageError(
+                    self.arguments.say("say where Kafka is: host and port, or --kafka")
+                )
             host = f"[{keys.host}]" if ":" in keys.host.removeprefix("[") else keys.host
             kafka = replace(kafka, bootstrap=f"{host}:{keys.port or 9092}")
         names = keys.topics or ([keys.topic] if keys.topic else [])

@@ -9,10 +9,9 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.questions import compliance, trends
-from fleetwire_consumers.globalhub.questions.extent import Extent
+from fleetwire_consumers.globalhub.queries import compliance, listings, trends
+from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.web.pages.frame import viewing
 from fleetwire_consumers.globalhub.web.pages.lists import ROWS
 from fleetwire_consumers.storage.columns import storable
@@ -53,7 +52,7 @@ def policy(request: Request, namespace: str, name: str) -> Response:
     key = storable(f"{namespace}/{name}")
     with viewing(request, _FIELDS) as view:
         connection, its = view.connection, replace(view.filters, policies=[key], since=None)
-        roots = queries.list_policies(connection, its).rows
+        roots = listings.list_policies(connection, its).rows
         past = recent_trend(connection, replace(view.filters, policies=[key]), _USUAL_RANGE)
         if not (
             roots or its.hubs or its.selector or any(point["total"] for point in past["trend"])
@@ -68,7 +67,7 @@ def policy(request: Request, namespace: str, name: str) -> Response:
             hubs=hubs,
             verdicts=compliance.summary(hubs),
             **past,
-            violations=queries.list_compliance(connection, violating),
+            violations=listings.list_compliance(connection, violating),
         )
 
 

@@ -8,10 +8,9 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.paging import Row
-from fleetwire_consumers.globalhub.questions import compliance, events, fleet, provisioning
+from fleetwire_consumers.globalhub.queries import compliance, events, fleet, listings, provisioning
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import Row
 from fleetwire_consumers.globalhub.web.pages.compliance import recent_trend
 from fleetwire_consumers.globalhub.web.pages.frame import viewing
 from fleetwire_consumers.globalhub.web.pages.lists import ROWS
@@ -33,7 +32,7 @@ def overview(request: Request) -> Response:
     with viewing(request, ["selector", "hub"]) as view:
         connection, filters, now = view.connection, view.filters, datetime.now(UTC)
         alerts = replace(filters, statuses=["open"], limit=_ALERT_ROWS)
-        hubs = queries.list_hubs(connection, filters)
+        hubs = listings.list_hubs(connection, filters)
         troubles = [name for name in _TROUBLES if any(row[name] for row in hubs.rows)]
         return view.show(
             "overview.html",
@@ -44,7 +43,7 @@ def overview(request: Request) -> Response:
             verdicts=compliance.totals(connection, filters),
             **recent_trend(connection, filters, timedelta(days=1)),
             alert_counts=fleet.open_alert_counts(connection, filters),
-            alerts=queries.list_alerts(connection, alerts),
+            alerts=listings.list_alerts(connection, alerts),
             feed=_feed(connection, filters),
         )
 
@@ -52,7 +51,7 @@ def overview(request: Request) -> Response:
 @router.get("/provisioning")
 def installs(request: Request) -> Response:
     with viewing(request, ["selector", "hub", "since"]) as view:
-        under_way = queries.list_installs(view.connection, view.filters)
+        under_way = listings.list_installs(view.connection, view.filters)
         under_way.rows.sort(key=lambda row: (not row["overdue"], -(row["elapsedSeconds"] or 0)))
         return view.show(
             "provisioning.html",
@@ -69,7 +68,7 @@ def cluster(request: Request, hub: str, name: str) -> Response:
         connection = view.connection
         its = replace(view.filters, hubs=[hub], clusters=[name], cursor=None)
         some = replace(its, limit=ROWS)
-        rows = queries.list_clusters(connection, its).rows
+        rows = listings.list_clusters(connection, its).rows
         steps = replace(view.filters, limit=_TIMELINE_ROWS)
         timeline = events.timeline(connection, hub, name, steps)
         latest = _feed(connection, its)
@@ -82,13 +81,13 @@ def cluster(request: Request, hub: str, name: str) -> Response:
             hub=hub,
             name=name,
             cluster=rows[0] if rows else None,
-            installs=queries.list_installs(connection, its),
+            installs=listings.list_installs(connection, its),
             timeline=timeline,
             latest=latest,
             verdicts=verdicts,
-            violations=queries.list_compliance(connection, violating),
-            alerts=queries.list_alerts(connection, replace(some, statuses=["open"])),
-            resources=queries.list_resources(connection, some),
+            violations=listings.list_compliance(connection, violating),
+            alerts=listings.list_alerts(connection, replace(some, statuses=["open"])),
+            resources=listings.list_resources(connection, some),
         )
 
 
@@ -99,7 +98,7 @@ def _feed(connection: sa.Connection, filters: Filters) -> list[Row]:
         return (row["hub"], row["cluster"], row["transition"]) if row["policyName"] else row["id"]
 
     newest = replace(filters, sort="-createdAt", limit=_FEED_EVENTS)
-    runs = (list(run) for _, run in groupby(queries.list_events(connection, newest).rows, sort_of))
+    runs = (list(run) for _, run in groupby(listings.list_events(connection, newest).rows, sort_of))
     return [run[0] | {"alike": len({row["policyName"] for row in run}) - 1} for run in runs][
         :_FEED_ROWS
     ]

@@ -9,18 +9,18 @@ import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.filters import Filters
-from fleetwire_consumers.globalhub.paging import Answer
-from fleetwire_consumers.globalhub.questions.fleet import open_alert_counts
+from fleetwire_consumers.globalhub.queries import listings
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.fleet import open_alert_counts
+from fleetwire_consumers.globalhub.queries.paging import Answer
 from fleetwire_consumers.globalhub.web import parameters
 from fleetwire_consumers.globalhub.web.formats import csv_file
 from fleetwire_consumers.globalhub.web.rendering import html
 from fleetwire_consumers.globalhub.web.site import site_of
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.vocabulary import Compliance, Phase
 
-PATH_OF_LIST = {name: f"/{name}" for name in queries.LISTS} | {"compliance": "/verdicts"}
+PATH_OF_LIST = {name: f"/{name}" for name in listings.LISTS} | {"compliance": "/verdicts"}
 
 _SECTIONS = {
     "Overview": {"/": "Fleet", "/hubs": "Hubs"},
@@ -65,9 +65,9 @@ class View:
             if isinstance(table, Answer):
                 return csv_file(name, table.columns, [table.rows])
             if not (isinstance(table, list) and all(isinstance(row, dict) for row in table)):
-                raise WrongCall(f"this page has no table called {name[:80]!r}")
+                raise UsageError(f"this page has no table called {name[:80]!r}")
             return csv_file(name, list(table[0]) if table else [], [table])
-        hubs = queries.list_hubs(self.connection, Filters(stale_after=self.filters.stale_after))
+        hubs = listings.list_hubs(self.connection, Filters(stale_after=self.filters.stale_after))
         tab = "/" + self.request.scope["path"].split("/")[1]
         choices = {"hub": [row["name"] for row in hubs.rows], "phase": Phase}
         frame = {
@@ -98,7 +98,7 @@ def viewing(request: Request, fields: Sequence[str], hidden: Sequence[str] = ())
             given = request.query_params.multi_items()
             filters = parameters.read(given, [*fields, *hidden, "staleAfter"], site.stale_after)
             yield View(request, connection, filters, fields)
-        except WrongCall as wrong:
+        except UsageError as wrong:
             view = View(request, connection, Filters(stale_after=site.stale_after), fields)
             page = view.show("refusal.html", 400, title="Check the filters", message=str(wrong))
             raise WrongFilter(page) from None

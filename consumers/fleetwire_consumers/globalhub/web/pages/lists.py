@@ -1,4 +1,4 @@
-"""A page for each of `queries.LISTS`, with its filters, sorting, paging and download."""
+"""A page for each of `listings.LISTS`, with its filters, sorting, paging and download."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub import queries
-from fleetwire_consumers.globalhub.questions import trends, workloads
+from fleetwire_consumers.globalhub.queries import listings, trends, workloads
 from fleetwire_consumers.globalhub.web import api, parameters
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST, View, viewing
 from fleetwire_consumers.globalhub.web.site import site_of
@@ -133,7 +132,7 @@ def _endpoint(name: str) -> Callable[[Request], Response]:
                 filters = replace(filters, sort=filters.sort or _NEWEST_FIRST)
             if not request.query_params.get("csv"):
                 paged = replace(filters, limit=filters.limit or ROWS)
-                answer = queries.LISTS[name](view.connection, paged)
+                answer = listings.LISTS[name](view.connection, paged)
                 context = {"listing": name, "answer": answer, "sort": filters.sort}
                 return view.show("list.html", layout=layout, **context, **_extras(name, view))
         return api.whole_csv(site_of(request), name, replace(filters, cursor=None))

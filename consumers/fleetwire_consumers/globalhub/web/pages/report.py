@@ -8,7 +8,7 @@ from fleetwire_consumers.globalhub.report import figures, formats, sections
 from fleetwire_consumers.globalhub.report.period import Period
 from fleetwire_consumers.globalhub.web.formats import as_download
 from fleetwire_consumers.globalhub.web.pages.frame import viewing
-from fleetwire_runtime.errors import WrongCall
+from fleetwire_runtime.errors import UsageError
 
 router = APIRouter()
 
@@ -21,7 +21,7 @@ def report(request: Request) -> Response:
         gathered = figures.gather(view.connection, period, view.filters)
         if form := asked("format"):
             if form not in formats.FORMATS:
-                raise WrongCall(f"format: it is one of {', '.join(formats.FORMATS)}")
+                raise UsageError(f"format: it is one of {', '.join(formats.FORMATS)}")
             headers = as_download(f"report-{period.days()[0]}.{formats.SUFFIXES[form]}")
             document = formats.FORMATS[form](gathered, period)
             return Response(document, media_type="application/octet-stream", headers=headers)

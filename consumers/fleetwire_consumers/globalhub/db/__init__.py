@@ -1,0 +1,1 @@
+"""The tables, their migrations, and the rows that several parts share."""

@@ -1,0 +1,61 @@
+"""Small facts that the global hub's processes share."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db.tables import events, marks
+from fleetwire_consumers.storage import bulk
+
+FOLDED = "folded"
+"""The arrival of the last event that the spans hold."""
+PRUNED = "pruned"
+"""The second before which verdicts were pruned."""
+OVERDUE = "overdue"
+"""The `--overdue-after` that `serve` was last started with."""
+SENDING = "sending"
+"""The second until which one process has the outbox to itself."""
+DERIVE = "derive/"
+"""Then a hub's name: an upgrade added tables that are still to be filled from its objects."""
+TASKS_READ = "tasks-read/"
+"""Then a tasks topic's id: the next offset to read."""
+TASKS_HIDDEN = "tasks-hidden"
+"""By hub, the tasks topics that we may not see."""
+
+_ARRIVED = "arrived"
+_TURN = 0x75706B656570  # any number that all our processes agree on
+
+
+def take_turn(connection: sa.Connection) -> None:
+    """Keeps other processes' background work waiting until this transaction ends."""
+    if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_TURN)))
+
+
+def read(connection: sa.Connection, name: str, default: Any = 0) -> Any:
+    stored = connection.scalar(sa.select(marks.c.value).where(marks.c.name == name))
+    return default if stored is None else json.loads(stored)
+
+
+def write(connection: sa.Connection, name: str, value: object) -> None:
+    bulk.upsert(connection, marks, [{"name": name, "value": json.dumps(value)}])
+
+
+def highest_arrival(connection: sa.Connection) -> int:
+    """Of any event that was ever stored."""
+    stored = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
+    return max(stored, int(read(connection, _ARRIVED)))
+
+
+def before_deleting_events(connection: sa.Connection) -> None:
+    """Their numbers must not be given out again: readers would pass over the new events."""
+    write(connection, _ARRIVED, highest_arrival(connection))
+
+
+def take_all(connection: sa.Connection, prefix: str, but: Iterable[str] = ()) -> list[str]:
+    """Deletes the marks that begin so, and returns the rest of their names."""
+    taken = marks.c.name.startswith(prefix) & marks.c.name.not_in([prefix + it for it in but])
+    deletion = marks.delete().where(taken).returning(marks.c.name)
+    return [name.removeprefix(prefix) for name in connection.scalars(deletion)]

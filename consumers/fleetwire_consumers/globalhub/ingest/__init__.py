@@ -1,0 +1,1 @@
+"""Reads the hubs' topics into the tables."""

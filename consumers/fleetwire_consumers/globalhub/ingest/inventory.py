@@ -1,0 +1,249 @@
+"""Mirrors a hub's state topic in the `objects` table, and keeps the hub's tally."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db import beginnings, hubs, sql, values
+from fleetwire_consumers.globalhub.db.clock import Clock
+from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.db.tables import objects
+from fleetwire_consumers.globalhub.ingest import counts, joins, resources
+from fleetwire_consumers.globalhub.ingest.changes import (
+    CONTENT,
+    NO_COLUMNS,
+    PLACE,
+    Change,
+    read_change,
+    read_heartbeat,
+)
+from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
+from fleetwire_consumers.storage import tuples
+from fleetwire_consumers.toolkit.records import Record, SetAside
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat
+
+_HEARTBEAT_KEY = HEARTBEAT_KEY.encode()
+_NEVER = datetime.min.replace(tzinfo=UTC)
+_TALLIED = ("fingerprint", "unread")
+_WHOLE_ROW = ("key", "hub", "generation", *_TALLIED, *PLACE, *CONTENT)
+
+
+class _Stored(msgspec.Struct, gc=False):
+    fingerprint: int
+    unread: bool
+    compliance: str | None
+    place: tuple[Any, ...]
+    address: tuples.Address
+
+
+def apply(
+    connection: sa.Connection,
+    hub: Hub,
+    records: Sequence[Record],
+    delivery: Delivery,
+    *,
+    second_try: bool,
+) -> list[SetAside]:
+    """The caller has locked `hub`, and saves it. `second_try` is for replayed dead letters."""
+    set_aside = []
+    changes, watched, clock = [], [], hub.clock
+    for record in records:
+        try:
+            if record.partition != 0:
+                raise Malformed("state belongs in partition 0: a state topic has only one")
+            if record.key == _HEARTBEAT_KEY:
+                watched.append(_hear(hub, record, delivery, second_try))
+            elif hub.forgotten_at is None:
+                changes.append(change := read_change(record, hub.name))
+                if not second_try:
+                    hub.closing_heartbeat = None
+                if change.fault:
+                    set_aside.append(SetAside(record, change.fault))
+        except (Malformed, NewerFormat) as error:
+            set_aside.append(SetAside(record, str(error)))
+    if hub.forgotten_at is not None:
+        return []
+    follow_clock(connection, hub, clock)
+    if first := min(filter(None, watched), default=None):
+        beginnings.note(connection, {hub.name: sql.second_of(first)})
+    if changes:
+        stored = _stored(connection, hub, [change.key for change in changes])
+        if second_try:
+            changes = [change for change in changes if _is_awaited(change, stored)]
+        latest = _last_for_each_key(changes)
+        _date_verdicts(latest, Dating(hub.clock, delivery))
+        _write(connection, hub, latest, stored)
+    return set_aside
+
+
+def follow_clock(connection: sa.Connection, hub: Hub, before: Clock) -> None:
+    """Dates again what was stored while we knew less of the hub's clock."""
+    if hub.clock.in_use == before.in_use or not (hub.clock.was_ever_wrong or before.was_ever_wrong):
+        return
+    joins.refresh(connection, hub, names=None)
+    resources.refresh(connection, hub, keys=None)
+    behind = (before.skew or 0) - hub.clock.in_use[0].skew
+    if behind > 0 and not before.eras and hub.fresh_at:
+        beginnings.postpone(connection, hub.name, behind, at_most=sql.second_of(hub.fresh_at))
+
+
+def begin_replay(connection: sa.Connection, hub: Hub) -> None:
+    """The topic is being read from its start, into a new copy. The old one answers meanwhile."""
+    if hub.replaying:
+        _drop_hidden_copies(connection, hub)
+    # Looking for a hub's objects reads everyone's, which a new hub is spared.
+    if hub.replaying or hub.record_count or (hub.last_seen and _has_objects(connection, hub)):
+        hub.generation += 1
+        hub.in_sync = False
+    hub.record_count = hub.record_bits = hub.unread_count = 0
+    hub.closing_heartbeat = None
+
+
+def sweep(connection: sa.Connection, hub: Hub) -> None:
+    """Shows the new copy. Keys that the replay did not see go with the old one."""
+    hub.shown_generation = hub.generation
+    _drop_hidden_copies(connection, hub)
+    hubs.save(connection, hub)  # the counts are of the copy that its row shows
+    derive(connection, hub)
+
+
+def derive(connection: sa.Connection, hub: Hub) -> None:
+    """Makes all that follows from the hub's objects again."""
+    joins.refresh(connection, hub, names=None)
+    resources.refresh(connection, hub, keys=None)
+    counts.recount_policies(connection, hub)
+
+
+def _has_objects(connection: sa.Connection, hub: Hub) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(objects.c.hub == hub.name))))
+
+
+def _drop_hidden_copies(connection: sa.Connection, hub: Hub) -> None:
+    hidden = objects.c.generation != hub.shown_generation
+    connection.execute(objects.delete().filter_by(hub=hub.name).where(hidden))
+
+
+def _hear(hub: Hub, record: Record, delivery: Delivery, second_try: bool) -> datetime | None:
+    """The heartbeat's time, if its exporter had seen all of the hub's verdicts by then."""
+    if record.value is None:
+        return None
+    record.envelope(hub.name)
+    try:
+        heartbeat = read_heartbeat(record.value)
+    except NewerFormat as error:
+        said, hub.problem = hub.problem, values.text(f"upgrade the global hub: {error}")
+        if second_try or said != hub.problem:  # one dead letter, not one every 15 seconds
+            raise
+        return None
+    arrival = delivery.arrival(record)
+    topic_id = (hub.heard_topic_id or "") if second_try else delivery.topic_id(record)
+    # A topic that lost its end has new records at old offsets, which their arrival gives away.
+    is_later = arrival.is_known and hub.reached(heartbeat.time, arrival) > (hub.fresh_at or _NEVER)
+    is_news = is_later or hub.is_news(heartbeat, topic_id, record.offset)
+    if is_news or not (second_try or hub.replaying):
+        hub.hear(heartbeat)
+    if is_news:
+        hub.feel_pulse(heartbeat.time, heartbeat.clock_skew, arrival, watching=delivery.watching)
+    if is_news and not second_try:
+        hub.heard_topic_id, hub.heard_offset = topic_id, record.offset
+    if not second_try:
+        hub.closing_heartbeat = record.value
+    policies = heartbeat.watchers.get("Policy")
+    return hub.reached(heartbeat.time, arrival) if policies is None or policies.healthy else None
+
+
+def _date_verdicts(changes: Collection[Change], dating: Dating) -> None:
+    for change in changes:
+        if change.columns and (stamp := change.columns[1][2]):
+            place, (verdict, message, _, state) = change.columns
+            if (since := dating.of_verdict(change.record, stamp)) is not stamp:
+                change.columns = place, (verdict, message, since, state)
+
+
+def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:
+    columns = ("key", *_TALLIED, "compliance", *PLACE)
+    rows = tuples.find(connection, objects, columns, keys, hub=hub.name, generation=hub.generation)
+    return {row[0]: _Stored(row[1], row[2], row[3], row[4:-1], row[-1]) for row in rows}
+
+
+def _is_awaited(change: Change, stored: dict[str, _Stored]) -> bool:
+    """A dead letter takes effect only while it is still its key's latest record."""
+    row = stored.get(change.key)
+    return row is not None and row.unread and row.fingerprint == change.fingerprint
+
+
+def _last_for_each_key(changes: Sequence[Change]) -> Collection[Change]:
+    last: dict[str, Change] = {}
+    for change in changes:
+        if change.columns is None and change.key in last:
+            change.columns = last[change.key].columns
+        last[change.key] = change
+    return last.values()
+
+
+def _write(
+    connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
+) -> None:
+    tally = hub.tally
+    gone, new, changed, counted_only = [], [], [], []
+    for change in changes:
+        if before := stored.get(change.key):
+            tally.remove(before.fingerprint)
+            hub.unread_count -= before.unread
+        if change.fingerprint is None:
+            gone += [before.address] if before else []
+            continue
+        tally.add(change.fingerprint)
+        hub.unread_count += (unread := change.fault is not None)
+        tallied = change.fingerprint, unread
+        place, content = change.columns or NO_COLUMNS
+        if before and change.columns is None:
+            counted_only.append((*tallied, before.address))
+        elif before and before.place == place:
+            changed.append((*tallied, *content, before.address))
+        else:
+            gone += [before.address] if before else []
+            new.append((change.key, hub.name, hub.generation, *tallied, *place, *content))
+    hub.tally = tally
+    tuples.update(connection, objects, _TALLIED, counted_only)
+    tuples.update(connection, objects, (*_TALLIED, *CONTENT), changed)
+    tuples.delete(connection, objects, gone)
+    tuples.insert(connection, objects, _WHOLE_ROW, new)
+    if not hub.replaying:
+        _follow(connection, hub, changes, stored)
+
+
+def _follow(
+    connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
+) -> None:
+    """Brings the tables that are derived from the objects up to date with these changes."""
+    names, resource_keys, moves = set(), set(), []
+    for change in changes:
+        if change.columns is None:
+            continue
+        place, (verdict, _, _, state) = change.columns
+        if before := stored.get(change.key):
+            if not before.compliance:
+                if (name := before.place[-1]) is None:
+                    resource_keys.add(change.key)
+                else:
+                    names.add(name)
+            elif before.compliance == verdict and before.place == place:
+                continue
+            else:
+                moves.append((before.place, before.compliance, -1))
+        if verdict:
+            moves.append((place, verdict, 1))
+        elif (name := place[-1]) is not None:
+            names.add(name)
+        elif state:
+            resource_keys.add(change.key)
+    if names:
+        joins.refresh(connection, hub, names)
+    if resource_keys:
+        resources.refresh(connection, hub, resource_keys)
+    counts.move(connection, hub, moves)

@@ -1,0 +1,1 @@
+"""The work beside ingest, which `scheduler` runs."""

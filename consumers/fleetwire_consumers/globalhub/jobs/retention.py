@@ -1,0 +1,74 @@
+"""Prunes old history, in steps that are too short to hold up ingest."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db import marks, sql
+from fleetwire_consumers.globalhub.db.tables import (
+    alerts,
+    events,
+    hourly,
+    losses,
+    policy_hourly,
+    spans,
+)
+from fleetwire_consumers.globalhub.jobs.rollups import hour_of
+from fleetwire_consumers.storage import tuples
+from fleetwire_schemas.vocabulary import POLICY_REMOVED
+
+ROWS_AT_A_TIME = 1000
+
+
+def step(connection: sa.Connection, horizon: datetime) -> bool:
+    """Whether anything went. The verdicts that held at the horizon stay, however old they are."""
+    marks.take_turn(connection)
+    second = sql.second_of(horizon)
+    old_events = sa.select(events.c.arrival).where(
+        events.c.created_second < second,
+        events.c.published_ms < second * 1000,  # old news that came lately is still news
+        events.c.arrival + 0 <= marks.read(connection, marks.FOLDED),  # by the index on time
+    )
+    marks.before_deleting_events(connection)
+    if _delete(connection, events, old_events):
+        return True
+    if _delete(connection, alerts, sa.select(alerts.c.id).where(alerts.c.resolved_at < horizon)):
+        return True
+    if _delete(connection, losses, sa.select(losses.c.id).where(losses.c.noticed_at < horizon)):
+        return True
+    oldest = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
+    second = second if oldest is None else min(second, oldest)
+    over = (spans.c.ended < second) | (spans.c.compliance == POLICY_REMOVED)
+    old_spans = sa.select(*spans.primary_key).where(spans.c.began < second, over)
+    # The oldest first, so that no replica's history ever has a hole.
+    if _delete(
+        connection, spans, old_spans.order_by(*spans.c["began", "published_ms", "record_offset"])
+    ):
+        marks.write(connection, marks.PRUNED, max(second, marks.read(connection, marks.PRUNED)))
+        return True
+    first_hour = hour_of(marks.read(connection, marks.PRUNED))
+    return any(_roll_forward(connection, table, first_hour) for table in (hourly, policy_hourly))
+
+
+def _roll_forward(connection: sa.Connection, table: sa.Table, first_hour: int) -> bool:
+    """Adds earlier hours to the first that can be asked about, so every sum up to it stays."""
+    if not first_hour:
+        return False
+    keys = sa.select(*table.primary_key)
+    earlier = _among(table, keys.where(table.c.hour < first_hour))
+    gains: Counter[tuple[Any, ...]] = Counter()
+    for row in connection.execute(table.delete().where(earlier).returning(table)).mappings():
+        moved = {**row, "hour": first_hour}
+        gains[tuple(moved[column.name] for column in table.primary_key)] += row["replicas"]
+    tuples.add(connection, table, "replicas", gains)
+    return bool(gains) or _delete(connection, table, keys.filter_by(hour=first_hour, replicas=0))
+
+
+def _delete(connection: sa.Connection, table: sa.Table, keys: sql.Query) -> bool:
+    return connection.execute(table.delete().where(_among(table, keys))).rowcount > 0
+
+
+def _among(table: sa.Table, keys: sql.Query) -> sql.Column:
+    return sa.tuple_(*table.primary_key).in_(keys.limit(ROWS_AT_A_TIME).correlate(None))

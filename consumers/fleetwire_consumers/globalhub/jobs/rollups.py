@@ -1,0 +1,207 @@
+"""Folds new events and changed replicas into the spans and the roll-ups, a little at a time."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db import beginnings, marks, sql
+from fleetwire_consumers.globalhub.db.spans import FOREVER, Present, Span, rebuilt
+from fleetwire_consumers.globalhub.db.tables import (
+    events,
+    hourly,
+    hubs,
+    objects,
+    policy_hourly,
+    spans,
+    touched,
+)
+from fleetwire_consumers.globalhub.ingest import counts, history
+from fleetwire_consumers.storage import bulk, tuples
+from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
+
+EVENTS_AT_A_TIME = 5000
+HOUR = 3600
+
+_REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
+_COLUMNS = (*_REPLICA, *Span._fields)
+_KEY = [column.name for column in spans.primary_key]
+_GONE = Present(POLICY_REMOVED, None)
+
+_BASELINE_SECONDS = 60
+
+Replica = tuple[str, ...]
+Gains = Counter[tuple[str, str, int, str, str]]
+"""By the key of `policy_hourly`, whose end is that of `hourly`."""
+
+
+class Backlog(NamedTuple):
+    """Where the work ended at one time, so that hubs that never pause cannot make it endless."""
+
+    last_arrival: int
+    last_note: int
+
+
+def backlog(connection: sa.Connection) -> Backlog:
+    last_note = connection.scalar(sa.select(sa.func.max(touched.c.id))) or 0
+    return Backlog(history.last_arrival(connection), last_note)
+
+
+def is_due(connection: sa.Connection) -> bool:
+    newest = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
+    has_notes = connection.scalar(sa.select(sa.func.max(touched.c.id))) is not None
+    return has_notes or bool(newest > marks.read(connection, marks.FOLDED))
+
+
+def step(connection: sa.Connection, backlog: Backlog) -> bool:
+    """Whether there was anything to do. Events go first, so that state has little to mend."""
+    marks.take_turn(connection)
+    return _fold_events(connection, backlog.last_arrival) or _fold_state(
+        connection, backlog.last_note
+    )
+
+
+def hour_of(second: int) -> int:
+    """The first whole hour that is not before it."""
+    return -(-second // HOUR) * HOUR
+
+
+def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
+    later = events.c.arrival > marks.read(connection, marks.FOLDED)
+    first = connection.scalar(sa.select(sa.func.min(events.c.arrival)).where(later))
+    if first is None or first > last_arrival:
+        return False
+    upto = min(first + EVENTS_AT_A_TIME - 1, last_arrival)
+    query = sa.select(
+        *events.c[_REPLICA],
+        *events.c["created_second", "published_ms", "record_offset", "arrival"],
+        *events.c["transition", "compliance", "previous_compliance"],
+    ).where(later, events.c.arrival <= upto, *(each.is_not(None) for each in events.c[_REPLICA]))
+    news = defaultdict(list)
+    for row in map(tuple, connection.execute(query).all()):
+        second, ms, offset, arrival, transition, verdict, previous = row[4:]
+        # With no transition, only a replica's first event says something: that it is there.
+        if transition or (previous is None and verdict == Compliance.UNKNOWN):
+            word = POLICY_REMOVED if transition == POLICY_REMOVED else verdict
+            news[row[:4]].append(Span(second, ms, offset, word, previous, arrival))
+    _rebuild(connection, news)
+    marks.write(connection, marks.FOLDED, upto)
+    return True
+
+
+def _fold_state(connection: sa.Connection, last_note: int) -> bool:
+    query = sa.select(touched).where(touched.c.id <= last_note).order_by("id").limit(1000)
+    notes = connection.execute(query).all()
+    if not notes:
+        return False
+    hub = notes[0].hub
+    names: set[str] = set()
+    taken = []
+    for note in notes:
+        if note.hub == hub and (
+            len(names) < counts.CLUSTERS_AT_A_TIME or names.issuperset(note.clusters)
+        ):
+            names.update(note.clusters)
+            taken.append(note.id)
+    connection.execute(touched.delete().where(touched.c.id.in_(taken)))
+    counts.recount_clusters(connection, hub, names)
+
+    def verdicts(table: sa.Table, current: sql.Column) -> set[tuple[str, ...]]:
+        ours = (table.c.hub == hub) & bulk.among(connection, table.c.cluster, names)
+        query = sa.select(*table.c[*_REPLICA, "compliance"]).where(ours, current)
+        return set(map(tuple, connection.execute(query).all()))
+
+    is_open = spans.c.ended == sa.literal_column(str(FOREVER))  # as its index spells it
+    held = is_open & (spans.c.compliance != POLICY_REMOVED)
+    differing = verdicts(objects, sql.SHOWN_REPLICA) ^ verdicts(spans, held)
+    differing |= verdicts(spans, is_open & (spans.c.began > int(time.time())))
+    _rebuild(connection, {each[:4]: [] for each in differing})
+    return True
+
+
+def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> None:
+    stored = defaultdict(list)
+    for replica, values in _rows_of(connection, spans, Span._fields, news):
+        stored[replica].append(Span(*values))
+    present = {
+        replica: Present(verdict, since and sql.second_of(since))
+        for replica, (verdict, since) in _rows_of(
+            connection, objects, ("compliance", "since"), news
+        )
+    }
+    # A hub that sends only events has no state to contradict them.
+    is_heard = hubs.c.last_seen.is_not(None)
+    heard = dict(connection.execute(sa.select(hubs.c.name, hubs.c.go_agent).where(is_heard)).all())
+    begins = beginnings.load(connection)
+    now, pruned = int(time.time()), marks.read(connection, marks.PRUNED)
+    gone = []
+    fresh: list[tuples.Row] = []
+    changed: list[tuples.Row] = []
+    gains: Gains = Counter()
+    for replica, added in news.items():
+        old = stored[replica]
+        state = present.get(replica, _GONE if replica[0] in heard else None)
+        if state and not (old or added) and (first := begins.get(replica[0])):
+            state = _as_first_seen(state, first, now, go_agent=bool(heard.get(replica[0])))
+        new = rebuilt([*added, *old], state, now, pruned)
+        had, kept = {span[:3] for span in old}, {span[:3] for span in new}
+        for span in set(old).difference(new):
+            _count(gains, replica, span, -1)
+            if span[:3] not in kept:
+                gone.append(dict(zip(_KEY, (*replica, *span[:3]), strict=True)))
+        for span in set(new).difference(old):
+            _count(gains, replica, span, +1)
+            (changed if span[:3] in had else fresh).append((*replica, *span))
+    if gone:
+        connection.execute(spans.delete().filter_by(**{n: sa.bindparam(n) for n in _KEY}), gone)
+    tuples.upsert(connection, spans, _COLUMNS, changed)
+    tuples.insert(connection, spans, _COLUMNS, fresh)
+    by_hub: Counter[tuple[int, str, str]] = Counter()
+    for key, by in gains.items():
+        by_hub[key[2:]] += by
+    tuples.add(connection, policy_hourly, "replicas", gains)
+    tuples.add(connection, hourly, "replicas", by_hub)
+
+
+def _as_first_seen(state: Present, first: int, now: int, *, go_agent: bool) -> Present:
+    """A verdict that is dated only by its coming is no change, if it came with its hub's others."""
+    seen = now if state.since is None else state.since
+    if (go_agent or state.since is None) and first < seen <= first + _BASELINE_SECONDS:
+        return state._replace(since=first)
+    return state
+
+
+def _count(gains: Gains, replica: Replica, span: Span, sign: int) -> None:
+    hub, _, namespace, name = replica
+    if span.compliance != POLICY_REMOVED:
+        gains[name, namespace, hour_of(span.began), hub, span.compliance] += sign
+        if span.ended != FOREVER:
+            gains[name, namespace, hour_of(span.ended), hub, span.compliance] -= sign
+
+
+def _rows_of(
+    connection: sa.Connection,
+    table: sa.Table,
+    columns: Iterable[str],
+    replicas: Collection[Replica],
+) -> Iterable[tuple[Replica, Any]]:
+    """The replicas go in as one JSON array, and each is looked up by the table's index."""
+    document = json.dumps(list(replicas))
+    parts: list[sql.Column]
+    if connection.dialect.name == "postgresql":
+        array = sa.cast(sa.literal(document, sa.Text), sa.JSON)
+        source = sa.func.json_array_elements(array).table_valued("value")
+        parts = [source.c.value.op("->>")(n) for n in range(len(_REPLICA))]
+    else:
+        source = sa.func.json_each(document).table_valued("value")
+        parts = [sa.func.json_extract(source.c.value, f"$[{n}]") for n in range(len(_REPLICA))]
+    same = [column == part for column, part in zip(table.c[_REPLICA], parts, strict=True)]
+    if table is objects:
+        same.append(sql.SHOWN_REPLICA)
+    query = sa.select(*table.c[*_REPLICA, *columns])
+    # An outer join keeps SQLite to this order, whatever it guesses about the table's size.
+    rows = connection.execute(query.outerjoin_from(source, table, sa.and_(*same))).all()
+    return ((row[:4], row[4:]) for row in rows if row[0] is not None)

@@ -1,0 +1,164 @@
+"""The history of events."""
+
+import json
+import math
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db import sql
+from fleetwire_consumers.globalhub.db.tables import clusters, events, policy_counts
+from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.filters import (
+    Condition,
+    Filters,
+    any_case_of,
+    labelled,
+    one_of,
+    policy_is,
+)
+from fleetwire_consumers.globalhub.queries.paging import Answer, Row, page
+from fleetwire_consumers.storage.columns import storable
+from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
+
+PUBLISHED_ORDER = list(
+    events.c[
+        "created_second", "published_ms", "hub", "partition_number", "record_offset", "arrival"
+    ]
+)
+
+_FEW = 50
+_POLICY_WORDS = {word.lower() for word in (*Compliance, POLICY_REASON, POLICY_REMOVED)}
+_CLUSTER_REASONS = {reason.lower(): reason.value for reason in ClusterReason}
+
+
+def list_events(connection: sa.Connection, filters: Filters) -> Answer:
+    """id, hub, type, reason, transition, cluster, policyNamespace, policyName, message, createdAt,
+    body.
+
+    The newest `limit`, oldest first, and the next page is the ones before them. The sort
+    `-createdAt` gives the same pages newest first; `createdAt` pages on from the oldest.
+    """
+    query = _matching(connection, filters)
+    if filters.search:
+        query = query.where(_may_be_found(connection, filters.search))
+    by_time = filters.sort in ("createdAt", "-createdAt")
+    answer = page(
+        connection,
+        query,
+        replace(filters, sort=None) if by_time else filters,
+        key=PUBLISHED_ORDER,
+        search=list(events.c["cluster", "policy_name"]),
+        newest_first=filters.sort != "createdAt",
+        sortable=["createdAt"],
+    )
+    if not by_time:
+        answer.rows.reverse()
+    for row in answer.rows:
+        row["body"] = json.loads(row["body"])
+    if not answer.rows and (asked := filters.since or filters.until):
+        return replace(answer, note=Extent(connection, filters).why_unknown(asked, filters.until))
+    return answer
+
+
+def arrived(connection: sa.Connection, filters: Filters, after: int, upto: int) -> dict[int, Row]:
+    """Rows of `list_events` by their arrival, and in its order."""
+    arrival = events.c.arrival
+    query = _matching(connection, filters).where(arrival > after, arrival <= upto)
+    found = connection.execute(query.add_columns(arrival).order_by(arrival)).mappings()
+    rows = [{**row, "body": json.loads(row["body"])} for row in found]
+    return {row.pop("arrival"): row for row in rows}
+
+
+def timeline(
+    connection: sa.Connection, hub: str, cluster: str, filters: Filters | None = None
+) -> Answer:
+    """A cluster's events from the first on, also after it is gone, as rows of `list_events`.
+
+    Policies' events are left out: ask `list_events` for those. `filters` may page it.
+    """
+    ours = replace(filters or Filters(), hubs=[hub], clusters=[cluster], no_policies=True)
+    return list_events(connection, replace(ours, sort=ours.sort or "createdAt"))
+
+
+def narrowed(connection: sa.Connection, query: sql.Query, filters: Filters) -> sql.Query:
+    """By hub, cluster, label, reason and time. `since` is in the range, and `until` is not."""
+    # An expression matches no index, so SQLite cannot choose to read and sort a whole hub.
+    by_time = connection.dialect.name == "sqlite" and not filters.clusters
+    query = query.where(
+        one_of(events.c.hub + "" if by_time else events.c.hub, filters.hubs),
+        one_of(events.c.cluster, filters.clusters),
+        _has_reason(filters.reasons),
+    )
+    if filters.no_policies:
+        query = query.where(events.c.policy_name.is_(None))
+    if filters.since:  # the second is what has an index
+        query = query.where(events.c.created_second >= sql.second_of(filters.since))
+    if filters.until:
+        query = query.where(events.c.created_second < math.ceil(filters.until.timestamp()))
+    if filters.selector:
+        query = query.outerjoin_from(events, clusters, sql.is_cluster(events)).where(
+            events.c.cluster.is_not(None), labelled(filters.selector, _event_label(connection))
+        )
+    return query
+
+
+def _matching(connection: sa.Connection, filters: Filters) -> sql.Query:
+    query = sql.select(
+        id=events.c.id,
+        hub=events.c.hub,
+        type=events.c.type,
+        reason=events.c.reason,
+        transition=events.c.transition,
+        cluster=events.c.cluster,
+        policyNamespace=events.c.policy_namespace,
+        policyName=events.c.policy_name,
+        message=events.c.message,
+        createdAt=events.c.created_at,
+        body=events.c.body,
+    ).where(
+        one_of(events.c.compliance, filters.verdicts),
+        policy_is(events.c.policy_namespace, events.c.policy_name, filters.policies),
+    )
+    return narrowed(connection, query, filters)
+
+
+def _may_be_found(connection: sa.Connection, text: str) -> Condition:
+    """Spares a search that finds little from reading all history. Only today's policies count."""
+
+    def has_text(name: sql.Column) -> Condition:
+        return name.icontains(storable(text), autoescape=True)
+
+    if connection.scalar(sa.select(sa.exists().where(has_text(policy_counts.c.policy_name)))):
+        return sa.true()
+    # Every cluster that ever had an event, by stepping through the index from name to name.
+    first = sa.select(sa.func.min(events.c.cluster).label("name"))
+    names = first.cte("names", recursive=True)
+    following = first.where(events.c.cluster > names.c.name).correlate(names).scalar_subquery()
+    names = names.union_all(sa.select(following).where(names.c.name.is_not(None)))
+    found = connection.scalars(sa.select(names).where(has_text(names.c.name)).limit(_FEW)).all()
+    return sa.true() if len(found) == _FEW else events.c.cluster.in_(found)
+
+
+def _has_reason(reasons: Collection[str]) -> Condition:
+    words = {reason.lower() for reason in reasons}
+    if not words or words & _POLICY_WORDS:
+        return any_case_of(events.c.reason, words) | any_case_of(events.c.transition, words)
+    if words <= _CLUSTER_REASONS.keys():  # spelt as the index has them
+        found = one_of(events.c.reason, sorted(_CLUSTER_REASONS[word] for word in words))
+    else:
+        found = any_case_of(events.c.reason, reasons)
+    return events.c.policy_name.is_(None) & found
+
+
+def _event_label(connection: sa.Connection) -> Callable[[str], sql.Column]:
+    """The cluster's label; once the cluster is gone, the one that the event recorded."""
+    body = sql.event_body(connection)
+
+    def label(key: str) -> sql.Column:
+        recorded = [body[field, key].as_string() for field in ("labels", "clusterLabels")]
+        gone = clusters.c.name.is_(None)
+        return sa.case((gone, sa.func.coalesce(*recorded)), else_=sql.current_label(key))
+
+    return label

@@ -1,0 +1,91 @@
+"""How much of the past we saw: from where each hub's history begins, up to now."""
+
+import time
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db import beginnings, sql
+from fleetwire_consumers.globalhub.db.spans import FOREVER, FROM_STATE
+from fleetwire_consumers.globalhub.queries.filters import Condition, Filters
+from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
+from fleetwire_schemas.cloudevent import format_time
+
+_NAMED = 5
+
+
+def is_to_come(moment: datetime) -> bool:
+    """Whoever asks may be a little ahead of us."""
+    return moment.timestamp() > time.time() + NOTICEABLE_SKEW_SECONDS
+
+
+class Extent:
+    """Of the hubs that a question is about."""
+
+    def __init__(self, connection: sa.Connection, filters: Filters) -> None:
+        self.begins = {
+            hub: FOREVER if second is None else second
+            for hub, second in beginnings.load(connection).items()
+            if hub in filters.hubs or not filters.hubs
+        }
+        self._unheard_of = sorted(set(filters.hubs) - self.begins.keys())
+
+    @property
+    def earliest(self) -> datetime | None:
+        first = min(self.begins.values(), default=FOREVER)
+        return None if first == FOREVER else datetime.fromtimestamp(first, UTC)
+
+    def known_at(self, moment: datetime) -> list[str]:
+        second = sql.second_of(moment)
+        begun = [hub for hub, first in self.begins.items() if first <= second]
+        return [] if is_to_come(moment) else begun
+
+    def late(self, second: int) -> dict[str, int]:
+        """The hubs of which we did not see what came before this second."""
+        return {hub: first for hub, first in self.begins.items() if first >= second}
+
+    def witnessed(self, spans: sa.FromClause, since: int) -> Condition:
+        """Of spans that began in that second or later: it is a change, not how we found things."""
+        if not (late := self.late(since)):
+            return sa.true()
+        first = self.first_second(spans, late, otherwise=since - 1)
+        by_event = spans.c.published_ms != FROM_STATE
+        return (spans.c.began > first) | ((spans.c.began == first) & by_event)
+
+    def first_second(
+        self, spans: sa.FromClause, hubs: Collection[str], otherwise: int
+    ) -> sql.Column:
+        seconds = {hub: sa.literal(self.begins[hub], sa.BigInteger) for hub in hubs}
+        usual = sa.literal(otherwise, sa.BigInteger)
+        return sa.case(seconds, value=spans.c.hub, else_=usual) if seconds else usual
+
+    def why_unknown(self, start: datetime, end: datetime | None = None) -> str | None:
+        """What we cannot say about that time, or about the time from `start` to `end`."""
+        if is_to_come(start):
+            return _to_come(start)
+        reasons = [f"There is no hub {hub}." for hub in self._unheard_of[:_NAMED]]
+        late = self.late(sql.second_of(start) + 1)
+        if len(late) == len(self.begins) and (earliest := self.earliest) is None:
+            return " ".join(reasons) or "Nothing is known of that time: no hub's history has begun."
+        if len(late) == len(self.begins) and earliest:
+            reasons.append(f"Nothing is known before {format_time(earliest)}, when history begins.")
+            late = self.late(sql.second_of(earliest) + 1)
+        if late:
+            named = [f"{hub} {_before(late[hub])}" for hub in sorted(late, key=late.__getitem__)]
+            more = f" and {len(named) - _NAMED} more hubs" if named[_NAMED:] else ""
+            listed = ", ".join(named[:_NAMED]) + more
+            reasons.append(f"A hub counts from when its history begins, which leaves out {listed}.")
+        if end and is_to_come(end):
+            reasons.append(_to_come(end))
+        return " ".join(reasons) or None
+
+
+def _to_come(moment: datetime) -> str:
+    return f"{format_time(moment.replace(microsecond=0))} is in the future, which is not known."
+
+
+def _before(second: int) -> str:
+    if second == FOREVER:
+        return "so far"
+    return f"before {format_time(datetime.fromtimestamp(second, UTC))}"

@@ -1,0 +1,164 @@
+"""Hubs, clusters and alerts."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db import beginnings, losses, sql
+from fleetwire_consumers.globalhub.db.tables import alerts, clusters, hubs, policies
+from fleetwire_consumers.globalhub.queries.filters import (
+    Condition,
+    Filters,
+    any_case_of,
+    before,
+    labelled,
+    not_before,
+    one_of,
+    policy_is,
+    version_is,
+)
+from fleetwire_consumers.globalhub.queries.paging import Answer, page
+from fleetwire_schemas.vocabulary import Phase
+
+_MINOR_VERSION = re.compile(r"v?(\d+\.\d+)")
+
+
+def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
+    """name, status, inSync, lastSeen, clusters, policies, repairing, unreadRecords, watchers,
+    problem, dialect, info, securityAlerts, clockSkewSeconds (by which its clock is ahead),
+    historyBeginsAt, lostRecords (by topic, what Kafka's retention dropped before it was read)."""
+    degraded = hubs.c.problem.is_not(None)
+    never_heard = sa.case((hubs.c.fresh_at.is_(None), "no heartbeat has arrived"))
+    status = sa.case(
+        (hubs.c.unreadable.is_not(None), "unreadable"),
+        (sql.hub_is_stale(filters), "stale"),
+        (degraded, "degraded"),
+        else_="live",
+    )
+    query = sql.select(
+        name=hubs.c.name,
+        status=status,
+        inSync=hubs.c.in_sync,
+        lastSeen=hubs.c.fresh_at,
+        clusters=_count_of_hub(clusters),
+        policies=_count_of_hub(policies),
+        repairing=hubs.c.generation != hubs.c.shown_generation,
+        unreadRecords=hubs.c.unread_count,
+        watchers=hubs.c.watchers,
+        problem=sa.func.coalesce(hubs.c.unreadable, hubs.c.problem, never_heard),
+        dialect=sa.case((hubs.c.go_agent, "globalhub"), else_="native"),
+        info=hubs.c.info,
+        securityAlerts=hubs.c.security_alerts,
+        clockSkewSeconds=hubs.c.clock_skew,
+        historyBeginsAt=sa.type_coerce(beginnings.of_hub(), sql.Second),
+    ).where(
+        hubs.c.forgotten_at.is_(None),
+        one_of(hubs.c.name, filters.hubs),
+        any_case_of(status, filters.statuses),
+    )
+    answer = page(connection, query, filters, key=[hubs.c.name], search=[hubs.c.name])
+    lost = losses.by_hub(connection)
+    for row in answer.rows:
+        row["lostRecords"] = lost.get(row["name"], {})
+    answer.columns.append("lostRecords")
+    return answer
+
+
+def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
+    """hub, name, clusterId, phase, since, cloud, region, version, labels, stale."""
+    query = sql.select(
+        hub=clusters.c.hub,
+        name=clusters.c.name,
+        clusterId=clusters.c.cluster_id,
+        phase=clusters.c.phase,
+        since=clusters.c.since,
+        cloud=clusters.c.cloud,
+        region=clusters.c.region,
+        version=clusters.c.version,
+        labels=clusters.c.labels,
+        stale=sql.stale(clusters.c.hub, filters),
+    ).where(wanted_clusters(filters), not_before(clusters.c.since, filters.since))
+    return page(connection, query, filters, key=[*clusters.primary_key], search=[clusters.c.name])
+
+
+def list_alerts(connection: sa.Connection, filters: Filters) -> Answer:
+    """id, name, status (open or resolved), severity (warning or critical), hub, cluster,
+    policyNamespace, policyName, message, since (when the trouble began), openedAt, resolvedAt.
+
+    The newest first. `statuses=["open"]` leaves out the resolved ones.
+    """
+    is_open = alerts.c.resolved_at.is_(None)
+    by_status = {"open": is_open, "resolved": ~is_open}
+    query = sql.select(
+        id=alerts.c.id,
+        name=alerts.c.name,
+        status=sa.case((is_open, "open"), else_="resolved"),
+        severity=alerts.c.severity,
+        hub=alerts.c.hub,
+        cluster=alerts.c.cluster,
+        policyNamespace=alerts.c.policy_namespace,
+        policyName=alerts.c.policy_name,
+        message=alerts.c.message,
+        since=alerts.c.since,
+        openedAt=alerts.c.opened_at,
+        resolvedAt=alerts.c.resolved_at,
+    ).where(
+        sql.on_clusters(alerts, filters),
+        any_case_of(alerts.c.name, [*filters.names, *filters.reasons]),
+        policy_is(alerts.c.policy_namespace, alerts.c.policy_name, filters.policies),
+        not_before(alerts.c.opened_at, filters.since),
+        before(alerts.c.opened_at, filters.until),
+    )
+    if filters.statuses:
+        wanted = (by_status.get(each.lower(), sa.false()) for each in filters.statuses)
+        query = query.where(sa.or_(*wanted))
+    key = list(alerts.c["opened_at", "id"])
+    search = list(alerts.c["name", "hub", "cluster", "policy_name"])
+    return page(connection, query, filters, key=key, search=search, newest_first=True)
+
+
+def cluster_counts(connection: sa.Connection, filters: Filters) -> dict[str, Any]:
+    """{total, stale, byPhase, byCloud, byVersion}. Each `by` maps a word to its count.
+
+    Phases are in lifecycle order, and the others largest first. A version is its minor one, such
+    as 4.16. An unknown cloud or version is None. `stale` counts the clusters of stale hubs.
+    """
+    columns = [*clusters.c["phase", "cloud", "version"], sql.stale(clusters.c.hub, filters)]
+    rows = connection.execute(sa.select(*columns).where(wanted_clusters(filters))).all()
+    phases = Counter(row[0] for row in rows)
+    return {
+        "total": len(rows),
+        "stale": sum(row[3] for row in rows),
+        "byPhase": {phase.value: phases[phase] for phase in Phase if phase in phases},
+        "byCloud": dict(Counter(row[1] for row in rows).most_common()),
+        "byVersion": dict(Counter(_minor(row[2]) for row in rows).most_common()),
+    }
+
+
+def open_alert_counts(connection: sa.Connection, filters: Filters) -> dict[str, int]:
+    """By the alert's name."""
+    query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
+    query = query.where(alerts.c.resolved_at.is_(None), sql.on_clusters(alerts, filters))
+    return dict(connection.execute(query).all())
+
+
+def wanted_clusters(filters: Filters) -> Condition:
+    return sa.and_(
+        one_of(clusters.c.hub, filters.hubs),
+        one_of(clusters.c.name, filters.clusters),
+        one_of(clusters.c.phase, filters.phases),
+        any_case_of(clusters.c.cloud, filters.clouds),
+        version_is(clusters.c.version, filters.versions),
+        labelled(filters.selector, sql.current_label),
+    )
+
+
+def _count_of_hub(table: sa.Table) -> sql.Column:
+    return sa.select(sa.func.count()).where(table.c.hub == hubs.c.name).scalar_subquery()
+
+
+def _minor(version: str | None) -> str | None:
+    found = _MINOR_VERSION.match(version or "")
+    return found[1] if found else version

@@ -1,0 +1,159 @@
+"""Resources of any kind, and the applications, upgrades and add-ons among them."""
+
+from collections import Counter
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from fleetwire_consumers.globalhub.db import sql
+from fleetwire_consumers.globalhub.db.tables import members, resources
+from fleetwire_consumers.globalhub.queries.filters import Filters, any_case_of, not_before, one_of
+from fleetwire_consumers.globalhub.queries.paging import Answer, page
+from fleetwire_consumers.globalhub.queries.tasks import IS_TASK
+
+_ORDER = list(resources.c["hub", "kind", "namespace", "name", "key"])
+_OF_RESOURCE = (members.c.key == resources.c.key) & (members.c.hub == resources.c.hub)
+
+
+def list_resources(connection: sa.Connection, filters: Filters) -> Answer:
+    """hub, apiVersion, kind, namespace, name, cluster, status, healthy, message, since, labels,
+    fields, members, stale.
+
+    The filters on clusters match the resource's own cluster, or any of its members.
+    """
+    return _page_of_resources(
+        connection,
+        filters,
+        any_case_of(resources.c.kind, filters.kinds) & ~IS_TASK,
+        hub=resources.c.hub,
+        apiVersion=resources.c.api_version,
+        kind=resources.c.kind,
+        namespace=sa.func.nullif(resources.c.namespace, "", type_=sa.Text),
+        name=resources.c.name,
+        cluster=resources.c.cluster,
+        **_health(),
+        labels=resources.c.labels,
+        fields=resources.c.fields,
+        members=resources.c.members,
+    )
+
+
+def list_addons(connection: sa.Connection, filters: Filters) -> Answer:
+    """hub, cluster, name, status, healthy, message, since, unreachable, stale."""
+    return _page_of_resources(
+        connection,
+        filters,
+        resources.c.kind == "ManagedClusterAddOn",
+        hub=resources.c.hub,
+        cluster=resources.c.cluster,
+        name=resources.c.name,
+        **_health(),
+        unreachable=sql.unreachable(resources),
+    )
+
+
+def list_upgrades(connection: sa.Connection, filters: Filters) -> Answer:
+    """hub, namespace, name, status, healthy, message, since, running, startedAt, completedAt,
+    policies, members, stale, clusters (how many), progress (how many have each status).
+
+    One row for each ClusterGroupUpgrade. Beside their own words, `statuses` takes `running`.
+    """
+    started, completed = (resources.c.fields[at].as_string() for at in ("startedAt", "completedAt"))
+    running = started.is_not(None) & completed.is_(None) & resources.c.healthy.is_not(False)
+    wanted = any_case_of(resources.c.status, filters.statuses)
+    if "running" in map(str.lower, filters.statuses):
+        wanted |= running
+    answer = _page_of_resources(
+        connection,
+        replace(filters, statuses=()),
+        (resources.c.kind == "ClusterGroupUpgrade") & wanted,
+        hub=resources.c.hub,
+        namespace=resources.c.namespace,
+        name=resources.c.name,
+        **_health(),
+        running=running,
+        startedAt=started,
+        completedAt=completed,
+        policies=resources.c.fields["policies"],
+        members=resources.c.members,
+    )
+    for row in answer.rows:
+        progress = Counter(str(each.get("status")) for each in row["members"].values())
+        row.update(clusters=progress.total(), progress=dict(progress))
+    answer.columns.extend(["clusters", "progress"])
+    return answer
+
+
+def list_applications(connection: sa.Connection, filters: Filters) -> Answer:
+    """application, hub, namespace, cluster, kind, name, status, healthy, sync, health, revision,
+    message, unreachable, stale.
+
+    One row for each application and cluster; `kind` and `name` say which object told of it.
+    An application that is on no cluster has one row, with a null `cluster`.
+    """
+    other = members.alias("other")
+    same = [other.c[name] == members.c[name] for name in ("application", "hub", "namespace")]
+    better = sa.tuple_(*other.c["precedence", "key"]) < sa.tuple_(*members.c["precedence", "key"])
+    query = (
+        sql.select(
+            application=members.c.application,
+            hub=members.c.hub,
+            namespace=members.c.namespace,
+            cluster=sa.func.nullif(members.c.cluster, "", type_=sa.Text),
+            kind=resources.c.kind,
+            name=resources.c.name,
+            **{
+                name: members.c[name]
+                for name in ("status", "healthy", "sync", "health", "revision")
+            },
+            message=sa.case((members.c.healthy, ""), else_=resources.c.message),
+            unreachable=sql.unreachable(members),
+            stale=sql.stale(members.c.hub, filters),
+        )
+        .join_from(members, resources, _OF_RESOURCE)
+        .where(
+            members.c.application.is_not(None),
+            ~sa.exists().where(*same, other.c.cluster == members.c.cluster, better),
+            (members.c.cluster != "") | ~sa.exists().where(*same, other.c.cluster > ""),
+            sql.on_clusters(members, filters),
+            one_of(members.c.application, filters.names),
+            any_case_of(resources.c.kind, filters.kinds),
+            any_case_of(members.c.status, filters.statuses),
+        )
+    )
+    if filters.unhealthy:
+        query = query.where(members.c.healthy.is_(False) | (members.c.sync == "OutOfSync"))
+    key = list(members.c["application", "hub", "namespace", "cluster"])
+    return page(connection, query, filters, key=key, search=[key[0], key[-1]])
+
+
+def resource_kinds(connection: sa.Connection, filters: Filters) -> dict[str, dict[str, int]]:
+    """By kind: {total, unhealthy}."""
+    unhealthy = sa.func.count().filter(resources.c.healthy.is_(False))
+    query = (
+        sa.select(resources.c.kind, sa.func.count(), unhealthy).group_by("kind").order_by("kind")
+    )
+    rows = connection.execute(query.where(one_of(resources.c.hub, filters.hubs), ~IS_TASK))
+    return {kind: {"total": total, "unhealthy": down} for kind, total, down in rows}
+
+
+def _health() -> dict[str, sql.Column]:
+    return {name: resources.c[name] for name in ("status", "healthy", "message", "since")}
+
+
+def _page_of_resources(
+    connection: sa.Connection, filters: Filters, wanted: sql.Column, /, **columns: sql.Column
+) -> Answer:
+    query = sql.select(**columns, stale=sql.stale(resources.c.hub, filters)).where(
+        wanted,
+        one_of(resources.c.hub, filters.hubs),
+        one_of(resources.c.name, filters.names),
+        any_case_of(resources.c.status, filters.statuses),
+        not_before(resources.c.since, filters.since),
+    )
+    if filters.unhealthy:
+        query = query.where(resources.c.healthy.is_(False))
+    if filters.clusters or filters.selector:
+        there = sa.select(*members.c["key", "hub"]).where(sql.on_clusters(members, filters))
+        query = query.where(sa.tuple_(*resources.primary_key).in_(there))
+    return page(connection, query, filters, key=_ORDER, search=list(resources.c["name", "cluster"]))

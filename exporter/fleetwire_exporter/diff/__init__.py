@@ -1,0 +1,1 @@
+"""Compares what the hub says with the ledger, and gives events and new state. No I/O."""

@@ -1,0 +1,1 @@
+"""`fleetwire explain`: the kinds and the differ, offline."""

@@ -1,0 +1,60 @@
+"""The bounded queue between the watches and the publisher."""
+
+import threading
+
+from fleetwire_exporter.diff.changes import Delivery
+
+CAPACITY = 2000
+_BURST_SECONDS = 0.003
+
+
+class Closed(Exception):
+    """Nobody will take what is put in."""
+
+
+class Stalled(Exception):
+    """It stayed full for longer than the caller would wait."""
+
+
+class Inbox:
+    """When it is full the watches wait, and the hub keeps the backlog in our place."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._deliveries: list[Delivery] = []
+        self.size = 0
+        self.closed = False
+
+    def wait_for_room(self, timeout: float | None = None) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self.size < CAPACITY or self.closed, timeout):
+                raise Stalled
+            if self.closed:
+                raise Closed
+
+    def put(self, delivery: Delivery, timeout: float | None = None) -> None:
+        with self._changed:
+            if self.size >= CAPACITY or self.closed:
+                self.wait_for_room(timeout)
+            was_empty = not self._deliveries
+            if not was_empty and delivery.from_a_watch and self._deliveries[-1].from_a_watch:
+                self._deliveries[-1].changes += delivery.changes
+            else:
+                self._deliveries.append(delivery)
+            self.size += max(len(delivery.changes), 1)
+            if was_empty or self.size >= CAPACITY:
+                self._changed.notify_all()
+
+    def take(self, timeout: float) -> list[Delivery]:
+        """All that is there, also after `close`. The rest of a burst is waited for."""
+        with self._changed:
+            if self._changed.wait_for(lambda: self._deliveries or self.closed, timeout):
+                self._changed.wait_for(lambda: self.size >= CAPACITY or self.closed, _BURST_SECONDS)
+            taken, self._deliveries, self.size = self._deliveries, [], 0
+            self._changed.notify_all()
+            return taken
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()

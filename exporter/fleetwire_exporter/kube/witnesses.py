@@ -1,0 +1,43 @@
+"""A few of the latest changes that watches told of, which the hub's present must bear out."""
+
+import threading
+import time
+from typing import NamedTuple, Self
+
+from fleetwire_exporter.diff.changes import Change, Verb
+from fleetwire_exporter.kinds.base import AnyKind
+
+_KEPT = 3
+_LULL_SECONDS = 0.5
+
+
+class Witness(NamedTuple):
+    kind: AnyKind
+    key: str
+    version: str
+    deleted: bool
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        return cls(change.kind, change.key, change.resource_version, change.verb is Verb.DELETED)
+
+
+class Witnesses:
+    """Nothing changes while etcd is being restored, so the last change before a lull tells most."""
+
+    def __init__(self) -> None:
+        self.kept: list[Witness] = []
+        self._lock = threading.Lock()
+        self._noted_at = 0.0
+
+    def note(self, changes: list[Change]) -> None:
+        witness, keys = Witness.of(changes[-1]), {each.key for each in changes}
+        with self._lock:
+            now = time.monotonic()
+            earlier = self.kept[:-1] if now - self._noted_at < _LULL_SECONDS else self.kept
+            self.kept = [*(each for each in earlier if each.key not in keys), witness][-_KEPT:]
+            self._noted_at = now
+
+    def dismiss(self, kind: AnyKind) -> None:
+        with self._lock:
+            self.kept = [each for each in self.kept if each.kind is not kind]

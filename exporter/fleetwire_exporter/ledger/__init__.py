@@ -1,0 +1,1 @@
+"""What was last published about each object, in memory."""

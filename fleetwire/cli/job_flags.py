@@ -1,0 +1,76 @@
+"""The flags of `serve` for alerts, retention and the daily report."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleetwire.cli import options
+from fleetwire_runtime.durations import parse_duration
+from fleetwire_runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from fleetwire_consumers.globalhub.settings import UpkeepSettings
+
+
+def _flag(metavar: str, text: str) -> object:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Alerts, history and reports")
+
+
+OverdueAfter = Annotated[
+    list[str] | None,
+    _flag(
+        "TIME", "When an install is overdue: 90m (default), BareMetal:3h, env=lab:4h. Repeatable."
+    ),
+]
+UnavailableAfter = Annotated[str, _flag("DURATION", "How long an outage lasts before an alert.")]
+HubStaleAfter = Annotated[str, _flag("DURATION", "How long a hub is silent before an alert.")]
+Flapping = Annotated[str, _flag("N/DURATION", "So many changes of a verdict raise an alert.")]
+AlertsTopic = Annotated[str, _flag("NAME", "Where alerts are published; '' for nowhere.")]
+Retention = Annotated[str, _flag("DURATION", "How long history and dead letters stay, or forever.")]
+ReportDir = Annotated[Path | None, _flag("FOLDER", "Write each day's report here.")]
+Timezone = Annotated[str | None, _flag("ZONE", "Of those days. By default, this machine's.")]
+
+
+def settings(
+    *,
+    overdue_after: list[str] | None,
+    unavailable_after: str,
+    hub_stale_after: str,
+    flapping: str,
+    alerts_topic: str,
+    retention: str,
+    report_dir: Path | None,
+    timezone: str | None,
+) -> "UpkeepSettings":
+    from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
+    from fleetwire_consumers.globalhub.report.period import parse_zone
+    from fleetwire_consumers.globalhub.settings import UpkeepSettings
+
+    try:
+        overdue = Thresholds.parse(overdue_after or ())
+    except ValueError as error:
+        raise UsageError(f"--overdue-after: {error}") from None
+    if not (rate := re.fullmatch(r"\s*([1-9]\d{0,5})\s*/(.+)", flapping)):
+        raise UsageError(f"--flapping: {flapping!r} is not a count and a duration, such as 6/1h")
+    if not re.fullmatch(r"[-\w.]{0,249}", alerts_topic, re.ASCII):
+        raise UsageError(f"--alerts-topic: {alerts_topic!r} is not a topic's name")
+    if report_dir and report_dir.exists() and not report_dir.is_dir():
+        raise UsageError(f"--report-dir: {report_dir} is not a folder")
+    return UpkeepSettings(
+        overdue=overdue,
+        unavailable_after=_duration("--unavailable-after", unavailable_after),
+        stale_after=_duration("--hub-stale-after", hub_stale_after),
+        flapping_changes=int(rate[1]),
+        flapping_window=_duration("--flapping", rate[2]),
+        alerts_topic=alerts_topic or None,
+        retention=options.retention(retention),
+        report_dir=report_dir,
+        timezone=parse_zone(timezone),
+    )
+
+
+def _duration(flag: str, text: str) -> timedelta:
+    return options.parsed(flag, text, parse_duration) or timedelta(0)
