@@ -17,7 +17,7 @@ from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, UsageError
-from fleetwire_runtime.files import read_text
+from fleetwire_runtime.files import read_yaml_text
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import one_line
@@ -185,7 +185,7 @@ def _documents(path: Path) -> Iterator[tuple[str, Any]]:
                 yield from _documents(each)
         return
     path = Path("/dev/stdin") if str(path) == "-" else path
-    yield from documents_in(read_text(path), str(path))
+    yield from documents_in(read_yaml_text(path), str(path))
 
 
 def _row(sent: "Sent", status: str, message: str = "", **more: Any) -> dict[str, Any]:

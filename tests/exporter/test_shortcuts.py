@@ -1,19 +1,15 @@
 """What the exporter does its own way to be quick or small, each against the plain way."""
 
-import uuid
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json, structs
 
 from fleetwire_exporter.diff.changes import Delivery, Verb
-from fleetwire_exporter.diff.events import _ID_NAMESPACE
 from fleetwire_exporter.diff.filters import Filters
 from fleetwire_exporter.ledger.by_key import ByKey
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.ledger.packing import pack, unpack
-from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance
 from tests.exporter.core import Core
@@ -32,13 +28,6 @@ def test_it_holds_what_a_dict_would(writes):
                 each[key] = value
         assert (compact.find(key), len(compact)) == (value, len(plain))
     assert dict(compact) == plain
-
-
-@given(st.text())
-def test_an_id_is_a_uuid_of_version_5(name):
-    assert uuid5(_ID_NAMESPACE, name) == str(
-        uuid.uuid5(uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io"), name)
-    )
 
 
 @pytest.mark.parametrize("key", ["Policy.p/edge/sec.a.b", "Policy.p/elsewhere/odd"])

@@ -1,10 +1,12 @@
 """Durations, selectors, addresses and files, as people type them."""
 
+import codecs
+
 import pytest
 
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import read_text, read_yaml
+from fleetwire_runtime.files import read_text, read_yaml, read_yaml_text
 from fleetwire_runtime.probes import Address
 from fleetwire_runtime.selectors import Selector
 
@@ -84,6 +86,17 @@ def test_a_bad_file_is_refused_by_place_and_never_quoted(content, complaint, tmp
     with pytest.raises(Failure, match=complaint) as refusal:
         read_yaml(tmp_path / "f")
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("read", [read_text, read_yaml_text])
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
+def test_text_loses_only_its_mark_and_a_bad_byte_has_its_line(read, mark, tmp_path):
+    for text in ("", "a", "a\0", "\x7f é\n"):
+        (tmp_path / "f").write_bytes(mark + text.encode())
+        assert read(tmp_path / "f") == text
+    (tmp_path / "f").write_bytes(mark + b"a\n\n\xe9 ")
+    with pytest.raises(Failure, match="f:3: this is not UTF-8"):
+        read(tmp_path / "f")
 
 
 def test_a_file_past_its_limit_is_refused(tmp_path):

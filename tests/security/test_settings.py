@@ -89,15 +89,16 @@ def test_half_a_configuration_is_an_error_that_holds_no_secret(settings_of, text
     assert not re.search("hunter2|PRIVATE KEY", str(raised.value))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_as_people_save_it_reads_like_a_clean_one(settings_of, encoding):
+def test_a_file_as_people_save_it_reads_like_a_clean_one(settings_of):
     clean = settings_of(SCRAM + "sasl.password=a=b: #c").resolve()
     saved = (
         "! note\r\n\r\n  Security.Protocol = sasl_ssl \r\nsasl.mechanisms: scram-sha-512\r\n"
         "metadata.broker.list=ignored.invalid\r\nsasl.username=eu\r\nsasl.password =\ta=b: #c"
     )
-    assert settings_of(saved, encoding).resolve() == clean
+    assert settings_of(saved, "utf-8-sig").resolve() == clean
     assert clean["sasl.password"] == "a=b: #c"
+    with pytest.raises(Failure, match=":1: this is not UTF-8 text; save the file as UTF-8"):
+        settings_of(saved, "utf-16").resolve()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from fleetwire_consumers.rules.sources.generated import GeneratedSource
 from fleetwire_consumers.rules.sources.kafka import KafkaSource, Subscription
 from fleetwire_consumers.rules.variables import read_variables
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import read_text
+from fleetwire_runtime.files import read_yaml_text
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -60,7 +60,9 @@ class Planner:
 
     def _texts(self) -> list[str]:
         try:
-            return [read_text(p) for p in (self._settings.rulebook, self._settings.vars_file) if p]
+            return [
+                read_yaml_text(p) for p in (self._settings.rulebook, self._settings.vars_file) if p
+            ]
         except Failure:
             return []
 

@@ -19,7 +19,6 @@ from fleetwire_consumers.rules.store import tables
 from fleetwire_consumers.rules.store.lease import Deposed, Lease
 from fleetwire_consumers.rules.term import Term
 from fleetwire_consumers.storage.database import Database
-from fleetwire_runtime.allocator import collecting_seldom
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.startup import PATIENCE_SECONDS, retry_until_up
@@ -27,7 +26,6 @@ from fleetwire_runtime.startup import PATIENCE_SECONDS, retry_until_up
 log = get_logger(__name__)
 
 _STANDBY_SECONDS = 0.5
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _print(text: str) -> None:
@@ -65,8 +63,7 @@ class Runner:
             kafka=settings.environment.kafka or (settings.kafka if given else None),
         )
         self._workers = Workers(environment)
-        with collecting_seldom(_OBJECTS_BETWEEN_COLLECTIONS):
-            self._planner = Planner(settings, self._workers)
+        self._planner = Planner(settings, self._workers)
         self.rulebook = self._planner.plan.rulebook
         self._problems: Callable[[], list[str]] = lambda: ["starting"]
 
@@ -76,7 +73,7 @@ class Runner:
 
     def run(self, stop: threading.Event) -> None:
         settings = self._settings
-        with collecting_seldom(_OBJECTS_BETWEEN_COLLECTIONS), ExitStack() as stack:
+        with ExitStack() as stack:
             location = settings.database
             if settings.dry_run:
                 location = stack.enter_context(TemporaryDirectory(prefix="fleetwire-")) + "/dry.db"

@@ -25,7 +25,6 @@ from fleetwire_exporter.kinds.upgrade import (
     clusters_that,
 )
 from fleetwire_exporter.ledger.ledger import REVIVED
-from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.cluster import Cluster
 from fleetwire_schemas.events import (
     ClusterEvent,
@@ -49,7 +48,7 @@ from fleetwire_schemas.state import (
 )
 from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason, Compliance
 
-_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io").bytes
+_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io")
 _CONTROLLER = "fleetwire"
 _NO_FACTS = PolicyFacts()
 _FAILURES = (ClusterReason.PROVISION_ATTEMPT_FAILED, ClusterReason.PROVISION_FAILED)
@@ -138,7 +137,7 @@ class EventMaker:
         ]
         if transition.occurrence.counted or REVIVED in epoch:
             parts.append(epoch)
-        return uuid5(_ID_NAMESPACE, "\n".join(parts))
+        return str(uuid.uuid5(_ID_NAMESPACE, "\n".join(parts)))
 
     def _cluster_body(
         self,

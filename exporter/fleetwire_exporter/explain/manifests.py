@@ -9,7 +9,7 @@ from fleetwire_runtime.documents.dialects import KUBERNETES
 from fleetwire_runtime.documents.json_text import json_values
 from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import parse_yaml, read_text
+from fleetwire_runtime.files import parse_yaml, read_yaml_text
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 _WATCH_EVENTS = ("ADDED", "MODIFIED", "DELETED")
@@ -24,7 +24,7 @@ class Sighting:
 
 def read_sightings(path: Path) -> Iterator[Sighting]:
     """YAML or JSON: documents, lists or lines, of objects or of watch events."""
-    text = read_text(path, MAX_FILE_BYTES)
+    text = read_yaml_text(path, MAX_FILE_BYTES)
     # A hub's own JSON may nest deeper than a file that people write.
     documents = json_values(Source(text, str(path), KUBERNETES))
     if documents is None:

@@ -9,13 +9,13 @@ import typer
 
 from fleetwire.cli import go_flags as go_flags
 from fleetwire.cli import options
-from fleetwire_runtime.allocator import collect_seldom, return_freed_memory
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.probes import Address, serve_probes
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.shutdown import stop_on_signals
+from fleetwire_runtime.tuning import tune_process
 from fleetwire_schemas.formats import Format, Mode
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics, is_hub_name
 
@@ -196,7 +196,7 @@ def export(
         lease_duration += "s"
     if hub is None:
         hub = go_flags.hub_name(go, kubeconfig, context)
-    return_freed_memory()
+    tune_process()
     stop = stop_on_signals()
     known = load_kinds(watch or ())
     kinds = kinds_named("--kind", options.each_of(kind), known)
@@ -230,7 +230,6 @@ def export(
     )
     exporter = Exporter(go_flags.applied(go, settings))
     address = options.parsed("--listen", listen, Address.parse)
-    collect_seldom()
     with serve_probes(address, exporter.problems, exporter.update_gauges):
         exporter.run(stop)
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,12 +16,11 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
-from fleetwire_runtime.allocator import made_to_last
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, UsageError
-from fleetwire_runtime.imports import without_extras
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import one_line
+from fleetwire_runtime.tuning import tune_process
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.topics import EVENTS_PREFIX
 
@@ -120,14 +118,13 @@ def run(
     _hot_reload: Annotated[bool, typer.Option("--hot-reload", hidden=True)] = False,  # always on
 ) -> None:
     """Run a rulebook, with its state and its queued actions in a database."""
-    with made_to_last(), without_extras():
-        import_module("alembic.config")  # the migration would load it later, with its extras
-        from fleetwire_consumers.rules.actions import Environment
-        from fleetwire_consumers.rules.runner import Runner
-        from fleetwire_consumers.rules.settings import RunnerSettings
-        from fleetwire_runtime.kafka import KafkaSettings
-        from fleetwire_runtime.probes import Address, serve_probes
+    from fleetwire_consumers.rules.actions import Environment
+    from fleetwire_consumers.rules.runner import Runner
+    from fleetwire_consumers.rules.settings import RunnerSettings
+    from fleetwire_runtime.kafka import KafkaSettings
+    from fleetwire_runtime.probes import Address, serve_probes
 
+    tune_process()
     stop = stop_on_signals()
     address = options.parsed("--listen", listen, Address.parse)
     file = _chosen(path, rulebook)
@@ -159,8 +156,7 @@ def run(
         retention=_retention(retention),
         events_prefix=events_prefix,
     )
-    with made_to_last():
-        runner = Runner(settings, _print_firing) if dry_run else Runner(settings)
+    runner = Runner(settings, _print_firing) if dry_run else Runner(settings)
     with serve_probes(address, runner.problems):
         runner.run(stop)
 

@@ -1,6 +1,5 @@
 """`fleetwire serve`"""
 
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -8,10 +7,10 @@ from typing import Annotated
 import typer
 
 from fleetwire.cli import job_flags, options
-from fleetwire_runtime.allocator import collect_seldom
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.shutdown import stop_on_signals
+from fleetwire_runtime.tuning import tune_process
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics
 
 log = get_logger(__name__)
@@ -103,8 +102,7 @@ def serve(
         if resync:
             ask_for_resync(KafkaSettings(kafka, kafka_config), spec_topic)
 
-    collect_seldom(500_000)
-    sys.setswitchinterval(0.001)  # or a reader waits 5 ms for the other after each statement
+    tune_process(batch_objects=500_000)
     if once:
         hub.run_once(stop, on_start)
         return

@@ -14,7 +14,7 @@ from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import parse_one, read_text
+from fleetwire_runtime.files import parse_one, read_yaml_text
 from fleetwire_runtime.text import did_you_mean, one_line
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -35,7 +35,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        text = read_text(path)
+        text = read_yaml_text(path)
         return cls(path, text, parse_one(text, str(path), ANSIBLE))
 
     def __getitem__(self, key: str | int) -> Self:

@@ -10,11 +10,9 @@ from fleetwire_consumers.rules.sources.filters import Event
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.documents.json_text import nests_too_deep
 from fleetwire_runtime.files import MAX_DEPTH
-from fleetwire_runtime.ids import uuid5
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
 
 _decode = msgspec.json.Decoder().decode
-_OID = uuid.NAMESPACE_OID.bytes
 
 
 class Delivery(NamedTuple):
@@ -44,7 +42,7 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     arrived = stamp / 1000 if stamp else now
     meta = {"headers": headers, "source_offset": place, "produced_at": timestamp(arrived)}
     given = headers.get("message_uuid") or (isinstance(body, dict) and body.get("message_uuid"))
-    meta["uuid"] = uuid5(_OID, place)
+    meta["uuid"] = str(uuid.uuid5(uuid.NAMESPACE_OID, place))
     if given:
         meta["uuid" if _is_uuid(given) else "message_id"] = str(given)
     if "ce_id" in headers:

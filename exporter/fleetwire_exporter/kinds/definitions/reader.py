@@ -15,7 +15,7 @@ from fleetwire_runtime.documents.dialects import AS_TYPED
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import read_text
+from fleetwire_runtime.files import read_yaml_text
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_KINDS = 100
@@ -66,7 +66,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _nodes(file: Path) -> Iterator[yaml.Node]:
-    for document in compose(Source(read_text(file, MAX_FILE_BYTES), str(file), AS_TYPED)):
+    for document in compose(Source(read_yaml_text(file, MAX_FILE_BYTES), str(file), AS_TYPED)):
         if isinstance(document, yaml.SequenceNode):
             yield from document.value
         elif document.value != "":

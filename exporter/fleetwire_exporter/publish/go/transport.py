@@ -11,7 +11,7 @@ from fleetwire_exporter.publish.go.settings import DialectSettings
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.documents.dialects import AS_TYPED
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import parse_yaml, read_text
+from fleetwire_runtime.files import parse_yaml, read_yaml_text
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.go.wire import SPEC_TOPIC
 
@@ -44,7 +44,7 @@ def read_transport(settings: ExportSettings, dialect: DialectSettings, hub: HubC
     if dialect.transport_file or not (kafka.bootstrap or kafka.config_file):
         secrets = _Secrets(hub, dialect.namespace or hub.namespace)
         if file := dialect.transport_file:
-            place, text = str(file), read_text(file)
+            place, text = str(file), read_yaml_text(file)
         else:
             place = f"{_ENTRY} in the Secret {secrets.namespace}/{dialect.secret}"
             text = secrets.entry(dialect.secret, _ENTRY)

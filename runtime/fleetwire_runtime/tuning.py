@@ -1,0 +1,23 @@
+"""How a long-running process manages its memory and its threads."""
+
+import ctypes
+import gc
+import platform
+import sys
+
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
+
+
+def tune_process(batch_objects: int = 100_000) -> None:
+    """Call it before any thread starts. `batch_objects` must be more than one batch makes."""
+    # A batch is many short-lived objects and no cycles: the collector would walk them in vain.
+    gc.freeze()
+    gc.set_threshold(batch_objects)
+    # Or a thread waits 5 ms for a busy one after each statement or read.
+    sys.setswitchinterval(0.001)
+    # Or each thread gets a heap of its own, which keeps the size of its largest page for good.
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_ARENA_MAX, 1)
+        libc.mallopt(_M_MMAP_THRESHOLD, 1024 * 1024)
