@@ -4,11 +4,15 @@ Times are seconds since 1970. A *stamp* is one by the hub's clock.
 """
 
 import math
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetwire_consumers.globalhub.db import values
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS as NOTICEABLE
 
 SLACK = 10
@@ -40,8 +44,8 @@ class Arrival(NamedTuple):
 
     def nearest(self, claimed: float) -> float:
         """To the time that its writer claims. Not even the broker's may contradict what we saw."""
-        time = claimed if self.by_broker is None else self.by_broker
-        return max(min(max(time, self.earliest), self.latest), 0)
+        at = claimed if self.by_broker is None else self.by_broker
+        return max(min(max(at, self.earliest), self.latest), 0)
 
 
 class Era(Struct, frozen=True, array_like=True):
@@ -103,3 +107,20 @@ class Clock(Struct, frozen=True):
         else:
             is_sure = arrival.is_known and is_ahead
         return self.told(found, since) if is_sure else replace(self, guess=Era(since, round(found)))
+
+
+def corrected(clock: Clock, stamp: datetime | None) -> datetime | None:
+    """A stamp in a hub's stored state."""
+    if (stamp := values.time(stamp)) is None:
+        return None
+    now = time.time()
+    return shifted(stamp, clock.skew_at(stamp.timestamp(), now), now)
+
+
+def shifted(stamp: datetime, skew: float, not_after: float) -> datetime:
+    """By the shared clock, and not after that time."""
+    if math.floor(stamp.timestamp() - skew) > not_after:  # within a second, the order is kept
+        return datetime.fromtimestamp(math.floor(not_after), UTC)
+    with suppress(OverflowError):
+        return stamp - timedelta(seconds=skew)
+    return stamp

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db.hubs import Hub
-from fleetwire_consumers.globalhub.db.sql import SHOWN_REPLICA
+from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.tables import cluster_counts, objects, policy_counts, touched
 from fleetwire_consumers.storage import bulk, tuples
 

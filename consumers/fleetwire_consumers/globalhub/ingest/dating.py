@@ -4,10 +4,10 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
-from fleetwire_consumers.globalhub.db import values
-from fleetwire_consumers.globalhub.db.clock import Arrival, Clock
+from fleetwire_consumers.globalhub.db.clock import Arrival, Clock, shifted
+from fleetwire_consumers.globalhub.db.clock import corrected as corrected
 from fleetwire_consumers.toolkit.records import Advance, Partition, Record
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS as NOTICEABLE
 from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of
@@ -95,23 +95,7 @@ class Dating:
         # A verdict is stamped by its cluster, whose clock may be right although its hub's is not.
         if of_policy and -NOTICEABLE < reached - seconds < min(_SYNC_SECONDS, abs(skew) / 2):
             skew = 0
-        return _shifted(stamp, skew, reached)
-
-
-def corrected(clock: Clock, stamp: datetime | None) -> datetime | None:
-    """A stamp in a hub's stored state."""
-    if (stamp := values.time(stamp)) is None:
-        return None
-    now = time.time()
-    return _shifted(stamp, clock.skew_at(stamp.timestamp(), now), now)
-
-
-def _shifted(stamp: datetime, skew: float, not_after: float) -> datetime:
-    if math.floor(stamp.timestamp() - skew) > not_after:  # within a second, the order is kept
-        return datetime.fromtimestamp(math.floor(not_after), UTC)
-    with suppress(OverflowError):
-        return stamp - timedelta(seconds=skew)
-    return stamp
+        return shifted(stamp, skew, reached)
 
 
 def _time_seen(headers: Mapping[str, bytes | None]) -> float | None:

@@ -5,7 +5,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, marks, tables, values
+from fleetwire_consumers.globalhub.db import arrivals, beginnings, marks, tables, values
+from fleetwire_consumers.globalhub.db.arrivals import last_arrival as last_arrival
 from fleetwire_consumers.globalhub.db.clock import SLACK
 from fleetwire_consumers.globalhub.ingest.dating import Dating
 from fleetwire_consumers.storage import tuples
@@ -22,7 +23,6 @@ _COLUMNS = (
     *("created_second", "published_ms", "partition_number", "record_offset"),
 )
 _POLICY_TYPE = PolicyEvent.event_type
-_APPENDING = 0x6576656E7473  # any number that all our processes agree on
 
 
 def append(
@@ -31,21 +31,14 @@ def append(
     """An event that is there already is passed over."""
     watched: dict[str, int] = {}
     rows = _rows(events, by_hub, watched)
+    arrivals.before_appending(connection)
     if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_APPENDING)))
         tuples.insert_new(connection, tables.events, _COLUMNS, rows)
     else:  # by itself, SQLite would reuse the numbers of deleted rows
         first = marks.highest_arrival(connection) + 1
         numbered = ((arrival, *row) for arrival, row in enumerate(rows, first))
         tuples.insert_new(connection, tables.events, ("arrival", *_COLUMNS), numbered)
     beginnings.note(connection, watched)
-
-
-def last_arrival(connection: sa.Connection) -> int:
-    """No event will appear at or below it. Holds up `append` until the transaction ends."""
-    if connection.dialect.name == "postgresql":  # where numbers are not committed in their order
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_APPENDING)))
-    return connection.scalar(sa.select(sa.func.max(tables.events.c.arrival))) or 0
 
 
 def _rows(

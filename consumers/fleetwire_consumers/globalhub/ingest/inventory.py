@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, hubs, sql, values
+from fleetwire_consumers.globalhub.db import beginnings, hubs, values
 from fleetwire_consumers.globalhub.db.clock import Clock
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.tables import objects
+from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.ingest import counts, joins, resources
 from fleetwire_consumers.globalhub.ingest.changes import (
     CONTENT,
@@ -69,7 +70,7 @@ def apply(
         return []
     follow_clock(connection, hub, clock)
     if first := min(filter(None, watched), default=None):
-        beginnings.note(connection, {hub.name: sql.second_of(first)})
+        beginnings.note(connection, {hub.name: second_of(first)})
     if changes:
         stored = _stored(connection, hub, [change.key for change in changes])
         if second_try:
@@ -88,7 +89,7 @@ def follow_clock(connection: sa.Connection, hub: Hub, before: Clock) -> None:
     resources.refresh(connection, hub, keys=None)
     behind = (before.skew or 0) - hub.clock.in_use[0].skew
     if behind > 0 and not before.eras and hub.fresh_at:
-        beginnings.postpone(connection, hub.name, behind, at_most=sql.second_of(hub.fresh_at))
+        beginnings.postpone(connection, hub.name, behind, at_most=second_of(hub.fresh_at))
 
 
 def begin_replay(connection: sa.Connection, hub: Hub) -> None:

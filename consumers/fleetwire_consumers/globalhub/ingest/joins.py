@@ -8,14 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import values
+from fleetwire_consumers.globalhub.db.clock import corrected
 from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.db.objects import read_state
 from fleetwire_consumers.globalhub.db.tables import clusters, installs, objects, policies
-from fleetwire_consumers.globalhub.ingest.dating import corrected
 from fleetwire_consumers.storage import bulk
-from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.cluster import Cluster, choose_installer, join_cluster
-from fleetwire_schemas.ledger import NewerFormat, decode_state
-from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState, State
+from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState
 from fleetwire_schemas.vocabulary import Phase
 
 _NOT_INSTALLED = (Phase.PENDING, Phase.PROVISIONING, Phase.PROVISION_FAILED)
@@ -59,14 +58,6 @@ def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) 
     bulk.insert_new(connection, clusters, [_cluster(hub, *each) for each in joined.items()])
     bulk.insert_new(connection, installs, unfinished)
     bulk.insert_new(connection, policies, [_policy(hub, *key, roots[key]) for key in roots])
-
-
-def read_state(stored: str) -> State | None:
-    """None for a record that a later release stored, before this one was put back."""
-    try:
-        return decode_state(stored.encode())
-    except (Malformed, NewerFormat):
-        return None
 
 
 def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:

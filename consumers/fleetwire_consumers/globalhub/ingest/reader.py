@@ -12,9 +12,9 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.db import hubs
+from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import audit
-from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.ingest.ingest import Ingest
 from fleetwire_consumers.storage import positions
 from fleetwire_consumers.storage.database import Database
@@ -50,7 +50,7 @@ class Reader:
         note_rate: Callable[[float], None],
     ) -> None:
         self.behind = False
-        self.caught_up: CaughtUp | None = None
+        self.caught_up: IngestProgress | None = None
         self._share = share
         self._note_rate = note_rate
         self._database = database
@@ -122,7 +122,7 @@ class Reader:
         times, unreadable = stream.read_up_to(), stream.unreadable
         everyone = frozenset(filter(None, map(self._topics.state_hub, times)))
         others = everyone - self._state_partitions().keys()
-        self.caught_up = CaughtUp(self._topics, times, listed_at, unreadable, others)
+        self.caught_up = IngestProgress(self._topics, times, listed_at, unreadable, others)
         self.behind = not stream.caught_up
 
     def _wanted(self, topic: str) -> bool:

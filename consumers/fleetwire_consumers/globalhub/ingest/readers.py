@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
+from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.ingest.reader import Reader, Share
 from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
 from fleetwire_consumers.storage.database import Database
@@ -83,4 +83,4 @@ class Readers:
         self._upkeep.behind = any(each.behind for each in self._all)
         known = [each.caught_up for each in self._all if each.caught_up]
         if len(known) == len(self._all):
-            self._upkeep.caught_up = CaughtUp.of_all(known)
+            self._upkeep.caught_up = IngestProgress.of_all(known)

@@ -6,10 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import values
+from fleetwire_consumers.globalhub.db.clock import corrected
 from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.db.objects import read_state
 from fleetwire_consumers.globalhub.db.tables import members, objects, resources
-from fleetwire_consumers.globalhub.ingest.dating import corrected
-from fleetwire_consumers.globalhub.ingest.joins import read_state
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import ResourceState

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks, sql
+from fleetwire_consumers.globalhub.db import marks
 from fleetwire_consumers.globalhub.db.tables import (
     alerts,
     events,
@@ -15,17 +15,19 @@ from fleetwire_consumers.globalhub.db.tables import (
     policy_hourly,
     spans,
 )
-from fleetwire_consumers.globalhub.jobs.rollups import hour_of
+from fleetwire_consumers.globalhub.db.times import hour_of, second_of
 from fleetwire_consumers.storage import tuples
 from fleetwire_schemas.vocabulary import POLICY_REMOVED
 
 ROWS_AT_A_TIME = 1000
 
+_Keys = sa.Select[*tuple[Any, ...]]
+
 
 def step(connection: sa.Connection, horizon: datetime) -> bool:
     """Whether anything went. The verdicts that held at the horizon stay, however old they are."""
     marks.take_turn(connection)
-    second = sql.second_of(horizon)
+    second = second_of(horizon)
     old_events = sa.select(events.c.arrival).where(
         events.c.created_second < second,
         events.c.published_ms < second * 1000,  # old news that came lately is still news
@@ -66,9 +68,9 @@ def _roll_forward(connection: sa.Connection, table: sa.Table, first_hour: int) -
     return bool(gains) or _delete(connection, table, keys.filter_by(hour=first_hour, replicas=0))
 
 
-def _delete(connection: sa.Connection, table: sa.Table, keys: sql.Query) -> bool:
+def _delete(connection: sa.Connection, table: sa.Table, keys: _Keys) -> bool:
     return connection.execute(table.delete().where(_among(table, keys))).rowcount > 0
 
 
-def _among(table: sa.Table, keys: sql.Query) -> sql.Column:
+def _among(table: sa.Table, keys: _Keys) -> sa.ColumnElement[bool]:
     return sa.tuple_(*table.primary_key).in_(keys.limit(ROWS_AT_A_TIME).correlate(None))

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, marks, sql
+from fleetwire_consumers.globalhub.db import arrivals, beginnings, marks
+from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.spans import FOREVER, Present, Span, rebuilt
 from fleetwire_consumers.globalhub.db.tables import (
     events,
@@ -19,12 +20,14 @@ from fleetwire_consumers.globalhub.db.tables import (
     spans,
     touched,
 )
-from fleetwire_consumers.globalhub.ingest import counts, history
+from fleetwire_consumers.globalhub.db.times import HOUR as HOUR
+from fleetwire_consumers.globalhub.db.times import hour_of as hour_of
+from fleetwire_consumers.globalhub.db.times import second_of
+from fleetwire_consumers.globalhub.ingest import counts
 from fleetwire_consumers.storage import bulk, tuples
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
 EVENTS_AT_A_TIME = 5000
-HOUR = 3600
 
 _REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
 _COLUMNS = (*_REPLICA, *Span._fields)
@@ -47,7 +50,7 @@ class Backlog(NamedTuple):
 
 def backlog(connection: sa.Connection) -> Backlog:
     last_note = connection.scalar(sa.select(sa.func.max(touched.c.id))) or 0
-    return Backlog(history.last_arrival(connection), last_note)
+    return Backlog(arrivals.last_arrival(connection), last_note)
 
 
 def is_due(connection: sa.Connection) -> bool:
@@ -62,11 +65,6 @@ def step(connection: sa.Connection, backlog: Backlog) -> bool:
     return _fold_events(connection, backlog.last_arrival) or _fold_state(
         connection, backlog.last_note
     )
-
-
-def hour_of(second: int) -> int:
-    """The first whole hour that is not before it."""
-    return -(-second // HOUR) * HOUR
 
 
 def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
@@ -109,14 +107,14 @@ def _fold_state(connection: sa.Connection, last_note: int) -> bool:
     connection.execute(touched.delete().where(touched.c.id.in_(taken)))
     counts.recount_clusters(connection, hub, names)
 
-    def verdicts(table: sa.Table, current: sql.Column) -> set[tuple[str, ...]]:
+    def verdicts(table: sa.Table, current: sa.ColumnElement[Any]) -> set[tuple[str, ...]]:
         ours = (table.c.hub == hub) & bulk.among(connection, table.c.cluster, names)
         query = sa.select(*table.c[*_REPLICA, "compliance"]).where(ours, current)
         return set(map(tuple, connection.execute(query).all()))
 
     is_open = spans.c.ended == sa.literal_column(str(FOREVER))  # as its index spells it
     held = is_open & (spans.c.compliance != POLICY_REMOVED)
-    differing = verdicts(objects, sql.SHOWN_REPLICA) ^ verdicts(spans, held)
+    differing = verdicts(objects, SHOWN_REPLICA) ^ verdicts(spans, held)
     differing |= verdicts(spans, is_open & (spans.c.began > int(time.time())))
     _rebuild(connection, {each[:4]: [] for each in differing})
     return True
@@ -127,7 +125,7 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     for replica, values in _rows_of(connection, spans, Span._fields, news):
         stored[replica].append(Span(*values))
     present = {
-        replica: Present(verdict, since and sql.second_of(since))
+        replica: Present(verdict, since and second_of(since))
         for replica, (verdict, since) in _rows_of(
             connection, objects, ("compliance", "since"), news
         )
@@ -190,7 +188,7 @@ def _rows_of(
 ) -> Iterable[tuple[Replica, Any]]:
     """The replicas go in as one JSON array, and each is looked up by the table's index."""
     document = json.dumps(list(replicas))
-    parts: list[sql.Column]
+    parts: list[sa.ColumnElement[Any]]
     if connection.dialect.name == "postgresql":
         array = sa.cast(sa.literal(document, sa.Text), sa.JSON)
         source = sa.func.json_array_elements(array).table_valued("value")
@@ -200,7 +198,7 @@ def _rows_of(
         parts = [sa.func.json_extract(source.c.value, f"$[{n}]") for n in range(len(_REPLICA))]
     same = [column == part for column, part in zip(table.c[_REPLICA], parts, strict=True)]
     if table is objects:
-        same.append(sql.SHOWN_REPLICA)
+        same.append(SHOWN_REPLICA)
     query = sa.select(*table.c[*_REPLICA, *columns])
     # An outer join keeps SQLite to this order, whatever it guesses about the table's size.
     rows = connection.execute(query.outerjoin_from(source, table, sa.and_(*same))).all()

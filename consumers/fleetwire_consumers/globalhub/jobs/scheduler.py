@@ -13,9 +13,9 @@ from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.alerts import outbox
 from fleetwire_consumers.globalhub.alerts.rounds import Rounds
 from fleetwire_consumers.globalhub.db import hubs, marks
+from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import inventory
-from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
 from fleetwire_consumers.globalhub.jobs import retention, rollups
 from fleetwire_consumers.globalhub.jobs.sent_tasks import SentTasks
 from fleetwire_consumers.globalhub.report import daily
@@ -54,7 +54,7 @@ class Upkeep:
         settings: UpkeepSettings,
         topics: Topics = DEFAULT_TOPICS,
     ) -> None:
-        self.caught_up: CaughtUp | None = None
+        self.caught_up: IngestProgress | None = None
         """The readers set it."""
         self.behind = False
         """While a reader says so, the work here takes a small share of the time."""
@@ -63,7 +63,7 @@ class Upkeep:
         self._settings = settings
         self._rounds = Rounds(database, settings)
         self._sent_tasks = SentTasks(database, kafka, topics)
-        self._judged: CaughtUp | None = None
+        self._judged: IngestProgress | None = None
         self._next_judging = self._next_pruning = 0.0
         self._burst_until = 0.0
         self._faults: dict[str, str] = {}

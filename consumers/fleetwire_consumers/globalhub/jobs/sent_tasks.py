@@ -15,8 +15,8 @@ import sqlalchemy as sa
 from confluent_kafka import Message
 
 from fleetwire_consumers.globalhub.db import hubs, marks, values
+from fleetwire_consumers.globalhub.db.objects import read_state
 from fleetwire_consumers.globalhub.db.tables import objects, sent_tasks
-from fleetwire_consumers.globalhub.ingest.joins import read_state
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable
