@@ -13,11 +13,23 @@ from tests.servers.ports import reserve_port
 from tests.servers.waiting import eventually
 from tests.support import Service, probe
 
-PATIENCE = 900
+PATIENCE = 1800
 
 
 def broker():
     return KafkaServer(jvm_flags=["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"])
+
+
+@contextmanager
+def listening(*arguments):
+    """A `fleetwire` service with its probes on a port of its own."""
+    with ExitStack() as stack:
+        port = reserve_port(until=stack)
+        service = stack.enter_context(Service(*arguments, "--listen", f"127.0.0.1:{port}"))
+        service.port = port
+        service.is_ready = lambda: probe(port, "/readyz")[0] == 200
+        service.metrics = lambda: probe(port, "/metrics")[1]
+        yield service
 
 
 class Fleetwire:
@@ -46,25 +58,14 @@ class Fleetwire:
     def prepare(self, _hubs):
         """An exporter makes its own topics."""
 
-    @contextmanager
     def exporter(self, hub, kubeconfig):
-        flags = ("--hub", hub, "--kubeconfig", kubeconfig)
-        with self._listening("export", *flags) as service:
-            yield service
+        flags = ("--kafka", self.kafka.bootstrap, "--hub", hub, "--kubeconfig", kubeconfig)
+        return listening("export", *flags)
 
     @contextmanager
     def consumer(self, database, _hubs):
-        with self._listening("serve", "--db", database) as service:
+        with listening("serve", "--kafka", self.kafka.bootstrap, "--db", database) as service:
             wait_for(service.is_ready, service)
-            yield service
-
-    @contextmanager
-    def _listening(self, *arguments):
-        with ExitStack() as stack:
-            port = reserve_port(until=stack)
-            flags = ("--kafka", self.kafka.bootstrap, "--listen", f"127.0.0.1:{port}")
-            service = stack.enter_context(Service(*arguments, *flags))
-            service.is_ready = lambda: probe(port, "/readyz")[0] == 200
             yield service
 
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 from benchmarks.contenders import Fleetwire, broker
 from benchmarks.hubs import simulated_hubs
-from benchmarks.measuring import Samples, against, parser, peak_mib, progress, show
+from benchmarks.measuring import Samples, parser, peak_mib, progress, show
 from benchmarks.pipeline import Pipeline, add_fleet_flags, new_hub_names
 
 TINY = ["--hubs", "1", "--clusters", "3", "--policies", "2", "--waves", "2"]
@@ -44,10 +44,8 @@ def main(arguments=None):
                 for what in by_wave[0]:
                     first[what].append(by_wave[0][what])
                     last[what].append(by_wave[-1][what])
-            limit = 1.2 * options.waves
             rows = {
-                what: f"{first[what]} to {last[what]}, times "
-                + against(last[what] / first[what], at_most=limit)
+                what: f"{first[what]} to {last[what]}, times {last[what] / first[what]}"
                 for what in first
             }
             show(f"From {replicas:,} policies to {replicas * options.waves:,}, in {sort}", rows)

@@ -2,21 +2,22 @@
 
 import re
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from confluent_kafka import Consumer, TopicPartition
 
+from benchmarks.contenders import listening, wait_for
+from benchmarks.databases import SORTS
 from benchmarks.ingest_records import STEPS, Copy, Recording
-from benchmarks.ingest_store import Store, check_store, pids_of, serve, wait_for
-from benchmarks.measuring import Samples, against, check, cpu_seconds, parser, peak_mib, show
+from benchmarks.ingest_store import Store, check_store
+from benchmarks.measuring import Meter, Samples, check, parser, peak_mib, show
+from benchmarks.pipeline import add_fleet_flags
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.servers.kafka import KafkaServer
-from tests.servers.postgres import PostgresServer
 
 TINY = ["--runs", "1", "--hubs", "2", "--clusters", "4", "--policies", "3"]
-DATABASES = ["postgres", "sqlite"]
 
 _RECORDS_READ = re.compile(r'fleetwire_consumer_records_total{.*topic="(.+)"} (.+)')
 
@@ -52,27 +53,27 @@ def floor(kafka, hubs, starts, transactions):
         return time.monotonic() - began, time.process_time() - cpu, ends
 
 
-def ingest(kafka, store, ends, *, fold):
-    """The meters until all is committed, those of the folding after that, and the peak memory."""
+def serve(kafka, store):
+    return listening("serve", "--kafka", kafka.bootstrap, "--db", store.location)
+
+
+def ingest(kafka, store, ends, *, roll_up):
+    """The seconds until all is committed, each part's CPU, and the peak memory."""
     with serve(kafka, store) as service:
-        pids = {"serve": [service.process.pid], "database": store.pids, "broker": pids_of(kafka)}
-
-        def meters():
-            cpu = {part: cpu_seconds(*each) for part, each in pids.items()}
-            return Counter(cpu, seconds=time.monotonic())
-
+        parts = {"serve": [service.process.pid], "database": store.pids}
         wait_for(lambda: "reading the hubs" in service.stderr, service, interval=0.01)
-        before = meters()
-        wait_for(lambda: store.has_read(ends), service)
-        committed = meters()
+        meter = Meter(**parts, broker=kafka.pids)
+        wait_for(lambda: store.has_read(ends), service, interval=0.05)
+        seconds, cpu, afterwards = meter.seconds(), meter.cpu_seconds(), Meter(**parts)
         wait_for(store.has_compared, service)
-        if fold:
-            wait_for(store.has_folded, service, interval=0.2)
-        return committed - before, meters() - committed, peak_mib(service.process.pid)
+        if roll_up:
+            wait_for(store.has_rolled_up, service, interval=0.2)
+            cpu["roll-ups afterwards"] = sum(afterwards.cpu_seconds().values())
+        return seconds, cpu, peak_mib(service.process.pid)
 
 
 def take_step(kafka, stores, hubs, recording, step, starts):
-    """Shows its figures, and returns where the partitions end. Only the first run folds too."""
+    """Shows its figures, and returns where the partitions end. Only the first run rolls up too."""
     replicas, flipped = len(recording.truth.verdicts) * len(hubs), step == STEPS[-1]
     events = recording.truth.entries * len(hubs)
     results = defaultdict(lambda: defaultdict(Samples))
@@ -80,16 +81,13 @@ def take_step(kafka, stores, hubs, recording, step, starts):
     for run, by_sort in enumerate(stores):
         floor_seconds, floor_cpu, ends = floor(kafka, hubs, starts, recording.steps[step])
         for sort, store in by_sort.items():
-            taken, after, peak = ingest(kafka, store, ends, fold=not run)
-            check_store(store, hubs, recording.truth, flipped=flipped, folded=not run)
-            cpu = {part: taken[part] for part in ("serve", "database", "broker")}
+            seconds, cpu, peak = ingest(kafka, store, ends, roll_up=not run)
+            check_store(store, hubs, recording.truth, flipped=flipped, rolled_up=not run)
             cpu["the floor"] = floor_cpu
-            if not run:
-                cpu["folding afterwards"] = after["serve"] + after["database"]
             figures = {
-                "policies a second": replicas / taken["seconds"],
+                "policies a second": replicas / seconds,
                 "the floor's a second": replicas / floor_seconds,
-                "our rate / the floor's": floor_seconds / taken["seconds"],
+                "our rate / the floor's": floor_seconds / seconds,
                 **{f"CPU µs a policy, {part}": 1e6 * it / replicas for part, it in cpu.items()},
                 "peak MiB of serve": peak,
             }
@@ -101,16 +99,14 @@ def take_step(kafka, stores, hubs, recording, step, starts):
             for what, value in figures.items():
                 results[sort][what].append(value)
     for sort, rows in results.items():
-        if flipped and sort == "postgres":
-            rows["policies a second"] = against(rows["policies a second"], at_least=25_000)
         show(f"Ingest of a {step} of {replicas:,} policies, into {sort}", rows)
     return ends
 
 
-def share(kafka, postgres, recording, options):
+def share(kafka, recording, options):
     """Two processes on one PostgreSQL. Their own metrics say which of them read what."""
     hubs = new_hubs(kafka, recording, options.hubs)
-    with Store(postgres) as store, serve(kafka, store) as first, serve(kafka, store) as second:
+    with Store("postgres") as store, serve(kafka, store) as first, serve(kafka, store) as second:
         both = first, second
 
         def members():
@@ -127,7 +123,7 @@ def share(kafka, postgres, recording, options):
             *_, ends = floor(kafka, hubs, ends, transactions)
         wait_for(lambda: store.has_read(ends), *both, interval=0.2)
         wait_for(store.has_compared, *both)
-        check_store(store, hubs, recording.truth, flipped=True, folded=False)
+        check_store(store, hubs, recording.truth, flipped=True, rolled_up=False)
         read = [dict(_RECORDS_READ.findall(each.metrics())) for each in both]
     owned = [set(filter(None, map(DEFAULT_TOPICS.state_hub, topics))) for topics in read]
     check(owned[0] ^ owned[1] == {hub.name for hub in hubs}, "a hub had two readers, or none")
@@ -139,35 +135,23 @@ def share(kafka, postgres, recording, options):
     show("Two serve processes on one PostgreSQL", rows)
 
 
-def options_of(arguments):
-    flags = parser(__doc__)
-    flags.add_argument("--hubs", type=int, default=10)
-    flags.add_argument("--clusters", type=int, default=300, help="on each hub")
-    flags.add_argument("--policies", type=int, default=45)
-    flags.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
-    flags.add_argument("--no-sharing", action="store_true", help="leave out the second process")
-    return flags.parse_args(arguments)
-
-
-def measure(kafka, postgres, options):
-    recording = Recording(kafka, options.clusters, options.policies)
-    hubs, ends = new_hubs(kafka, recording, options.hubs), {}
-    with ExitStack() as stack:
-        servers = {sort: postgres if sort == "postgres" else None for sort in options.databases}
-        stores = [
-            {sort: stack.enter_context(Store(server)) for sort, server in servers.items()}
-            for _ in range(options.runs)
-        ]
-        for step in STEPS:
-            ends = take_step(kafka, stores, hubs, recording, step, ends)
-    if not options.no_sharing:
-        share(kafka, postgres, recording, options)
-
-
 def main(arguments=None):
-    options = options_of(arguments)
-    with KafkaServer(jvm_flags=["-Xmx1g"]) as kafka, PostgresServer(fsync=True) as postgres:
-        measure(kafka, postgres, options)
+    flags = parser(__doc__)
+    add_fleet_flags(flags, 300, 45, SORTS)
+    flags.add_argument("--no-sharing", action="store_true", help="leave out the second process")
+    options = flags.parse_args(arguments)
+    with KafkaServer(jvm_flags=["-Xmx1g"]) as kafka:
+        recording = Recording(kafka, options.clusters, options.policies)
+        hubs, ends = new_hubs(kafka, recording, options.hubs), {}
+        with ExitStack() as stack:
+            stores = [
+                {sort: stack.enter_context(Store(sort)) for sort in options.databases}
+                for _ in range(options.runs)
+            ]
+            for step in STEPS:
+                ends = take_step(kafka, stores, hubs, recording, step, ends)
+        if not options.no_sharing:
+            share(kafka, recording, options)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,27 @@ def cpu_seconds(*pids):
     return total
 
 
+class Meter:
+    """The CPU that each part has used since the meter was made. A part is a list of pids."""
+
+    def __init__(self, **parts):
+        self._parts = parts
+        self._before = self._totals()
+        self._began = time.monotonic()
+
+    def seconds(self):
+        return time.monotonic() - self._began
+
+    def cpu_seconds(self):
+        return {part: total - self._before[part] for part, total in self._totals().items()}
+
+    def microseconds_for_each(self, count):
+        return {part: 1e6 * used / count for part, used in self.cpu_seconds().items()}
+
+    def _totals(self):
+        return {part: cpu_seconds(*pids) for part, pids in self._parts.items()}
+
+
 def peak_mib(pid):
     """The most that the process has had resident so far."""
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024

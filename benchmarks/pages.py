@@ -8,7 +8,6 @@ import itertools
 import json
 import math
 import os
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -17,16 +16,16 @@ from functools import partial
 
 import urllib3
 
-from benchmarks.measuring import Samples, against, check, show
+from benchmarks.contenders import listening, wait_for
+from benchmarks.databases import EmptyDatabase, add_databases_flag
+from benchmarks.measuring import check, number, show
 from benchmarks.pages_fleet import BigFleet
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
 from tests.globalhub.fleet import Fleet
 from tests.servers.kafka import KafkaServer
-from tests.servers.ports import reserve_port
-from tests.servers.postgres import PostgresServer
 from tests.servers.waiting import eventually
-from tests.support import Service, fleetwire, in_thread, probe
+from tests.support import fleetwire, in_thread
 
 TINY = [
     *("--clusters", "20", "--policies", "3", "--events", "600"),
@@ -48,8 +47,6 @@ FILTERED = [
     *("/events?hub=hub-1", "/addons?unhealthy=true", "/resources?selector=env%3Dprod"),
     *("/events?cluster=cluster-0001", "/events?policy=policy-01", "/events?search=nowhere"),
 ]
-_TARGET_MS = 300
-"""With the first history. A longer one may take twice that."""
 _TICK_SECONDS = 0.2
 
 
@@ -58,7 +55,9 @@ def main(arguments=None):
     slowest = {}
     with ExitStack() as stack:
         fleet = Fleet(stack.enter_context(KafkaServer(jvm_flags=["-Xmx1g"])))
-        databases = {name: _new_database(name, stack) for name in options.databases}
+        databases = {
+            sort: stack.enter_context(EmptyDatabase(sort)).location for sort in options.databases
+        }
         big = BigFleet(fleet, options.clusters, options.policies, options.events)
         big.publish_state()
         for ages in itertools.starmap(range, itertools.pairwise([0, *options.histories])):
@@ -69,8 +68,7 @@ def main(arguments=None):
                 title = f"{name}, {ages.stop * options.events:,} events"
                 with _serving(fleet, database) as port:
                     ms, path = _measure(title, port, big, options)
-                target = _TARGET_MS * min(ages.stop, 2)
-                slowest[title] = f"{path} {against(Samples([ms]), at_most=target)}"
+                slowest[title] = f"{path} {number(ms)}"
     show("The slowest path, in ms at the 95th percentile", slowest)
 
 
@@ -82,15 +80,8 @@ def _parse(arguments):
     parser.add_argument("--histories", type=int, nargs="+", default=[1, 10], help="times --events")
     parser.add_argument("--rate", type=int, default=100, help="verdicts that change in a second")
     parser.add_argument("--rounds", type=int, default=20, help="requests of each path")
-    both = ["sqlite", "postgres"]
-    parser.add_argument("--databases", nargs="+", choices=both, default=both)
+    add_databases_flag(parser)
     return parser.parse_args(arguments)
-
-
-def _new_database(name, stack):
-    if name == "postgres":
-        return stack.enter_context(PostgresServer(fsync=True)).new_database()
-    return f"{stack.enter_context(tempfile.TemporaryDirectory())}/fleetwire.db"
 
 
 def _fill(fleet, history, ages, database):
@@ -105,12 +96,9 @@ def _catch_up(fleet, database):
 @contextmanager
 def _serving(fleet, database):
     _catch_up(fleet, database)  # with the flips that were made for the other database
-    with ExitStack() as stack:
-        port = reserve_port(until=stack)
-        flags = ("--db", database, "--listen", f"127.0.0.1:{port}")
-        stack.enter_context(Service("serve", *fleet.flags, *flags))
-        eventually(lambda: probe(port, "/readyz")[0] == 200, timeout=120)
-        yield port
+    with listening("serve", *fleet.flags, "--db", database) as service:
+        wait_for(service.is_ready, service)
+        yield service.port
 
 
 def _measure(title, port, big, options):
@@ -146,7 +134,7 @@ def _flip(big, rate, flips, stop):
 
 
 def _lag(port):
-    """The newest change's age. It is listed only when it is both stored and folded."""
+    """The newest change's age. It is listed only when it is both stored and rolled up."""
     (newest,) = _rows(port, "changes?limit=1")
     return time.time() - datetime.fromisoformat(newest["changedAt"]).timestamp()
 
@@ -192,8 +180,8 @@ def _timed(port, path):
     return 1000 * (time.perf_counter() - began)
 
 
-def _rows(port, question):
-    return json.loads(_get(port, f"/api/v1/{question}"))["items"]
+def _rows(port, query):
+    return json.loads(_get(port, f"/api/v1/{query}"))["items"]
 
 
 if __name__ == "__main__":

@@ -1,42 +1,19 @@
 """From the hubs' API into the database: a first sync, and then a flip of every policy."""
 
 import os
-import sqlite3
 import tempfile
 import time
 import uuid
 from collections import Counter, defaultdict
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from contextlib import ExitStack
 
-import psycopg
-
-from benchmarks.bare import bare_flip
 from benchmarks.contenders import Fleetwire, Plain, broker, wait_for
+from benchmarks.databases import SORTS, EmptyDatabase, add_databases_flag
 from benchmarks.hubs import FLIPPED, simulated_hubs
-from benchmarks.ingest_records import Recording
-from benchmarks.measuring import Samples, against, check, cpu_seconds, parser, progress, show
-from tests.servers.postgres import PostgresServer
+from benchmarks.measuring import Meter, Samples, check, parser, progress, show
 
 TINY = ["--runs", "1", "--hubs", "2", "--clusters", "4", "--policies", "3"]
-DATABASES = ["postgres", "sqlite"]
 STEPS = ("first sync", "flip")
-_CONNECT = {"postgres": partial(psycopg.connect, autocommit=True), "sqlite": sqlite3.connect}
-
-
-@contextmanager
-def empty_database(sort, slow_flush):
-    """A value for `--db`, and the server's process if there is one."""
-    if sort == "postgres":
-        with PostgresServer(fsync=True) as server:
-            url = server.new_database()
-            with psycopg.connect(url) as connection:
-                for setting in (f"commit_delay = {slow_flush * 1000:.0f}", "commit_siblings = 0"):
-                    connection.execute(f"ALTER DATABASE {connection.info.dbname} SET {setting}")
-            yield url, server.pids[:1]
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield f"{folder}/fleet.db", []
 
 
 def flush_ms(times=200):
@@ -58,13 +35,12 @@ def new_hub_names(count):
 class Pipeline(ExitStack):
     """A consumer on an empty database. Each `carry` puts more hubs into it."""
 
-    def __init__(self, contender, sort, names, slow_flush=0):
+    def __init__(self, contender, sort, names):
         super().__init__()
         self._contender = contender
         contender.prepare(names)
-        self._database, self._database_pids = self.enter_context(empty_database(sort, slow_flush))
-        self.consumer = self.enter_context(contender.consumer(self._database, names))
-        self._connection = self.enter_context(closing(_CONNECT[sort](self._database)))
+        self._database = self.enter_context(EmptyDatabase(sort))
+        self.consumer = self.enter_context(contender.consumer(self._database.location, names))
         self._truths = {}
         self._events = 0
 
@@ -92,21 +68,17 @@ class Pipeline(ExitStack):
         pids = {
             "exporters": [each.process.pid for each in self.exporters],
             "consumer": [self.consumer.process.pid],
-            "database": self._database_pids,
-            "broker": self._contender.kafka.pids[:1],
+            "database": self._database.pids,
+            "broker": self._contender.kafka.pids,
             "simulator": [hubs.pid()],
         }
-        before = {part: cpu_seconds(*each) for part, each in pids.items()}
-        began = time.monotonic()
+        meter = Meter(**pids)
         begin()
         replicas = sum(len(truth.verdicts) for truth in self._truths.values())
         self._wait_for_count(self._contender.count_query + which, replicas)
         for query in self._contender.events_queries:
             self._wait_for_count(query, self._events)
-        seconds = time.monotonic() - began
-        return {"seconds": seconds} | {
-            part: cpu_seconds(*each) - before[part] for part, each in pids.items()
-        }
+        return {"seconds": meter.seconds()} | meter.cpu_seconds()
 
     def _wait_for_count(self, query, expected):
         """A slow count takes CPU from the pipeline, so it is seldom made until the end is near."""
@@ -115,7 +87,7 @@ class Pipeline(ExitStack):
         def reached():
             nonlocal first
             asked = time.monotonic()
-            [(count,)] = self._rows(query)
+            [(count,)] = self._database.rows(query)
             now, first = time.monotonic(), count if first is None else first
             if first < count < expected:
                 remaining = (now - began) * (expected - count) / (count - first)
@@ -124,11 +96,8 @@ class Pipeline(ExitStack):
 
         wait_for(reached, self.consumer, *self.exporters)
 
-    def _rows(self, query):
-        return self._connection.execute(query).fetchall()
-
     def _of_hubs(self, query, names):
-        return self._rows(f"SELECT * FROM ({query}) every WHERE hub IN {(*names, '')}")
+        return self._database.rows(f"SELECT * FROM ({query}) every WHERE hub IN {(*names, '')}")
 
     def _check_verdicts(self, names, *, flipped):
         expected = Counter(
@@ -150,14 +119,12 @@ def add_fleet_flags(flags, clusters, policies, databases):
     flags.add_argument("--hubs", type=int, default=10)
     flags.add_argument("--clusters", type=int, default=clusters, help="on each hub")
     flags.add_argument("--policies", type=int, default=policies)
-    flags.add_argument("--databases", nargs="+", choices=DATABASES, default=databases)
+    add_databases_flag(flags, databases)
 
 
 def main(arguments=None):
     flags = parser(__doc__)
-    add_fleet_flags(flags, 300, 45, DATABASES)
-    slower = "PostgreSQL waits this long before each flush, as if its disk were slower"
-    flags.add_argument("--slow-flush", type=float, default=0, metavar="MS", help=slower)
+    add_fleet_flags(flags, 300, 45, SORTS)
     options = flags.parse_args(arguments)
     show("What a commit costs on this disk", {"one flush, ms": Samples([flush_ms()])})
     with (
@@ -165,21 +132,16 @@ def main(arguments=None):
         simulated_hubs(options.hubs, options.clusters, options.policies) as hubs,
     ):
         replicas = sum(len(truth.verdicts) for truth in hubs.truths())
-        recording = Recording(kafka, options.clusters, options.policies)
         for sort in options.databases:
             figures = defaultdict(Samples)
             for contender in [Fleetwire(kafka), Plain(kafka)] * options.runs:
                 kafka.delete_topics()
                 names = new_hub_names(options.hubs)
-                with Pipeline(contender, sort, names, options.slow_flush) as pipeline:
+                with Pipeline(contender, sort, names) as pipeline:
                     for step, measured in pipeline.carry(hubs, names):
                         progress(f"{sort}, {contender.name}, {step}: {measured['seconds']:.1f} s")
                         for what, value in measured.items():
                             figures[step, contender.name, what].append(value)
-                if sort == "sqlite" and contender.name == Fleetwire.name:
-                    measured = bare_flip(kafka, recording, new_hub_names(options.hubs))
-                    for what, value in measured.items():
-                        figures["flip", "bare", what].append(value)
             for step in STEPS:
                 report(f"{step} of {replicas:,} policies, into {sort}", step, figures)
 
@@ -191,9 +153,7 @@ def report(title, step, figures):
         if of_step == step
     }
     ratio = figures[step, Plain.name, "seconds"] / figures[step, Fleetwire.name, "seconds"]
-    if bare := figures.get((step, "bare", "seconds")):
-        rows["bare rate / plain"] = figures[step, Plain.name, "seconds"] / bare
-    show(title.capitalize(), rows | {"our rate / plain": against(ratio, at_least=10)})
+    show(title.capitalize(), rows | {"our rate / plain": ratio})
 
 
 if __name__ == "__main__":

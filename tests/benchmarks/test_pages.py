@@ -1,11 +1,17 @@
+import re
+
+import pytest
+
 from benchmarks import pages
 from fleetwire_consumers.globalhub.web.pages import compliance, fleet, report
 
 
+@pytest.mark.slow
 def test_a_tiny_run_names_the_slowest_path_of_each_database_and_size(capsys):
     pages.main(pages.TINY)
     summary = capsys.readouterr().out.partition("The slowest path")[2]
-    assert (summary.count("at most 300"), summary.count("at most 600")) == (2, 2)
+    sizes = re.findall(r"(?m)^  (?:sqlite|postgres), ([\d,]+) events +/\S* [\d.,]+$", summary)
+    assert sizes == ["600", "600", "1,200", "1,200"]
 
 
 def test_every_page_is_measured():

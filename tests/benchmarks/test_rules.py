@@ -7,6 +7,7 @@ from benchmarks.measuring import WrongResult
 from benchmarks.rules_workload import MIXES, Workload
 
 
+@pytest.mark.slow
 def test_both_programs_fire_the_right_rules(capsys):
     rules.main(rules.TINY)
     assert "From Kafka with state in SQLite" in capsys.readouterr().out

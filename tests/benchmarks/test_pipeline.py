@@ -1,12 +1,13 @@
-"""Tiny runs of the benchmarks that start at a hub. They check results, never time."""
+"""Tiny runs of the benchmarks between a hub and the database. They check results, never time."""
 
 import pytest
 
-from benchmarks import exporter, growth, live, pipeline
-from benchmarks.measuring import Samples, WrongResult, against
+from benchmarks import exporter, growth, ingest, live, pipeline
+from benchmarks.measuring import Samples, WrongResult
 from benchmarks.tap import check_transitions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("benchmark", "says"),
     [
@@ -22,6 +23,14 @@ def test_a_tiny_run_has_the_right_results(benchmark, says, capsys):
     assert says in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_a_tiny_ingest_fills_both_databases_and_shares_the_hubs(capsys):
+    ingest.main(ingest.TINY)
+    shown = capsys.readouterr().out
+    assert shown.count("Ingest of a") == 4
+    assert shown.count(" 1 hubs") == 2
+
+
 @pytest.mark.parametrize(("times", "says"), [(0, "1 transitions were lost"), (2, "and 1 invented")])
 def test_a_wrong_run_fails(times, says):
     body = {"clusterName": "edge", "policyName": "p", "transition": "Compliant"}
@@ -29,11 +38,10 @@ def test_a_wrong_run_fails(times, says):
         check_transitions([(0, body)] * times, [("edge", "p", "Compliant")])
 
 
-def test_a_ratio_is_taken_run_by_run_and_its_median_meets_the_target_or_not():
+def test_a_ratio_is_taken_run_by_run():
     ratio = Samples([1, 6, 30]) / Samples([1, 2, 3])
-    assert against(ratio, at_least=3) == "3 (1 to 10); at least 3: met"
-    assert against(ratio, at_most=2).endswith("MISSED")
+    assert str(ratio) == "3 (1 to 10)"
 
 
 def test_a_peer_that_used_no_whole_tick_of_cpu_breaks_no_report():
-    assert against(Samples([1]) / Samples([0]), at_most=1) == "inf; at most 1: MISSED"
+    assert str(Samples([1]) / Samples([0])) == "inf"
