@@ -13,6 +13,8 @@ from pathlib import Path
 import rattler
 from filelock import FileLock
 
+from tests.tiers import need_server
+
 KUBERNETES = ("kubernetes-server==1.34.3", "etcd==3.4.16")
 POSTGRES = ("postgresql==18.6",)
 CHART_TOOLS = ("kubernetes-helm==4.2.0", "kustomize==5.8.1")
@@ -21,7 +23,9 @@ JDK = "openjdk=21"
 MAVEN = "maven=3.9"
 OLDEST_JAVA = 17
 KAFKA_POM = Path(__file__).with_name("pom.xml")
-REQUIREMENTS = Path(__file__).parents[2] / "requirements/all.txt"
+ROOT = Path(__file__).parents[2]
+REQUIREMENTS = ROOT / "requirements/all.txt"
+IMAGE_PYTHON = re.search(r"BASE=python:([\d.]+)", (ROOT / "deploy/Containerfile").read_text())[1]
 
 
 def cache_directory() -> Path:
@@ -51,14 +55,19 @@ def java() -> Path:
 
 
 def kafka_jars() -> Path:
+    need_server()
     return cached("kafka", KAFKA_POM.read_text(), _download_kafka)
+
+
+def bare_python(version: str = IMAGE_PYTHON) -> Path:
+    return _conda_prefix("python", f"python={version}") / "bin/python"
 
 
 def python(version: str) -> Path:
     """An interpreter such as 3.13 with our locked dependencies: this one, if it is that."""
     if version == "{}.{}".format(*sys.version_info):
         return Path(sys.executable)
-    base = _conda_prefix("python", f"python={version}") / "bin/python"
+    base = bare_python(version)
 
     def install(target: Path) -> None:
         uv = [sys.executable, "-m", "uv", "--quiet"]
@@ -90,6 +99,8 @@ def cached(name: str, recipe: str, build: Callable[[Path], None]) -> Path:
 
 
 def _conda_prefix(name: str, *specs: str) -> Path:
+    need_server()
+
     async def solve_and_install(target: Path) -> None:
         records = await rattler.solve(
             ["conda-forge"],

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from tests.servers.freezing import freeze
 from tests.servers.ports import reserve_port
+from tests.tiers import need_server
 
 Command = Sequence[str | Path]
 
@@ -37,6 +38,7 @@ class LocalServer(ABC):
     stop_signal = signal.SIGTERM
 
     def __init__(self) -> None:
+        need_server()
         self.directory = Path(tempfile.mkdtemp(prefix=f"fleetwire-{type(self).__name__}-"))
         self.log_path = self.directory / "server.log"
         self._process: subprocess.Popen[bytes] | None = None

@@ -12,21 +12,25 @@ from tests.servers import containers, fetch
 from tests.servers.api_server import ApiServer, KubeApi
 from tests.servers.kafka import Kafka, KafkaServer
 from tests.servers.postgres import Postgres, PostgresServer
+from tests.tiers import need_server
 
 
 def kafka() -> AbstractContextManager[Kafka]:
+    need_server()
     if bootstrap := os.environ.get("FLEETWIRE_TEST_KAFKA"):
         return nullcontext(Kafka(bootstrap))
     return KafkaServer() if runs_locally(fetch.kafka_jars) else containers.kafka()
 
 
 def postgres() -> AbstractContextManager[Postgres]:
+    need_server()
     if url := os.environ.get("FLEETWIRE_TEST_POSTGRES"):
         return nullcontext(Postgres(url))
     return PostgresServer() if runs_locally(fetch.postgres) else containers.postgres()
 
 
 def api_server(crds: Path) -> AbstractContextManager[KubeApi]:
+    need_server()
     if kubeconfig := os.environ.get("FLEETWIRE_TEST_KUBECONFIG"):
         return nullcontext(KubeApi(Path(kubeconfig).resolve(), crds))
     return ApiServer(crds=crds) if runs_locally(fetch.kubernetes) else containers.api_server(crds)

@@ -21,7 +21,6 @@ from tests.servers.ports import LOOPBACK
 from tests.support import ROOT
 
 OLDEST = re.search(r'requires-python = ">=(.+)"', (ROOT / "pyproject.toml").read_text())[1]
-IMAGES = re.search(r"BASE=python:([\d.]+)", (ROOT / "deploy/Containerfile").read_text())[1]
 SOURCES = [ROOT / each for each in (".", "exporter", "consumers", "runtime", "schemas")]
 ACCEPTED = {"a bare authority", "an intermediate as the authority", "the server's own certificate"}
 
@@ -92,7 +91,7 @@ def cases(tmp_path):
         yield cases
 
 
-@pytest.fixture(params=[OLDEST, IMAGES])
+@pytest.fixture(params=[OLDEST, fetch.IMAGE_PYTHON])
 def python(request):
     return fetch.python(request.param)
 
