@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.paging import Answer, Row
-from fleetwire_consumers.globalhub.web import parameters
+from fleetwire_consumers.globalhub.queries.answer import Answer, Row
+from fleetwire_consumers.globalhub.queries.filters import MOST_ROWS, Filters, as_parameters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 from fleetwire_runtime.tls import client_context
@@ -37,23 +37,23 @@ class Client:
         )
 
     def ask(self, name: str, filters: Filters) -> Answer:
-        """As `queries.LISTS[name]` would answer, in as many pages as that takes."""
+        """What `Listing.answer` gives on the server, in as many pages as that takes."""
         pages: list[list[Row]] = []
         left, cursor = filters.limit, filters.cursor
         while True:
-            size = min(left or parameters.MOST_ROWS, parameters.MOST_ROWS)
+            size = min(left or MOST_ROWS, MOST_ROWS)
             page = self._page(name, replace(filters, limit=size, cursor=cursor))
             pages.append([_with_times(row) for row in page["items"]])
             left, cursor = left and left - len(page["items"]), page["nextCursor"]
             if cursor is None or left == 0:
                 break
-        if name == "events" and not filters.sort:  # each page is older than the one before
+        if LISTS[name].tail_by and not filters.sort:  # each page is older than the one before
             pages.reverse()
         rows = [row for each in pages for row in each]
         return Answer(page["columns"], rows, cursor, note=page["note"])
 
     def _page(self, name: str, filters: Filters) -> Any:
-        url = f"{self._server}/api/v1/{name}?{urlencode(list(parameters.written(filters)))}"
+        url = f"{self._server}/api/v1/{name}?{urlencode(list(as_parameters(filters)))}"
         try:
             response = self._pool.request("GET", url)
         except urllib3.exceptions.HTTPError as error:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fleetwire.demo.fleet import HUBS
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_runtime.errors import Failure
 
 DEFAULT = "fleetwire-demo.db"
@@ -28,11 +30,9 @@ def claimed(named: str | None) -> Iterator[str]:
 
 def rows(location: str, what: str) -> list[dict[str, Any]]:
     from fleetwire_consumers.globalhub.db import tables
-    from fleetwire_consumers.globalhub.queries import listings
-    from fleetwire_consumers.globalhub.queries.filters import Filters
 
     with closing(tables.open_existing(location)) as database, database.reading() as connection:
-        return listings.LISTS[what](connection, Filters()).rows
+        return LISTS[what].answer(connection, Filters()).rows
 
 
 def _refuse_real_hubs(location: str) -> None:

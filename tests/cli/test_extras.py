@@ -58,9 +58,10 @@ def libraries(extras):
     return {re.match(r"[\w-]+", each)[0] for extra in extras for each in EXTRAS[extra]}
 
 
-def failures(installed, commands, folder):
+def failures(installed, commands, folder, before=()):
+    """Each of `commands` must fail, and none of `before`."""
     absent = libraries(EXTRAS.keys() - {"all"}) - libraries(installed)
-    given = json.dumps([[each.replace("-", "_") for each in absent], commands])
+    given = json.dumps([[each.replace("-", "_") for each in absent], [*before, *commands]])
     result = subprocess.run(
         [sys.executable, "-c", SCRIPT, given], cwd=folder, capture_output=True, text=True
     )
@@ -72,6 +73,17 @@ def test_on_a_base_install_each_command_advises_its_own_extras(tmp_path):
     wanted = {command: extras for extras, commands in ADVICE.items() for command in commands}
     said = failures([], list(wanted), tmp_path)
     assert {key: re.findall(r"fleetwire\[(.*?)\]", said[key])[0] for key in said} == wanted
+
+
+def test_help_and_a_server_need_no_extra(tmp_path):
+    said = failures([], ["get hubs --server ftp://unused"], tmp_path, before=["get --help"])
+    assert "expected a URL" in said["get hubs --server ftp://unused"]
+
+
+def test_the_start_imports_no_extra():
+    script = "import sys, fleetwire.cli.app as it; it.build_app(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert libraries(["hub"]).isdisjoint(loaded)
 
 
 @pytest.mark.parametrize("extra", ["hub", "rules"])

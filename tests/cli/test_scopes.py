@@ -37,7 +37,7 @@ def test_a_filter_or_a_target_never_comes_from_another_commands_setting(given, c
     assert not clean_up["hub"]
     assert caplog.text.count("does not take 'namespace'") == 1
     get = given("get", flat, VERSION="0.1.0", SELECTOR="a=b", DB="x.db")
-    assert not any(get[each] for each in ("hub", "kind", "named", "version", "selector"))
+    assert not any(get[each] for each in ("hub", "kind", "name", "version", "selector"))
     assert get["db"] == "x.db"
     assert given("simulate", flat)["kubeconfig"] is None
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
+from fleetwire.cli import client
 from fleetwire.cli.client import Client
-from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.filters import Filters, as_parameters, parse_filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
-from fleetwire_consumers.globalhub.web import api, parameters
+from fleetwire_consumers.globalhub.web import formats
 from fleetwire_consumers.globalhub.web.formats import to_json
-from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.selectors import Selector
 from tests.globalhub.fleet import get
@@ -23,9 +23,9 @@ def steady(rows):
 def test_a_list_has_the_rows_of_get_whole_in_pages_and_as_csv(web, filled, name, monkeypatch):
     expected = steady(get(filled, name, stale_after=STALE_AFTER))
     assert steady(web.get(f"/api/v1/{name}").json()["items"]) == expected
-    monkeypatch.setattr(parameters, "MOST_ROWS", 2)
+    monkeypatch.setattr(client, "MOST_ROWS", 2)
     assert steady(Client(str(web.base_url), None, None).ask(name, Filters()).rows) == expected
-    monkeypatch.setattr(api, "_ROWS_AT_A_TIME", 2)
+    monkeypatch.setattr(formats, "_ROWS_AT_A_TIME", 2)
     rows = csv_rows(web.get(f"/api/v1/{name}?format=csv").content)
     assert [row.get("id") for row in rows] == [row.get("id") for row in expected]
 
@@ -39,11 +39,11 @@ def test_the_link_header_leads_through_a_sorted_and_filtered_list(web):
     assert names == ["web-3", "web-1", "old-1"]
 
 
-@pytest.mark.parametrize("question", ["events --limit 3", "clusters -l env!=dev,env -o csv"])
-def test_get_prints_the_same_from_the_server(web, filled, question):
+@pytest.mark.parametrize("query", ["events --limit 3", "clusters -l env!=dev,env -o csv"])
+def test_get_prints_the_same_from_the_server(web, filled, query):
     flags, unused = ("--db", filled, "--stale-after", "2h"), {"FLEETWIRE_SERVER": "ftp://unused"}
-    direct = fleetwire("get", *question.split(), *flags, env=unused).stdout  # the flag wins
-    assert fleetwire("get", *question.split(), "--server", web.base_url).stdout == direct
+    direct = fleetwire("get", *query.split(), *flags, env=unused).stdout  # the flag wins
+    assert fleetwire("get", *query.split(), "--server", web.base_url).stdout == direct
     assert "web-1" in direct
 
 
@@ -56,12 +56,11 @@ def test_filters_survive_the_query_string():
         search="東 &京",
         stale_after=parse_duration("1d90500ms"),
     )
-    again = parameters.read(parameters.written(filters), parameters.PARAMETERS)
-    assert again == filters
+    assert parse_filters(as_parameters(filters)) == filters
 
 
 @pytest.mark.parametrize(
-    ("question", "said"),
+    ("query", "said"),
     [
         ("clusters?phase=Up", "phase: 'Up' is not one of"),
         ("clusters?selectr=a", "Did you mean 'selector'?"),
@@ -73,14 +72,16 @@ def test_filters_survive_the_query_string():
         ("clusters?search=a%00", "control character"),
         ("clusters?format=xml", "json or csv"),
         ("events?since=0001-01-01T00:00%2B14:00", "neither a duration"),
+        ("events?until=9999-01-01", "from 1000 to 8999"),
+        pytest.param("events?search=" + "a" * 8193, "too long", id="long search"),
         ("events?since=1h&since=2h", "given twice"),
         ("events?hub=" + "a," * 201, "200 values"),
         ("changes?since=1h&until=2h&format=csv", "is later than"),
         ("events/stream?after=7", "not an id"),
     ],
 )
-def test_a_wrong_question_is_explained(web, question, said):
-    response = web.get(f"/api/v1/{question}")
+def test_a_wrong_query_is_explained(web, query, said):
+    response = web.get(f"/api/v1/{query}")
     assert (response.status_code, said in response.json()["error"]) == (400, True)
 
 
@@ -89,19 +90,14 @@ def test_odd_text_stays_text_in_csv(web):
     assert [row["message"] for row in csv_rows(response.content)] == ["'" + ODD_STORED]
 
 
-def test_the_description_names_every_list_and_its_filters(web):
+def test_the_openapi_names_every_list_and_its_filters(web):
     paths = web.get("/openapi.json").json()["paths"]
     assert set(paths) == {f"/api/v1/{name}" for name in [*LISTS, "events/stream"]}
     assert "asOf" in [each["name"] for each in paths["/api/v1/compliance"]["get"]["parameters"]]
-
-
-def test_a_list_that_is_added_gets_a_route_and_a_page(empty, monkeypatch):
-    monkeypatch.setitem(LISTS, "novelties", LISTS["hubs"])
-    monkeypatch.setitem(PATH_OF_LIST, "novelties", "/novelties")
-    empty.publish("east")
-    with serving(empty.location) as web:
-        assert web.get("/api/v1/novelties").json()["items"][0]["name"] == "east"
-        assert "Unread records" in web.get("/novelties").text
+    for name, listing in LISTS.items():
+        route = paths[f"/api/v1/{name}"]["get"]
+        assert [each["name"] for each in route["parameters"]] == [*listing.takes, "format"]
+        assert "422" not in route["responses"]
 
 
 def test_probes_answer_before_there_is_a_database(tmp_path):

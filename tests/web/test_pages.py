@@ -3,24 +3,33 @@ import re
 
 import pytest
 
-from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from tests.globalhub.fleet import execute
 from tests.web.support import ODD_STORED, ago, csv_rows, serving
 
-FIXED = ["/", "/provisioning", "/compliance", "/report", *PATH_OF_LIST.values()]
+FIXED = ["/", "/provisioning", "/compliance", "/report", *(each.path for each in LISTS.values())]
 PAGES = [*FIXED, "/clusters/east/web-1", "/clusters/east/new-1", "/policies/sec/audit"]
-WITHOUT_ODD_TEXT = {"/hubs", "/alerts", "/tasks"}
 
 
 def words(response):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
 
 
+def has_odd_text(web, path):
+    """Every summary has some, and a list if it is in a column that its page draws."""
+    listing = next((each for each in LISTS.values() if each.path == path), None)
+    if listing is None:
+        return True
+    drawn = listing.page_columns.replace("obstacle", "blockers").split()
+    rows = web.get(f"/api/v1/{listing.name}").json()["items"]
+    return any("<script>" in str(row.get(column)) for row in rows for column in drawn)
+
+
 @pytest.mark.parametrize("path", PAGES)
 def test_odd_text_stays_text_and_nothing_is_inline(web, path):
     response = web.get(path)
     assert response.status_code == 200
-    assert (ODD_STORED in words(response)) == (path not in WITHOUT_ODD_TEXT)
+    assert (ODD_STORED in words(response)) == has_odd_text(web, path)
     assert not re.search(r"<script>|<style| style=|\0|https?://", response.text)
     assert "default-src 'none'; script-src 'self';" in response.headers["Content-Security-Policy"]
 

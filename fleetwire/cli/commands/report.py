@@ -3,12 +3,12 @@
 import sys
 from contextlib import closing
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fleetwire.cli import options
-from fleetwire_runtime.selectors import Selector
+from fleetwire.cli.filter_flags import filter_flags, filters_of
 
 
 class ReportFormat(StrEnum):
@@ -22,6 +22,7 @@ def register(app: typer.Typer) -> None:
     app.command()(report)
 
 
+@filter_flags(["hub", "selector"])
 def report(
     db: options.Database = options.DEFAULT_DATABASE,
     date: Annotated[
@@ -38,28 +39,19 @@ def report(
         str | None,
         typer.Option(metavar="ZONE", help="Such as Europe/Berlin. By default, this machine's."),
     ] = None,
-    hub: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this hub. Repeatable.")
-    ] = None,
-    selector: Annotated[
-        str | None,
-        typer.Option("--selector", "-l", metavar="LABELS", help="Of clusters: env=prod,!canary."),
-    ] = None,
+    *,
     output: Annotated[
         ReportFormat, typer.Option("--output", "-o", case_sensitive=False, help="The format.")
     ] = ReportFormat.MARKDOWN,
+    **flags: Any,
 ) -> None:
     """Report what happened to the fleet's clusters and compliance in a day, or any period."""
     from fleetwire_consumers.globalhub.db import tables
-    from fleetwire_consumers.globalhub.queries.filters import Filters
     from fleetwire_consumers.globalhub.report import figures, formats
     from fleetwire_consumers.globalhub.report.period import Period
 
     period = Period.parse(date, first, last, timezone)
-    filters = Filters(
-        hubs=[options.hub_name(each) for each in options.each_of(hub)],
-        selector=options.parsed("--selector", selector or None, Selector.parse),
-    )
+    filters = filters_of(flags)
     with closing(tables.open_existing(db)) as database, database.reading() as connection:
         gathered = figures.gather(connection, period, filters)
     # UTF-8 whatever the locale is, as the page says of itself.

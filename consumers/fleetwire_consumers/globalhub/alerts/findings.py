@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import sql
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.tables import clusters, installs, spans
+from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries import provisioning
+from fleetwire_consumers.globalhub.queries.conditions import Query
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_schemas.alerts import AlertName
@@ -123,8 +124,8 @@ def _flapping(
     """It resolves at half the count that opens it, so that the alert does not flap too."""
     replica = spans.c["hub", "cluster", "policy_namespace", "policy_name"]
     window, enough = settings.flapping_window, settings.flapping_changes
-    query: sql.Query = sa.select(*replica, sa.func.count(), sa.func.min(spans.c.began)).where(
-        spans.c.began.between(sql.second_of(now - window), sql.second_of(now)),
+    query: Query = sa.select(*replica, sa.func.count(), sa.func.min(spans.c.began)).where(
+        spans.c.began.between(second_of(now - window), second_of(now)),
         spans.c.previous != spans.c.compliance,
         spans.c.previous.in_(_SETTLED),
         spans.c.compliance.in_(_SETTLED),

@@ -1,1 +1,4 @@
-"""What can be asked of the global hub, by subject. `queries.LISTS` names the lists."""
+"""Reads the global hub's database. `listings` declares the lists, and `filters` their filters.
+
+The command line imports those two and `answer` at its start, so they must not import SQLAlchemy.
+"""

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import sql
+from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.tables import (
     cluster_counts,
     clusters,
@@ -20,17 +20,36 @@ from fleetwire_consumers.globalhub.db.tables import (
     policy_counts,
 )
 from fleetwire_consumers.globalhub.queries import past
-from fleetwire_consumers.globalhub.queries.filters import (
-    Filters,
+from fleetwire_consumers.globalhub.queries.answer import Answer, Row
+from fleetwire_consumers.globalhub.queries.columns import (
+    COUNT_OF_VERDICT,
+    of_policy,
+    select_as,
+    sum_of,
+    totals_by_verdict,
+)
+from fleetwire_consumers.globalhub.queries.conditions import (
+    UNREACHABLE,
+    Column,
+    Query,
+    current_label,
+    is_cluster,
+    is_policy,
+    is_stale,
+    is_unreachable,
     labelled,
     not_before,
+    of_replicas,
+    on_clusters,
     one_of,
     policy_is,
+    stale_hubs,
 )
-from fleetwire_consumers.globalhub.queries.paging import Answer, Row, page
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_runtime.errors import UsageError
 
-COUNTS = (*sql.COUNT_OF_VERDICT.values(), "notFresh", "total")
+COUNTS = (*COUNT_OF_VERDICT.values(), "notFresh", "total")
 DIMENSIONS = {
     "standard": "standards",
     "category": "categories",
@@ -52,20 +71,20 @@ def list_compliance(connection: sa.Connection, filters: Filters) -> Answer:
     if filters.as_of:
         return past.list_as_of(connection, filters, filters.as_of)
     query = (
-        sql.select(
+        select_as(
             hub=objects.c.hub,
             cluster=objects.c.cluster,
             policyNamespace=objects.c.policy_namespace,
             policyName=objects.c.policy_name,
-            policyId=sql.of_policy(objects, "policy_id"),
+            policyId=of_policy(objects, "policy_id"),
             compliance=objects.c.compliance,
-            severity=sql.of_policy(objects, "severity"),
+            severity=of_policy(objects, "severity"),
             message=objects.c.message,
             since=objects.c.since,
-            stale=sql.stale(objects.c.hub, filters),
-            unreachable=sql.unreachable(objects),
+            stale=is_stale(objects.c.hub, filters),
+            unreachable=is_unreachable(objects),
         )
-        .where(sql.of_replicas(objects, filters), sql.SHOWN_REPLICA)
+        .where(of_replicas(objects, filters), SHOWN_REPLICA)
         .where(one_of(objects.c.compliance, filters.verdicts))
         .where(not_before(objects.c.since, filters.since))
     )
@@ -85,14 +104,14 @@ def list_policies(connection: sa.Connection, filters: Filters) -> Answer:
         # A root with no replicas is listed, and so are replicas whose root has not come yet.
         parts.append(sa.select(*policies.primary_key, sa.null(), sa.literal(0), sa.literal(0)))
     hub, namespace, name, verdict, number, away = sa.union_all(*parts).subquery().c
-    counts = {**sql.totals_by_verdict(verdict, number), "unreachable": sql.total(away)}
-    grouped = sql.select(hub=hub, policy_namespace=namespace, policy_name=name, **counts).where(
+    counts = {**totals_by_verdict(verdict, number), "unreachable": sum_of(away)}
+    grouped = select_as(hub=hub, policy_namespace=namespace, policy_name=name, **counts).where(
         one_of(hub, filters.hubs), policy_is(namespace, name, filters.policies)
     )
     if filters.verdicts:
-        grouped = grouped.having(sql.total(number, verdict.in_(filters.verdicts)) > 0)
+        grouped = grouped.having(sum_of(number, verdict.in_(filters.verdicts)) > 0)
     counted = grouped.group_by(hub, namespace, name).subquery()
-    query = sql.select(
+    query = select_as(
         hub=counted.c.hub,
         namespace=counted.c.policy_namespace,
         name=counted.c.policy_name,
@@ -102,8 +121,8 @@ def list_policies(connection: sa.Connection, filters: Filters) -> Answer:
         disabled=policies.c.disabled,
         **{column: _or_empty(policies.c[column]) for column in _POLICY_LISTS},
         **{column: counted.c[column] for column in counts},
-        stale=sql.stale(counted.c.hub, filters),
-    ).outerjoin_from(counted, policies, sql.is_policy(counted))
+        stale=is_stale(counted.c.hub, filters),
+    ).outerjoin_from(counted, policies, is_policy(counted))
     key = list(counted.c[_POLICY])
     return page(connection, query, filters, key=key, search=key[1:])
 
@@ -115,7 +134,7 @@ def by_policy(connection: sa.Connection, filters: Filters) -> list[Row]:
     With `policies=["namespace/name"]` it is one policy across hubs.
     """
     found: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    stale = set(connection.scalars(sql.stale_hubs(filters)))
+    stale = set(connection.scalars(stale_hubs(filters)))
     for hub, namespace, name, verdict, number, away in connection.execute(
         sa.union_all(*_counted(filters))
     ):
@@ -134,13 +153,13 @@ def by_policy(connection: sa.Connection, filters: Filters) -> list[Row]:
 def by_cluster(connection: sa.Connection, filters: Filters) -> list[Row]:
     """hub, cluster, phase, labels, stale, unreachable, violations (last known, fresh or not) and
     the counts, of all its policies. They may be a second or two behind."""
-    counts = sql.totals_by_verdict(cluster_counts.c.compliance, cluster_counts.c.replicas)
-    counted = sql.select(hub=cluster_counts.c.hub, cluster=cluster_counts.c.cluster, **counts)
-    grouped = counted.where(sql.on_clusters(cluster_counts, filters)).group_by("hub", "cluster")
+    counts = totals_by_verdict(cluster_counts.c.compliance, cluster_counts.c.replicas)
+    counted = select_as(hub=cluster_counts.c.hub, cluster=cluster_counts.c.cluster, **counts)
+    grouped = counted.where(on_clusters(cluster_counts, filters)).group_by("hub", "cluster")
     table = grouped.subquery()
     query = sa.select(
-        *clusters.c["phase", "labels"], sql.stale(table.c.hub, filters), sql.UNREACHABLE, table
-    ).outerjoin_from(table, clusters, sql.is_cluster(table))
+        *clusters.c["phase", "labels"], is_stale(table.c.hub, filters), UNREACHABLE, table
+    ).outerjoin_from(table, clusters, is_cluster(table))
     rows = []
     for phase, labels, stale, away, hub, cluster, *numbers in connection.execute(query):
         known = dict(zip(counts, numbers, strict=True))
@@ -210,13 +229,13 @@ def _grouped(rows: Iterable[Row], values: Callable[[Row], Iterable[Any]]) -> lis
 
 
 def _counts(verdict: str, number: int, fresh: int) -> dict[str, int]:
-    return {sql.COUNT_OF_VERDICT[verdict]: fresh, "notFresh": number - fresh, "total": number}
+    return {COUNT_OF_VERDICT[verdict]: fresh, "notFresh": number - fresh, "total": number}
 
 
-def _counted(filters: Filters) -> list[sql.Query]:
+def _counted(filters: Filters) -> list[Query]:
     """Rows to be summed: hub, namespace, name, verdict, replicas, those that are unreachable."""
     key, none, number = objects.c[*_POLICY, "compliance"], sa.literal(0), sa.func.count()
-    wanted = sql.SHOWN_REPLICA & sql.of_replicas(objects, filters)
+    wanted = SHOWN_REPLICA & of_replicas(objects, filters)
     if filters.selector or filters.clusters:
         everywhere = sa.select(*key, number, none).where(wanted).group_by(*key)
     else:
@@ -227,12 +246,12 @@ def _counted(filters: Filters) -> list[sql.Query]:
             ),
         )
     away = sa.select(*clusters.primary_key).where(
-        sql.UNREACHABLE, labelled(filters.selector, sql.current_label)
+        UNREACHABLE, labelled(filters.selector, current_label)
     )
     there = sa.tuple_(objects.c.hub, objects.c.cluster).in_(away)
-    ours = sql.SHOWN_REPLICA & sql.of_replicas(objects, replace(filters, selector=None))
+    ours = SHOWN_REPLICA & of_replicas(objects, replace(filters, selector=None))
     return [everywhere, sa.select(*key, none, number).where(ours, there).group_by(*key)]
 
 
-def _or_empty(column: sql.Column) -> sql.Column:
+def _or_empty(column: Column) -> Column:
     return sa.func.coalesce(column, sa.literal([], column.type))

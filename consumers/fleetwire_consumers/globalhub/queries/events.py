@@ -7,18 +7,25 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import sql
 from fleetwire_consumers.globalhub.db.tables import clusters, events, policy_counts
-from fleetwire_consumers.globalhub.queries.extent import Extent
-from fleetwire_consumers.globalhub.queries.filters import (
+from fleetwire_consumers.globalhub.db.times import second_of
+from fleetwire_consumers.globalhub.queries.answer import Answer, Row
+from fleetwire_consumers.globalhub.queries.columns import event_body, select_as
+from fleetwire_consumers.globalhub.queries.conditions import (
+    Column,
     Condition,
-    Filters,
+    Query,
     any_case_of,
+    current_label,
+    is_cluster,
     labelled,
     one_of,
     policy_is,
 )
-from fleetwire_consumers.globalhub.queries.paging import Answer, Row, page
+from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
+from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
 
@@ -79,10 +86,10 @@ def timeline(
     Policies' events are left out: ask `list_events` for those. `filters` may page it.
     """
     ours = replace(filters or Filters(), hubs=[hub], clusters=[cluster], no_policies=True)
-    return list_events(connection, replace(ours, sort=ours.sort or "createdAt"))
+    return LISTS["events"].answer(connection, replace(ours, sort=ours.sort or "createdAt"))
 
 
-def narrowed(connection: sa.Connection, query: sql.Query, filters: Filters) -> sql.Query:
+def narrowed(connection: sa.Connection, query: Query, filters: Filters) -> Query:
     """By hub, cluster, label, reason and time. `since` is in the range, and `until` is not."""
     # An expression matches no index, so SQLite cannot choose to read and sort a whole hub.
     by_time = connection.dialect.name == "sqlite" and not filters.clusters
@@ -94,18 +101,18 @@ def narrowed(connection: sa.Connection, query: sql.Query, filters: Filters) -> s
     if filters.no_policies:
         query = query.where(events.c.policy_name.is_(None))
     if filters.since:  # the second is what has an index
-        query = query.where(events.c.created_second >= sql.second_of(filters.since))
+        query = query.where(events.c.created_second >= second_of(filters.since))
     if filters.until:
         query = query.where(events.c.created_second < math.ceil(filters.until.timestamp()))
     if filters.selector:
-        query = query.outerjoin_from(events, clusters, sql.is_cluster(events)).where(
+        query = query.outerjoin_from(events, clusters, is_cluster(events)).where(
             events.c.cluster.is_not(None), labelled(filters.selector, _event_label(connection))
         )
     return query
 
 
-def _matching(connection: sa.Connection, filters: Filters) -> sql.Query:
-    query = sql.select(
+def _matching(connection: sa.Connection, filters: Filters) -> Query:
+    query = select_as(
         id=events.c.id,
         hub=events.c.hub,
         type=events.c.type,
@@ -127,7 +134,7 @@ def _matching(connection: sa.Connection, filters: Filters) -> sql.Query:
 def _may_be_found(connection: sa.Connection, text: str) -> Condition:
     """Spares a search that finds little from reading all history. Only today's policies count."""
 
-    def has_text(name: sql.Column) -> Condition:
+    def has_text(name: Column) -> Condition:
         return name.icontains(storable(text), autoescape=True)
 
     if connection.scalar(sa.select(sa.exists().where(has_text(policy_counts.c.policy_name)))):
@@ -152,13 +159,13 @@ def _has_reason(reasons: Collection[str]) -> Condition:
     return events.c.policy_name.is_(None) & found
 
 
-def _event_label(connection: sa.Connection) -> Callable[[str], sql.Column]:
+def _event_label(connection: sa.Connection) -> Callable[[str], Column]:
     """The cluster's label; once the cluster is gone, the one that the event recorded."""
-    body = sql.event_body(connection)
+    body = event_body(connection)
 
-    def label(key: str) -> sql.Column:
+    def label(key: str) -> Column:
         recorded = [body[field, key].as_string() for field in ("labels", "clusterLabels")]
         gone = clusters.c.name.is_(None)
-        return sa.case((gone, sa.func.coalesce(*recorded)), else_=sql.current_label(key))
+        return sa.case((gone, sa.func.coalesce(*recorded)), else_=current_label(key))
 
     return label

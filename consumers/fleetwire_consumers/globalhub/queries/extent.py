@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, sql
+from fleetwire_consumers.globalhub.db import beginnings
 from fleetwire_consumers.globalhub.db.spans import FOREVER, FROM_STATE
-from fleetwire_consumers.globalhub.queries.filters import Condition, Filters
+from fleetwire_consumers.globalhub.db.times import second_of
+from fleetwire_consumers.globalhub.queries.conditions import Column, Condition
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 from fleetwire_schemas.cloudevent import format_time
 
@@ -21,7 +23,7 @@ def is_to_come(moment: datetime) -> bool:
 
 
 class Extent:
-    """Of the hubs that a question is about."""
+    """Of the hubs that a query is about."""
 
     def __init__(self, connection: sa.Connection, filters: Filters) -> None:
         self.begins = {
@@ -37,7 +39,7 @@ class Extent:
         return None if first == FOREVER else datetime.fromtimestamp(first, UTC)
 
     def known_at(self, moment: datetime) -> list[str]:
-        second = sql.second_of(moment)
+        second = second_of(moment)
         begun = [hub for hub, first in self.begins.items() if first <= second]
         return [] if is_to_come(moment) else begun
 
@@ -53,9 +55,7 @@ class Extent:
         by_event = spans.c.published_ms != FROM_STATE
         return (spans.c.began > first) | ((spans.c.began == first) & by_event)
 
-    def first_second(
-        self, spans: sa.FromClause, hubs: Collection[str], otherwise: int
-    ) -> sql.Column:
+    def first_second(self, spans: sa.FromClause, hubs: Collection[str], otherwise: int) -> Column:
         seconds = {hub: sa.literal(self.begins[hub], sa.BigInteger) for hub in hubs}
         usual = sa.literal(otherwise, sa.BigInteger)
         return sa.case(seconds, value=spans.c.hub, else_=usual) if seconds else usual
@@ -65,12 +65,12 @@ class Extent:
         if is_to_come(start):
             return _to_come(start)
         reasons = [f"There is no hub {hub}." for hub in self._unheard_of[:_NAMED]]
-        late = self.late(sql.second_of(start) + 1)
+        late = self.late(second_of(start) + 1)
         if len(late) == len(self.begins) and (earliest := self.earliest) is None:
             return " ".join(reasons) or "Nothing is known of that time: no hub's history has begun."
         if len(late) == len(self.begins) and earliest:
             reasons.append(f"Nothing is known before {format_time(earliest)}, when history begins.")
-            late = self.late(sql.second_of(earliest) + 1)
+            late = self.late(second_of(earliest) + 1)
         if late:
             named = [f"{hub} {_before(late[hub])}" for hub in sorted(late, key=late.__getitem__)]
             more = f" and {len(named) - _NAMED} more hubs" if named[_NAMED:] else ""

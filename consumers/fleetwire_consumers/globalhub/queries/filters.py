@@ -1,99 +1,278 @@
-"""What narrows a question to the global hub."""
+"""Each filter of a list, declared once for the command line, the API and the dashboard."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Annotated, Any, get_args
 
-import sqlalchemy as sa
+from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
+from fleetwire_runtime.durations import parse_duration
+from fleetwire_runtime.errors import UsageError
+from fleetwire_runtime.selectors import Requirement, Selector
+from fleetwire_schemas.cloudevent import format_time
+from fleetwire_schemas.vocabulary import Compliance, Phase
 
-from fleetwire_runtime.selectors import Selector
+MOST_ROWS = 10_000
+"""In one page of the API or the dashboard."""
 
-STALE_AFTER = timedelta(seconds=60)
-GO_GRACE = timedelta(seconds=120)
-"""Added for a hub with a Go agent, whose heartbeats are a minute apart."""
 
-Condition = sa.ColumnElement[bool]
+def _plain(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("it holds a control character, or is not UTF-8")
+    return text
+
+
+def word_of(known: Iterable[str], text: str) -> str:
+    """In any letter case."""
+    spelt = {word.lower(): str(word) for word in known}
+    if text.lower() not in spelt:
+        raise ValueError(f"{text!r} is not one of {', '.join(spelt.values())}")
+    return spelt[text.lower()]
+
+
+def _truth(text: str) -> bool:
+    return word_of(["true", "false"], text) == "true"
+
+
+def _selector(text: str) -> Selector | None:
+    return Selector.parse(text) if text else None
+
+
+def _time(text: str, zone: tzinfo | None = UTC) -> datetime:
+    """`zone` is for a time that has none. None is the machine's own."""
+    with suppress(ValueError):
+        return datetime.now(UTC) - parse_duration(text)
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text.upper())
+        return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+    raise ValueError(f"{text!r} is neither a duration such as 2h nor a time such as 2026-03-01")
+
+
+def _page_size(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MOST_ROWS):
+        raise ValueError(f"{text!r} is not a number from 1 to {MOST_ROWS}")
+    return int(text)
+
+
+@dataclass(frozen=True, slots=True)
+class ListFilter:
+    name: str
+    """In a query string. The flag is the same, with dashes: `asOf` is `--as-of`."""
+    metavar: str | None
+    """Stands for its value in `get --help`. With None, it has no flag."""
+    help: str
+    parse: Callable[[str], Any] = _plain
+    """Of one value. Raises ValueError for a wrong one."""
+    words: Collection[str] = ()
+    """All the values that it takes, if they are few. A form offers them."""
+    short: str | None = None
+    """A second flag."""
+    label: str | None = None
+    """In a form, if that is not its name in words."""
+    placeholder: str | None = None
+
+    attribute: str = field(default="", kw_only=True)
+    """This and the rest are filled in from the field of `Filters` that it annotates."""
+    type: Any = field(default=None, kw_only=True)
+    default: Any = field(default=None, kw_only=True)
+
+    @property
+    def flag(self) -> str:
+        return "--" + re.sub("(?=[A-Z])", "-", self.name).lower()
+
+    @property
+    def is_repeatable(self) -> bool:
+        return bool(self.type == Collection[str])
+
+    @property
+    def is_switch(self) -> bool:
+        return self.type is bool
+
+    @property
+    def is_time(self) -> bool:
+        return self.parse is _time
+
+
+_WHEN = "a duration before now, such as 2h, or a date or time."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Filters:
     """An empty filter lets everything through; one with several values, any of them."""
 
-    hubs: Collection[str] = ()
-    selector: Selector | None = None
-    """On the labels of clusters."""
-    clusters: Collection[str] = ()
-    policies: Collection[str] = ()
-    """Each is `name` or `namespace/name`."""
-    phases: Collection[str] = ()
-    verdicts: Collection[str] = ()
-    reasons: Collection[str] = ()
-    since: datetime | None = None
-    until: datetime | None = None
-    """Events and alerts before this time; the later end of `changes`."""
-    as_of: datetime | None = None
-    """For `compliance`: the verdicts that held at this time."""
-    kinds: Collection[str] = ()
-    names: Collection[str] = ()
-    """Of a resource, add-on, upgrade, application or alert."""
-    versions: Collection[str] = ()
-    """`4.16` also matches `4.16.3`, but not `4.160`."""
-    clouds: Collection[str] = ()
-    statuses: Collection[str] = ()
-    """In any letter case. An alert's is `open` or `resolved`."""
-    unhealthy: bool = False
-    """Only what is known to be unhealthy or, of applications, out of sync."""
-    no_policies: bool = False
-    """Leaves out the events of policies."""
-    search: str | None = None
-    """A part of a name, in any case of ASCII letters."""
-    sort: str | None = None
-    """One of the answer's `sortable`; a leading `-` reverses it. Nulls come last."""
-    cursor: str | None = None
-    """The `next_cursor` of the page before, which had the same filters."""
-    limit: int | None = None
-    stale_after: timedelta = STALE_AFTER
+    search: Annotated[
+        str | None, ListFilter("search", "TEXT", "A part of a name.", placeholder="part of a name")
+    ] = None
+    selector: Annotated[
+        Selector | None,
+        ListFilter(
+            "selector",
+            "LABELS",
+            "On the labels of clusters: env=prod,!canary.",
+            _selector,
+            short="-l",
+            label="Cluster labels",
+            placeholder="env=prod,!canary",
+        ),
+    ] = None
+    hubs: Annotated[Collection[str], ListFilter("hub", "NAME", "Only this hub.")] = ()
+    clusters: Annotated[Collection[str], ListFilter("cluster", "NAME", "Only this cluster.")] = ()
+    policies: Annotated[
+        Collection[str], ListFilter("policy", "NAME", "A name or namespace/name.")
+    ] = ()
+    phases: Annotated[
+        Collection[str], ListFilter("phase", "WORD", "Such as Provisioning.", words=list(Phase))
+    ] = ()
+    verdicts: Annotated[
+        Collection[str],
+        ListFilter("compliance", "WORD", "Such as NonCompliant.", words=list(Compliance)),
+    ] = ()
+    reasons: Annotated[
+        Collection[str],
+        ListFilter(
+            "reason",
+            "WORD",
+            "An event's reason, or a policy's new verdict.",
+            placeholder="ProvisionFailed",
+        ),
+    ] = ()
+    kinds: Annotated[Collection[str], ListFilter("kind", "KIND", "Such as ManifestWork.")] = ()
+    names: Annotated[
+        Collection[str], ListFilter("name", "NAME", "The whole name of a resource or an alert.")
+    ] = ()
+    clouds: Annotated[
+        Collection[str], ListFilter("cloud", "NAME", "Such as Amazon.", placeholder="Amazon")
+    ] = ()
+    versions: Annotated[
+        Collection[str],
+        ListFilter("version", "NUMBER", "4.16 also matches 4.16.3.", placeholder="4.16"),
+    ] = ()
+    statuses: Annotated[
+        Collection[str], ListFilter("status", "WORD", "Such as open or running, in any case.")
+    ] = ()
+    since: Annotated[
+        datetime | None,
+        ListFilter("since", "WHEN", f"From then: {_WHEN}", _time, placeholder="2h or 2026-03-01"),
+    ] = None
+    until: Annotated[
+        datetime | None,
+        ListFilter("until", "WHEN", f"Up to then: {_WHEN}", _time, placeholder="now"),
+    ] = None
+    as_of: Annotated[
+        datetime | None,
+        ListFilter(
+            "asOf",
+            "WHEN",
+            f"Compliance as it was then: {_WHEN}",
+            _time,
+            placeholder="now, 2d or 2026-03-01",
+        ),
+    ] = None
+    unhealthy: Annotated[
+        bool,
+        ListFilter(
+            "unhealthy",
+            "",
+            "Only what is unhealthy or out of sync.",
+            _truth,
+            label="Only unhealthy",
+        ),
+    ] = False
+    no_policies: Annotated[
+        bool,
+        ListFilter(
+            "noPolicies",
+            "",
+            "Leave out the events of policies.",
+            _truth,
+            label="Hide policy events",
+        ),
+    ] = False
+    sort: Annotated[
+        str | None, ListFilter("sort", "FIELD", "By this field; -FIELD in reverse.")
+    ] = None
+    cursor: Annotated[
+        str | None, ListFilter("cursor", None, "The nextCursor of the page before.")
+    ] = None
+    # `get --limit` is no page's size, but the number of all the rows that it prints.
+    limit: Annotated[
+        int | None,
+        ListFilter("limit", None, f"The rows in a page, at most {MOST_ROWS}.", _page_size),
+    ] = None
+    stale_after: Annotated[
+        timedelta,
+        ListFilter(
+            "staleAfter",
+            "DURATION",
+            "A hub this long without a heartbeat is stale.",
+            parse_duration,
+        ),
+    ] = STALE_AFTER
 
 
-def one_of(column: sa.ColumnElement[Any], wanted: Collection[str]) -> Condition:
-    return column.in_(wanted) if wanted else sa.true()
+def _declared() -> Iterator[ListFilter]:
+    for each in fields(Filters):
+        its_type, declaration = get_args(each.type)
+        yield replace(declaration, attribute=each.name, type=its_type, default=each.default)
 
 
-def any_case_of(column: sa.ColumnElement[Any], wanted: Collection[str]) -> Condition:
-    return sa.func.lower(column).in_(map(sa.func.lower, wanted)) if wanted else sa.true()
+FILTERS = {each.name: each for each in _declared()}
 
 
-def version_is(column: sa.ColumnElement[str], wanted: Collection[str]) -> Condition:
-    bare = sa.func.ltrim(column, "v", type_=sa.Text) + "."  # Kubernetes' own begin with a v
-    starts = [
-        bare.startswith(each.lstrip("v").rstrip(".") + ".", autoescape=True) for each in wanted
-    ]
-    return sa.or_(*starts) if wanted else sa.true()
+def parse_filters(
+    given: Iterable[tuple[str, str]], *, from_flags: bool = False, **defaults: Any
+) -> Filters:
+    """From pairs of a filter's name and its text. Raises `UsageError` for a wrong one.
+
+    A time with no zone is local in a flag, and otherwise UTC. `defaults` are fields of `Filters`.
+    """
+    values: dict[str, Any] = {}
+    for name, text in given:
+        each = FILTERS[name]
+        try:
+            if each.is_repeatable:
+                parts = filter(None, map(str.strip, text.split(",")))
+                values.setdefault(each.attribute, []).extend(
+                    _value(each, part, from_flags) for part in parts
+                )
+            elif each.attribute in values:
+                raise ValueError("it is given twice")
+            else:
+                values[each.attribute] = _value(each, text.strip(), from_flags)
+        except ValueError as error:
+            raise UsageError(f"{each.flag if from_flags else name}: {error}") from None
+    return Filters(**defaults | values)
 
 
-def before(column: sa.ColumnElement[Any], until: datetime | None) -> Condition:
-    return sa.true() if until is None else column < until
+def as_parameters(filters: Filters) -> Iterator[tuple[str, str]]:
+    """The pairs that `parse_filters` would make these filters of."""
+    for name, each in FILTERS.items():
+        value = getattr(filters, each.attribute)
+        if each.is_repeatable:
+            yield from ((name, one) for one in value)
+        elif value != each.default:
+            yield name, _text(value)
 
 
-def not_before(column: sa.ColumnElement[Any], since: datetime | None) -> Condition:
-    return sa.true() if since is None else column >= since
+def _value(declared: ListFilter, text: str, in_local_time: bool) -> Any:
+    if declared.is_time and in_local_time:
+        return _time(text, zone=None)
+    return word_of(declared.words, text) if declared.words else declared.parse(text)
 
 
-def policy_is(
-    namespace: sa.ColumnElement[str], name: sa.ColumnElement[str], wanted: Collection[str]
-) -> Condition:
-    if not wanted:
-        return sa.true()
-    bare = {*wanted, *(each.partition("/")[2] for each in wanted)}  # for an index to find
-    return name.in_(sorted(bare)) & (name.in_(wanted) | (namespace + "/" + name).in_(wanted))
-
-
-def labelled(selector: Selector | None, label: Callable[[str], sa.ColumnElement[Any]]) -> Condition:
-    """`label` gives a label's value by its key, or NULL."""
-    conditions = []
-    for requirement in selector.requirements if selector else ():
-        value = label(requirement.key)
-        found = value.is_not(None) & one_of(value, sorted(requirement.values or ()))
-        conditions.append(~found if requirement.negated else found)
-    return sa.and_(sa.true(), *conditions)
+def _text(value: object) -> str:
+    match value:
+        case datetime():
+            return format_time(value)
+        case timedelta():
+            return f"{value.days}d{value.seconds}.{value.microseconds:06}s"
+        case Selector(requirements):
+            return ",".join(map(_text, requirements))
+        case Requirement(key, None, negated):
+            return f"!{key}" if negated else key
+        case Requirement(key, frozenset(values), negated):
+            return f"{key} {'notin' if negated else 'in'} ({','.join(sorted(values)) or ','})"
+        case _:
+            return str(value)

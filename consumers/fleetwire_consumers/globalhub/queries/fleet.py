@@ -6,20 +6,27 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, losses, sql
+from fleetwire_consumers.globalhub.db import beginnings, losses
 from fleetwire_consumers.globalhub.db.tables import alerts, clusters, hubs, policies
-from fleetwire_consumers.globalhub.queries.filters import (
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, select_as
+from fleetwire_consumers.globalhub.queries.conditions import (
+    Column,
     Condition,
-    Filters,
     any_case_of,
     before,
+    current_label,
+    hub_is_stale,
+    is_stale,
     labelled,
     not_before,
+    on_clusters,
     one_of,
     policy_is,
     version_is,
 )
-from fleetwire_consumers.globalhub.queries.paging import Answer, page
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_schemas.vocabulary import Phase
 
 _MINOR_VERSION = re.compile(r"v?(\d+\.\d+)")
@@ -33,11 +40,11 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
     never_heard = sa.case((hubs.c.fresh_at.is_(None), "no heartbeat has arrived"))
     status = sa.case(
         (hubs.c.unreadable.is_not(None), "unreadable"),
-        (sql.hub_is_stale(filters), "stale"),
+        (hub_is_stale(filters), "stale"),
         (degraded, "degraded"),
         else_="live",
     )
-    query = sql.select(
+    query = select_as(
         name=hubs.c.name,
         status=status,
         inSync=hubs.c.in_sync,
@@ -52,7 +59,7 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
         info=hubs.c.info,
         securityAlerts=hubs.c.security_alerts,
         clockSkewSeconds=hubs.c.clock_skew,
-        historyBeginsAt=sa.type_coerce(beginnings.of_hub(), sql.Second),
+        historyBeginsAt=sa.type_coerce(beginnings.of_hub(), EpochSeconds),
     ).where(
         hubs.c.forgotten_at.is_(None),
         one_of(hubs.c.name, filters.hubs),
@@ -68,7 +75,7 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
 
 def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
     """hub, name, clusterId, phase, since, cloud, region, version, labels, stale."""
-    query = sql.select(
+    query = select_as(
         hub=clusters.c.hub,
         name=clusters.c.name,
         clusterId=clusters.c.cluster_id,
@@ -78,7 +85,7 @@ def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
         region=clusters.c.region,
         version=clusters.c.version,
         labels=clusters.c.labels,
-        stale=sql.stale(clusters.c.hub, filters),
+        stale=is_stale(clusters.c.hub, filters),
     ).where(wanted_clusters(filters), not_before(clusters.c.since, filters.since))
     return page(connection, query, filters, key=[*clusters.primary_key], search=[clusters.c.name])
 
@@ -91,7 +98,7 @@ def list_alerts(connection: sa.Connection, filters: Filters) -> Answer:
     """
     is_open = alerts.c.resolved_at.is_(None)
     by_status = {"open": is_open, "resolved": ~is_open}
-    query = sql.select(
+    query = select_as(
         id=alerts.c.id,
         name=alerts.c.name,
         status=sa.case((is_open, "open"), else_="resolved"),
@@ -105,7 +112,7 @@ def list_alerts(connection: sa.Connection, filters: Filters) -> Answer:
         openedAt=alerts.c.opened_at,
         resolvedAt=alerts.c.resolved_at,
     ).where(
-        sql.on_clusters(alerts, filters),
+        on_clusters(alerts, filters),
         any_case_of(alerts.c.name, [*filters.names, *filters.reasons]),
         policy_is(alerts.c.policy_namespace, alerts.c.policy_name, filters.policies),
         not_before(alerts.c.opened_at, filters.since),
@@ -125,7 +132,7 @@ def cluster_counts(connection: sa.Connection, filters: Filters) -> dict[str, Any
     Phases are in lifecycle order, and the others largest first. A version is its minor one, such
     as 4.16. An unknown cloud or version is None. `stale` counts the clusters of stale hubs.
     """
-    columns = [*clusters.c["phase", "cloud", "version"], sql.stale(clusters.c.hub, filters)]
+    columns = [*clusters.c["phase", "cloud", "version"], is_stale(clusters.c.hub, filters)]
     rows = connection.execute(sa.select(*columns).where(wanted_clusters(filters))).all()
     phases = Counter(row[0] for row in rows)
     return {
@@ -140,7 +147,7 @@ def cluster_counts(connection: sa.Connection, filters: Filters) -> dict[str, Any
 def open_alert_counts(connection: sa.Connection, filters: Filters) -> dict[str, int]:
     """By the alert's name."""
     query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
-    query = query.where(alerts.c.resolved_at.is_(None), sql.on_clusters(alerts, filters))
+    query = query.where(alerts.c.resolved_at.is_(None), on_clusters(alerts, filters))
     return dict(connection.execute(query).all())
 
 
@@ -151,11 +158,11 @@ def wanted_clusters(filters: Filters) -> Condition:
         one_of(clusters.c.phase, filters.phases),
         any_case_of(clusters.c.cloud, filters.clouds),
         version_is(clusters.c.version, filters.versions),
-        labelled(filters.selector, sql.current_label),
+        labelled(filters.selector, current_label),
     )
 
 
-def _count_of_hub(table: sa.Table) -> sql.Column:
+def _count_of_hub(table: sa.Table) -> Column:
     return sa.select(sa.func.count()).where(table.c.hub == hubs.c.name).scalar_subquery()
 
 

@@ -1,59 +1,265 @@
-"""Questions to the global hub. The answers are the public rows, in a stable order.
+"""Each list, declared once. `fleetwire get`, the API and the dashboard all follow from `LISTS`.
 
-Each list takes a connection and `Filters`, and its docstring names its fields. The modules of
-`questions` also have what is no list: counts, breakdowns, trends and timelines.
+To add one, write its query in the module for its subject, and declare it here.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from inspect import getdoc
+from typing import TYPE_CHECKING, Any
 
-import sqlalchemy as sa
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.filters import FILTERS, Filters
+from fleetwire_schemas.vocabulary import TASK_STATUSES
 
-from fleetwire_consumers.globalhub.queries.compliance import list_compliance, list_policies
-from fleetwire_consumers.globalhub.queries.events import list_events
-from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.fleet import list_alerts, list_clusters, list_hubs
-from fleetwire_consumers.globalhub.queries.paging import Answer, Row
-from fleetwire_consumers.globalhub.queries.past import list_changes
-from fleetwire_consumers.globalhub.queries.provisioning import list_installs
-from fleetwire_consumers.globalhub.queries.tasks import list_tasks
-from fleetwire_consumers.globalhub.queries.workloads import (
-    list_addons,
-    list_applications,
-    list_resources,
-    list_upgrades,
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+_OF_EVERY_LIST = "search hub sort cursor limit staleAfter"
+
+
+@dataclass(kw_only=True)
+class Listing:
+    """Filters and columns are given by their names, with spaces between."""
+
+    name: str
+    """As in `fleetwire get NAME` and `/api/v1/NAME`."""
+    title: str
+    query: str
+    """`.module:function`, imported on first use so that the command line needs no SQLAlchemy.
+
+    It takes a connection and `Filters`, and returns an `Answer`. The first paragraph of its
+    docstring names its fields, for the OpenAPI.
+    """
+    filters: str = ""
+    """Those that it takes beside the ones of every list."""
+    columns: str
+    """Of `get`'s table. One that ends in `?` is shown only if some row has something in it."""
+    alias: str = ""
+    """`get` takes this too. By default, the name with no final s."""
+    statuses: Sequence[str] = ()
+    """All that `status` can be, if they are known. The form offers them."""
+    tail_by: str | None = None
+    """For a history too long to read whole: its time field. With no sort, its query gives the
+    newest page first, and each page oldest first."""
+
+    path: str = ""
+    """Of its page. By default, `/NAME`."""
+    section: str = ""
+    """Of the navigation. By default, one of its own."""
+    tab: str = ""
+    """In that section. By default, the title."""
+    form: str = "search hub"
+    """The filters that its page always shows."""
+    offers: Mapping[str, str] = field(default_factory=dict)
+    """By filter, a query for the values that the form offers."""
+    page_columns: str = ""
+    """By default those of `get`, less the ones with `?`. `cells.html` draws them."""
+    empty: str = "Nothing is here yet."
+
+    def __post_init__(self) -> None:
+        self.alias = self.alias or self.name.removesuffix("s")
+        self.path = self.path or f"/{self.name}"
+        self.section = self.section or self.title
+        self.tab = self.tab or self.title
+        always = (column for column in self.columns.split() if not column.endswith("?"))
+        self.page_columns = self.page_columns or " ".join(always)
+
+    @property
+    def takes(self) -> list[str]:
+        """The names of all its filters."""
+        return sorted(f"{_OF_EVERY_LIST} {self.filters}".split(), key=list(FILTERS).index)
+
+    @property
+    def fields(self) -> str:
+        """In words."""
+        return (getdoc(_function(self.query)) or "").partition("\n\n")[0]
+
+    def answer(self, connection: "Connection", filters: Filters) -> Answer:
+        """Every list is read through this, for whichever command, route, page or report."""
+        answer: Answer = _function(self.query)(connection, filters)
+        return answer
+
+    __call__ = answer
+
+    def choices(self, connection: "Connection", filters: Filters) -> dict[str, Sequence[str]]:
+        """By filter, the values that its form offers."""
+        found = {name: _function(query)(connection, filters) for name, query in self.offers.items()}
+        return found | ({"status": self.statuses} if self.statuses else {})
+
+
+def _function(name: str) -> Any:
+    module, _, function = name.partition(":")
+    return getattr(import_module(module, __package__), function)
+
+
+_OF_CLUSTERS = "selector cluster phase cloud version"
+_OF_REPLICAS = "selector cluster policy compliance"
+_OF_RESOURCES = "selector cluster name status unhealthy"
+_WATCHED = "They appear when a hub has them and its exporter may read them."
+
+# In the order of the dashboard's navigation.
+_DECLARED = (
+    Listing(
+        name="hubs",
+        title="Hubs",
+        query=".fleet:list_hubs",
+        filters="status",
+        columns="name status inSync lastSeen clusters policies clockSkewSeconds? lostRecords? "
+        "problem",
+        statuses=("live", "degraded", "stale", "unreadable"),
+        section="Overview",
+        form="search status",
+        page_columns="name status inSync lastSeen clusters policies unreadRecords "
+        "clockSkewSeconds historyBeginsAt lostRecords problem",
+        empty="No hub has reported yet. Start fleetwire export on one.",
+    ),
+    Listing(
+        name="installs",
+        title="Installs under way",
+        query=".provisioning:list_installs",
+        filters=_OF_CLUSTERS,
+        columns="hub name phase cloud startedAt elapsedSeconds usualSeconds overdue attempt "
+        "stale? stage",
+        section="Provisioning",
+        tab="Installs",
+        form="search selector hub cloud",
+        page_columns="name hub phase cloud elapsed attempt obstacle",
+        empty="No install is under way.",
+    ),
+    Listing(
+        name="clusters",
+        title="Clusters",
+        query=".fleet:list_clusters",
+        filters=f"{_OF_CLUSTERS} since",
+        columns="hub name phase since cloud region version stale?",
+        form="search selector hub phase cloud version",
+        page_columns="name hub phase since cloud region version labels",
+        empty="No clusters yet. They appear as soon as a hub's exporter has run.",
+    ),
+    Listing(
+        name="policies",
+        title="Policies",
+        query=".compliance:list_policies",
+        filters=_OF_REPLICAS,
+        columns="hub namespace name severity compliant nonCompliant pending unknown unreachable? "
+        "stale? standards",
+        alias="policy",
+        section="Compliance",
+        form="search selector hub compliance",
+        page_columns="name hub severity remediationAction standards compliant nonCompliant "
+        "pending unknown",
+        empty="No hub has a policy yet.",
+    ),
+    Listing(
+        name="compliance",
+        title="Verdicts",
+        query=".compliance:list_compliance",
+        filters=f"{_OF_REPLICAS} since asOf",
+        columns="hub cluster policyNamespace policyName compliance since unreachable? stale? "
+        "message",
+        alias="compliances",
+        path="/verdicts",
+        section="Compliance",
+        form="search selector hub compliance asOf",
+        page_columns="cluster hub policyName compliance severity since message",
+        empty="No policy has reached a cluster yet.",
+    ),
+    Listing(
+        name="changes",
+        title="What changed",
+        query=".past:list_changes",
+        filters=f"{_OF_REPLICAS} since until",
+        columns="changedAt hub cluster policyNamespace policyName before after message",
+        section="Compliance",
+        form="since until search selector hub compliance",
+        page_columns="changedAt cluster hub policyName before after severity message",
+        empty="Every verdict is what it was a day ago.",
+    ),
+    Listing(
+        name="applications",
+        title="Applications",
+        query=".workloads:list_applications",
+        filters=f"{_OF_RESOURCES} kind",
+        columns="application hub cluster kind status healthy sync unreachable? stale? message",
+        section="Workloads",
+        form="search selector hub unhealthy",
+        page_columns="application cluster hub status sync health revision message",
+        empty=f"No applications. {_WATCHED}",
+    ),
+    Listing(
+        name="upgrades",
+        title="Upgrades",
+        query=".workloads:list_upgrades",
+        filters=f"{_OF_RESOURCES} since",
+        columns="hub namespace name status startedAt clusters progress stale? message",
+        section="Workloads",
+        form="search selector hub status unhealthy",
+        page_columns="name hub status since clusters progress message",
+        empty=f"No ClusterGroupUpgrades. {_WATCHED}",
+    ),
+    Listing(
+        name="addons",
+        title="Add-ons",
+        query=".workloads:list_addons",
+        filters=f"{_OF_RESOURCES} since",
+        columns="hub cluster name status healthy since unreachable? stale? message",
+        section="Workloads",
+        form="search selector hub unhealthy",
+        page_columns="name cluster hub status since message",
+        empty=f"No add-ons. {_WATCHED}",
+    ),
+    Listing(
+        name="resources",
+        title="Resources",
+        query=".workloads:list_resources",
+        filters=f"{_OF_RESOURCES} kind since",
+        columns="hub kind namespace name cluster status healthy since stale? message",
+        section="Workloads",
+        form="search selector hub kind status unhealthy",
+        offers={"kind": ".workloads:resource_kinds"},
+        page_columns="kind name namespace cluster hub status since message",
+        empty=f"No other resources. {_WATCHED} Add your own kinds with export --watch.",
+    ),
+    Listing(
+        name="tasks",
+        title="Tasks",
+        query=".tasks:list_tasks",
+        filters=f"{_OF_RESOURCES} kind since",
+        columns="hub id action kind namespace name status waiting? reason since stale? message",
+        statuses=TASK_STATUSES,
+        section="Workloads",
+        form="search hub status unhealthy",
+        page_columns="name kind namespace hub action status since id message output",
+        empty="No tasks yet. Send one with fleetwire apply.",
+    ),
+    Listing(
+        name="events",
+        title="Events",
+        query=".events:list_events",
+        filters=f"{_OF_REPLICAS} reason since until noPolicies",
+        columns="createdAt hub cluster reason policyName message",
+        tail_by="createdAt",
+        form="search selector hub reason since until noPolicies",
+        page_columns="createdAt reason cluster hub policyName message",
+        empty="No events yet. The first sight of a hub gives none; its next change will.",
+    ),
+    Listing(
+        name="alerts",
+        title="Alerts",
+        query=".fleet:list_alerts",
+        filters="selector cluster policy name reason status since until",
+        columns="name status hub cluster since resolvedAt message",
+        statuses=("open", "resolved"),
+        form="search selector hub status since until",
+        page_columns="name status severity cluster hub openedAt resolvedAt message",
+        empty="No alert has opened yet.",
+    ),
 )
 
-LISTS: dict[str, Callable[[sa.Connection, Filters], Answer]] = {
-    "hubs": list_hubs,
-    "clusters": list_clusters,
-    "policies": list_policies,
-    "compliance": list_compliance,
-    "events": list_events,
-    "alerts": list_alerts,
-    "resources": list_resources,
-    "applications": list_applications,
-    "upgrades": list_upgrades,
-    "addons": list_addons,
-    "installs": list_installs,
-    "changes": list_changes,
-    "tasks": list_tasks,
-}
+LISTS = {listing.name: listing for listing in _DECLARED}
 
-__all__ = [
-    "LISTS",
-    "Answer",
-    "Row",
-    "list_addons",
-    "list_alerts",
-    "list_applications",
-    "list_changes",
-    "list_clusters",
-    "list_compliance",
-    "list_events",
-    "list_hubs",
-    "list_installs",
-    "list_policies",
-    "list_resources",
-    "list_tasks",
-    "list_upgrades",
-]
+
+def list_compliance(connection: "Connection", filters: Filters) -> Answer:
+    return LISTS["compliance"].answer(connection, filters)

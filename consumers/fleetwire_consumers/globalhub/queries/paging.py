@@ -3,32 +3,20 @@
 import base64
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db.sql import Column, Query, Second
-from fleetwire_consumers.globalhub.queries.filters import Condition, Filters
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.columns import EpochSeconds
+from fleetwire_consumers.globalhub.queries.conditions import Column, Condition, Query
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage.columns import UtcTime, storable
 from fleetwire_runtime.errors import UsageError
 
-Row = dict[str, Any]
-
 _UNSORTED = ("message", "body", "problem")  # too long for a cursor
 _BAD_CURSOR = "the cursor is not one that this list gave with this sort"
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    columns: list[str]
-    rows: list[Row]
-    next_cursor: str | None = None
-    """None on the last page."""
-    sortable: list[str] = field(default_factory=list)
-    note: str | None = None
-    """What the rows cannot tell of the time that was asked about, and why."""
 
 
 def page(
@@ -108,7 +96,7 @@ def _checked(column: Column, value: Any) -> object:
     """Raises for what the database would refuse."""
     if value is None:
         return None
-    if isinstance(column.type, UtcTime | Second):
+    if isinstance(column.type, UtcTime | EpochSeconds):
         return datetime.fromisoformat(value).astimezone(UTC)
     if isinstance(column.type, sa.Integer):
         bits = 63 if isinstance(column.type, sa.BigInteger) else 31

@@ -9,19 +9,35 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks, sql
+from fleetwire_consumers.globalhub.db import marks
+from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
 from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, objects, spans
+from fleetwire_consumers.globalhub.db.times import second_of
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, of_policy, select_as
+from fleetwire_consumers.globalhub.queries.conditions import (
+    UNREACHABLE,
+    Column,
+    Condition,
+    Query,
+    is_cluster,
+    is_stale,
+    of_replicas,
+    one_of,
+    policy_is,
+    with_labels,
+)
 from fleetwire_consumers.globalhub.queries.extent import Extent, is_to_come
-from fleetwire_consumers.globalhub.queries.filters import Condition, Filters, one_of, policy_is
-from fleetwire_consumers.globalhub.queries.paging import Answer, page
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.vocabulary import POLICY_REMOVED
 
 _REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
 _KEY = list(spans.c[_REPLICA])
-_BEGAN = sa.type_coerce(sa.func.nullif(spans.c.began, ALWAYS), sql.Second)
+_BEGAN = sa.type_coerce(sa.func.nullif(spans.c.began, ALWAYS), EpochSeconds)
 _SEARCH = list(spans.c["cluster", "policy_name"])
 
 
@@ -38,22 +54,22 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
     extent = Extent(connection, filters)
     heard = sa.select(hubs.c.name).where(hubs.c.fresh_at >= _less(moment, filters.stale_after))
     query = _replica_rows(
-        policyId=sql.of_policy(spans, "policy_id"),
+        policyId=of_policy(spans, "policy_id"),
         compliance=spans.c.compliance,
-        severity=sql.of_policy(spans, "severity"),
+        severity=of_policy(spans, "severity"),
         message=_message(),
         since=_BEGAN,
-        stale=spans.c.hub.not_in(heard) & sql.stale(spans.c.hub, filters),
+        stale=spans.c.hub.not_in(heard) & is_stale(spans.c.hub, filters),
         unreachable=_was_unreachable(moment),
     ).where(
-        sql.of_replicas(spans, filters),
+        of_replicas(spans, filters),
         (spans.c.hub + "").in_(extent.known_at(moment)),
         holds(spans, second),
         spans.c.compliance != POLICY_REMOVED,
         one_of(spans.c.compliance, filters.verdicts),
     )
     if filters.since:
-        query = query.where(spans.c.began >= sql.second_of(filters.since))
+        query = query.where(spans.c.began >= second_of(filters.since))
     answer = page(connection, query, filters, key=_KEY, search=_SEARCH)
     return replace(answer, note=extent.why_unknown(moment))
 
@@ -69,7 +85,7 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     end = filters.until or now
     since = filters.since or _less(min(end, now), timedelta(days=1))
     start = retained_second(connection, since)
-    if start > sql.second_of(end) and (filters.until or not is_to_come(since)):
+    if start > second_of(end) and (filters.until or not is_to_come(since)):
         raise UsageError("`since` is later than `until`")
     extent = Extent(connection, filters)
     then = spans.alias("earlier")
@@ -86,14 +102,14 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     query = _replica_rows(
         before=sa.func.nullif(was, POLICY_REMOVED, type_=sa.Text),
         after=sa.func.nullif(spans.c.compliance, POLICY_REMOVED, type_=sa.Text),
-        severity=sql.of_policy(spans, "severity"),
+        severity=of_policy(spans, "severity"),
         changedAt=_BEGAN,
         message=_message(),
     ).where(
         by_time(filters),
         spans.c.began > start,
         extent.witnessed(spans, start + 1),
-        holds(spans, sql.second_of(end)),
+        holds(spans, second_of(end)),
         spans.c.compliance != was,
         one_of(spans.c.compliance, filters.verdicts),
     )
@@ -105,18 +121,18 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
 def by_time(filters: Filters) -> Condition:
     """The filters on replicas. Unless they name clusters, the index on time is to be used."""
     if filters.clusters:
-        return sql.of_replicas(spans, filters)
+        return of_replicas(spans, filters)
     # An expression matches no index, so SQLite cannot choose to read a hub's whole history.
     named = policy_is(spans.c.policy_namespace, spans.c.policy_name, filters.policies)
     wanted = named & one_of(spans.c.hub + "", filters.hubs)
-    return wanted & sql.with_labels(spans.c.hub + "", spans.c.cluster + "", filters)
+    return wanted & with_labels(spans.c.hub + "", spans.c.cluster + "", filters)
 
 
 def retained_second(connection: sa.Connection, moment: datetime) -> int:
     earliest = retained_since(connection)
     if earliest and moment < earliest:
         raise UsageError(f"compliance before {format_time(earliest)} is no longer kept")
-    return sql.second_of(moment)
+    return second_of(moment)
 
 
 def _less(moment: datetime, duration: timedelta) -> datetime:
@@ -127,18 +143,18 @@ def holds(table: sa.FromClause, second: int) -> Condition:
     return (table.c.began <= second) & (table.c.ended > second)
 
 
-def _replica_rows(**more: sql.Column) -> sql.Query:
+def _replica_rows(**more: Column) -> Query:
     names = ("hub", "cluster", "policyNamespace", "policyName")
-    return sql.select(**dict(zip(names, _KEY, strict=True)), **more)
+    return select_as(**dict(zip(names, _KEY, strict=True)), **more)
 
 
-def _message() -> sql.Column:
+def _message() -> Column:
     """That of the event that began the span, else the replica's own while its verdict stands."""
     told = sa.select(events.c.message).where(
         events.c.arrival == spans.c.arrival, events.c.created_second + 0 == spans.c.began
     )
     same = [objects.c[name] == spans.c[name] for name in (*_REPLICA, "compliance")]
-    stated = sa.select(objects.c.message).where(*same, sql.SHOWN_REPLICA, spans.c.ended == FOREVER)
+    stated = sa.select(objects.c.message).where(*same, SHOWN_REPLICA, spans.c.ended == FOREVER)
     return sa.func.coalesce(told.scalar_subquery(), stated.limit(1).scalar_subquery(), "")
 
 
@@ -148,11 +164,9 @@ def _was_unreachable(moment: datetime) -> Condition:
         events.c.cluster == spans.c.cluster,
         events.c.hub == spans.c.hub,
         events.c.policy_name.is_(None),
-        events.c.created_second <= sql.second_of(moment),
+        events.c.created_second <= second_of(moment),
         events.c.reason.in_([*away, "Available", "Resumed"]),
     )
     latest = latest.order_by(events.c.created_second.desc(), events.c.record_offset.desc()).limit(1)
-    ever_since = sa.exists().where(
-        sql.is_cluster(spans), sql.UNREACHABLE, clusters.c.since <= moment
-    )
+    ever_since = sa.exists().where(is_cluster(spans), UNREACHABLE, clusters.c.since <= moment)
     return ever_since | sa.func.coalesce(latest.scalar_subquery(), "").in_(away)

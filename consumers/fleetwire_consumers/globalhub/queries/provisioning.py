@@ -10,12 +10,15 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
-from fleetwire_consumers.globalhub.db import marks, sql
+from fleetwire_consumers.globalhub.db import marks
 from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, installs
+from fleetwire_consumers.globalhub.queries.answer import Answer, Row
+from fleetwire_consumers.globalhub.queries.columns import event_body, select_as
+from fleetwire_consumers.globalhub.queries.conditions import is_stale
 from fleetwire_consumers.globalhub.queries.events import PUBLISHED_ORDER, narrowed
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.fleet import wanted_clusters
-from fleetwire_consumers.globalhub.queries.paging import Answer, Row, page
+from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_schemas.events import ClusterEvent
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 
@@ -46,7 +49,7 @@ def list_installs(connection: sa.Connection, filters: Filters) -> Answer:
 def under_way(connection: sa.Connection, filters: Filters, now: datetime) -> Answer:
     """`list_installs` with no `usualSeconds`. A silent hub's install is overdue only if it was so
     at the hub's last heartbeat."""
-    query = sql.select(
+    query = select_as(
         hub=installs.c.hub,
         name=installs.c.name,
         phase=installs.c.phase,
@@ -58,7 +61,7 @@ def under_way(connection: sa.Connection, filters: Filters, now: datetime) -> Ans
         **{name: installs.c[name] for name in ("attempt", "stage", "blockers")},
         failureReason=installs.c.failure_reason,
         failureMessage=installs.c.failure_message,
-        stale=sql.stale(installs.c.hub, filters),
+        stale=is_stale(installs.c.hub, filters),
         countsFrom=installs.c.counts_from,
     ).join_from(installs, clusters, OF_CLUSTER)
     query = query.where(installs.c.gave_up_at.is_(None), wanted_clusters(filters))
@@ -90,7 +93,7 @@ def durations(connection: sa.Connection, filters: Filters) -> list[Row]:
     The first row, whose `cloud` is None, is of all; an unknown cloud is `Other`. There are no
     rows with no installs. The range is `since` (30 days ago) to `until`.
     """
-    body = sql.event_body(connection)
+    body = event_body(connection)
     query = sa.select(body["cloud"].as_string(), body["provision", "durationSeconds"].as_float())
     completed = _recent(filters, [ClusterReason.PROVISION_COMPLETED])
     by_cloud = defaultdict(list)

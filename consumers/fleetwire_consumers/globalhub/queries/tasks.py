@@ -5,10 +5,20 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks, sql
+from fleetwire_consumers.globalhub.db import marks
 from fleetwire_consumers.globalhub.db.tables import hubs, resources, sent_tasks
-from fleetwire_consumers.globalhub.queries.filters import Filters, any_case_of, not_before, one_of
-from fleetwire_consumers.globalhub.queries.paging import Answer, page
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.columns import select_as
+from fleetwire_consumers.globalhub.queries.conditions import (
+    Query,
+    any_case_of,
+    hub_is_stale,
+    not_before,
+    on_clusters,
+    one_of,
+)
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_schemas.tasks import PASSING_FAILURES, TASK_API_VERSION, TASK_KIND, Action, Status
 
 IS_TASK = (resources.c.kind == TASK_KIND) & (resources.c.api_version == TASK_API_VERSION)
@@ -24,12 +34,12 @@ def list_tasks(connection: sa.Connection, filters: Filters) -> Answer:
     """
     tasks = sa.union_all(_answered(), _unanswered()).subquery("tasks")
     shown = {name: each for name, each in tasks.c.items() if name not in ("key", "answered")}
-    live = sa.select(hubs.c.name).where(~sql.hub_is_stale(filters))
+    live = sa.select(hubs.c.name).where(~hub_is_stale(filters))
     by_status = any_case_of(tasks.c.status, filters.statuses)
     if WAITING in map(str.lower, filters.statuses):
         by_status |= tasks.c.waiting
-    query = sql.select(**shown, stale=tasks.c.hub.not_in(live)).where(
-        sql.on_clusters(tasks, filters),
+    query = select_as(**shown, stale=tasks.c.hub.not_in(live)).where(
+        on_clusters(tasks, filters),
         one_of(tasks.c.name, filters.names) | one_of(tasks.c.id, filters.names),
         any_case_of(tasks.c.kind, filters.kinds),
         by_status,
@@ -48,13 +58,13 @@ def list_tasks(connection: sa.Connection, filters: Filters) -> Answer:
     return replace(answer, note=_what_is_unknown(connection, filters))
 
 
-def _answered() -> sql.Query:
+def _answered() -> Query:
     fields, status = resources.c.fields, resources.c.status
     named = {name: fields[name].as_string() for name in ("id", "action", "reason", "origin")}
     dry_run = sa.func.coalesce(fields["dryRun"].as_boolean(), False, type_=sa.Boolean)
     desired = named["action"].in_([Action.APPLY.value, Action.DELETE.value]) & ~dry_run
     may_pass = (status == Status.FAILED.value) & named["reason"].in_(PASSING_FAILURES)
-    return sql.select(
+    return select_as(
         hub=resources.c.hub,
         id=named["id"],
         action=named["action"],
@@ -67,13 +77,14 @@ def _answered() -> sql.Query:
         replays=sa.func.coalesce(fields["replays"].as_integer(), 0, type_=sa.Integer),
         origin=named["origin"],
         output=fields["output"].as_string(),
+        # `Result.waits`, in SQL so that it can be filtered on. A test holds the two together.
         waiting=(status == Status.RUNNING.value) | (desired & may_pass),
         key=resources.c.key,
         answered=sa.literal(1),
     ).where(IS_TASK)
 
 
-def _unanswered() -> sql.Query:
+def _unanswered() -> Query:
     sent = sent_tasks.c
     expired = sent.expires_at.is_not(None) & (sent.expires_at <= datetime.now(UTC))
     answer = sa.exists().where(
@@ -81,7 +92,7 @@ def _unanswered() -> sql.Query:
         resources.c.key == sent.key,
         resources.c.fields["id"].as_string() == sent.id,
     )
-    return sql.select(
+    return select_as(
         **{name: sent[name] for name in ("hub", "id", "action", "kind", "namespace", "name")},
         cluster=sent.cluster,
         status=sa.case((sent.cancelled, Status.CANCELLED.value), (expired, EXPIRED), else_=WAITING),

@@ -13,7 +13,6 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import sql
 from fleetwire_consumers.globalhub.db.spans import FOREVER
 from fleetwire_consumers.globalhub.db.tables import (
     cluster_counts,
@@ -23,11 +22,20 @@ from fleetwire_consumers.globalhub.db.tables import (
     policy_hourly,
     spans,
 )
-from fleetwire_consumers.globalhub.jobs.rollups import HOUR, hour_of
+from fleetwire_consumers.globalhub.db.times import HOUR, hour_of, second_of
+from fleetwire_consumers.globalhub.queries.answer import Row
+from fleetwire_consumers.globalhub.queries.columns import COUNT_OF_VERDICT, select_as, sum_of
+from fleetwire_consumers.globalhub.queries.conditions import (
+    Column,
+    Condition,
+    of_replicas,
+    on_clusters,
+    one_of,
+    policy_is,
+)
 from fleetwire_consumers.globalhub.queries.extent import Extent
-from fleetwire_consumers.globalhub.queries.filters import Condition, Filters, one_of, policy_is
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.fleet import wanted_clusters
-from fleetwire_consumers.globalhub.queries.paging import Row
 from fleetwire_consumers.globalhub.queries.past import (
     by_time,
     holds,
@@ -35,8 +43,6 @@ from fleetwire_consumers.globalhub.queries.past import (
     retained_since,
 )
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
-
-__all__ = ["counts_as_found", "counts_at", "history_seconds", "movement", "retained_since", "trend"]
 
 MAX_POINTS = 200
 
@@ -88,7 +94,7 @@ def trend(
     if start > end or not extent.known_at(end):
         return []
     start = max(start, retained_since(connection) or start, extent.earliest or start)
-    first, last = sql.second_of(start), retained_second(connection, end)
+    first, last = second_of(start), retained_second(connection, end)
     running = _counts(connection, filters, last)
     points = [_point(end, running, extent.known_at(end))]
     if first >= last:
@@ -121,12 +127,10 @@ def movement(connection: sa.Connection, filters: Filters, start: datetime, end: 
         "added": was == POLICY_REMOVED,
         "removed": now == POLICY_REMOVED,
     }
-    query = sql.select(
-        **{name: sa.func.count().filter(move) for name, move in moves.items()}
-    ).where(
-        spans.c.began >= sql.second_of(start),
+    query = select_as(**{name: sa.func.count().filter(move) for name, move in moves.items()}).where(
+        spans.c.began >= second_of(start),
         spans.c.began < math.ceil(end.timestamp()),
-        Extent(connection, filters).witnessed(spans, sql.second_of(start)),
+        Extent(connection, filters).witnessed(spans, second_of(start)),
         was != now,
         by_time(filters),
     )
@@ -146,10 +150,10 @@ def _counts(connection: sa.Connection, filters: Filters, second: int) -> Counts:
         found = _by_verdict(connection, table, table.c.replicas, wanted & (table.c.hour <= hour))
         found.subtract(_gains_from_spans(connection, filters, second, hour, HOUR)[0])
     elif filters.clusters or filters.policies:
-        wanted = sql.of_replicas(spans, filters) & holds(spans, second)
+        wanted = of_replicas(spans, filters) & holds(spans, second)
         found = _by_verdict(connection, spans, sa.literal(1), wanted)
     else:  # back from the present, so that older history costs nothing
-        wanted = sql.on_clusters(cluster_counts, filters)
+        wanted = on_clusters(cluster_counts, filters)
         found = _by_verdict(connection, cluster_counts, cluster_counts.c.replicas, wanted)
         found.subtract(_gains_from_spans(connection, filters, second, FOREVER, 2 * FOREVER)[0])
     return found
@@ -167,10 +171,10 @@ def _roll_up(filters: Filters) -> tuple[sa.Table, Condition] | None:
 
 
 def _by_verdict(
-    connection: sa.Connection, table: sa.Table, number: sql.Column, wanted: Condition
+    connection: sa.Connection, table: sa.Table, number: Column, wanted: Condition
 ) -> Counts:
     key = table.c.hub, table.c.compliance
-    query = sa.select(*key, sql.total(number)).where(wanted).group_by(*key)
+    query = sa.select(*key, sum_of(number)).where(wanted).group_by(*key)
     return Counter({(hub, verdict): by for hub, verdict, by in connection.execute(query)})
 
 
@@ -178,7 +182,7 @@ def _gains_from_hours(
     connection: sa.Connection, table: sa.Table, wanted: Condition, first: int, last: int, step: int
 ) -> dict[int, Counts]:
     number = ((table.c.hour - first - 1) // step).label("number")
-    query = sa.select(number, table.c.hub, table.c.compliance, sql.total(table.c.replicas))
+    query = sa.select(number, table.c.hub, table.c.compliance, sum_of(table.c.replicas))
     query = query.where(wanted, table.c.hour > first, table.c.hour <= last)
     gains: dict[int, Counts] = defaultdict(Counter)
     for index, hub, verdict, by in connection.execute(
@@ -194,7 +198,7 @@ def _gains_from_spans(
     """By the number of the step, for what began after `first` and up to `last`."""
     number = ((spans.c.began - first - 1) // step).label("number")
     few = filters.selector and _are_few(connection, filters, min(last, time.time()) - first)
-    wanted = sql.of_replicas(spans, filters) if few else by_time(filters)
+    wanted = of_replicas(spans, filters) if few else by_time(filters)
     key = spans.c.hub, spans.c.previous, spans.c.compliance
     query = sa.select(number, *key, sa.func.count()).where(
         spans.c.began > first, spans.c.began <= last, wanted, *only
@@ -215,6 +219,6 @@ def _are_few(connection: sa.Connection, filters: Filters, seconds: float) -> boo
 
 def _point(moment: datetime, found: Counts, hubs: Collection[str]) -> Row:
     counts = {
-        name: sum(found[hub, word] for hub in hubs) for word, name in sql.COUNT_OF_VERDICT.items()
+        name: sum(found[hub, word] for hub in hubs) for word, name in COUNT_OF_VERDICT.items()
     }
     return {"time": moment, **counts, "total": sum(counts.values())}

@@ -5,10 +5,20 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import sql
 from fleetwire_consumers.globalhub.db.tables import members, resources
-from fleetwire_consumers.globalhub.queries.filters import Filters, any_case_of, not_before, one_of
-from fleetwire_consumers.globalhub.queries.paging import Answer, page
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.columns import select_as
+from fleetwire_consumers.globalhub.queries.conditions import (
+    Column,
+    any_case_of,
+    is_stale,
+    is_unreachable,
+    not_before,
+    on_clusters,
+    one_of,
+)
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.globalhub.queries.tasks import IS_TASK
 
 _ORDER = list(resources.c["hub", "kind", "namespace", "name", "key"])
@@ -48,7 +58,7 @@ def list_addons(connection: sa.Connection, filters: Filters) -> Answer:
         cluster=resources.c.cluster,
         name=resources.c.name,
         **_health(),
-        unreachable=sql.unreachable(resources),
+        unreachable=is_unreachable(resources),
     )
 
 
@@ -95,7 +105,7 @@ def list_applications(connection: sa.Connection, filters: Filters) -> Answer:
     same = [other.c[name] == members.c[name] for name in ("application", "hub", "namespace")]
     better = sa.tuple_(*other.c["precedence", "key"]) < sa.tuple_(*members.c["precedence", "key"])
     query = (
-        sql.select(
+        select_as(
             application=members.c.application,
             hub=members.c.hub,
             namespace=members.c.namespace,
@@ -107,15 +117,15 @@ def list_applications(connection: sa.Connection, filters: Filters) -> Answer:
                 for name in ("status", "healthy", "sync", "health", "revision")
             },
             message=sa.case((members.c.healthy, ""), else_=resources.c.message),
-            unreachable=sql.unreachable(members),
-            stale=sql.stale(members.c.hub, filters),
+            unreachable=is_unreachable(members),
+            stale=is_stale(members.c.hub, filters),
         )
         .join_from(members, resources, _OF_RESOURCE)
         .where(
             members.c.application.is_not(None),
             ~sa.exists().where(*same, other.c.cluster == members.c.cluster, better),
             (members.c.cluster != "") | ~sa.exists().where(*same, other.c.cluster > ""),
-            sql.on_clusters(members, filters),
+            on_clusters(members, filters),
             one_of(members.c.application, filters.names),
             any_case_of(resources.c.kind, filters.kinds),
             any_case_of(members.c.status, filters.statuses),
@@ -137,14 +147,14 @@ def resource_kinds(connection: sa.Connection, filters: Filters) -> dict[str, dic
     return {kind: {"total": total, "unhealthy": down} for kind, total, down in rows}
 
 
-def _health() -> dict[str, sql.Column]:
+def _health() -> dict[str, Column]:
     return {name: resources.c[name] for name in ("status", "healthy", "message", "since")}
 
 
 def _page_of_resources(
-    connection: sa.Connection, filters: Filters, wanted: sql.Column, /, **columns: sql.Column
+    connection: sa.Connection, filters: Filters, wanted: Column, /, **columns: Column
 ) -> Answer:
-    query = sql.select(**columns, stale=sql.stale(resources.c.hub, filters)).where(
+    query = select_as(**columns, stale=is_stale(resources.c.hub, filters)).where(
         wanted,
         one_of(resources.c.hub, filters.hubs),
         one_of(resources.c.name, filters.names),
@@ -154,6 +164,6 @@ def _page_of_resources(
     if filters.unhealthy:
         query = query.where(resources.c.healthy.is_(False))
     if filters.clusters or filters.selector:
-        there = sa.select(*members.c["key", "hub"]).where(sql.on_clusters(members, filters))
+        there = sa.select(*members.c["key", "hub"]).where(on_clusters(members, filters))
         query = query.where(sa.tuple_(*resources.primary_key).in_(there))
     return page(connection, query, filters, key=_ORDER, search=list(resources.c["name", "cluster"]))

@@ -7,13 +7,15 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import hubs, sql
+from fleetwire_consumers.globalhub.db import hubs
+from fleetwire_consumers.globalhub.db.clock import corrected
 from fleetwire_consumers.globalhub.db.tables import alerts
-from fleetwire_consumers.globalhub.ingest.dating import corrected
-from fleetwire_consumers.globalhub.queries import compliance, fleet, provisioning, trends
+from fleetwire_consumers.globalhub.queries import compliance, past, provisioning, trends
+from fleetwire_consumers.globalhub.queries.answer import Row
+from fleetwire_consumers.globalhub.queries.conditions import on_clusters
 from fleetwire_consumers.globalhub.queries.extent import Extent
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.paging import Row
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.report.period import DAY, Period, midnight
 from fleetwire_schemas.vocabulary import ClusterReason as Reason
 
@@ -68,7 +70,7 @@ def gather(
     ]
     # A part of the period before would make a rise out of nothing.
     is_comparable = known and extent.known_at(previous.start)
-    statuses = {row["name"]: row["status"] for row in fleet.list_hubs(connection, scope).rows}
+    statuses = {row["name"]: row["status"] for row in LISTS["hubs"].answer(connection, scope).rows}
     return {
         "from": period.start,
         "to": period.end,
@@ -175,7 +177,7 @@ def _compliance(
     """None for a period that has not begun, or that began before the retained history."""
     # The last instant before each bound, so that one day's end is the next one's start.
     start, end = (each - timedelta.resolution for each in (period.start, period.end))
-    if not (trends.retained_since(connection) or start) <= start < now:
+    if not (past.retained_since(connection) or start) <= start < now:
         return None
     points = trends.trend(connection, scope, start, min(end, now))
     current = compliance.totals(connection, scope) if now <= end else {}
@@ -191,4 +193,4 @@ def _compliance(
 def _alerts(connection: sa.Connection, scope: Filters, period: Period) -> dict[str, int]:
     query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
     within = (alerts.c.opened_at >= period.start) & (alerts.c.opened_at < period.end)
-    return dict(connection.execute(query.where(within, sql.on_clusters(alerts, scope))).all())
+    return dict(connection.execute(query.where(within, on_clusters(alerts, scope))).all())

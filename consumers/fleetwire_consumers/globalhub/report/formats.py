@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from html import escape
 
-from fleetwire_consumers.globalhub.queries.paging import Row
+from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.report import charts
 from fleetwire_consumers.globalhub.report.figures import FIGURES
 from fleetwire_consumers.globalhub.report.period import Period

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from fleetwire_consumers.globalhub.queries.paging import Row
+from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.report.figures import FIGURES
 from fleetwire_consumers.globalhub.report.period import Period
 from fleetwire_runtime.text import one_line

@@ -20,7 +20,7 @@ from fleetwire_consumers.globalhub.web.site import Site, site_of
 from fleetwire_runtime import watchdog
 from fleetwire_runtime.errors import Failure, UsageError
 
-_QUESTIONS_AT_A_TIME = 8  # fewer than the database's pool has connections
+_QUERIES_AT_A_TIME = 8  # fewer than the database's pool has connections
 
 _probes = APIRouter(include_in_schema=False)
 
@@ -45,7 +45,7 @@ def make_app(site: Site) -> FastAPI:
 
 @asynccontextmanager
 async def _few_threads(_: FastAPI) -> AsyncIterator[None]:
-    current_default_thread_limiter().total_tokens = _QUESTIONS_AT_A_TIME
+    current_default_thread_limiter().total_tokens = _QUERIES_AT_A_TIME
     yield
 
 
@@ -57,7 +57,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     return refusal(request, 400 if isinstance(error, UsageError) else 503, str(error))
 
 
-# The probes keep off the questions' threads, so they answer while the database is slow.
+# The probes keep off the queries' threads, so they answer while the database is slow.
 @_probes.get("/healthz")
 async def _alive(request: Request) -> Response:
     return _verdict(request, watchdog.hopeless(), "stuck")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from fleetwire_consumers.globalhub.queries.paging import Row
+from fleetwire_consumers.globalhub.queries.answer import Row
 
 _MINUTES = timedelta(minutes=10)
 

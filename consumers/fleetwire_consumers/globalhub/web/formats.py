@@ -5,14 +5,43 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from starlette.responses import Response, StreamingResponse
 
-from fleetwire_consumers.globalhub.queries.paging import Row
+from fleetwire_consumers.globalhub.queries.answer import Answer, Row
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import Listing
+from fleetwire_consumers.globalhub.web.site import Site
 from fleetwire_runtime.cells import csv_cell
 from fleetwire_schemas.cloudevent import format_time
 
 to_json = json.JSONEncoder(default=format_time, separators=(",", ":")).encode
+
+_ROWS_AT_A_TIME = 5000
+
+
+def csv_of_list(site: Site, listing: Listing, filters: Filters) -> Response:
+    """Read a page at a time, so that a slow download holds neither memory nor a transaction."""
+
+    def ask(cursor: str | None) -> Answer:
+        sort = filters.sort or listing.tail_by  # or a history would page backwards
+        paged = replace(filters, sort=sort, cursor=cursor, limit=_ROWS_AT_A_TIME)
+        with site.reading() as connection:
+            return listing.answer(connection, paged)
+
+    def pages(answer: Answer) -> Iterator[list[Row]]:
+        yield answer.rows
+        while answer.next_cursor:
+            answer = ask(answer.next_cursor)
+            yield answer.rows
+
+    first = ask(filters.cursor)
+    return _noted(csv_file(listing.name, first.columns, pages(first)), first)
+
+
+def csv_of_page(listing: Listing, answer: Answer) -> Response:
+    return _noted(csv_file(listing.name, answer.columns, [answer.rows]), answer)
 
 
 def csv_file(name: str, columns: Sequence[str], pages: Iterable[Iterable[Row]]) -> Response:
@@ -26,6 +55,12 @@ def csv_file(name: str, columns: Sequence[str], pages: Iterable[Iterable[Row]]) 
 
 def as_download(file: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{file}"'}
+
+
+def _noted(download: Response, answer: Answer) -> Response:
+    if answer.note:
+        download.headers["Fleetwire-Note"] = answer.note
+    return download
 
 
 def _lines(rows: Iterable[Sequence[str]]) -> bytes:

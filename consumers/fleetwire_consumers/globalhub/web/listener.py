@@ -56,7 +56,7 @@ class Listener:
         """In the background. The database need not be there yet."""
         import uvicorn
 
-        from fleetwire_consumers.globalhub.queries.filters import STALE_AFTER
+        from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
         from fleetwire_consumers.globalhub.web.app import make_app
         from fleetwire_consumers.globalhub.web.site import Site
 

@@ -1,7 +1,7 @@
 """Turns templates into responses, with every value escaped."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
@@ -12,6 +12,8 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from fleetwire_consumers.globalhub.queries.filters import FILTERS
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web import charts, words
 from fleetwire_consumers.globalhub.web.site import site_of
 from fleetwire_runtime.cells import as_text, without_controls
@@ -32,6 +34,15 @@ def _identity(row: Mapping[str, Any]) -> str:
     return "/".join(str(row[field]) for field in _NAMING_FIELDS if field in row)
 
 
+def _counts_in(columns: Iterable[str], rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The columns that hold counts, which line up on the right."""
+    return [
+        column
+        for column in columns
+        if not column.endswith("Seconds") and any(type(row.get(column)) is int for row in rows)
+    ]
+
+
 def _shown(value: object) -> object:
     plain = isinstance(value, str) and not isinstance(value, Markup)
     return without_controls(str(value)) if plain else "" if value is None else value
@@ -45,11 +56,12 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals.update(link=link, plot=charts.plot)
+templates.globals.update(FILTERS=FILTERS, LISTS=LISTS, link=link, plot=charts.plot)
 templates.filters.update(
     text=as_text,
     ago=words.ago,
     clock=words.clock,
+    counts_in=_counts_in,
     duration=words.duration,
     heading=words.heading,
     identity=_identity,

@@ -4,18 +4,19 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator
+from typing import Annotated
 
 import sqlalchemy as sa
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, Header, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from fleetwire_consumers.globalhub.db import marks, tables
-from fleetwire_consumers.globalhub.ingest import history
+from fleetwire_consumers.globalhub.db import arrivals, marks, tables
 from fleetwire_consumers.globalhub.queries.events import arrived
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.web import api
 from fleetwire_consumers.globalhub.web.formats import to_json
+from fleetwire_consumers.globalhub.web.openapi import REFUSALS, Refusal, query_parameters
 from fleetwire_consumers.globalhub.web.site import Site, site_of
 from fleetwire_runtime.errors import Failure, UsageError
 
@@ -24,15 +25,10 @@ _POSITION = re.compile(r"(?:(?P<database>\w+)-)?(?P<arrival>[0-9]{1,18})")
 _ARRIVALS_AT_A_TIME = 1000
 _POLL_SECONDS = 0.25
 _QUIET_SECONDS = 15.0
-_RESUMING = [
-    {"name": name, "in": place, "description": text, "schema": {"type": "string"}}
-    for name, place, text in (
-        ("Last-Event-ID", "header", "The id of the last message that was handled."),
-        ("after", "query", "The same, if there is no such header. 0 is the start of the history."),
-    )
-]
+_AFTER = str, "Like Last-Event-ID, if there is no such header. 0 is the start of the history."
+_LAST_EVENT_ID = Header(alias="Last-Event-ID", description="The id of the last message handled.")
 
-router = APIRouter(prefix=api.PREFIX, responses=api.REFUSALS)
+router = APIRouter(prefix=api.PREFIX, responses=REFUSALS)
 
 
 @router.get(
@@ -41,18 +37,18 @@ router = APIRouter(prefix=api.PREFIX, responses=api.REFUSALS)
     response_class=StreamingResponse,
     responses={
         200: {"content": {"text/event-stream": {}}},
-        410: {"model": api.Refusal, "description": "The id is not from this database."},
+        410: {"model": Refusal, "description": "The id is not from this database."},
     },
-    openapi_extra={"parameters": [*api.described(_FILTERS), *_RESUMING]},
+    dependencies=[query_parameters(_FILTERS, after=_AFTER)],
 )
-def stream_events(request: Request) -> Response:
+def stream_events(request: Request, last_id: Annotated[str, _LAST_EVENT_ID] = "") -> Response:
     """Each message's data is a row of the events list. With no id given, it starts now."""
-    site, filters = site_of(request), api.filters_of(request, _FILTERS, "after")
+    site, filters = site_of(request), api.strict_filters_of(request, _FILTERS, "after")
     with site.reading() as connection:
         database = str(connection.scalar(sa.select(tables.identity))).replace("-", "")[:8]
         end = marks.highest_arrival(connection)
-    if last_id := request.headers.get("Last-Event-ID") or request.query_params.get("after"):
-        position = _resumed(last_id, database, end)
+    if after := last_id or request.query_params.get("after"):
+        position = _resumed(after, database, end)
     else:
         position = _settled(site)
     return StreamingResponse(
@@ -101,7 +97,7 @@ def _settled(site: Site, known: int = 0) -> int:
     if newest <= known or not site.database.is_postgres:
         return max(newest, known)
     with site.database.writing() as connection:  # a snapshot would be older than the wait in it
-        return history.last_arrival(connection)
+        return arrivals.last_arrival(connection)
 
 
 def _between(site: Site, filters: Filters, database: str, after: int, upto: int) -> str:

@@ -8,16 +8,12 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ROUTINE_LABEL = re.compile(r"(name|cloud|region|vendor|clusterID|openshiftVersion.*|.*\.io/.*)$")
 _HEADINGS = {
-    "asOf": "As of",
     "clockSkewSeconds": "Clock",
     "createdAt": "Time",
     "label": "Break down by label",
-    "noPolicies": "Hide policy events",
     "obstacle": "Stage, or what blocks it",
     "policyName": "Policy",
     "remediationAction": "Remediation",
-    "selector": "Cluster labels",
-    "unhealthy": "Only unhealthy",
 }
 # Each tone has a sign as well as a colour. The first that matches wins.
 _TONES = {

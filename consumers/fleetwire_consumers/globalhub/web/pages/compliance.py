@@ -9,10 +9,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub.queries import compliance, listings, trends
+from fleetwire_consumers.globalhub.queries import compliance, trends
 from fleetwire_consumers.globalhub.queries.extent import Extent
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.web.pages.frame import viewing
+from fleetwire_consumers.globalhub.queries.listings import LISTS
+from fleetwire_consumers.globalhub.web.pages.frame import framed
 from fleetwire_consumers.globalhub.web.pages.lists import ROWS
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_schemas.vocabulary import Compliance
@@ -27,18 +28,18 @@ router = APIRouter()
 
 @router.get("/compliance")
 def summary(request: Request) -> Response:
-    with viewing(request, [*_FIELDS, "label"]) as view:
-        policies = compliance.by_policy(view.connection, view.filters)
-        clusters = compliance.by_cluster(view.connection, view.filters)
+    with framed(request, [*_FIELDS, "label"]) as frame:
+        policies = compliance.by_policy(frame.connection, frame.filters)
+        clusters = compliance.by_cluster(frame.connection, frame.filters)
         keys = Counter(key for row in clusters for key in row["labels"])
         offered = [key for key, _ in keys.most_common(_OFFERED_LABELS)]
         usual = [*(key for key in _USUAL_LABELS if key in keys), *offered, _USUAL_LABELS[0]]
         label = request.query_params.get("label") or usual[0]
-        return view.show(
+        return frame.show(
             "compliance.html",
             choices={"label": sorted(offered)},
             verdicts=compliance.summary(policies),
-            **recent_trend(view.connection, view.filters, _USUAL_RANGE),
+            **recent_trend(frame.connection, frame.filters, _USUAL_RANGE),
             policies=compliance.worst_policies(policies),
             clusters=compliance.worst_clusters(clusters),
             label=label,
@@ -50,24 +51,24 @@ def summary(request: Request) -> Response:
 @router.get("/policies/{namespace}/{name:path}")
 def policy(request: Request, namespace: str, name: str) -> Response:
     key = storable(f"{namespace}/{name}")
-    with viewing(request, _FIELDS) as view:
-        connection, its = view.connection, replace(view.filters, policies=[key], since=None)
-        roots = listings.list_policies(connection, its).rows
-        past = recent_trend(connection, replace(view.filters, policies=[key]), _USUAL_RANGE)
+    with framed(request, _FIELDS) as frame:
+        connection, its = frame.connection, replace(frame.filters, policies=[key], since=None)
+        roots = LISTS["policies"].answer(connection, its).rows
+        past = recent_trend(connection, replace(frame.filters, policies=[key]), _USUAL_RANGE)
         if not (
             roots or its.hubs or its.selector or any(point["total"] for point in past["trend"])
         ):
             raise HTTPException(404, f"no hub has the policy {key}")
         hubs = compliance.by_policy(connection, its)
         violating = replace(its, verdicts=[Compliance.NON_COMPLIANT], limit=ROWS)
-        return view.show(
+        return frame.show(
             "policy.html",
             key=key,
             root=roots[0] if roots else None,
             hubs=hubs,
             verdicts=compliance.summary(hubs),
             **past,
-            violations=listings.list_compliance(connection, violating),
+            violations=LISTS["compliance"].answer(connection, violating),
         )
 
 

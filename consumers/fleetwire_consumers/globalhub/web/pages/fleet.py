@@ -8,11 +8,12 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub.queries import compliance, events, fleet, listings, provisioning
+from fleetwire_consumers.globalhub.queries import compliance, events, fleet, provisioning
+from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.paging import Row
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.pages.compliance import recent_trend
-from fleetwire_consumers.globalhub.web.pages.frame import viewing
+from fleetwire_consumers.globalhub.web.pages.frame import framed
 from fleetwire_consumers.globalhub.web.pages.lists import ROWS
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_schemas.vocabulary import Compliance
@@ -29,12 +30,12 @@ router = APIRouter()
 
 @router.get("/")
 def overview(request: Request) -> Response:
-    with viewing(request, ["selector", "hub"]) as view:
-        connection, filters, now = view.connection, view.filters, datetime.now(UTC)
+    with framed(request, ["selector", "hub"]) as frame:
+        connection, filters, now = frame.connection, frame.filters, datetime.now(UTC)
         alerts = replace(filters, statuses=["open"], limit=_ALERT_ROWS)
-        hubs = listings.list_hubs(connection, filters)
+        hubs = LISTS["hubs"].answer(connection, filters)
         troubles = [name for name in _TROUBLES if any(row[name] for row in hubs.rows)]
-        return view.show(
+        return frame.show(
             "overview.html",
             hubs=hubs,
             troubles=troubles,
@@ -43,51 +44,51 @@ def overview(request: Request) -> Response:
             verdicts=compliance.totals(connection, filters),
             **recent_trend(connection, filters, timedelta(days=1)),
             alert_counts=fleet.open_alert_counts(connection, filters),
-            alerts=listings.list_alerts(connection, alerts),
+            alerts=LISTS["alerts"].answer(connection, alerts),
             feed=_feed(connection, filters),
         )
 
 
 @router.get("/provisioning")
 def installs(request: Request) -> Response:
-    with viewing(request, ["selector", "hub", "since"]) as view:
-        under_way = listings.list_installs(view.connection, view.filters)
+    with framed(request, ["selector", "hub", "since"]) as frame:
+        under_way = LISTS["installs"].answer(frame.connection, frame.filters)
         under_way.rows.sort(key=lambda row: (not row["overdue"], -(row["elapsedSeconds"] or 0)))
-        return view.show(
+        return frame.show(
             "provisioning.html",
             installs=under_way,
-            causes=provisioning.failure_causes(view.connection, view.filters),
-            durations=provisioning.durations(view.connection, view.filters),
+            causes=provisioning.failure_causes(frame.connection, frame.filters),
+            durations=provisioning.durations(frame.connection, frame.filters),
         )
 
 
 @router.get("/clusters/{hub}/{name:path}")
 def cluster(request: Request, hub: str, name: str) -> Response:
     hub, name = storable(hub), storable(name)
-    with viewing(request, [], ["cursor"]) as view:
-        connection = view.connection
-        its = replace(view.filters, hubs=[hub], clusters=[name], cursor=None)
+    with framed(request, [], ["cursor"]) as frame:
+        connection = frame.connection
+        its = replace(frame.filters, hubs=[hub], clusters=[name], cursor=None)
         some = replace(its, limit=ROWS)
-        rows = listings.list_clusters(connection, its).rows
-        steps = replace(view.filters, limit=_TIMELINE_ROWS)
+        rows = LISTS["clusters"].answer(connection, its).rows
+        steps = replace(frame.filters, limit=_TIMELINE_ROWS)
         timeline = events.timeline(connection, hub, name, steps)
         latest = _feed(connection, its)
         verdicts = compliance.summary(compliance.by_policy(connection, its))
         if not (rows or latest or verdicts["total"]):
             raise HTTPException(404, f"the hub {hub} has no cluster {name}, and no history of one")
         violating = replace(its, verdicts=[Compliance.NON_COMPLIANT])
-        return view.show(
+        return frame.show(
             "cluster.html",
             hub=hub,
             name=name,
             cluster=rows[0] if rows else None,
-            installs=listings.list_installs(connection, its),
+            installs=LISTS["installs"].answer(connection, its),
             timeline=timeline,
             latest=latest,
             verdicts=verdicts,
-            violations=listings.list_compliance(connection, violating),
-            alerts=listings.list_alerts(connection, replace(some, statuses=["open"])),
-            resources=listings.list_resources(connection, some),
+            violations=LISTS["compliance"].answer(connection, violating),
+            alerts=LISTS["alerts"].answer(connection, replace(some, statuses=["open"])),
+            resources=LISTS["resources"].answer(connection, some),
         )
 
 
@@ -98,7 +99,6 @@ def _feed(connection: sa.Connection, filters: Filters) -> list[Row]:
         return (row["hub"], row["cluster"], row["transition"]) if row["policyName"] else row["id"]
 
     newest = replace(filters, sort="-createdAt", limit=_FEED_EVENTS)
-    runs = (list(run) for _, run in groupby(listings.list_events(connection, newest).rows, sort_of))
-    return [run[0] | {"alike": len({row["policyName"] for row in run}) - 1} for run in runs][
-        :_FEED_ROWS
-    ]
+    rows = LISTS["events"].answer(connection, newest).rows
+    runs = [list(run) for _, run in groupby(rows, sort_of)][:_FEED_ROWS]
+    return [run[0] | {"alike": len({row["policyName"] for row in run}) - 1} for run in runs]

@@ -9,49 +9,38 @@ import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub.queries import listings
-from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.filters import FILTERS, Filters
 from fleetwire_consumers.globalhub.queries.fleet import open_alert_counts
-from fleetwire_consumers.globalhub.queries.paging import Answer
-from fleetwire_consumers.globalhub.web import parameters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.formats import csv_file
+from fleetwire_consumers.globalhub.web.parameters import filters_of
 from fleetwire_consumers.globalhub.web.rendering import html
 from fleetwire_consumers.globalhub.web.site import site_of
 from fleetwire_runtime.errors import UsageError
-from fleetwire_schemas.vocabulary import Compliance, Phase
 
-PATH_OF_LIST = {name: f"/{name}" for name in listings.LISTS} | {"compliance": "/verdicts"}
+PATH_OF_LIST = {name: listing.path for name, listing in LISTS.items()}
 
-_SECTIONS = {
-    "Overview": {"/": "Fleet", "/hubs": "Hubs"},
-    "Provisioning": {"/provisioning": "Summary", "/installs": "Installs"},
-    "Clusters": {"/clusters": "Clusters"},
-    "Compliance": {
-        "/compliance": "Summary",
-        "/policies": "Policies",
-        "/verdicts": "Verdicts",
-        "/changes": "What changed",
-    },
-    "Workloads": {
-        "/applications": "Applications",
-        "/upgrades": "Upgrades",
-        "/addons": "Add-ons",
-        "/resources": "Resources",
-        "/tasks": "Tasks",
-    },
-    "Events": {"/events": "Events"},
-    "Alerts": {"/alerts": "Alerts"},
+# The pages that are no lists, by their section. Each comes before the section's lists.
+_SUMMARIES = {
+    "Overview": {"/": "Fleet"},
+    "Provisioning": {"/provisioning": "Summary"},
+    "Compliance": {"/compliance": "Summary"},
     "Report": {"/report": "Report"},
 }
-_SECTIONS |= {
-    name.capitalize(): {path: name.capitalize()}
-    for name, path in PATH_OF_LIST.items()
-    if not any(path in tabs for tabs in _SECTIONS.values())
-}
+
+
+def _sections() -> dict[str, dict[str, str]]:
+    """The tabs of each, by their paths. A section with no list comes last."""
+    names = [*(listing.section for listing in LISTS.values()), *_SUMMARIES]
+    sections = {name: dict(_SUMMARIES.get(name, {})) for name in names}
+    for listing in LISTS.values():
+        sections[listing.section][listing.path] = listing.tab
+    return sections
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class Frame:
     request: Request
     connection: sa.Connection
     filters: Filters
@@ -67,18 +56,20 @@ class View:
             if not (isinstance(table, list) and all(isinstance(row, dict) for row in table)):
                 raise UsageError(f"this page has no table called {name[:80]!r}")
             return csv_file(name, list(table[0]) if table else [], [table])
-        hubs = listings.list_hubs(self.connection, Filters(stale_after=self.filters.stale_after))
+        hubs = LISTS["hubs"].answer(self.connection, Filters(stale_after=self.filters.stale_after))
         tab = "/" + self.request.scope["path"].split("/")[1]
-        choices = {"hub": [row["name"] for row in hubs.rows], "phase": Phase}
+        sections = _sections()
+        choices = {name: each.words for name, each in FILTERS.items() if each.words}
+        choices["hub"] = [row["name"] for row in hubs.rows]
         frame = {
-            "sections": _SECTIONS,
+            "sections": sections,
             "tab": tab,
-            "tabs": next((tabs for tabs in _SECTIONS.values() if tab in tabs), {}),
+            "tabs": next((tabs for tabs in sections.values() if tab in tabs), {}),
             "all_hubs": hubs.rows,
             "open_alerts": sum(open_alert_counts(self.connection, Filters()).values()),
             "fields": self.fields,
             "filters": self.filters,
-            "choices": choices | {"compliance": Compliance} | context.pop("choices", {}),
+            "choices": choices | context.pop("choices", {}),
         }
         return html(self.request, template, status, **frame | context)
 
@@ -91,14 +82,13 @@ class WrongFilter(Exception):
 
 
 @contextmanager
-def viewing(request: Request, fields: Sequence[str], hidden: Sequence[str] = ()) -> Iterator[View]:
+def framed(request: Request, fields: Sequence[str], hidden: Sequence[str] = ()) -> Iterator[Frame]:
     site = site_of(request)
     with site.reading() as connection:
         try:
-            given = request.query_params.multi_items()
-            filters = parameters.read(given, [*fields, *hidden, "staleAfter"], site.stale_after)
-            yield View(request, connection, filters, fields)
+            filters = filters_of(request, [*fields, *hidden, "staleAfter"])
+            yield Frame(request, connection, filters, fields)
         except UsageError as wrong:
-            view = View(request, connection, Filters(stale_after=site.stale_after), fields)
-            page = view.show("refusal.html", 400, title="Check the filters", message=str(wrong))
+            frame = Frame(request, connection, Filters(stale_after=site.stale_after), fields)
+            page = frame.show("refusal.html", 400, title="Check the filters", message=str(wrong))
             raise WrongFilter(page) from None

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from fleetwire_consumers.globalhub.report import figures, formats, sections
 from fleetwire_consumers.globalhub.report.period import Period
 from fleetwire_consumers.globalhub.web.formats import as_download
-from fleetwire_consumers.globalhub.web.pages.frame import viewing
+from fleetwire_consumers.globalhub.web.pages.frame import framed
 from fleetwire_runtime.errors import UsageError
 
 router = APIRouter()
@@ -16,9 +16,9 @@ router = APIRouter()
 @router.get("/report")
 def report(request: Request) -> Response:
     asked = request.query_params.get
-    with viewing(request, ["date", "from", "to", "timezone", "selector", "hub"]) as view:
+    with framed(request, ["date", "from", "to", "timezone", "selector", "hub"]) as frame:
         period = Period.parse(asked("date"), asked("from"), asked("to"), asked("timezone") or "UTC")
-        gathered = figures.gather(view.connection, period, view.filters)
+        gathered = figures.gather(frame.connection, period, frame.filters)
         if form := asked("format"):
             if form not in formats.FORMATS:
                 raise UsageError(f"format: it is one of {', '.join(formats.FORMATS)}")
@@ -26,4 +26,4 @@ def report(request: Request) -> Response:
             document = formats.FORMATS[form](gathered, period)
             return Response(document, media_type="application/octet-stream", headers=headers)
         body = Markup(formats.html_body(gathered, period))  # it escapes its own text
-        return view.show("report.html", title=sections.title(period), report=gathered, body=body)
+        return frame.show("report.html", title=sections.title(period), report=gathered, body=body)

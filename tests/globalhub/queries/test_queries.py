@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fleetwire_consumers.globalhub.queries import compliance, events, listings, provisioning, trends
+from fleetwire_consumers.globalhub.queries import compliance, events, provisioning, trends
 from fleetwire_consumers.globalhub.queries import fleet as overview
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Selector
 from fleetwire_schemas.state import Condition
@@ -77,9 +78,9 @@ def hub(module_offline):
     return fed
 
 
-@pytest.mark.parametrize("what", listings.LISTS)
+@pytest.mark.parametrize("what", LISTS)
 def test_pages_add_up_to_the_list_in_every_order(hub, what):
-    ask = listings.LISTS[what]
+    ask = LISTS[what].answer
 
     def paged(sort):
         pages = [hub.ask(ask, sort=sort, limit=3)]
@@ -106,7 +107,7 @@ def test_pages_add_up_to_the_list_in_every_order(hub, what):
 def test_a_wrong_cursor_is_refused(hub, place):
     for cursor in (base64.urlsafe_b64encode(json.dumps(place).encode()).decode(), "é!"):
         with pytest.raises(UsageError, match="cursor"):
-            hub.ask(listings.list_clusters, cursor=cursor)
+            hub.ask(LISTS["clusters"].answer, cursor=cursor)
 
 
 def test_clusters_by_version_and_by_search(hub):
@@ -119,7 +120,7 @@ def test_clusters_by_version_and_by_search(hub):
     assert (counts["total"], counts["stale"], counts["byVersion"]["4.16"]) == (6, 1, 2)
 
 
-def test_fleet_questions(hub):
+def test_workloads(hub):
     assert hub.fields("addons", "cluster", "name", unhealthy=True) == [("b", "search")]
     assert hub.fields("upgrades", "name", "progress", statuses=["Running"]) == [
         ("now", {"InProgress": 1})

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fleetwire_consumers.globalhub.queries import listings, trends
+from fleetwire_consumers.globalhub.queries import trends
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.report import daily, figures, formats
 from fleetwire_consumers.globalhub.report.period import Period
 from fleetwire_schemas.state import WatcherHealth
@@ -58,13 +59,13 @@ def test_each_hub_has_verdicts_from_its_own_beginning(two):
         (WEST, "abxyz", ""),
         (datetime.now(UTC) + HOUR, "", "is in the future"),
     ]:
-        answer = two.ask(listings.list_compliance, as_of=moment)
+        answer = two.ask(LISTS["compliance"].answer, as_of=moment)
         assert "".join(row["cluster"] for row in answer.rows) == clusters
         assert reason in answer.note if reason else answer.note is None
         for narrow in ({}, {"policies": ["cis"]}, {"clusters": ["a", "b", "x", "y", "z"]}):
             counts = two.ask(trends.counts_at, moment, **narrow)
             assert (counts and counts["total"]) == (len(clusters) or None)
-    assert two.ask(listings.list_compliance, as_of=EAST, hubs=["east"]).note is None
+    assert two.ask(LISTS["compliance"].answer, as_of=EAST, hubs=["east"]).note is None
 
 
 def test_how_we_found_a_hub_is_no_change(two):
@@ -131,7 +132,7 @@ def test_the_command_says_why(two):
 
 
 def test_a_hub_that_we_do_not_have_is_named(two):
-    assert "no hub eats" in two.ask(listings.list_compliance, as_of=WEST, hubs=["eats"]).note
+    assert "no hub eats" in two.ask(LISTS["compliance"].answer, as_of=WEST, hubs=["eats"]).note
 
 
 def test_changes_until_a_time_to_come_are_those_of_the_last_day(offline):
@@ -144,7 +145,7 @@ def test_changes_until_a_time_to_come_are_those_of_the_last_day(offline):
 def test_history_waits_for_the_policies_to_be_listed(offline):
     offline.publish("east", time=EAST, watchers={"Policy": WatcherHealth(status="failing")})
     assert offline.fields("hubs", "historyBeginsAt") == [None]
-    assert "no hub's history has begun" in offline.ask(listings.list_compliance, as_of=WEST).note
+    assert "no hub's history has begun" in offline.ask(LISTS["compliance"].answer, as_of=WEST).note
     offline.publish("east", replica("a", "cis", since=EAST + HOUR), time=WEST)
     offline.fold()
     assert offline.fields("changes", "cluster", since=EAST) == []

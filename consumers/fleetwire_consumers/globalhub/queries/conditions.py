@@ -1,74 +1,67 @@
-"""The pieces that several questions are built from."""
+"""The conditions that queries make of `Filters`. An empty filter lets every row through."""
 
-import math
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, objects, policies
-from fleetwire_consumers.globalhub.queries.filters import (
-    GO_GRACE,
-    Condition,
-    Filters,
-    labelled,
-    one_of,
-    policy_is,
-)
-from fleetwire_schemas.vocabulary import Compliance, Phase
+from fleetwire_consumers.globalhub.db.staleness import GO_GRACE
+from fleetwire_consumers.globalhub.db.tables import clusters, hubs, policies
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_runtime.selectors import Selector
+from fleetwire_schemas.vocabulary import Phase
 
 Column = sa.ColumnElement[Any]
+Condition = sa.ColumnElement[bool]
 Query = sa.Select[*tuple[Any, ...]]
-
-COUNT_OF_VERDICT = {
-    Compliance.COMPLIANT.value: "compliant",
-    Compliance.NON_COMPLIANT.value: "nonCompliant",
-    Compliance.PENDING.value: "pending",
-    Compliance.UNKNOWN.value: "unknown",
-}
 
 _AWAY = (Phase.UNAVAILABLE, Phase.HIBERNATING, Phase.PENDING, Phase.IMPORTING)
 UNREACHABLE = clusters.c.phase.in_([phase.value for phase in _AWAY])
 """We only have what the cluster said last: as also while it has yet to rejoin a restored hub."""
 
-_owner = hubs.alias("owner")
-_repairing = sa.exists().where(_owner.c.generation != _owner.c.shown_generation)
-_shown = sa.select(_owner.c.shown_generation).where(_owner.c.name == objects.c.hub)
-# Only a repair makes a hidden copy. Asking that once spares a look at its hub for every row.
-SHOWN_REPLICA = objects.c.policy_name.is_not(None) & (
-    ~_repairing | (objects.c.generation == _shown.scalar_subquery())
-)
+
+def one_of(column: Column, wanted: Collection[str]) -> Condition:
+    return column.in_(wanted) if wanted else sa.true()
 
 
-class Second(sa.TypeDecorator[datetime]):
-    """Reads a number of seconds since 1970 as a time."""
-
-    impl = sa.BigInteger
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, _: sa.Dialect) -> int | None:
-        return None if value is None else second_of(value)
-
-    def process_result_value(self, value: Any, _: sa.Dialect) -> datetime | None:
-        return None if value is None else datetime.fromtimestamp(value, UTC)
+def any_case_of(column: Column, wanted: Collection[str]) -> Condition:
+    return sa.func.lower(column).in_(map(sa.func.lower, wanted)) if wanted else sa.true()
 
 
-def second_of(moment: datetime) -> int:
-    return math.floor(moment.timestamp())
+def version_is(column: sa.ColumnElement[str], wanted: Collection[str]) -> Condition:
+    bare = sa.func.ltrim(column, "v", type_=sa.Text) + "."  # Kubernetes' own begin with a v
+    starts = [
+        bare.startswith(each.lstrip("v").rstrip(".") + ".", autoescape=True) for each in wanted
+    ]
+    return sa.or_(*starts) if wanted else sa.true()
 
 
-def select(**columns: Column) -> Query:
-    return sa.select(*(column.label(name) for name, column in columns.items()))
+def before(column: Column, until: datetime | None) -> Condition:
+    return sa.true() if until is None else column < until
 
 
-def total(number: Column, where: Condition | None = None) -> Column:
-    summed = sa.func.sum(number)
-    counted = summed if where is None else summed.filter(where)
-    return sa.cast(sa.func.coalesce(counted, 0), sa.Integer)
+def not_before(column: Column, since: datetime | None) -> Condition:
+    return sa.true() if since is None else column >= since
 
 
-def totals_by_verdict(verdict: Column, number: Column) -> dict[str, Column]:
-    return {name: total(number, verdict == word) for word, name in COUNT_OF_VERDICT.items()}
+def policy_is(
+    namespace: sa.ColumnElement[str], name: sa.ColumnElement[str], wanted: Collection[str]
+) -> Condition:
+    if not wanted:
+        return sa.true()
+    bare = {*wanted, *(each.partition("/")[2] for each in wanted)}  # for an index to find
+    return name.in_(sorted(bare)) & (name.in_(wanted) | (namespace + "/" + name).in_(wanted))
+
+
+def labelled(selector: Selector | None, label: Callable[[str], Column]) -> Condition:
+    """`label` gives a label's value by its key, or NULL."""
+    conditions = []
+    for requirement in selector.requirements if selector else ():
+        value = label(requirement.key)
+        found = value.is_not(None) & one_of(value, sorted(requirement.values or ()))
+        conditions.append(~found if requirement.negated else found)
+    return sa.and_(sa.true(), *conditions)
 
 
 def hub_is_stale(filters: Filters) -> Condition:
@@ -82,11 +75,11 @@ def stale_hubs(filters: Filters) -> Query:
     return sa.select(hubs.c.name).where(hub_is_stale(filters)).correlate(None)
 
 
-def stale(hub: Column, filters: Filters) -> Condition:
+def is_stale(hub: Column, filters: Filters) -> Condition:
     return hub.in_(stale_hubs(filters))
 
 
-def unreachable(table: sa.FromClause) -> Condition:
+def is_unreachable(table: sa.FromClause) -> Condition:
     return sa.exists().where(is_cluster(table), UNREACHABLE).correlate_except(clusters)
 
 
@@ -128,13 +121,3 @@ def of_replicas(table: sa.FromClause, filters: Filters) -> Condition:
     """The filters on hubs, clusters, labels and policies."""
     named = policy_is(table.c.policy_namespace, table.c.policy_name, filters.policies)
     return on_clusters(table, filters) & named
-
-
-def of_policy(table: sa.FromClause, column: str) -> Column:
-    """A subquery, unlike a join, is run only for the rows of the page."""
-    return sa.select(policies.c[column]).where(is_policy(table)).scalar_subquery()
-
-
-def event_body(connection: sa.Connection) -> Column:
-    as_json = sa.cast if connection.dialect.name == "postgresql" else sa.type_coerce
-    return as_json(events.c.body, sa.JSON)

@@ -6,7 +6,6 @@ import time
 import uuid
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -14,9 +13,8 @@ from fleetwire_consumers.globalhub.alerts import book
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from tests.globalhub.fleet import cluster, installer, policy, replica
 from tests.globalhub.offline import Offline, resource
-from tests.support import cluster_event
+from tests.support import ROOT, cluster_event
 
-ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/reports.md").read_text()
 
 

@@ -1,4 +1,4 @@
-"""`serve --once`, then questions: through the command where its own code answers."""
+"""`serve --once`, then queries: through the command where its own code answers."""
 
 import csv
 import io
@@ -188,8 +188,10 @@ def test_every_format_holds_the_same_rows_as_text(served_sqlite):
         (["clusters", "-l", "env=("], "not a label selector"),
         (["clusters", "--phase", "Up"], "not one of Pending"),
         (["hubs", "--status", "unredable"], "not one of live"),
+        (["events", "--hub", "East"], "not a DNS label"),
+        (["events", "--cluster", "a\x1b"], "--cluster: it holds a control character"),
         (["events", "--since", "lately"], "--since: 'lately'"),
     ],
 )
-def test_a_wrong_question_is_refused(served_sqlite, arguments, said):
+def test_a_wrong_query_is_refused(served_sqlite, arguments, said):
     assert said in fleetwire("get", *arguments, "--db", served_sqlite, expect=2).stderr
