@@ -1,6 +1,6 @@
 """What a plugin needs to teach the exporter a kind. See docs/kinds.md."""
 
-from fleetwire_exporter.kinds.reading import Member, Reading, Signal
-from fleetwire_exporter.kinds.resource import ResourceKind
+from fleetwire_exporter.kinds.resources.reading import Member, Reading, Signal
+from fleetwire_exporter.kinds.resources.resource import ResourceKind
 
 __all__ = ["Member", "Reading", "ResourceKind", "Signal"]

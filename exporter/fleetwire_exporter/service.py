@@ -12,14 +12,14 @@ from functools import partial
 from typing import TypeVar
 
 from fleetwire_exporter import metrics
+from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.kube.lease import Lease, LeaseLost
-from fleetwire_exporter.publish.decision import Decision
-from fleetwire_exporter.publish.go.agent import GoAgent
 from fleetwire_exporter.publish.go.kinds import for_a_manager
-from fleetwire_exporter.publish.kafka.clock import BrokerClock
-from fleetwire_exporter.publish.kafka.publisher import Publisher
+from fleetwire_exporter.publish.go.sink import GoAgent
+from fleetwire_exporter.publish.kafka.sink import Publisher
 from fleetwire_exporter.publish.kafka.writer import Fenced, StartOver
+from fleetwire_exporter.publish.restore_flags import Decision
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.session import Session
 from fleetwire_exporter.settings import ExportSettings

@@ -9,7 +9,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.diff.changes import Change, Delivery, Verb
+from fleetwire_exporter.changes import Change, Delivery, Verb
+from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.diff.differ import Differ, DiffRules, Outcome
 from fleetwire_exporter.diff.restore import RestoreSuspected
 from fleetwire_exporter.kinds.base import Clocks
@@ -18,12 +19,11 @@ from fleetwire_exporter.kube.source import Source
 from fleetwire_exporter.kube.watcher import Watcher
 from fleetwire_exporter.publish.baseline import open_ledger
 from fleetwire_exporter.publish.batch import RECORD_OVERHEAD, Batch
-from fleetwire_exporter.publish.decision import ACCEPT_DELETES, REBASELINE, Decision
-from fleetwire_exporter.publish.kafka.clock import BrokerClock
+from fleetwire_exporter.publish.restore_flags import ACCEPT_DELETES, REBASELINE, Decision
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_exporter.tasks.agent import Agent
-from fleetwire_exporter.tasks.desk import Desk
+from fleetwire_exporter.tasks.result_outbox import Desk
+from fleetwire_exporter.tasks.tasks import Agent
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.progress import Progress

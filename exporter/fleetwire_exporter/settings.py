@@ -4,15 +4,31 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-from fleetwire_exporter.diff.filters import Filters
 from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.kinds.filters import Filters
 from fleetwire_exporter.kinds.registry import built_in_kinds
-from fleetwire_exporter.publish.go.settings import DialectSettings
 from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.formats import Format, Mode
 from fleetwire_schemas.ledger import HEARTBEAT_SECONDS
 from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
+
+
+@dataclass(frozen=True, kw_only=True)
+class DialectSettings:
+    """For an exporter in a Go agent's place."""
+
+    ledger: Path | None = None
+    """Without one, every start is a baseline."""
+    transport_file: Path | None = None
+    secret: str = "transport-config"
+    """Read if nothing else says where Kafka is."""
+    namespace: str | None = None
+    status_topic: str | None = None
+    spec_topic: str | None = None
+    standalone: bool = False
+    """There is no manager, so the spec topic is not read."""
+    single_events: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,7 @@ import typer
 from fleetwire_runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from fleetwire_exporter.publish.go.settings import DialectSettings
-    from fleetwire_exporter.settings import ExportSettings
+    from fleetwire_exporter.settings import DialectSettings, ExportSettings
 
 
 class Name(StrEnum):
@@ -48,7 +47,7 @@ EventSendMode = Annotated[SendMode | None, _option("Events in arrays (the defaul
 
 def settings(name: Name, natives: dict[str, object], **flags: Any) -> "DialectSettings | None":
     """`natives` has the values of the flags that only our own dialect has."""
-    from fleetwire_exporter.publish.go.settings import DialectSettings
+    from fleetwire_exporter.settings import DialectSettings
 
     if name is Name.NATIVE:
         if given := [flag for flag, value in flags.items() if value]:

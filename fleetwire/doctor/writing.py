@@ -17,10 +17,10 @@ from fleetwire.doctor.replicas import (
     durability,
     warning,
 )
-from fleetwire_exporter.publish.decision import restore_id
 from fleetwire_exporter.publish.kafka import topics
 from fleetwire_exporter.publish.kafka.fencing import has_usual_id, may_be_running
 from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
+from fleetwire_exporter.publish.restore_flags import restore_id
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import error_of

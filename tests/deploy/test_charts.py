@@ -13,7 +13,7 @@ from prometheus_client import REGISTRY
 from fleetwire.cli.app import build_app
 from fleetwire_exporter.kinds.registry import built_in_kinds, with_kubernetes_events
 from fleetwire_exporter.publish.kafka.topics import EVENTS_CONFIG, STATE_CONFIG
-from fleetwire_exporter.tasks.clusters import HOLDERS
+from fleetwire_exporter.tasks.actions.clusters import HOLDERS
 from fleetwire_runtime.kafka.topics import BROKER_TIME
 from fleetwire_schemas.topics import Topics
 from tests.deploy import generated

@@ -2,7 +2,7 @@
 
 import json
 
-from fleetwire_exporter.diff.changes import Delivery, Listing, read_change
+from fleetwire_exporter.changes import Delivery, Listing, read_change
 from fleetwire_exporter.diff.differ import Differ, DiffRules
 from fleetwire_exporter.diff.outgoing import Outgoing
 from fleetwire_exporter.kinds import KINDS

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetwire_exporter.diff.changes import Delivery
+from fleetwire_exporter.changes import Delivery
 from fleetwire_schemas.ledger import ObjectKey, decode_state
 from tests.exporter.core import Core, events_of
 from tests.objects import ClusterDeployment, ManagedCluster, Policy

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.publish.decision import Decision
+from fleetwire_exporter.publish.restore_flags import Decision
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.ledger import decode_heartbeat, encode_state

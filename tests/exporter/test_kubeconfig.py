@@ -10,11 +10,11 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from fleetwire_exporter.kube import credentials
+from fleetwire_exporter.kube.auth import credentials
+from fleetwire_exporter.kube.auth.kubeconfig import Cluster
+from fleetwire_exporter.kube.auth.route import proxy_for
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.kube.kubeconfig import Cluster
 from fleetwire_exporter.kube.protocol import hang_up
-from fleetwire_exporter.kube.route import proxy_for
 from fleetwire_runtime.errors import Failure
 from tests.servers.api_server import ApiServer
 from tests.servers.tunnel import Tunnel

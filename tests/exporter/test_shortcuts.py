@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json, structs
 
-from fleetwire_exporter.diff.changes import Delivery, Verb
-from fleetwire_exporter.diff.filters import Filters
+from fleetwire_exporter.changes import Delivery, Verb
+from fleetwire_exporter.kinds.filters import Filters
 from fleetwire_exporter.ledger.by_key import ByKey
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.ledger.packing import pack, unpack

@@ -7,7 +7,7 @@ import pytest
 
 from fleetwire_exporter.diff.events import EventMaker, Happening
 from fleetwire_exporter.diff.joins import Joins
-from fleetwire_exporter.kinds.cluster_provision import ClusterProvision
+from fleetwire_exporter.kinds.clusters.cluster_provision import ClusterProvision
 from fleetwire_exporter.kinds.transitions import ClusterTransition, Occurrence
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.ledger import ObjectKey, decode_state

@@ -18,9 +18,8 @@ from fleetwire_exporter.publish.go.bundles import ComplianceLists, Fleet, bundle
 from fleetwire_exporter.publish.go.framing import Framer
 from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import resynced_by
-from fleetwire_exporter.publish.go.settings import DialectSettings
 from fleetwire_exporter.publish.go.transport import read_transport
-from fleetwire_exporter.settings import ExportSettings
+from fleetwire_exporter.settings import DialectSettings, ExportSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.go import wire

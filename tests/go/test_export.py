@@ -14,8 +14,8 @@ from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import Link
-from fleetwire_exporter.publish.go.settings import DialectSettings
 from fleetwire_exporter.service import Exporter, ExportSettings
+from fleetwire_exporter.settings import DialectSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import Message

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleetwire_exporter.tasks.guards import CREATED_BY, PROTECTED, RETRIES
+from fleetwire_exporter.tasks.actions.guards import CREATED_BY, PROTECTED, RETRIES
 from tests.objects import ManagedCluster
 
 CASES = Path(__file__).with_name("cases")

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from fleetwire_exporter.tasks import book
+from fleetwire_exporter.tasks import result_store
 from tests.servers.waiting import eventually
 from tests.skewed_clock import SkewedClock
 from tests.support import Service
@@ -38,7 +38,7 @@ def test_the_result_of_a_delete_is_forgotten_and_its_task_does_not_run_again(sit
     assert site.outcomes(delete) == ["applied Deleted"]
 
     with monkeypatch.context() as patched:
-        patched.setattr(book, "KEPT_AFTER_EXPIRY", timedelta(0))
+        patched.setattr(result_store, "KEPT_AFTER_EXPIRY", timedelta(0))
         site.once(ALLOWED)
     assert set(site.results()) == {kept.id}
 

@@ -12,8 +12,8 @@ from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.service import GlobalHub
 from fleetwire_consumers.rules.actions import Rejected
-from fleetwire_exporter.publish.kafka.clock import BrokerClock
-from fleetwire_exporter.tasks import book
+from fleetwire_exporter.clock import BrokerClock
+from fleetwire_exporter.tasks import result_store
 from fleetwire_runtime.kafka import KafkaSettings
 from tests.rules.actions.support import run
 from tests.servers.waiting import eventually
@@ -125,7 +125,7 @@ def test_the_list_has_the_tasks_that_still_wait(clean_kafka, site, database, mon
     site.desire("apply", site.config(namespace=f"{site.hub}-2"), id="failing")
     site.desire("delete", site.config("gone"), id="forgotten")
     with monkeypatch.context() as patched:
-        patched.setattr(book, "KEPT_AFTER_EXPIRY", timedelta(0))
+        patched.setattr(result_store, "KEPT_AFTER_EXPIRY", timedelta(0))
         site.once(ALLOWED)
     site.desire("apply", site.config(colour="red"), id="next")
     site.ask("resync", id="late", lifetime=timedelta(0))

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from fleetwire_exporter.diff.changes import Change
-from fleetwire_exporter.kinds.compliance import BLANK_GRACE
+from fleetwire_exporter.changes import Change
+from fleetwire_exporter.kinds.policies.compliance import BLANK_GRACE
 from fleetwire_schemas.state import ReplicaState, State
 
 

@@ -12,12 +12,12 @@ from itertools import chain, repeat
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, key_of
 from fleetwire_exporter.diff.blank_replicas import BlankReplicas
-from fleetwire_exporter.diff.changes import Change, Delivery, Listing, Verb, key_of
 from fleetwire_exporter.diff.events import EventMaker, Happening
-from fleetwire_exporter.diff.filters import Filters, LeftOut
 from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.diff.kept_verdicts import KeptVerdicts
+from fleetwire_exporter.diff.left_out import LeftOut
 from fleetwire_exporter.diff.lifecycle import in_lifecycle_order
 from fleetwire_exporter.diff.outgoing import Outgoing
 from fleetwire_exporter.diff.placements import Move, Placements
@@ -25,11 +25,12 @@ from fleetwire_exporter.diff.restore import check_for_restore
 from fleetwire_exporter.diff.revivals import Departed, on_revival
 from fleetwire_exporter.kinds import MANAGED_CLUSTER
 from fleetwire_exporter.kinds.base import AnyKind, Circumstances, Clocks
-from fleetwire_exporter.kinds.compliance import Replica
-from fleetwire_exporter.kinds.installer import is_asleep
-from fleetwire_exporter.kinds.managed_cluster import has_unannounced_outage, is_restored
-from fleetwire_exporter.kinds.placement_decision import PlacementDecision
-from fleetwire_exporter.kinds.policy import is_hosted_copy
+from fleetwire_exporter.kinds.clusters.installer import is_asleep
+from fleetwire_exporter.kinds.clusters.managed_cluster import has_unannounced_outage, is_restored
+from fleetwire_exporter.kinds.filters import Filters
+from fleetwire_exporter.kinds.policies.compliance import Replica
+from fleetwire_exporter.kinds.policies.policy import is_hosted_copy
+from fleetwire_exporter.kinds.resources.placement_decision import PlacementDecision
 from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_exporter.ledger.ledger import Ledger, Write
 from fleetwire_schemas.ledger import ObjectKey, encode_state

@@ -10,19 +10,19 @@ from msgspec import UNSET, Struct, UnsetType, json
 from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.diff.outgoing import Outgoing
 from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.kinds.resources.upgrade import (
+    COMPLETED,
+    SCOPE_ANNOTATION,
+    TIMED_OUT,
+    ClusterGroupUpgrade,
+    clusters_that,
+)
 from fleetwire_exporter.kinds.transitions import (
     ClusterTransition,
     PolicyFacts,
     PolicyTransition,
     ResourceTransition,
     Transition,
-)
-from fleetwire_exporter.kinds.upgrade import (
-    COMPLETED,
-    SCOPE_ANNOTATION,
-    TIMED_OUT,
-    ClusterGroupUpgrade,
-    clusters_that,
 )
 from fleetwire_exporter.ledger.ledger import REVIVED
 from fleetwire_schemas.cluster import Cluster

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from fleetwire_exporter.diff.changes import Change, Verb
+from fleetwire_exporter.changes import Change, Verb
 from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.kinds import POLICY
-from fleetwire_exporter.kinds.managed_cluster import is_rejoining
+from fleetwire_exporter.kinds.clusters.managed_cluster import is_rejoining
 from fleetwire_exporter.ledger.ledger import Ledger, Write
 from fleetwire_schemas.state import KeptVerdict, ReplicaState, State
 

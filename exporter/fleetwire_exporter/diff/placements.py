@@ -11,9 +11,9 @@ from datetime import datetime, timedelta
 
 from msgspec import structs
 
-from fleetwire_exporter.diff.changes import Change, Verb
+from fleetwire_exporter.changes import Change, Verb
 from fleetwire_exporter.diff.events import Happening
-from fleetwire_exporter.kinds.placement_decision import PlacementDecision
+from fleetwire_exporter.kinds.resources.placement_decision import PlacementDecision
 from fleetwire_exporter.kinds.transitions import ResourceTransition
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_schemas.ledger import ObjectKey

@@ -1,6 +1,6 @@
 """Tells a hub that was restored from a backup from one whose clusters were really removed."""
 
-from fleetwire_exporter.diff.changes import Delivery, Verb
+from fleetwire_exporter.changes import Delivery, Verb
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.ledger.ledger import Ledger

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.diff.changes import Change, Delivery, Listing, Verb, revision_of
+from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, revision_of
 from fleetwire_exporter.kinds.transitions import (
     ClusterTransition,
     PolicyTransition,

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.diff.changes import Change, Delivery, Verb, read_change
+from fleetwire_exporter.changes import Change, Delivery, Verb, read_change
 from fleetwire_exporter.diff.differ import Differ, DiffRules, Outcome
-from fleetwire_exporter.diff.filters import Filters
 from fleetwire_exporter.explain.manifests import Sighting
 from fleetwire_exporter.kinds.base import AnyKind, Clocks
+from fleetwire_exporter.kinds.filters import Filters
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_runtime.errors import Failure

@@ -1,9 +1,9 @@
 """The three main kinds. `registry` adds the optional ones."""
 
 from fleetwire_exporter.kinds.base import AnyKind
-from fleetwire_exporter.kinds.cluster_deployment import ClusterDeployment
-from fleetwire_exporter.kinds.managed_cluster import ManagedCluster
-from fleetwire_exporter.kinds.policy import Policy
+from fleetwire_exporter.kinds.clusters.cluster_deployment import ClusterDeployment
+from fleetwire_exporter.kinds.clusters.managed_cluster import ManagedCluster
+from fleetwire_exporter.kinds.policies.policy import Policy
 
 CLUSTER_DEPLOYMENT = ClusterDeployment()
 MANAGED_CLUSTER = ManagedCluster()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
@@ -92,6 +93,16 @@ def is_true(annotation: str | None) -> bool:
 
 def api_root(group: str, version: str) -> str:
     return f"/apis/{group}/{version}" if group else f"/api/{version}"
+
+
+def api_server_of(url: str) -> str | None:
+    """One spelling for the URLs of one server, without any credentials. None if it is no URL."""
+    try:
+        parts = urlsplit(url.strip())
+        port = parts.port or (80 if parts.scheme == "http" else 443)
+    except ValueError:
+        return None
+    return word(f"{parts.hostname}:{port}{parts.path.rstrip('/')}") if parts.hostname else None
 
 
 def _plural_of(name: str) -> str:

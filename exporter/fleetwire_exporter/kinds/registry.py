@@ -7,16 +7,16 @@ from pathlib import Path
 
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.kinds.base import AnyKind
-from fleetwire_exporter.kinds.cluster_api import ClusterApiCluster
-from fleetwire_exporter.kinds.cluster_provision import ClusterProvision
+from fleetwire_exporter.kinds.clusters.cluster_api import ClusterApiCluster
+from fleetwire_exporter.kinds.clusters.cluster_provision import ClusterProvision
+from fleetwire_exporter.kinds.clusters.hosted_cluster import HostedCluster
 from fleetwire_exporter.kinds.definitions.reader import read_definitions
-from fleetwire_exporter.kinds.hosted_cluster import HostedCluster
-from fleetwire_exporter.kinds.kubernetes_event import KubernetesEvent
-from fleetwire_exporter.kinds.manifest_work import ManifestWork
-from fleetwire_exporter.kinds.payloads import is_secret
-from fleetwire_exporter.kinds.placement_decision import PlacementDecision
-from fleetwire_exporter.kinds.resource import ResourceKind
-from fleetwire_exporter.kinds.upgrade import ClusterGroupUpgrade
+from fleetwire_exporter.kinds.resources.kubernetes_event import KubernetesEvent
+from fleetwire_exporter.kinds.resources.manifest_work import ManifestWork
+from fleetwire_exporter.kinds.resources.payloads import is_secret
+from fleetwire_exporter.kinds.resources.placement_decision import PlacementDecision
+from fleetwire_exporter.kinds.resources.resource import ResourceKind
+from fleetwire_exporter.kinds.resources.upgrade import ClusterGroupUpgrade
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import did_you_mean
 

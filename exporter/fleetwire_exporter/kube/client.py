@@ -16,7 +16,7 @@ import urllib3
 from urllib3 import BaseHTTPResponse
 
 from fleetwire_exporter.kinds.messages import clean_message
-from fleetwire_exporter.kube.credentials import Credentials
+from fleetwire_exporter.kube.auth.credentials import Credentials
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.cloudevent import JSON

@@ -2,7 +2,7 @@
 
 import threading
 
-from fleetwire_exporter.diff.changes import Delivery
+from fleetwire_exporter.changes import Delivery
 
 CAPACITY = 2000
 _BURST_SECONDS = 0.003

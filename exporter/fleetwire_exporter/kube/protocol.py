@@ -16,8 +16,8 @@ from urllib3.exceptions import HTTPError
 from urllib3.util.ssltransport import SSLTransport
 
 from fleetwire_exporter.kinds.base import AnyKind, Json, Shape
-from fleetwire_exporter.kube.catalog import Collection
 from fleetwire_exporter.kube.client import HubClient, HubError
+from fleetwire_exporter.kube.discovery import Collection
 from fleetwire_exporter.kube.pacing import paced_chunks
 
 PAGE_OBJECTS = 500

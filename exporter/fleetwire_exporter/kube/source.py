@@ -16,11 +16,11 @@ from functools import cache, partial
 from http import HTTPStatus
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.diff.changes import Delivery, revision_of
-from fleetwire_exporter.kube.catalog import Catalog
+from fleetwire_exporter.changes import Delivery, revision_of
 from fleetwire_exporter.kube.client import HubClient, HubError
+from fleetwire_exporter.kube.discovery import Catalog
 from fleetwire_exporter.kube.inbox import Closed, Inbox, Stalled
-from fleetwire_exporter.kube.sentinel import Sentinel
+from fleetwire_exporter.kube.rewind_monitor import Sentinel
 from fleetwire_exporter.kube.timeline import Timeline
 from fleetwire_exporter.kube.watcher import Deliver, Watcher
 from fleetwire_exporter.settings import ExportSettings

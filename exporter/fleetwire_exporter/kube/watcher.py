@@ -8,18 +8,11 @@ from http import HTTPStatus
 
 from urllib3 import BaseHTTPResponse
 
-from fleetwire_exporter.diff.changes import (
-    Change,
-    Delivery,
-    Listing,
-    Wanted,
-    read_change,
-    revision_of,
-)
+from fleetwire_exporter.changes import Change, Delivery, Listing, Wanted, read_change, revision_of
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kube import protocol
-from fleetwire_exporter.kube.catalog import Catalog, Collection
 from fleetwire_exporter.kube.client import HubClient, HubError, Severed
+from fleetwire_exporter.kube.discovery import Catalog, Collection
 from fleetwire_exporter.kube.timeline import Timeline
 from fleetwire_exporter.kube.witnesses import Witness
 from fleetwire_exporter.ledger.by_key import ByKey

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import NamedTuple, Self
 
-from fleetwire_exporter.diff.changes import Change, Verb
+from fleetwire_exporter.changes import Change, Verb
 from fleetwire_exporter.kinds.base import AnyKind
 
 _KEPT = 3

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from fleetwire_exporter import metrics
 from fleetwire_exporter.diff.kept_verdicts import KEPT_RESOURCE
 from fleetwire_exporter.ledger.ledger import Ledger
-from fleetwire_exporter.publish.decision import REBASELINE, Decision, restore_id
 from fleetwire_exporter.publish.kafka.ledger_topic import StoredLedger, newer_release
+from fleetwire_exporter.publish.restore_flags import REBASELINE, Decision, restore_id
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure

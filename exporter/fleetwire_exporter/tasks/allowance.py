@@ -6,7 +6,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
-from fleetwire_exporter.tasks.verdicts import Refused
+from fleetwire_exporter.tasks.outcomes import Refused
 from fleetwire_schemas.tasks import Target
 
 _WRITTEN = re.compile(

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import api_root
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.tasks.objections import objection
-from fleetwire_exporter.tasks.verdicts import Failed, Later, Refused
+from fleetwire_exporter.tasks.api_errors import objection
+from fleetwire_exporter.tasks.outcomes import Failed, Later, Refused
 from fleetwire_schemas.tasks import Target
 
 Object = dict[str, Any]

@@ -166,7 +166,7 @@ def export(
     event_send_mode: go_flags.EventSendMode = None,
 ) -> None:
     """Watch one hub, and publish its transitions to Kafka."""
-    from fleetwire_exporter.diff.filters import Filters
+    from fleetwire_exporter.kinds.filters import Filters
     from fleetwire_exporter.kinds.registry import kinds_named, load_kinds, with_kubernetes_events
     from fleetwire_exporter.service import Exporter, ExportSettings
 

@@ -8,9 +8,9 @@ from uuid import uuid4
 import pytest
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME
 
+from fleetwire_exporter.clock import BrokerClock, Reading
 from fleetwire_exporter.diff.outgoing import Outgoing
 from fleetwire_exporter.publish.batch import Batch
-from fleetwire_exporter.publish.kafka.clock import BrokerClock, Reading
 from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of
 from fleetwire_schemas.cloudevent import open_envelope
 from fleetwire_schemas.formats import Encoding, Format, Mode

@@ -2,8 +2,8 @@
 
 import time
 
-from fleetwire_exporter.diff.filters import Filters
 from fleetwire_exporter.kinds import POLICY
+from fleetwire_exporter.kinds.filters import Filters
 from fleetwire_runtime.selectors import Selector
 from tests.objects import ClusterDeployment, Policy
 from tests.servers.waiting import eventually

@@ -2,7 +2,7 @@
 
 import json
 
-from fleetwire_exporter.diff.changes import Delivery, Listing, read_change
+from fleetwire_exporter.changes import Delivery, Listing, read_change
 from fleetwire_exporter.kinds.registry import load_kinds, with_kubernetes_events
 from fleetwire_schemas.cloudevent import encode_event
 from tests.exporter.core import Core

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetwire_exporter.diff.changes import Delivery
+from fleetwire_exporter.changes import Delivery
 from fleetwire_exporter.kinds import registry
 from fleetwire_exporter.kinds.definitions.reader import read_definitions
 from fleetwire_runtime.errors import UsageError

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from fleetwire_exporter.diff.changes import Delivery, Listing
+from fleetwire_exporter.changes import Delivery, Listing
 from fleetwire_exporter.kinds.registry import load_kinds
 from fleetwire_runtime.errors import Failure
 from tests.exporter.kinds import stories

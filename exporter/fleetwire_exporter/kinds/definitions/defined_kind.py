@@ -10,8 +10,8 @@ import msgspec
 
 from fleetwire_exporter.kinds.base import RawCondition, Unreadable
 from fleetwire_exporter.kinds.definitions.expressions import Expression, Scope
-from fleetwire_exporter.kinds.reading import Member, Reading, Signal
-from fleetwire_exporter.kinds.resource import ResourceKind, rule_id
+from fleetwire_exporter.kinds.resources.reading import Member, Reading, Signal
+from fleetwire_exporter.kinds.resources.resource import ResourceKind, rule_id
 
 MAX_MEMBERS = 10_000
 MAX_CONDITIONS = 100

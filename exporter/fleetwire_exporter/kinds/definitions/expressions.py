@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from fleetwire_exporter.kinds.base import Unreadable
-from fleetwire_exporter.kinds.values import clean_word
+from fleetwire_exporter.kinds.resources.values import clean_word
 from fleetwire_runtime.errors import Failure
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import yaml
 from fleetwire_exporter.kinds.definitions.defined_kind import DefinedKind, Rule, View
 from fleetwire_exporter.kinds.definitions.expressions import Expression
 from fleetwire_exporter.kinds.definitions.sections import Section
-from fleetwire_exporter.kinds.payloads import is_secret
-from fleetwire_exporter.kinds.resource import rule_id
+from fleetwire_exporter.kinds.resources.payloads import is_secret
+from fleetwire_exporter.kinds.resources.resource import rule_id
 from fleetwire_runtime.documents.dialects import AS_TYPED
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source

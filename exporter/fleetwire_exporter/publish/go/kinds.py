@@ -9,10 +9,10 @@ import msgspec
 
 from fleetwire_exporter.kinds import MANAGED_CLUSTER, POLICY
 from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape, kept_labels
-from fleetwire_exporter.kinds.compliance import Replica
-from fleetwire_exporter.kinds.managed_cluster import ManagedCluster
+from fleetwire_exporter.kinds.clusters.managed_cluster import ManagedCluster
 from fleetwire_exporter.kinds.messages import clean_message
-from fleetwire_exporter.kinds.policy import Policy, Root
+from fleetwire_exporter.kinds.policies.compliance import Replica
+from fleetwire_exporter.kinds.policies.policy import Policy, Root
 from fleetwire_schemas.go.objects import DESCRIPTION, POLICY_PREFIX, QUERIED_ANNOTATIONS
 from fleetwire_schemas.state import ClusterState, PolicyDetails
 

@@ -7,8 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.publish.go.settings import DialectSettings
-from fleetwire_exporter.settings import ExportSettings
+from fleetwire_exporter.settings import DialectSettings, ExportSettings
 from fleetwire_runtime.documents.dialects import AS_TYPED
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml, read_yaml_text

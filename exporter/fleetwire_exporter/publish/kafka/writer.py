@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaException, Producer
 from confluent_kafka import Message as Report
 
-from fleetwire_exporter.publish.kafka.clock import Reading
+from fleetwire_exporter.clock import Reading
 from fleetwire_exporter.publish.kafka.topics import HubTopics
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable

@@ -1,0 +1,1 @@
+"""Policies: the roots, and each replica's verdict and history."""

@@ -1,0 +1,1 @@
+"""Every other kind. Each reads an object as a status and signals, and they share one diff."""

@@ -1,0 +1,1 @@
+"""How we reach the hub and log in, as kubectl would."""

@@ -1,0 +1,218 @@
+"""The outlet that speaks as a Go agent."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+
+from fleetwire_exporter import metrics
+from fleetwire_exporter.kube.client import HubClient, HubError
+from fleetwire_exporter.publish.batch import Batch
+from fleetwire_exporter.publish.go import events
+from fleetwire_exporter.publish.go.bundles import ComplianceLists, Fleet, Objects, bundles
+from fleetwire_exporter.publish.go.framing import Framer
+from fleetwire_exporter.publish.go.hub_info import hub_info
+from fleetwire_exporter.publish.go.ledger_file import LedgerFile
+from fleetwire_exporter.publish.go.link import Link
+from fleetwire_exporter.publish.go.transport import read_transport
+from fleetwire_exporter.publish.kafka.topics import MAX_RECORD_BYTES, HubTopics
+from fleetwire_exporter.settings import DialectSettings, ExportSettings
+from fleetwire_runtime.backoff import Backoff
+from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.logs import get_logger
+from fleetwire_schemas.cloudevent import Message
+from fleetwire_schemas.go import wire
+from fleetwire_schemas.go.objects import CLUSTER_RESOURCE, POLICY_RESOURCE
+from fleetwire_schemas.state import Heartbeat
+
+log = get_logger(__name__)
+
+RESYNC_SECONDS = 6 * 3600
+_REST_PER_WORK = 5
+"""State goes out at once on a small hub, and takes a fraction of the time on a large one."""
+_LONGEST_REST_SECONDS = 5.0
+_SOURCES = {
+    wire.CLUSTERS: CLUSTER_RESOURCE,
+    wire.POLICIES: POLICY_RESOURCE,
+    wire.COMPLIANCE: POLICY_RESOURCE,
+}
+
+
+class GoAgent:
+    """A batch is safe once the ledger file has it. Every start sends the whole state again."""
+
+    def __init__(
+        self,
+        settings: ExportSettings,
+        dialect: DialectSettings,
+        client: HubClient,
+        raise_if_cancelled: Callable[[], None],
+    ) -> None:
+        self.raise_if_cancelled = raise_if_cancelled
+        self.problem: str | None = None
+        self._settings, self._dialect, self._client = settings, dialect, client
+        self._transport = read_transport(settings, dialect, client)
+        self._link: Link | None = Link(self._transport, settings.hub, raise_if_cancelled)
+        self.ledger_topic = LedgerFile(dialect.ledger, settings.hub)
+        if dialect.ledger is None:
+            log.warning("with no --ledger, what happens while the exporter is down gives no events")
+        status = self._transport.status_topic
+        self.topics = HubTopics(status, self.ledger_topic.name, MAX_RECORD_BYTES, transactions=True)
+        self._framer = Framer(settings.hub)
+        self._fleet = Fleet(settings.hub)
+        self._compliance = ComplianceLists(self._framer)
+        self._told: dict[str, Objects] = {}
+        self._info: wire.HubInfo | None = None
+        self._ready: set[str] = set()
+        self._baselined: tuple[str, ...] = ()
+        """As of the last batch: the one that completes a baseline is still part of it."""
+        self._asked: set[str] = set()
+        self._has_sent = False
+        self._next_heartbeat = self._next_resync = self._next_state = 0.0
+
+    def take_over(self) -> None:
+        file = self.ledger_topic
+        self._fleet.take(file.records())
+        for kind in (wire.CLUSTERS, wire.POLICIES):
+            entries = msgspec.json.decode(file.note(kind) or b"[]", type=list[wire.Entry])
+            self._told[kind] = dict.fromkeys(entries, b"")
+
+    def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
+        file = self.ledger_topic
+        news = [each for event in batch.events for each in events.translate(event.as_event())]
+        if POLICY_RESOURCE in self._baselined:
+            for edit in self._fleet.edits(batch.writes.items()):
+                news += events.of_edit(edit, heartbeat.time)
+        file.commit(batch.writes, news, heartbeat)
+        self._baselined = heartbeat.baselined
+        self._fleet.take(batch.writes.items())
+        # A list of all that exists, sent half-way through the first sync, would delete the rest.
+        if all(each.status != "starting" for each in heartbeat.watchers.values()):
+            self._ready = {
+                kind for kind, source in _SOURCES.items() if source in heartbeat.baselined
+            }
+        if self._settings.once:
+            self._next_state = 0.0
+        self.tick()
+        if unsent := file.unsent():
+            # A crash here sends them again as they are, and a manager ignores a repeat.
+            single = self._dialect.single_events
+            self._send(events.messages(unsent, self._framer, datetime.now(UTC), single=single))
+            file.all_sent()
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        if now >= self._next_resync:
+            self._next_resync = now + RESYNC_SECONDS
+            self._asked.update(wire.RESYNCED_TYPES)
+        if self._link is not None and (requested := self._link.requested()):
+            log.info("the manager asks for a Resync")
+            self._asked |= requested
+            if wire.COMPLETE_COMPLIANCE in requested:
+                self._asked.add(wire.COMPLIANCE)
+            if not requested.isdisjoint((wire.HUB_INFO, wire.HEARTBEAT)):
+                self._next_heartbeat = 0.0
+        if now >= self._next_heartbeat:
+            self._next_heartbeat = now + wire.HEARTBEAT_SECONDS
+            self._beat()
+        if now >= self._next_state:
+            began = time.monotonic()
+            self._send_state()
+            rest = (time.monotonic() - began) * _REST_PER_WORK
+            self._next_state = time.monotonic() + min(rest, _LONGEST_REST_SECONDS)
+
+    def close(self) -> None:
+        self._drop_link()
+        self.ledger_topic.close()
+
+    def _beat(self) -> None:
+        if self._has_sent:
+            self._follow_transport()
+        self._send(self._framer.whole(wire.HEARTBEAT, b"[]"))
+        with suppress(HubError):  # which the watches report; the next beat tries again
+            info = hub_info(self._client)
+            if info != self._info or wire.HUB_INFO in self._asked:
+                self._send(self._framer.whole(wire.HUB_INFO, msgspec.json.encode(info)))
+                self._info = info
+                self._asked.discard(wire.HUB_INFO)
+        self._listen()
+
+    def _send_state(self) -> None:
+        for kind in _SOURCES:
+            resync = kind in self._asked
+            if kind in self._ready and (resync or kind in self._fleet.changed):
+                self._asked.discard(kind)
+                self._fleet.changed.discard(kind)
+                if kind == wire.COMPLIANCE:
+                    self._send(self._compliance.messages(self._fleet.verdicts(), resync=resync))
+                else:
+                    self._send_objects(kind, resync)
+
+    def _send_objects(self, kind: str, resync: bool) -> None:
+        told = self._told[kind]
+        now = self._fleet.clusters() if kind == wire.CLUSTERS else self._fleet.policies()
+        # The file always names all that a manager may hold, so that no crash can lose a delete.
+        if now.keys() - told.keys():
+            self.ledger_topic.write_note(kind, msgspec.json.encode([*{**told, **now}]))
+        self._send(bundles(self._framer, kind, told, now, resync=resync))
+        if told.keys() - now.keys():
+            self.ledger_topic.write_note(kind, msgspec.json.encode([*now]))
+        self._told[kind] = now
+
+    def _send(self, messages: Iterable[Message]) -> None:
+        """Only the first, or one under `once`, gives up."""
+        waiting = list(messages)
+        for _ in self._attempts() if waiting else ():
+            try:
+                if self._link is None:
+                    self._link = Link(self._transport, self._settings.hub, self.raise_if_cancelled)
+                    self._listen()
+                self._link.send(waiting)
+                break
+            except Unavailable as fault:
+                self._drop_link()
+                if self._settings.once or not self._has_sent:
+                    raise
+                if self.problem is None:
+                    log.warning("waiting for Kafka; nothing is lost", cause=str(fault))
+                self.problem = str(fault)
+        if waiting:
+            self._has_sent, self.problem = True, None
+
+    def _attempts(self) -> Iterator[None]:
+        backoff = Backoff(longest=2.0)
+        while True:
+            self.raise_if_cancelled()
+            yield
+            metrics.RETRIES.labels(self._settings.hub, "kafka").inc()
+            time.sleep(backoff.next())
+            self._follow_transport()
+
+    def _listen(self) -> None:
+        """A request may have passed while we did not."""
+        wanted = not (self._settings.once or self._dialect.standalone)
+        if wanted and self._link is not None and self._link.listen():
+            self._asked.update(_SOURCES)
+
+    def _follow_transport(self) -> None:
+        """Certificates are renewed in the Secret. Settings that do not work yet are passed over."""
+        try:
+            transport = read_transport(self._settings, self._dialect, self._client)
+            outdated = self._link is not None and self._link.connection.outdated()
+            if transport != self._transport or outdated:
+                if self._transport.has_tls and not transport.has_tls:
+                    raise Failure("they no longer ask for TLS; only a restart turns it off")
+                link = Link(transport, self._settings.hub, self.raise_if_cancelled)
+                self._drop_link()
+                self._transport, self._link = transport, link
+                self._listen()
+        except Failure as failure:
+            if self.problem is None:
+                log.warning("the Kafka settings stay as they were", cause=str(failure))
+
+    def _drop_link(self) -> None:
+        if self._link is not None:
+            self._link.close()
+        self._link = None
