@@ -12,7 +12,7 @@ from msgspec import Struct
 from fleetwire_exporter.kinds.base import BAD_SHAPES, AnyKind, Json, Metadata, Shape
 
 
-class Verb(Enum):
+class ChangeType(Enum):
     SEEN = auto()
     DELETED = auto()
     FILTERED = auto()
@@ -23,9 +23,9 @@ class Verb(Enum):
     """The object is there, in a shape that we do not expect. Its last state stands."""
 
 
-class Change(Struct, frozen=True, gc=False):
+class ObjectChange(Struct, frozen=True, gc=False):
     kind: AnyKind
-    verb: Verb
+    type: ChangeType
     key: str
     uid: str = ""
     observed: Any = None
@@ -38,7 +38,7 @@ class Change(Struct, frozen=True, gc=False):
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class CompleteList:
     """A complete list: an object that is not in it is gone."""
 
     kind: AnyKind
@@ -51,9 +51,9 @@ class Listing:
 
 
 @dataclass(slots=True)
-class Delivery:
-    changes: list[Change] = field(default_factory=list)
-    listings: list[Listing] = field(default_factory=list)
+class ChangeSet:
+    changes: list[ObjectChange] = field(default_factory=list)
+    listings: list[CompleteList] = field(default_factory=list)
     after_gap: bool = False
     """It holds all that the cluster kinds did while we were away, in no order across kinds."""
     is_page: bool = False
@@ -95,20 +95,20 @@ def key_of(kind: AnyKind, namespace: str | None, name: str) -> str:
 
 def read_change(
     kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = False, listed: bool = False
-) -> Change:
+) -> ObjectChange:
     try:
         metadata, observed = kind.in_one_pass(raw) or (_header(raw).metadata, None)
         if not wanted(kind, metadata):
-            verb, observed = Verb.FILTERED, None
+            change_type, observed = ChangeType.FILTERED, None
         elif observed is None and (observed := kind.reduce(metadata, raw)) is None:
-            verb = Verb.IGNORED
+            change_type = ChangeType.IGNORED
         else:
-            verb = Verb.SEEN
+            change_type = ChangeType.SEEN
     except BAD_SHAPES as error:
         return _unreadable(kind, raw, str(error), deleted)
-    return Change(
+    return ObjectChange(
         kind,
-        Verb.DELETED if deleted else verb,
+        ChangeType.DELETED if deleted else change_type,
         key_of(kind, metadata.namespace, metadata.name),
         metadata.uid,
         observed,
@@ -118,14 +118,14 @@ def read_change(
     )
 
 
-def _unreadable(kind: AnyKind, raw: Json, problem: str, deleted: bool) -> Change:
+def _unreadable(kind: AnyKind, raw: Json, problem: str, deleted: bool) -> ObjectChange:
     try:
         metadata = _bare_header(raw).metadata
     except (msgspec.ValidationError, UnicodeError):
         metadata = _BareMetadata()
-    return Change(
+    return ObjectChange(
         kind,
-        Verb.DELETED if deleted else Verb.UNREADABLE,
+        ChangeType.DELETED if deleted else ChangeType.UNREADABLE,
         key_of(kind, metadata.namespace, metadata.name or ""),
         problem=problem,
         resource_version=str(metadata.resource_version or ""),

@@ -10,7 +10,7 @@ _PRECISE_SECONDS = 1.0
 _TRIES = 3
 
 
-class Reading(NamedTuple):
+class ClockSample(NamedTuple):
     """The broker stamped a record between two moments, which are by `time.monotonic`."""
 
     sent: float
@@ -34,7 +34,7 @@ class BrokerClock:
         self._lead = wall_lead()
         self._vague_readings = 0
 
-    def note(self, reading: Reading) -> None:
+    def note(self, reading: ClockSample) -> None:
         least = reading.stamp - reading.acknowledged
         most = reading.stamp - reading.sent + _STAMP_SECONDS
         if known := self._bounds:

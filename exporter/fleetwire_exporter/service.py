@@ -16,10 +16,10 @@ from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.kube.lease import Lease, LeaseLost
 from fleetwire_exporter.publish.go.kinds import for_a_manager
-from fleetwire_exporter.publish.go.sink import GoAgent
-from fleetwire_exporter.publish.kafka.sink import Publisher
+from fleetwire_exporter.publish.go.sink import GoSink
+from fleetwire_exporter.publish.kafka.sink import KafkaSink
 from fleetwire_exporter.publish.kafka.writer import Fenced, StartOver
-from fleetwire_exporter.publish.restore_flags import Decision
+from fleetwire_exporter.publish.restore_flags import RestoreFlag
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.session import Session
 from fleetwire_exporter.settings import ExportSettings
@@ -43,11 +43,11 @@ class _Stopped(Exception):
 
 class Exporter:
     def __init__(self, settings: ExportSettings) -> None:
-        if settings.dialect:
+        if settings.go:
             settings = replace(settings, kinds=for_a_manager(settings.kinds))
         self._settings = settings
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
-        self._decision = Decision(settings)
+        self._flag = RestoreFlag(settings)
         self._lease: Lease | None = None
         self._session: Session | None = None
         self._watch: Watch | None = None
@@ -73,7 +73,7 @@ class Exporter:
 
     def run(self, stop: threading.Event) -> None:
         self._stop = stop
-        if self._settings.dialect is None:  # which may learn of Kafka from the hub
+        if self._settings.go is None:  # which may learn of Kafka from the hub
             self._settings.kafka.resolve()  # a standby must not find out only when its turn comes
         client = HubClient(self._settings.kubeconfig, self._settings.context)
         self._loop_thread = threading.current_thread()
@@ -87,7 +87,7 @@ class Exporter:
     def _servers_answer(self, client: HubClient) -> bool:
         """Raises if one does not. A Go agent's stand-in beats all through its waits for Kafka."""
         client.identity()
-        if self._settings.dialect is None:
+        if self._settings.go is None:
             with closing(Connection(self._settings.kafka)) as connection:
                 connection.metadata()
         return True
@@ -167,15 +167,13 @@ class Exporter:
         self._raise_if_cancelled()
         hub_uid = client.identity()
         clock = BrokerClock()
-        publisher: Sink
-        if dialect := self._settings.dialect:
-            publisher = GoAgent(self._settings, dialect, client, self._raise_if_cancelled)
+        sink: Sink
+        if go := self._settings.go:
+            sink = GoSink(self._settings, go, client, self._raise_if_cancelled)
         else:
-            publisher = Publisher(self._settings, clock, self._raise_if_cancelled)
-        ending.callback(publisher.close)
-        return Session(
-            self._settings, client, hub_uid, publisher, self._instance, clock, self._decision
-        )
+            sink = KafkaSink(self._settings, clock, self._raise_if_cancelled)
+        ending.callback(sink.close)
+        return Session(self._settings, client, hub_uid, sink, self._instance, clock, self._flag)
 
     def _raise_if_cancelled(self) -> None:
         self._beat()

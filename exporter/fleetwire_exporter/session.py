@@ -9,21 +9,21 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.changes import Change, Delivery, Verb
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange
 from fleetwire_exporter.clock import BrokerClock
-from fleetwire_exporter.diff.differ import Differ, DiffRules, Outcome
+from fleetwire_exporter.diff.differ import Differ, DiffResult, DiffRules
 from fleetwire_exporter.diff.restore import RestoreSuspected
-from fleetwire_exporter.kinds.base import Clocks
+from fleetwire_exporter.kinds.base import Instant
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.kube.source import Source
 from fleetwire_exporter.kube.watcher import Watcher
 from fleetwire_exporter.publish.baseline import open_ledger
-from fleetwire_exporter.publish.batch import RECORD_OVERHEAD, Batch
-from fleetwire_exporter.publish.restore_flags import ACCEPT_DELETES, REBASELINE, Decision
+from fleetwire_exporter.publish.batch import RECORD_OVERHEAD, OutgoingBatch
+from fleetwire_exporter.publish.restore_flags import ACCEPT_DELETES, REBASELINE, RestoreFlag
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_exporter.tasks.result_outbox import Desk
-from fleetwire_exporter.tasks.tasks import Agent
+from fleetwire_exporter.tasks.result_outbox import ResultOutbox
+from fleetwire_exporter.tasks.tasks import Tasks
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.progress import Progress
@@ -43,32 +43,32 @@ class Session:
         settings: ExportSettings,
         client: HubClient,
         hub_uid: str,
-        publisher: Sink,
+        sink: Sink,
         instance: str,
         clock: BrokerClock,
-        decision: Decision,
+        flag: RestoreFlag,
     ) -> None:
         self._settings = settings
         self._client = client
-        self._publisher = publisher
+        self._sink = sink
         self._instance = instance
         self._clock = clock
         self._hub_uid = hub_uid
-        self._decision = decision
-        self._ledger, dropped = open_ledger(publisher, settings, hub_uid, decision)
+        self._flag = flag
+        self._ledger, dropped = open_ledger(sink, settings, hub_uid, flag)
         rules = DiffRules(
             backfill=None if settings.rebaseline else settings.backfill,
             filters=settings.filters,
-            max_state_bytes=publisher.topics.max_record_bytes - RECORD_OVERHEAD,
+            max_state_bytes=sink.topics.max_record_bytes - RECORD_OVERHEAD,
         )
         self._differ = Differ(settings.hub, instance, self._ledger, rules)
-        self._desk = Desk(
-            settings.hub, self._ledger, rules.max_state_bytes, publisher.raise_if_cancelled
+        self._outbox = ResultOutbox(
+            settings.hub, self._ledger, rules.max_state_bytes, sink.raise_if_cancelled
         )
-        self._agent = Agent(settings, client, hub_uid, self._ledger, self._desk, clock)
-        self._batch = Batch(writes=dict.fromkeys(dropped))
+        self._agent = Tasks(settings, client, hub_uid, self._ledger, self._outbox, clock)
+        self._batch = OutgoingBatch(writes=dict.fromkeys(dropped))
         self._source: Source | None = None
-        self._taken: deque[Delivery] = deque()
+        self._taken: deque[ChangeSet] = deque()
         self._listed: set[str] = set()
         self._refusals: set[tuple[str, str]] = set()
         self._paused: str | None = None
@@ -80,12 +80,12 @@ class Session:
     @property
     def undelivered(self) -> tuple[int, int]:
         """The events that Kafka has not confirmed, and the changes that wait behind them."""
-        taken = sum(len(delivery.changes) for delivery in self._taken.copy())
+        taken = sum(len(change_set.changes) for change_set in self._taken.copy())
         return len(self._batch.events), taken + (self._source.inbox.size if self._source else 0)
 
     def problems(self) -> list[str]:
         """A kind counts as synced only once a committed heartbeat says so."""
-        problems = [self._why_paused, self._publisher.problem, self._agent.problem]
+        problems = [self._why_paused, self._sink.problem, self._agent.problem]
         for kind, health in self._health().items():
             if health.status == "failing":
                 problems.append(f"{kind}: {health.cause}")
@@ -104,7 +104,7 @@ class Session:
                 self._follow_hub(stop)
                 if self._settings.once and not stop.is_set():
                     self._finish_tasks(stop)
-                if stop.is_set() or not self._desk.relist_wanted.is_set():
+                if stop.is_set() or not self._outbox.relist_wanted.is_set():
                     break
             except RestoreSuspected as suspicion:
                 self._pause(suspicion)
@@ -114,8 +114,8 @@ class Session:
             self._add(self._differ.overdue(self._now()))
             self._commit()
             problems = self.problems()
-            if self._decision.ignored == REBASELINE and (count := self._events_published):
-                problems.append(f"{count} events were published: {self._decision.why_ignored}")
+            if self._flag.ignored == REBASELINE and (count := self._events_published):
+                problems.append(f"{count} events were published: {self._flag.why_ignored}")
             if problems:
                 raise Failure("; ".join(problems))
             log.info("caught up", objects=self._ledger.tally.count, events=self._events_published)
@@ -124,28 +124,28 @@ class Session:
         """For a heartbeat's interval. True if stopped."""
         until = time.monotonic() + self._settings.heartbeat_every.total_seconds()
         while not stop.wait(_TICK_SECONDS) and time.monotonic() < until:
-            self._publisher.raise_if_cancelled()
+            self._sink.raise_if_cancelled()
         return stop.is_set()
 
     def _finish_tasks(self, stop: threading.Event) -> None:
         """Then lists again, so that what they changed is published by this run too."""
         self._agent.let_act(True)
         while self._agent.running and not stop.wait(_TASK_TICK_SECONDS):
-            self._publisher.raise_if_cancelled()
+            self._sink.raise_if_cancelled()
             self._commit_if_due()
         self._commit_if_due()
         if self._agent.has_acted and not stop.is_set():
             self._follow_hub(stop)
 
     def _follow_hub(self, stop: threading.Event) -> None:
-        self._desk.relist_wanted.clear()
+        self._outbox.relist_wanted.clear()
         source = self._source = Source(self._client, self._hub_uid, self._settings)
         self._taken.clear()
         try:
             while True:
-                self._publisher.raise_if_cancelled()
-                self._publisher.tick()
-                if stop.is_set() or self._desk.relist_wanted.is_set():
+                self._sink.raise_if_cancelled()
+                self._sink.tick()
+                if stop.is_set() or self._outbox.relist_wanted.is_set():
                     source.close()
                 last_turn = source.inbox.closed
                 tick = _TASK_TICK_SECONDS if self._agent.busy else _TICK_SECONDS
@@ -164,40 +164,40 @@ class Session:
         if source.error is not None:
             raise source.error
 
-    def _digest(self, delivery: Delivery) -> None:
-        listed = {listing.kind.label for listing in delivery.listings}
+    def _digest(self, change_set: ChangeSet) -> None:
+        listed = {listing.kind.label for listing in change_set.listings}
         parts = (it for it in self._settings.kinds if it.is_cluster_part and not it.optional)
         if self._paused and not listed >= {kind.label for kind in parts}:
             raise RestoreSuspected(self._paused)  # a list that failed clears nothing
-        accepted = self._decision.in_force == ACCEPT_DELETES
-        self._add(self._differ.digest(delivery, self._now(), accept_deletes=accepted))
+        accepted = self._flag.in_force == ACCEPT_DELETES
+        self._add(self._differ.diff(change_set, self._now(), accept_deletes=accepted))
         self._listed |= listed
-        if delivery.is_page:
-            self._progress.advance(len(delivery.changes))
-        elif any(not listing.kind.optional for listing in delivery.listings):
+        if change_set.is_page:
+            self._progress.advance(len(change_set.changes))
+        elif any(not listing.kind.optional for listing in change_set.listings):
             self._progress.finish()
         if self._paused:
             log.info("the clusters are back; going on", hub=self._settings.hub)
             self._paused = None
-        for change in delivery.changes:
-            if change.verb is Verb.FILTERED:
+        for change in change_set.changes:
+            if change.type is ChangeType.FILTERED:
                 metrics.FILTERED.labels(self._settings.hub, change.kind.label).inc()
 
-    def _now(self) -> Clocks:
+    def _now(self) -> Instant:
         ours = datetime.now(UTC)
-        return Clocks(hub=ours, broker=self._clock.corrected(ours))
+        return Instant(hub=ours, broker=self._clock.corrected(ours))
 
-    def _add(self, outcomes: Iterable[Outcome]) -> None:
-        for outcome in outcomes:
-            self._batch.add(outcome)
-            for change, problem in outcome.refused:
+    def _add(self, results: Iterable[DiffResult]) -> None:
+        for result in results:
+            self._batch.add(result)
+            for change, problem in result.refused:
                 self._report_refusal(change, problem)
             if self._batch.full:
                 self._commit()
 
     def _commit_if_due(self) -> None:
         self._add(self._differ.settled(self._now()))
-        self._add(self._desk.outcomes())
+        self._add(self._outbox.results())
         interval = self._settings.heartbeat_every.total_seconds()
         if time.monotonic() - self._looked_for_overdue_at >= interval:
             self._looked_for_overdue_at = time.monotonic()
@@ -215,8 +215,8 @@ class Session:
         hub, ledger, health = self._settings.hub, self._ledger, self._health()
         # A baseline that has begun goes on by itself. Deletes need the flag until all are listed.
         synced = self._listed and _STARTING not in health.values()
-        if synced or self._decision.in_force == REBASELINE:
-            self._decision.spend()
+        if synced or self._flag.in_force == REBASELINE:
+            self._flag.spend()
         heartbeat = Heartbeat(
             id=str(uuid.uuid4()),
             time=datetime.now(UTC),
@@ -228,18 +228,18 @@ class Session:
             baselined=tuple(sorted(ledger.baselined)),
             watchers=health,
             paused=self._why_paused,
-            atomic=self._publisher.topics.transactions,
+            atomic=self._sink.topics.transactions,
             filtered_at=dict(ledger.filtered_at),
             horizons=dict(ledger.horizons),
             lost_at=ledger.lost_at,
             tasks_answered=dict(ledger.tasks_answered),
-            decisions=self._decision.record,
+            decisions=self._flag.record,
         )
-        self._publisher.commit(self._batch, heartbeat)
-        self._desk.note_commit()
-        self._decision.note_commit()
+        self._sink.commit(self._batch, heartbeat)
+        self._outbox.note_commit()
+        self._flag.note_commit()
         self._heartbeat, self._committed_at = heartbeat, time.monotonic()
-        batch, self._batch = self._batch, Batch()
+        batch, self._batch = self._batch, OutgoingBatch()
         self._events_published += len(batch.events)
         metrics.STATE_RECORDS.labels(hub).inc(len(batch.writes))
         for reason, count in Counter(each.word for each in batch.events).items():
@@ -247,7 +247,7 @@ class Session:
 
     def _pause(self, suspicion: RestoreSuspected) -> None:
         if self._paused is None and not self._settings.once:
-            log.error(f"{suspicion}{self._decision.advice}", hub=self._settings.hub)
+            log.error(f"{suspicion}{self._flag.advice}", hub=self._settings.hub)
         self._paused = str(suspicion)
         self._commit()
         if self._settings.once:
@@ -255,7 +255,7 @@ class Session:
 
     @property
     def _why_paused(self) -> str | None:
-        return self._paused and self._paused + self._decision.advice
+        return self._paused and self._paused + self._flag.advice
 
     def _health(self) -> dict[str, WatcherHealth]:
         if self._source is None:
@@ -268,12 +268,10 @@ class Session:
             return _STARTING
         if health.status == "absent" and (kept := len(self._ledger.keys(watcher.kind.resource))):
             cause = f"the hub answers 404, yet had {kept}; --accept-deletes takes them as deleted"
-            return WatcherHealth(
-                status="failing", cause=health.cause or cause + self._decision.advice
-            )
+            return WatcherHealth(status="failing", cause=health.cause or cause + self._flag.advice)
         return health
 
-    def _report_refusal(self, change: Change, problem: str) -> None:
+    def _report_refusal(self, change: ObjectChange, problem: str) -> None:
         metrics.REFUSED.labels(self._settings.hub, change.kind.label).inc()
         if (change.key, problem) not in self._refusals:
             log.warning(

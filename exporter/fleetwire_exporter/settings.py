@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from fleetwire_exporter.kinds.base import AnyKind
-from fleetwire_exporter.kinds.filters import Filters
+from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_runtime.kafka import KafkaSettings
@@ -15,7 +15,7 @@ from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
 
 @dataclass(frozen=True, kw_only=True)
-class DialectSettings:
+class GoSettings:
     """For an exporter in a Go agent's place."""
 
     ledger: Path | None = None
@@ -40,7 +40,7 @@ class ExportSettings:
     once: bool = False
 
     kinds: tuple[AnyKind, ...] = field(default_factory=built_in_kinds)
-    filters: Filters = field(default_factory=Filters)
+    filters: ObjectFilter = field(default_factory=ObjectFilter)
     backfill: timedelta | None = None
     rebaseline: bool = False
     accept_deletes: bool = False
@@ -50,7 +50,7 @@ class ExportSettings:
     topics: Topics = DEFAULT_TOPICS
     partitions: int = 3
     transactions: bool = True
-    dialect: DialectSettings | None = None
+    go: GoSettings | None = None
     """With one, the exporter stands in for a Go agent."""
     format: Format = Format.JSON
     mode: Mode = Mode.BINARY

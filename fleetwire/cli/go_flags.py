@@ -10,7 +10,7 @@ import typer
 from fleetwire_runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from fleetwire_exporter.settings import DialectSettings, ExportSettings
+    from fleetwire_exporter.settings import ExportSettings, GoSettings
 
 
 class Name(StrEnum):
@@ -45,9 +45,9 @@ DeployMode = Annotated[Deployment | None, _option("standalone reads no spec topi
 EventSendMode = Annotated[SendMode | None, _option("Events in arrays (the default), or alone.")]
 
 
-def settings(name: Name, natives: dict[str, object], **flags: Any) -> "DialectSettings | None":
+def settings(name: Name, natives: dict[str, object], **flags: Any) -> "GoSettings | None":
     """`natives` has the values of the flags that only our own dialect has."""
-    from fleetwire_exporter.settings import DialectSettings
+    from fleetwire_exporter.settings import GoSettings
 
     if name is Name.NATIVE:
         if given := [flag for flag, value in flags.items() if value]:
@@ -55,10 +55,10 @@ def settings(name: Name, natives: dict[str, object], **flags: Any) -> "DialectSe
         return None
     if given := [flag for flag, value in natives.items() if value]:
         raise UsageError(f"{given[0]} has no meaning to a Go manager: drop it, or --dialect")
-    return DialectSettings(
+    return GoSettings(
         ledger=flags["ledger"],
         transport_file=flags["transport_config"],
-        secret=flags["transport_config_secret"] or DialectSettings.secret,
+        secret=flags["transport_config_secret"] or GoSettings.secret,
         namespace=flags["pod_namespace"],
         status_topic=flags["status_topic"],
         spec_topic=flags["spec_topic"],
@@ -67,7 +67,7 @@ def settings(name: Name, natives: dict[str, object], **flags: Any) -> "DialectSe
     )
 
 
-def hub_name(go: "DialectSettings | None", kubeconfig: Path | None, context: str | None) -> str:
+def hub_name(go: "GoSettings | None", kubeconfig: Path | None, context: str | None) -> str:
     """For a run with no --hub. A standalone agent is called by its cluster's id."""
     from fleetwire_exporter.kube.client import HubClient
     from fleetwire_exporter.publish.go.hub_info import hub_id
@@ -77,7 +77,7 @@ def hub_name(go: "DialectSettings | None", kubeconfig: Path | None, context: str
     return hub_id(HubClient(kubeconfig, context))
 
 
-def applied(go: "DialectSettings | None", native: "ExportSettings") -> "ExportSettings":
+def applied(go: "GoSettings | None", native: "ExportSettings") -> "ExportSettings":
     """Watches only the kinds that the dialect can tell of."""
     if go is None:
         return native
@@ -86,4 +86,4 @@ def applied(go: "DialectSettings | None", native: "ExportSettings") -> "ExportSe
     if not kinds:
         raise UsageError("--kind: a Go manager knows only clusters, policies and upgrades")
     lease_namespace = native.lease_namespace or go.namespace
-    return replace(native, dialect=go, kinds=kinds, lease_namespace=lease_namespace)
+    return replace(native, go=go, kinds=kinds, lease_namespace=lease_namespace)

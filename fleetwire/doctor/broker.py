@@ -46,7 +46,7 @@ class Untold(Exception):
     """Some services that speak Kafka's protocol do not say what they allow."""
 
 
-def connect(settings: KafkaSettings) -> Generator[Finding, None, "Broker | None"]:
+def connect(settings: KafkaSettings) -> Generator[Finding, None, "BrokerProbe | None"]:
     try:
         properties = settings.resolve()
         connection = Connection(settings)
@@ -58,7 +58,7 @@ def connect(settings: KafkaSettings) -> Generator[Finding, None, "Broker | None"
         yield Check("kafka", "settings").failed(failure, fix)
         return None
     try:
-        broker = Broker(connection)
+        broker = BrokerProbe(connection)
     except Failure as failure:
         name, fix = next((rest for sign, *rest in _CAUSES if sign in str(failure)), _OTHER_CAUSE)
         yield Check("kafka", name).failed(failure, fix)
@@ -83,7 +83,7 @@ def connect(settings: KafkaSettings) -> Generator[Finding, None, "Broker | None"
     return broker
 
 
-class Broker:
+class BrokerProbe:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.metadata = connection.metadata(timeout=_REACH_SECONDS)

@@ -9,7 +9,7 @@ from functools import partial
 
 from confluent_kafka import OFFSET_END, TIMESTAMP_LOG_APPEND_TIME, TopicPartition
 
-from fleetwire.doctor.broker import Broker, asking
+from fleetwire.doctor.broker import BrokerProbe, asking
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire.doctor.replicas import some_of
 from fleetwire_exporter.kube.client import HubClient, HubError
@@ -46,7 +46,7 @@ def check_api_server_clock(skew: float | None) -> Finding:
 
 
 def check_clocks(
-    broker: Broker, ledgers: Mapping[str, str], api_skew: float | None
+    broker: BrokerProbe, ledgers: Mapping[str, str], api_skew: float | None
 ) -> Iterator[Finding]:
     """`ledgers` has each hub's state topic."""
     with ThreadPoolExecutor(_READERS) as pool:
@@ -61,7 +61,7 @@ def check_clocks(
     yield asking(Check("kafka", "clock"), partial(_this_machine, broker, stamps, api_skew))
 
 
-def _last_heartbeat(broker: Broker, topic: str) -> Heartbeat | None:
+def _last_heartbeat(broker: BrokerProbe, topic: str) -> Heartbeat | None:
     with suppress(Failure):  # which the checks of rights and of the ledger report
         if broker.has(topic):
             ledger = LedgerTopic(broker.connection, topic, lambda: None)
@@ -90,7 +90,7 @@ def _hubs(heartbeats: Mapping[str, Heartbeat], check: Check) -> Finding:
 
 
 def _this_machine(
-    broker: Broker, stamps: Mapping[str, float], api_skew: float | None, check: Check
+    broker: BrokerProbe, stamps: Mapping[str, float], api_skew: float | None, check: Check
 ) -> Finding:
     """Kafka tells the time only by stamping a record, and we write none."""
     if not stamps:
@@ -109,7 +109,7 @@ def _this_machine(
     return check.warning(detail, _FIX) if _noticeable(skew) else check.ok(detail)
 
 
-def _skew_at_next_record(broker: Broker, topics: list[str]) -> float | None:
+def _skew_at_next_record(broker: BrokerProbe, topics: list[str]) -> float | None:
     required = {"group.id": topics[0], "isolation.level": "read_uncommitted"}
     with closing(broker.connection.consumer(required)) as consumer:
         consumer.assign([TopicPartition(topic, 0, OFFSET_END) for topic in topics])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from fleetwire.doctor.broker import Broker, asking, grant
+from fleetwire.doctor.broker import BrokerProbe, asking, grant
 from fleetwire.doctor.findings import Check, Finding, Status
 from fleetwire.doctor.replicas import OFFSETS_TOPIC, check_replicas
 from fleetwire.doctor.writing import check_topic
@@ -13,13 +13,13 @@ from fleetwire_schemas.topics import Topics, hub_of
 _GROUP_PREFIX = "fleetwire-hub-"
 
 
-def check_reader(broker: Broker, prefix: str) -> Iterator[Finding]:
+def check_reader(broker: BrokerProbe, prefix: str) -> Iterator[Finding]:
     yield asking(Check("kafka", f"{prefix}* rights"), partial(_readable, broker, prefix))
     yield from check_replicas(broker, f"{prefix}*", _topics_under(broker, prefix))
 
 
 def check_global_hub(
-    broker: Broker, topics: Topics, alerts_topic: str, *, shared: bool, group: str | None
+    broker: BrokerProbe, topics: Topics, alerts_topic: str, *, shared: bool, group: str | None
 ) -> Iterator[Finding]:
     """Only processes on a `shared` database join a group."""
     yield from check_reader(broker, topics.events_prefix)
@@ -40,11 +40,11 @@ def check_global_hub(
         yield from check_replicas(broker, alerts_topic, [alerts_topic])
 
 
-def _topics_under(broker: Broker, prefix: str) -> list[str]:
+def _topics_under(broker: BrokerProbe, prefix: str) -> list[str]:
     return sorted(name for name in broker.metadata.topics if hub_of(name, prefix))
 
 
-def _readable(broker: Broker, prefix: str, check: Check) -> Finding:
+def _readable(broker: BrokerProbe, prefix: str, check: Check) -> Finding:
     names = _topics_under(broker, prefix)
     fix = grant(["Read"], "topics", f"{prefix}*")
     if unreadable := [name for name in names if broker.topic_lacks(name, ["Read"])]:
@@ -58,7 +58,7 @@ def _readable(broker: Broker, prefix: str, check: Check) -> Finding:
     return check.ok(f"we have Read on all {len(names)}")
 
 
-def _tasks_readable(broker: Broker, prefix: str, check: Check) -> Finding:
+def _tasks_readable(broker: BrokerProbe, prefix: str, check: Check) -> Finding:
     """serve carries on without it."""
     lacking = any(broker.topic_lacks(name, ["Read"]) for name in _topics_under(broker, prefix))
     if lacking or not broker.connection.may_see(f"{prefix}any-hub"):
@@ -67,7 +67,7 @@ def _tasks_readable(broker: Broker, prefix: str, check: Check) -> Finding:
     return check.ok("we have Read")
 
 
-def _joinable(broker: Broker, group: str | None, check: Check) -> Finding:
+def _joinable(broker: BrokerProbe, group: str | None, check: Check) -> Finding:
     name = group or f"{_GROUP_PREFIX}*"
     if broker.may_join(group or f"{_GROUP_PREFIX}any-database"):
         return check.ok(f"we have Read on {name}")

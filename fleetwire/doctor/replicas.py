@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from fleetwire.doctor.broker import Broker, asking
+from fleetwire.doctor.broker import BrokerProbe, asking
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka.topics import (
@@ -28,7 +28,7 @@ class Doubt(NamedTuple):
     fix: str
 
 
-def doubts_about(broker: Broker, topic: str, config: Mapping[str, str]) -> Iterator[Doubt]:
+def doubts_about(broker: BrokerProbe, topic: str, config: Mapping[str, str]) -> Iterator[Doubt]:
     """`config` is empty if we may not read it."""
     partitions = broker.metadata.topics[topic].partitions.values()
     replicas, brokers = _replicas_of(broker, topic), len(known_brokers(broker.metadata))
@@ -59,7 +59,7 @@ def doubts_about(broker: Broker, topic: str, config: Mapping[str, str]) -> Itera
         )
 
 
-def durability(broker: Broker, topics: Sequence[str], *, settings_seen: bool) -> str:
+def durability(broker: BrokerProbe, topics: Sequence[str], *, settings_seen: bool) -> str:
     """Of topics that raise no doubt."""
     replicas = min(_replicas_of(broker, topic) for topic in topics)
     if replicas == 1:
@@ -76,13 +76,13 @@ def warning(check: Check, doubts: Sequence[Doubt]) -> Finding:
     return check.warning("; ".join(details), "; ".join(fixes))
 
 
-def check_replicas(broker: Broker, label: str, topics: Sequence[str]) -> Iterator[Finding]:
+def check_replicas(broker: BrokerProbe, label: str, topics: Sequence[str]) -> Iterator[Finding]:
     """Nothing for topics that are missing, or hidden from us."""
     if seen := sorted(filter(broker.has, topics)):
         yield asking(Check("kafka", f"{label} replicas"), partial(_replicated, broker, seen))
 
 
-def _replicated(broker: Broker, topics: Sequence[str], check: Check) -> Finding:
+def _replicated(broker: BrokerProbe, topics: Sequence[str], check: Check) -> Finding:
     doubted: dict[Doubt, list[str]] = {}
     settings_seen = True
     for topic in topics:
@@ -104,7 +104,7 @@ def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def _replicas_of(broker: Broker, topic: str) -> int:
+def _replicas_of(broker: BrokerProbe, topic: str) -> int:
     partitions = broker.metadata.topics[topic].partitions.values()
     return min((len(each.replicas) for each in partitions), default=0)
 

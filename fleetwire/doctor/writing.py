@@ -7,7 +7,7 @@ from functools import partial
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType
 
-from fleetwire.doctor.broker import Broker, asking, grant
+from fleetwire.doctor.broker import BrokerProbe, asking, grant
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire.doctor.replicas import (
     TRANSACTIONS_TOPIC,
@@ -32,7 +32,7 @@ from fleetwire_schemas.topics import DEFAULT_TOPICS
 _LONGEST_TIMEOUT_MS = 2**31 - 101  # librdkafka adds 100 to it, in 32 bits
 
 
-def check_topic(broker: Broker, name: str, needed: Sequence[str], check: Check) -> Finding:
+def check_topic(broker: BrokerProbe, name: str, needed: Sequence[str], check: Check) -> Finding:
     if broker.has(name):
         if lacking := broker.topic_lacks(name, needed):
             return check.failed(f"we lack {' and '.join(lacking)}", grant(lacking, "topic", name))
@@ -50,7 +50,7 @@ def check_topic(broker: Broker, name: str, needed: Sequence[str], check: Check) 
 
 
 class ExporterChecks:
-    def __init__(self, broker: Broker, settings: ExportSettings, hub_uid: str | None) -> None:
+    def __init__(self, broker: BrokerProbe, settings: ExportSettings, hub_uid: str | None) -> None:
         self._broker = broker
         self._hub, self._hub_uid = settings.hub, hub_uid
         self._transactions = settings.transactions

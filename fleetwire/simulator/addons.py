@@ -1,6 +1,6 @@
 """A ManagedClusterAddOn, as the hub reports its lease."""
 
-from fleetwire.simulator.managed_cluster import ManagedCluster
+from fleetwire.simulator.managed_cluster import SimulatedManagedCluster
 from fleetwire.simulator.stage import Resource
 from fleetwire.simulator.writes import ADD_ON, Object, Verb
 
@@ -14,7 +14,7 @@ _SILENT = ("Unknown", "ManagedClusterLeaseUpdateStopped", "is on a cluster that 
 class AddOn(Resource):
     kind = ADD_ON
 
-    def __init__(self, host: ManagedCluster, name: str) -> None:
+    def __init__(self, host: SimulatedManagedCluster, name: str) -> None:
         super().__init__(host.stage, name, host.name, host.name)
         self.down = False
         self._host = host

@@ -16,8 +16,8 @@ from urllib.parse import parse_qsl, urlsplit
 import yaml
 from msgspec import Raw, json
 
-from fleetwire.simulator.store import Expired, Scope, Store
-from fleetwire.simulator.writes import KINDS, Kind, Object, Write
+from fleetwire.simulator.store import Expired, Selection, Store
+from fleetwire.simulator.writes import KINDS, ApiResource, Object, Write
 from fleetwire_runtime.selectors import Selector
 
 _PATH = re.compile(
@@ -34,7 +34,7 @@ class ApiServer(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, *, history: int = 10_000, kinds: Sequence[Kind] = KINDS) -> None:
+    def __init__(self, *, history: int = 10_000, kinds: Sequence[ApiResource] = KINDS) -> None:
         """A watch that falls more than `history` changes behind may get 410 Gone."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -75,7 +75,7 @@ class ApiServer(ThreadingHTTPServer):
         path.write_text(yaml.safe_dump(config))
         return path
 
-    def open_list(self, scope: Scope) -> int:
+    def open_list(self, scope: Selection) -> int:
         """Holds a snapshot for the list's later pages."""
         snapshot = self.store.snapshot(scope)
         with self._lock:
@@ -113,7 +113,9 @@ class _Handler(BaseHTTPRequestHandler):
         if match and kind and not match["name"]:
             if "fieldSelector" in query:
                 raise ValueError("the simulator takes no fieldSelector")
-            scope = Scope(kind, match["namespace"], Selector.parse(query.get("labelSelector", "")))
+            scope = Selection(
+                kind, match["namespace"], Selector.parse(query.get("labelSelector", ""))
+            )
             watching = query.get("watch", "").lower() in ("1", "true")
             return self._watch(scope, query) if watching else self._list(scope, query)
         found = match and kind and self.server.store.get(kind, match["namespace"], match["name"])
@@ -121,7 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(Raw(found))
         return self._refuse(HTTPStatus.NOT_FOUND, "NotFound", "the resource could not be found")
 
-    def _list(self, scope: Scope, query: dict[str, str]) -> None:
+    def _list(self, scope: Selection, query: dict[str, str]) -> None:
         limit = max(int(query.get("limit", 0)), 0)
         if "continue" in query:
             number, first = map(int, query["continue"].split("-"))
@@ -140,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         header = {"apiVersion": scope.kind.api_version, "kind": f"{scope.kind.name}List"}
         return self._send(header | {"metadata": metadata, "items": [*map(Raw, items[first:end])]})
 
-    def _watch(self, scope: Scope, query: dict[str, str]) -> None:
+    def _watch(self, scope: Selection, query: dict[str, str]) -> None:
         store = self.server.store
         deadline = time.monotonic() + (int(query.get("timeoutSeconds", 0)) or _WATCH_SECONDS)
         version = int(query.get("resourceVersion", 0))
@@ -156,7 +158,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._stream([("ERROR", _status(HTTPStatus.GONE, "Expired", str(expired)))])
         self.wfile.write(b"0\r\n\r\n")
 
-    def _follow(self, scope: Scope, version: int, deadline: float, bookmarks: bool) -> None:
+    def _follow(self, scope: Selection, version: int, deadline: float, bookmarks: bool) -> None:
         store = self.server.store
         bookmark_due = time.monotonic() + _BOOKMARK_SECONDS
         while not store.closed and time.monotonic() < deadline:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from fleetwire.simulator import installs
-from fleetwire.simulator.cluster_deployment import ClusterDeployment
+from fleetwire.simulator.cluster_deployment import SimulatedDeployment
 from fleetwire.simulator.installs import Fate
-from fleetwire.simulator.managed_cluster import LEASE_GRACE, ManagedCluster
-from fleetwire.simulator.policies import BROKEN, Replica, RootPolicy
+from fleetwire.simulator.managed_cluster import LEASE_GRACE, SimulatedManagedCluster
+from fleetwire.simulator.policies import BROKEN, RootPolicy, SimulatedReplica
 from fleetwire.simulator.sites import BARE_METAL, CLOUDS, RELEASES, new_site
 from fleetwire.simulator.stage import MINUTE, Script, Stage, Steps
 from fleetwire_schemas.vocabulary import Compliance
 
 
-class Route(Enum):
+class InstallRoute(Enum):
     """How a cluster comes to its hub."""
 
     INSTALLER = auto()
@@ -27,37 +27,37 @@ class Route(Enum):
 
 
 _CREATED_VIA = {
-    Route.INSTALLER: "hive",
-    Route.AGENTS: "assisted-installer",
-    Route.ADOPTED: "hive",
-    Route.IMPORTED: "other",
-    Route.RESTORED: "other",
+    InstallRoute.INSTALLER: "hive",
+    InstallRoute.AGENTS: "assisted-installer",
+    InstallRoute.ADOPTED: "hive",
+    InstallRoute.IMPORTED: "other",
+    InstallRoute.RESTORED: "other",
 }
 
 
 @dataclass(frozen=True)
 class Arrival:
-    route: Route
+    route: InstallRoute
     fate: Fate = Fate()  # noqa: RUF009
     import_stumbles: bool = False
 
 
-class Cluster:
+class SimulatedCluster:
     def __init__(self, stage: Stage, number: int, arrival: Arrival) -> None:
         route = arrival.route
-        platform = BARE_METAL if route is Route.AGENTS else stage.random.choice(CLOUDS)
+        platform = BARE_METAL if route is InstallRoute.AGENTS else stage.random.choice(CLOUDS)
         site = new_site(stage.random, platform, number)
         release = stage.random.randrange(len(RELEASES) - 1)
         self._stage = stage
         self._arrival = arrival
-        self._managed = ManagedCluster(
-            stage, site, release, _CREATED_VIA.get(route), restored=route is Route.RESTORED
+        self._managed = SimulatedManagedCluster(
+            stage, site, release, _CREATED_VIA.get(route), restored=route is InstallRoute.RESTORED
         )
-        self._deployment: ClusterDeployment | None = None
-        if route not in (Route.IMPORTED, Route.RESTORED, Route.PLAIN_OCM):
-            self._deployment = ClusterDeployment(stage, site, release)
-        self.replicas: list[Replica] = []
-        self._busy: set[Replica] = set()
+        self._deployment: SimulatedDeployment | None = None
+        if route not in (InstallRoute.IMPORTED, InstallRoute.RESTORED, InstallRoute.PLAIN_OCM):
+            self._deployment = SimulatedDeployment(stage, site, release)
+        self.replicas: list[SimulatedReplica] = []
+        self._busy: set[SimulatedReplica] = set()
 
     @property
     def reachable(self) -> bool:
@@ -67,10 +67,10 @@ class Cluster:
         """Says whether the cluster came up."""
         arrival, cluster_id = self._arrival, self._managed.cluster_id
         yield from self._managed.register()
-        if self._deployment and arrival.route is Route.ADOPTED:
+        if self._deployment and arrival.route is InstallRoute.ADOPTED:
             yield from installs.adopt(self._deployment, cluster_id)
         elif self._deployment:
-            agents = arrival.route is Route.AGENTS
+            agents = arrival.route is InstallRoute.AGENTS
             install = installs.run_agents if agents else installs.run_installer
             if not (yield from install(self._deployment, cluster_id, arrival.fate)):
                 return False
@@ -128,7 +128,7 @@ class Cluster:
             self._managed.upgrade()
 
     def hibernate(self) -> Script:
-        if not self._deployment or self._arrival.route is Route.AGENTS:
+        if not self._deployment or self._arrival.route is InstallRoute.AGENTS:
             return
         yield from self._deployment.hibernate()
         yield LEASE_GRACE
@@ -172,18 +172,18 @@ class Cluster:
         if replica := self._steady_replica():
             yield from self._busy_with(replica, replica.blank())
 
-    def _steady_replica(self) -> Replica | None:
+    def _steady_replica(self) -> SimulatedReplica | None:
         steady = [replica for replica in self.replicas if replica not in self._busy]
         return self._stage.random.choice(steady) if steady else None
 
-    def _busy_with(self, replica: Replica, script: Script) -> Script:
+    def _busy_with(self, replica: SimulatedReplica, script: Script) -> Script:
         self._busy.add(replica)
         yield from script
         self._busy.remove(replica)
 
     def _take_policies(self, policies: Sequence[RootPolicy]) -> Script:
         name, reachable = self._managed.name, lambda: self.reachable
-        self.replicas = [Replica(root, name, reachable) for root in policies]
+        self.replicas = [SimulatedReplica(root, name, reachable) for root in policies]
         for replica in self.replicas:
             replica.place()
         yield 5

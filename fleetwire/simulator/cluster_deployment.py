@@ -2,7 +2,7 @@
 
 import string
 
-from fleetwire.simulator.sites import AZURE, BARE_METAL, DOMAIN, RELEASES, Site
+from fleetwire.simulator.sites import AZURE, BARE_METAL, DOMAIN, RELEASES, ClusterSite
 from fleetwire.simulator.stage import Resource, Script, Stage, without_empty
 from fleetwire.simulator.writes import CLUSTER_DEPLOYMENT, Object, Verb
 from fleetwire_schemas.vocabulary import ClusterReason
@@ -21,13 +21,13 @@ _TRUE_IS_BAD = (
 )
 
 
-class ClusterDeployment(Resource):
+class SimulatedDeployment(Resource):
     """Scripts replace the values in `spec` and `status`, and never change one in place."""
 
     kind = CLUSTER_DEPLOYMENT
     finalizers = ("hive.openshift.io/deprovision",)
 
-    def __init__(self, stage: Stage, site: Site, release: int) -> None:
+    def __init__(self, stage: Stage, site: ClusterSite, release: int) -> None:
         super().__init__(stage, site.name, site.name, site.name)
         self.site = site
         self.version = RELEASES[release].openshift
@@ -157,7 +157,7 @@ def _bad_good_unknown(condition: Object) -> tuple[int, str]:
     return 0 if bad else 1, condition["type"]
 
 
-def _platform(site: Site) -> Object:
+def _platform(site: ClusterSite) -> Object:
     if site.platform is BARE_METAL:
         return {"agentBareMetal": {"agentSelector": {"matchLabels": {"cluster-name": site.name}}}}
     cloud: Object = {"region": site.region, "credentialsSecretRef": {"name": f"{site.name}-creds"}}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fleetwire.simulator.cluster_deployment import ClusterDeployment
+from fleetwire.simulator.cluster_deployment import SimulatedDeployment
 from fleetwire.simulator.stage import MINUTE, Script, Steps
 from fleetwire.simulator.writes import Verb
 from fleetwire_schemas.vocabulary import ClusterReason
@@ -26,7 +26,7 @@ class Fate:
     """The least and the most that the last attempt takes."""
 
 
-def adopt(deployment: ClusterDeployment, cluster_id: str) -> Script:
+def adopt(deployment: SimulatedDeployment, cluster_id: str) -> Script:
     metadata = deployment.cluster_metadata(cluster_id)
     yield from deployment.create(installed=True, clusterMetadata=metadata)
     deployment.status["installedTimestamp"] = deployment.created_at
@@ -34,7 +34,7 @@ def adopt(deployment: ClusterDeployment, cluster_id: str) -> Script:
     deployment.come_up()
 
 
-def run_installer(deployment: ClusterDeployment, cluster_id: str, fate: Fate) -> Steps[bool]:
+def run_installer(deployment: SimulatedDeployment, cluster_id: str, fate: Fate) -> Steps[bool]:
     """Hive runs openshift-install, and tries again up to its limit. Says whether it succeeded."""
     stage = deployment.stage
     provisioning = {
@@ -72,7 +72,7 @@ def run_installer(deployment: ClusterDeployment, cluster_id: str, fate: Fate) ->
     return True
 
 
-def run_agents(deployment: ClusterDeployment, cluster_id: str, fate: Fate) -> Steps[bool]:
+def run_agents(deployment: SimulatedDeployment, cluster_id: str, fate: Fate) -> Steps[bool]:
     """Hive only mirrors an AgentClusterInstall, as in zero-touch provisioning."""
     stage = deployment.stage
     reference = {"group": "extensions.hive.openshift.io", "version": "v1beta1"}
@@ -105,7 +105,7 @@ def run_agents(deployment: ClusterDeployment, cluster_id: str, fate: Fate) -> St
     return True
 
 
-def _begin_attempt(deployment: ClusterDeployment, attempt: int, cluster_id: str) -> Script:
+def _begin_attempt(deployment: SimulatedDeployment, attempt: int, cluster_id: str) -> Script:
     yield 1
     name = f"{deployment.name}-{attempt}-{deployment.suffix()}"
     deployment.status["provisionRef"] = {"name": name}
@@ -117,7 +117,9 @@ def _begin_attempt(deployment: ClusterDeployment, attempt: int, cluster_id: str)
     deployment.write(Verb.UPDATE)
 
 
-def _fail_attempt(deployment: ClusterDeployment, attempt: int, reason: str, message: str) -> Script:
+def _fail_attempt(
+    deployment: SimulatedDeployment, attempt: int, reason: str, message: str
+) -> Script:
     # A failure like the last one changes no condition, and shows only when the count goes up.
     shown = deployment.set("ProvisionFailed", "True", reason, message)
     if shown:
@@ -127,7 +129,7 @@ def _fail_attempt(deployment: ClusterDeployment, attempt: int, reason: str, mess
     deployment.write(Verb.STATUS, *(() if shown else (ClusterReason.PROVISION_ATTEMPT_FAILED,)))
 
 
-def _wait_for_dns_in_vain(deployment: ClusterDeployment) -> Script:
+def _wait_for_dns_in_vain(deployment: SimulatedDeployment) -> Script:
     deployment.set("DNSNotReady", "True", "DNSNotReady", "DNS Zone not yet available")
     deployment.write(Verb.STATUS, ClusterReason.PROVISION_BLOCKED)
     yield 10 * MINUTE
@@ -136,7 +138,7 @@ def _wait_for_dns_in_vain(deployment: ClusterDeployment) -> Script:
     _give_up(deployment, *timed_out)
 
 
-def _find_hosts(deployment: ClusterDeployment, wait: float, *words: str) -> Script:
+def _find_hosts(deployment: SimulatedDeployment, wait: float, *words: str) -> Script:
     too_few = "The cluster currently requires 3 agents but only 2 have registered"
     _mirror(deployment, "RequirementsMet", "False", "InsufficientAgents", too_few)
     deployment.write(Verb.STATUS)
@@ -147,19 +149,19 @@ def _find_hosts(deployment: ClusterDeployment, wait: float, *words: str) -> Scri
     yield 40
 
 
-def _mirror(deployment: ClusterDeployment, condition: str, *state: str) -> None:
+def _mirror(deployment: SimulatedDeployment, condition: str, *state: str) -> None:
     deployment.set(f"ClusterInstall{condition}", *state)
     if condition in ("Failed", "Stopped"):
         deployment.set(f"Provision{condition}", *state)
 
 
-def _give_up(deployment: ClusterDeployment, reason: str, message: str) -> None:
+def _give_up(deployment: SimulatedDeployment, reason: str, message: str) -> None:
     deployment.set("ProvisionStopped", "True", reason, message)
     deployment.set("Provisioned", "False", "ProvisionStopped", "Provisioning failed terminally")
     deployment.write(Verb.STATUS, ClusterReason.PROVISION_FAILED)
 
 
-def _complete(deployment: ClusterDeployment) -> Script:
+def _complete(deployment: SimulatedDeployment) -> Script:
     deployment.status["installedTimestamp"] = deployment.stage.stamp
     deployment.set(*_PROVISIONED)
     deployment.write(Verb.STATUS, ClusterReason.PROVISION_COMPLETED)

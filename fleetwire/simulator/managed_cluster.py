@@ -1,6 +1,6 @@
 """A ManagedCluster, as the hub, the agent and ACM's import controller write it."""
 
-from fleetwire.simulator.sites import DOMAIN, RELEASES, Site
+from fleetwire.simulator.sites import DOMAIN, RELEASES, ClusterSite
 from fleetwire.simulator.stage import MINUTE, Resource, Script, Stage, without_empty
 from fleetwire.simulator.writes import MANAGED_CLUSTER, Object, Verb
 from fleetwire_schemas.vocabulary import ClusterReason
@@ -14,12 +14,18 @@ _IMPORT = "ManagedClusterImportSucceeded"
 _OCM = "open-cluster-management.io"
 
 
-class ManagedCluster(Resource):
+class SimulatedManagedCluster(Resource):
     kind = MANAGED_CLUSTER
     finalizers = (f"cluster.{_OCM}/resource-cleanup", f"cluster.{_OCM}/api-resource-cleanup")
 
     def __init__(
-        self, stage: Stage, site: Site, release: int, created_via: str | None, *, restored: bool
+        self,
+        stage: Stage,
+        site: ClusterSite,
+        release: int,
+        created_via: str | None,
+        *,
+        restored: bool,
     ) -> None:
         """With no `created_via` this is plain OCM, which has no import controller or claims."""
         super().__init__(stage, site.name, None, site.name)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import NamedTuple
 
-from fleetwire.simulator.policy_catalog import Check, PolicyEntry
+from fleetwire.simulator.policy_catalog import PolicyCheck, PolicyEntry
 from fleetwire.simulator.stage import MINUTE, Resource, Script, Stage, stamp, without_empty
 from fleetwire.simulator.writes import POLICY, Object, Verb
 from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, Compliance
@@ -31,7 +31,7 @@ class RootPolicy(Resource):
             f"{_PREFIX}/categories": entry.category,
             f"{_PREFIX}/controls": entry.control,
         }
-        self.replicas: dict[str, Replica] = {}
+        self.replicas: dict[str, SimulatedReplica] = {}
         self.replica_fields: list[Object] = []
         self._summary_due = False
 
@@ -41,7 +41,7 @@ class RootPolicy(Resource):
         yield self.stage.minutes(10, 40)
         self._edit(self.entry.checks)
 
-    def _edit(self, checks: tuple[Check, ...]) -> None:
+    def _edit(self, checks: tuple[PolicyCheck, ...]) -> None:
         self.checks, self.spec, self.replica_fields = checks, _spec(self.entry, checks), []
         self.write(Verb.UPDATE)
         for replica in self.replicas.values():
@@ -73,14 +73,14 @@ class RootPolicy(Resource):
         return {"metadata": metadata, "spec": self.spec, "status": without_empty(status)}
 
 
-class _Entry(NamedTuple):
+class _HistoryLine(NamedTuple):
     result: Compliance
     nanoseconds: int
     stamp: str
     message: str
 
 
-class Replica(Resource):
+class SimulatedReplica(Resource):
     """One root policy on one cluster."""
 
     kind = POLICY
@@ -92,11 +92,11 @@ class Replica(Resource):
         """The status's, which a blank status does not have."""
         self._last_verdict: Compliance | None = None
         self._reachable = reachable
-        self._listed: tuple[Check, ...] = ()
-        self._history: dict[Check, tuple[_Entry, ...]] = {}
-        self._inherited: tuple[Check, ...] = ()
+        self._listed: tuple[PolicyCheck, ...] = ()
+        self._history: dict[PolicyCheck, tuple[_HistoryLine, ...]] = {}
+        self._inherited: tuple[PolicyCheck, ...] = ()
         """Those whose history is from an earlier replica, and is not on the hub yet."""
-        self._unreported: tuple[tuple[Check, Compliance], ...] = ()
+        self._unreported: tuple[tuple[PolicyCheck, Compliance], ...] = ()
         """How things stand with the templates that were dropped from the spec."""
         self._entries = 0
 
@@ -114,9 +114,9 @@ class Replica(Resource):
         del self.root.replicas[self.cluster]
         self.root.summarise_soon()
 
-    def successor(self) -> "Replica":
+    def successor(self) -> "SimulatedReplica":
         """For a cluster that missed this one's end, and so still has its history."""
-        new = Replica(self.root, self.cluster, self._reachable)
+        new = SimulatedReplica(self.root, self.cluster, self._reachable)
         new._history, new._inherited = self._history, tuple(self._history)
         new._entries, new._unreported = self._entries, self._unreported
         return new
@@ -165,7 +165,7 @@ class Replica(Resource):
             if self.placed and not self._result(check):
                 self.report((check, result))
 
-    def enforce(self, check: Check) -> Script:
+    def enforce(self, check: PolicyCheck) -> Script:
         """A violation that is mended at once, within one write, and then found to be gone."""
         mended = f"notification - {_subject(check)} was updated successfully{_place(check)}"
         self.report((check, Compliance.NON_COMPLIANT), (check, Compliance.COMPLIANT), text=mended)
@@ -182,7 +182,7 @@ class Replica(Resource):
             else:
                 self.report((check, Compliance.PENDING), text=text)
 
-    def report(self, *results: tuple[Check, Compliance], text: str | None = None) -> None:
+    def report(self, *results: tuple[PolicyCheck, Compliance], text: str | None = None) -> None:
         """Several results make one write. `text` is the wording of the last."""
         self.sync()
         words = []
@@ -197,7 +197,7 @@ class Replica(Resource):
             message = (
                 f"{result}; {text if text and number == len(results) else _text(check, result)}"
             )
-            entry = _Entry(result, nanoseconds, stamp(moment), message)
+            entry = _HistoryLine(result, nanoseconds, stamp(moment), message)
             self._history[check] = (entry, *self._history.get(check, ()))[:_HISTORY]
             words.append(self._sum_up())
         if words:
@@ -206,14 +206,14 @@ class Replica(Resource):
     def report_all(self, result: Compliance) -> None:
         self.report(*((check, result) for check in self.root.entry.checks))
 
-    def _sum_up(self, silent: Collection[Check] = ()) -> str:
+    def _sum_up(self, silent: Collection[PolicyCheck] = ()) -> str:
         """Sets the verdict, and gives the word for what that changes."""
         latest = [None if check in silent else self._result(check) for check in self._listed]
         self.verdict = _overall(latest) or self.verdict
         before, self._last_verdict = self._last_verdict, self.verdict or self._last_verdict
         return self.verdict if self.verdict and self.verdict != before else POLICY_REASON
 
-    def _result(self, check: Check) -> Compliance | None:
+    def _result(self, check: PolicyCheck) -> Compliance | None:
         return self._history[check][0].result if check in self._history else None
 
     def _write_status(self, *words: str) -> None:
@@ -238,7 +238,7 @@ class Replica(Resource):
             "status": without_empty({"compliant": self.verdict, "details": details}),
         }
 
-    def _detail(self, check: Check) -> Object:
+    def _detail(self, check: PolicyCheck) -> Object:
         history = [
             {"eventName": f"{self.name}.{nanoseconds:x}", "lastTimestamp": at, "message": message}
             for _, nanoseconds, at, message in self._history.get(check, ())
@@ -255,7 +255,7 @@ def _overall(verdicts: Collection[Compliance | None]) -> Compliance | None:
     return Compliance.COMPLIANT if verdicts and None not in verdicts else None
 
 
-def _text(check: Check, result: Compliance) -> str:
+def _text(check: PolicyCheck, result: Compliance) -> str:
     if result is Compliance.PENDING:
         return "Dependencies were not satisfied: 1 is still pending"
     if result is Compliance.COMPLIANT:
@@ -263,16 +263,16 @@ def _text(check: Check, result: Compliance) -> str:
     return f"violation - {_subject(check)} found but not as specified{_place(check)}"
 
 
-def _subject(check: Check) -> str:
+def _subject(check: PolicyCheck) -> str:
     kind = check.kind.lower()
     return f"{kind.removesuffix('y')}{'ies' if kind.endswith('y') else 's'} [{check.target}]"
 
 
-def _place(check: Check) -> str:
+def _place(check: PolicyCheck) -> str:
     return f" in namespace {check.namespace}" if check.namespace else ""
 
 
-def _spec(entry: PolicyEntry, checks: Collection[Check]) -> Object:
+def _spec(entry: PolicyEntry, checks: Collection[PolicyCheck]) -> Object:
     action = "enforce" if entry.enforced else "inform"
     options = without_empty({"ignorePending": entry.ignores_pending})
     templates = [{"objectDefinition": _template(entry, each, action), **options} for each in checks]
@@ -283,7 +283,7 @@ def _spec(entry: PolicyEntry, checks: Collection[Check]) -> Object:
     return spec
 
 
-def _template(entry: PolicyEntry, check: Check, action: str) -> Object:
+def _template(entry: PolicyEntry, check: PolicyCheck, action: str) -> Object:
     metadata = without_empty({"name": check.target, "namespace": check.namespace})
     wanted = {"apiVersion": check.api_version, "kind": check.kind, "metadata": metadata}
     return {

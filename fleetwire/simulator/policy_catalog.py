@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Check(NamedTuple):
+class PolicyCheck(NamedTuple):
     """One template of a policy: an object that the cluster must have."""
 
     name: str
@@ -18,7 +18,7 @@ class PolicyEntry(NamedTuple):
     severity: str
     category: str
     control: str
-    checks: tuple[Check, ...]
+    checks: tuple[PolicyCheck, ...]
     enforced: bool = False
     depends_on: str | None = None
     ignores_pending: bool = False
@@ -41,7 +41,7 @@ _ENTRIES = (
         "high",
         _SC,
         "SC-28 Protection of Information at Rest",
-        (Check("enable-etcd-encryption", _CONFIG, "APIServer", "cluster"),),
+        (PolicyCheck("enable-etcd-encryption", _CONFIG, "APIServer", "cluster"),),
     ),
     PolicyEntry(
         "compliance-operator",
@@ -49,8 +49,10 @@ _ENTRIES = (
         _CM,
         "CM-2 Baseline Configuration",
         (
-            Check("compliance-namespace", "v1", "Namespace", _COMPLIANCE),
-            Check("compliance-operator", _OLM, "Subscription", "compliance-operator", _COMPLIANCE),
+            PolicyCheck("compliance-namespace", "v1", "Namespace", _COMPLIANCE),
+            PolicyCheck(
+                "compliance-operator", _OLM, "Subscription", "compliance-operator", _COMPLIANCE
+            ),
         ),
         enforced=True,
     ),
@@ -59,7 +61,11 @@ _ENTRIES = (
         "high",
         _CM,
         "CM-6 Configuration Settings",
-        (Check("cis", "compliance.openshift.io/v1alpha1", "ComplianceSuite", "cis", _COMPLIANCE),),
+        (
+            PolicyCheck(
+                "cis", "compliance.openshift.io/v1alpha1", "ComplianceSuite", "cis", _COMPLIANCE
+            ),
+        ),
         depends_on="compliance-operator",
     ),
     PolicyEntry(
@@ -67,7 +73,7 @@ _ENTRIES = (
         "critical",
         _AC,
         "AC-6 Least Privilege",
-        (Check("limit-cluster-admins", _RBAC, "ClusterRoleBinding", "cluster-admins"),),
+        (PolicyCheck("limit-cluster-admins", _RBAC, "ClusterRoleBinding", "cluster-admins"),),
     ),
     PolicyEntry(
         "network-isolation",
@@ -75,8 +81,10 @@ _ENTRIES = (
         _SC,
         "SC-7 Boundary Protection",
         (
-            Check("deny-all", "networking.k8s.io/v1", "NetworkPolicy", "deny-all", "apps"),
-            Check("allow-ingress", "networking.k8s.io/v1", "NetworkPolicy", "ingress", "apps"),
+            PolicyCheck("deny-all", "networking.k8s.io/v1", "NetworkPolicy", "deny-all", "apps"),
+            PolicyCheck(
+                "allow-ingress", "networking.k8s.io/v1", "NetworkPolicy", "ingress", "apps"
+            ),
         ),
     ),
     PolicyEntry(
@@ -84,7 +92,11 @@ _ENTRIES = (
         "medium",
         _AU,
         "AU-2 Event Logging",
-        (Check("logging-operator", _OLM, "Subscription", "cluster-logging", "openshift-logging"),),
+        (
+            PolicyCheck(
+                "logging-operator", _OLM, "Subscription", "cluster-logging", "openshift-logging"
+            ),
+        ),
         enforced=True,
         depends_on="etcd-encryption",
         ignores_pending=True,
@@ -94,21 +106,21 @@ _ENTRIES = (
         "high",
         "IA Identification and Authentication",
         "IA-2 Organizational Users",
-        (Check("identity-provider", _CONFIG, "OAuth", "cluster"),),
+        (PolicyCheck("identity-provider", _CONFIG, "OAuth", "cluster"),),
     ),
     PolicyEntry(
         "trusted-registries",
         "critical",
         _CM,
         "CM-11 User-Installed Software",
-        (Check("allowed-registries", _CONFIG, "Image", "cluster"),),
+        (PolicyCheck("allowed-registries", _CONFIG, "Image", "cluster"),),
     ),
     PolicyEntry(
         "time-sync",
         "low",
         _AU,
         "AU-8 Time Stamps",
-        (Check("chrony", _MACHINES, "MachineConfig", "99-chrony"),),
+        (PolicyCheck("chrony", _MACHINES, "MachineConfig", "99-chrony"),),
     ),
 )
 
@@ -118,5 +130,5 @@ def policy_entry(index: int) -> PolicyEntry:
     if index < len(_ENTRIES):
         return _ENTRIES[index]
     tenant = f"tenant-{index - len(_ENTRIES) + 1:02}"
-    check = Check(f"{tenant}-quota", "v1", "ResourceQuota", "compute", tenant)
+    check = PolicyCheck(f"{tenant}-quota", "v1", "ResourceQuota", "compute", tenant)
     return PolicyEntry(f"{tenant}-quota", "low", _SC, "SC-6 Resource Availability", (check,))

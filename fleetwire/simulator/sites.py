@@ -80,7 +80,7 @@ _ENVIRONMENTS = ("prod", "prod", "prod", "test", "dev")
 
 
 @dataclass(frozen=True)
-class Site:
+class ClusterSite:
     name: str
     platform: Platform
     region: str | None
@@ -88,7 +88,7 @@ class Site:
     team: str
 
 
-def new_site(random: Random, platform: Platform, number: int) -> Site:
+def new_site(random: Random, platform: Platform, number: int) -> ClusterSite:
     place = random.choice(list(platform.places))
     if platform is BARE_METAL:
         environment, team = "prod", random.choice(("ran", "store"))
@@ -96,4 +96,4 @@ def new_site(random: Random, platform: Platform, number: int) -> Site:
     else:
         environment, team = random.choice(_ENVIRONMENTS), random.choice(_TEAMS)
         name = f"{environment}-{team}-{place}-{number:02}"
-    return Site(name, platform, platform.places[place], environment, team)
+    return ClusterSite(name, platform, platform.places[place], environment, team)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 from typing import ClassVar, TypeVar
 
-from fleetwire.simulator.writes import Kind, Object, Transition, Verb, Write
+from fleetwire.simulator.writes import ApiResource, ExpectedTransition, Object, Verb, Write
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -93,7 +93,7 @@ class Stage:
             del self.resources[resource.uid]
         if self.time >= 0:
             about = (self.hub, resource.cluster, resource.kind.name, resource.name, resource.uid)
-            transitions = tuple(Transition(*about, str(word), self.now) for word in words)
+            transitions = tuple(ExpectedTransition(*about, str(word), self.now) for word in words)
             self._writes.append(Write(verb, resource.kind, resource.render(), transitions))
 
     def _run(self, until: float) -> Iterator[Write]:
@@ -113,7 +113,7 @@ class Stage:
 class Resource(ABC):
     """An object on the hub. It keeps only what changes, and is rendered for each write."""
 
-    kind: ClassVar[Kind]
+    kind: ClassVar[ApiResource]
     finalizers: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, stage: Stage, name: str, namespace: str | None, cluster: str) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fleetwire.simulator.writes import ALL_KINDS, Kind, Verb, Write
+from fleetwire.simulator.writes import ALL_KINDS, ApiResource, Verb, Write
 from fleetwire_runtime.selectors import Selector
 
 
@@ -22,7 +22,7 @@ class Stored(NamedTuple):
     encoded: bytes
 
 
-class Change(NamedTuple):
+class Revision(NamedTuple):
     version: int
     before: Stored | None
     after: Stored
@@ -30,10 +30,10 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scope:
+class Selection:
     """What one list or watch asks for."""
 
-    kind: Kind
+    kind: ApiResource
     namespace: str | None
     selector: Selector
 
@@ -42,7 +42,7 @@ class Scope:
             return False
         return self.selector.matches(stored.labels)
 
-    def event_type(self, change: Change) -> str | None:
+    def event_type(self, change: Revision) -> str | None:
         """An object whose labels change enters and leaves a selection."""
         was_in, is_in = self.holds(change.before), not change.removed and self.holds(change.after)
         if is_in:
@@ -53,7 +53,7 @@ class Scope:
 @dataclass
 class _Table:
     objects: dict[str, Stored] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Revision] = field(default_factory=list)
     forgotten: int = 0
     """The latest version that is no longer in `changes`."""
 
@@ -84,7 +84,7 @@ class Store:
                 table.objects[key] = stored
             # A watch needs only the earlier labels, not the earlier bytes.
             before = before._replace(encoded=b"") if before else None
-            table.changes.append(Change(self._version, before, stored, removed))
+            table.changes.append(Revision(self._version, before, stored, removed))
             if len(table.changes) > 2 * self._history:
                 table.forgotten = table.changes[-self._history - 1].version
                 del table.changes[: -self._history]
@@ -103,17 +103,19 @@ class Store:
             self.closed = True
             self._changed.notify_all()
 
-    def get(self, kind: Kind, namespace: str | None, name: str) -> bytes | None:
+    def get(self, kind: ApiResource, namespace: str | None, name: str) -> bytes | None:
         stored = self._tables[kind].objects.get(f"{namespace or ''}/{name}")
         return stored.encoded if stored else None
 
-    def snapshot(self, scope: Scope) -> tuple[int, list[bytes]]:
+    def snapshot(self, scope: Selection) -> tuple[int, list[bytes]]:
         with self._changed:
             version, objects = self._version, dict(self._tables[scope.kind].objects)
         ordered = (objects[key] for key in sorted(objects))
         return version, [stored.encoded for stored in ordered if scope.holds(stored)]
 
-    def changes_after(self, kind: Kind, version: int, wait: float) -> tuple[int, list[Change]]:
+    def changes_after(
+        self, kind: ApiResource, version: int, wait: float
+    ) -> tuple[int, list[Revision]]:
         """Waits a while for some. The number is the version that the reader has then reached."""
         table = self._tables[kind]
 

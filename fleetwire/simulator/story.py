@@ -9,37 +9,37 @@ from functools import partial
 from random import Random
 from typing import TypeVar
 
-from fleetwire.simulator.cluster import Arrival, Cluster, Route
+from fleetwire.simulator.cluster import Arrival, InstallRoute, SimulatedCluster
 from fleetwire.simulator.installs import Fate
-from fleetwire.simulator.policies import Replica, RootPolicy
+from fleetwire.simulator.policies import RootPolicy, SimulatedReplica
 from fleetwire.simulator.policy_catalog import policy_entry
 from fleetwire.simulator.stage import DAY, HOUR, MINUTE, Script, Stage
 from fleetwire.simulator.workloads import Workloads
-from fleetwire.simulator.writes import ALL_KINDS, Transition, Verb, Write
+from fleetwire.simulator.writes import ALL_KINDS, ExpectedTransition, Verb, Write
 from fleetwire_schemas.vocabulary import Compliance
 
 Card = TypeVar("Card")
 
 _STALL = Fate(minutes=(150, 300))
 CLOUD = (
-    *[Arrival(Route.INSTALLER)] * 3,
-    Arrival(Route.INSTALLER, Fate(blocked=True)),
-    Arrival(Route.INSTALLER, Fate(failures=2)),
-    Arrival(Route.INSTALLER, Fate(failures=2, gives_up=True)),
-    Arrival(Route.INSTALLER, Fate(gives_up=True)),
-    Arrival(Route.INSTALLER, _STALL),
-    Arrival(Route.ADOPTED),
-    Arrival(Route.IMPORTED),
-    Arrival(Route.IMPORTED, import_stumbles=True),
+    *[Arrival(InstallRoute.INSTALLER)] * 3,
+    Arrival(InstallRoute.INSTALLER, Fate(blocked=True)),
+    Arrival(InstallRoute.INSTALLER, Fate(failures=2)),
+    Arrival(InstallRoute.INSTALLER, Fate(failures=2, gives_up=True)),
+    Arrival(InstallRoute.INSTALLER, Fate(gives_up=True)),
+    Arrival(InstallRoute.INSTALLER, _STALL),
+    Arrival(InstallRoute.ADOPTED),
+    Arrival(InstallRoute.IMPORTED),
+    Arrival(InstallRoute.IMPORTED, import_stumbles=True),
 )
 EDGE = (
-    *[Arrival(Route.AGENTS)] * 3,
-    Arrival(Route.AGENTS, Fate(blocked=True)),
-    Arrival(Route.AGENTS, Fate(gives_up=True)),
-    Arrival(Route.AGENTS, _STALL),
+    *[Arrival(InstallRoute.AGENTS)] * 3,
+    Arrival(InstallRoute.AGENTS, Fate(blocked=True)),
+    Arrival(InstallRoute.AGENTS, Fate(gives_up=True)),
+    Arrival(InstallRoute.AGENTS, _STALL),
 )
-PLAIN_OCM = (Arrival(Route.PLAIN_OCM),)
-MIXED = (*CLOUD, *EDGE, *PLAIN_OCM * 2, Arrival(Route.RESTORED))
+PLAIN_OCM = (Arrival(InstallRoute.PLAIN_OCM),)
+MIXED = (*CLOUD, *EDGE, *PLAIN_OCM * 2, Arrival(InstallRoute.RESTORED))
 
 _QUIET_PER_CLUSTER = 8 * HOUR
 _WARM_UP = 12 * HOUR
@@ -81,14 +81,14 @@ class Story:
         workloads: bool = False,
     ) -> None:
         self.hub = hub
-        self.record: list[Transition] = []
+        self.record: list[ExpectedTransition] = []
         self._keep_record = keep_record
         self._stage = stage = Stage(hub, seed, start, speed)
         self._size = clusters
         self._arrivals = _deck(stage.random, arrivals)
         self._numbers = itertools.count(1)
         self._policies: list[RootPolicy] = []
-        self._idle: list[Cluster] = []
+        self._idle: list[SimulatedCluster] = []
         self._staying = 0
         stage.begin(self._write_policies(policies), -200 * DAY)
         newcomers = self._open_with(opening, arrivals[0].route)
@@ -129,7 +129,7 @@ class Story:
 
     def _flip(self, result: Compliance) -> Script:
         for replica in list(self._stage.resources.values()):
-            if isinstance(replica, Replica) and replica.uid in self._stage.resources:
+            if isinstance(replica, SimulatedReplica) and replica.uid in self._stage.resources:
                 replica.report_all(result)
                 yield 0
 
@@ -146,7 +146,7 @@ class Story:
             if roots := [root for root in self._policies if len(root.checks) > 1]:
                 yield from self._stage.random.choice(roots).drop_a_template_by_mistake()
 
-    def _open_with(self, scenes: Collection[Scene], route: Route) -> int:
+    def _open_with(self, scenes: Collection[Scene], route: InstallRoute) -> int:
         """Says how many of the fleet's first clusters are still being installed."""
         begin = self._stage.begin
         if Scene.DRIFT in scenes:
@@ -164,14 +164,14 @@ class Story:
         return 1
 
     def _direct(self) -> Script:
-        upsets = (Cluster.outage, Cluster.upgrade, Cluster.hibernate)
+        upsets = (SimulatedCluster.outage, SimulatedCluster.upgrade, SimulatedCluster.hibernate)
         cards: list[Callable[[], Script]] = [
             *[self._turn_over] * 6,
-            *[partial(self._with_any, Cluster.drift)] * 7,
-            *[partial(self._with_any, Cluster.recheck)] * 2,
-            partial(self._with_any, Cluster.lose_a_policy),
-            partial(self._occupy, Cluster.denial),
-            partial(self._occupy, Cluster.outage_that_moves_a_policy),
+            *[partial(self._with_any, SimulatedCluster.drift)] * 7,
+            *[partial(self._with_any, SimulatedCluster.recheck)] * 2,
+            partial(self._with_any, SimulatedCluster.lose_a_policy),
+            partial(self._occupy, SimulatedCluster.denial),
+            partial(self._occupy, SimulatedCluster.outage_that_moves_a_policy),
             *[partial(self._occupy, upset) for upset in upsets] * 2,
         ]
         happenings = _deck(self._stage.random, cards)
@@ -186,7 +186,7 @@ class Story:
             yield from self._retire() if crowded else self._arrive(next(self._arrivals))
 
     def _arrive(self, arrival: Arrival) -> Script:
-        cluster = Cluster(self._stage, next(self._numbers), arrival)
+        cluster = SimulatedCluster(self._stage, next(self._numbers), arrival)
         self._staying += 1
         if (yield from cluster.arrive(self._policies)):
             self._idle.append(cluster)
@@ -200,18 +200,18 @@ class Story:
             self._staying -= 1
             yield from self._take_idle().leave()
 
-    def _occupy(self, upset: Callable[[Cluster], Script], spare: float = 0.5) -> Script:
+    def _occupy(self, upset: Callable[[SimulatedCluster], Script], spare: float = 0.5) -> Script:
         """Nothing else starts on the cluster meanwhile. A `spare` share of the fleet is kept."""
         if len(self._idle) > self._size * spare:
             cluster = self._take_idle()
             yield from upset(cluster)
             self._idle.append(cluster)
 
-    def _with_any(self, happening: Callable[[Cluster], Script]) -> Script:
+    def _with_any(self, happening: Callable[[SimulatedCluster], Script]) -> Script:
         if self._idle:
             yield from happening(self._stage.random.choice(self._idle))
 
-    def _take_idle(self) -> Cluster:
+    def _take_idle(self) -> SimulatedCluster:
         return self._idle.pop(self._stage.random.randrange(len(self._idle)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from random import Random
 
-from fleetwire.simulator.managed_cluster import ManagedCluster
+from fleetwire.simulator.managed_cluster import SimulatedManagedCluster
 from fleetwire.simulator.stage import MINUTE, Resource, Script, Stage, without_empty
 from fleetwire.simulator.writes import GROUP_UPGRADE, Object, Verb
 
@@ -17,7 +17,9 @@ _TIMED_OUT = ("TimedOut", "Some clusters took too long")
 class GroupUpgrade(Resource):
     kind = GROUP_UPGRADE
 
-    def __init__(self, stage: Stage, name: str, clusters: Sequence[ManagedCluster]) -> None:
+    def __init__(
+        self, stage: Stage, name: str, clusters: Sequence[SimulatedManagedCluster]
+    ) -> None:
         super().__init__(stage, name, "upgrades", "")
         self._clusters = clusters
         self._results: dict[str, Object] = {}

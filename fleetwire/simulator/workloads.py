@@ -6,7 +6,7 @@ from random import Random
 
 from fleetwire.simulator.addons import ADD_ONS, AddOn
 from fleetwire.simulator.applications import TROUBLES, Application
-from fleetwire.simulator.managed_cluster import ManagedCluster
+from fleetwire.simulator.managed_cluster import SimulatedManagedCluster
 from fleetwire.simulator.stage import HOUR, MINUTE, Script, Stage
 from fleetwire.simulator.upgrades import GroupUpgrade
 from fleetwire.simulator.writes import Verb
@@ -22,7 +22,7 @@ class Workloads:
     def __init__(self, stage: Stage, seed: int) -> None:
         self._stage = stage
         self._random = Random(f"{seed}/{stage.hub}/workloads")
-        self._fleet: dict[ManagedCluster, list[AddOn]] = {}
+        self._fleet: dict[SimulatedManagedCluster, list[AddOn]] = {}
         self._placements: dict[Application, list[str]] = {}
 
     def begin(self) -> None:
@@ -53,12 +53,16 @@ class Workloads:
             for add_on in self._fleet.pop(cluster):
                 add_on.write(Verb.REMOVE)
         for each in list(self._stage.resources.values()):
-            if isinstance(each, ManagedCluster) and each.available and each not in self._fleet:
+            if (
+                isinstance(each, SimulatedManagedCluster)
+                and each.available
+                and each not in self._fleet
+            ):
                 self._fleet[each] = [AddOn(each, name) for name in ADD_ONS]
                 for add_on in self._fleet[each]:
                     add_on.write(Verb.CREATE)
 
-    def _reachable(self) -> list[ManagedCluster]:
+    def _reachable(self) -> list[SimulatedManagedCluster]:
         return [each for each in self._fleet if each.available]
 
     def _upgrade(self) -> Script:

@@ -12,7 +12,7 @@ from fleetwire.simulator.writes import (
     KINDS,
     MANAGED_CLUSTER,
     POLICY,
-    Kind,
+    ApiResource,
     Object,
     Verb,
     Write,
@@ -64,7 +64,7 @@ class HubWriter:
                 case Verb.REMOVE:
                     self._remove(kind, wanted)
 
-    def _create(self, kind: Kind, wanted: Object) -> None:
+    def _create(self, kind: ApiResource, wanted: Object) -> None:
         namespace = wanted["metadata"].get("namespace")
         if namespace:
             with _unless(HTTPStatus.CONFLICT):
@@ -78,7 +78,7 @@ class HubWriter:
         if "status" in wanted:
             self._replace(kind, wanted, "/status")
 
-    def _replace(self, kind: Kind, wanted: Object, subresource: str = "") -> None:
+    def _replace(self, kind: ApiResource, wanted: Object, subresource: str = "") -> None:
         path = _path(kind, wanted)
         if path in self._versions:
             with _unless(HTTPStatus.CONFLICT):
@@ -87,7 +87,7 @@ class HubWriter:
         self._refresh(kind, wanted)
         self._put(path, wanted, subresource)
 
-    def _remove(self, kind: Kind, wanted: Object) -> None:
+    def _remove(self, kind: ApiResource, wanted: Object) -> None:
         path = _path(kind, wanted)
         with _unless(HTTPStatus.NOT_FOUND):
             self._send("DELETE", path)
@@ -95,7 +95,7 @@ class HubWriter:
                 self._replace(kind, wanted | {"metadata": wanted["metadata"] | {"finalizers": []}})
         self._versions.pop(path, None)
 
-    def _refresh(self, kind: Kind, wanted: Object) -> None:
+    def _refresh(self, kind: ApiResource, wanted: Object) -> None:
         found = self._client.json("GET", _path(kind, wanted))
         if LABEL not in found["metadata"].get("labels", {}):
             raise self._not_ours(kind, found)
@@ -109,7 +109,7 @@ class HubWriter:
         answer = self._client.json(method, path + subresource, body)
         self._versions[path] = answer["metadata"].get("resourceVersion", "")
 
-    def _list(self, kind: Kind, selector: str) -> Iterator[Object]:
+    def _list(self, kind: ApiResource, selector: str) -> Iterator[Object]:
         query = {"labelSelector": selector, "limit": "250"}
         while True:
             try:
@@ -124,14 +124,14 @@ class HubWriter:
             if not query["continue"]:
                 return
 
-    def _not_ours(self, kind: Kind, found: Object) -> Failure:
+    def _not_ours(self, kind: ApiResource, found: Object) -> Failure:
         return Failure(
             f"{self.address} holds the {kind.name} {one_line(found['metadata']['name'])}, which "
             "the simulator did not make. It plays only into a test API server of its own"
         )
 
 
-def _path(kind: Kind, found: Object) -> str:
+def _path(kind: ApiResource, found: Object) -> str:
     return f"{kind.path(found['metadata'].get('namespace'))}/{found['metadata']['name']}"
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 Object = dict[str, Any]
 
 
-class Kind(NamedTuple):
+class ApiResource(NamedTuple):
     name: str
     group: str
     plural: str
@@ -23,16 +23,20 @@ class Kind(NamedTuple):
         return f"/apis/{self.api_version}{scope}/{self.plural}"
 
 
-MANAGED_CLUSTER = Kind("ManagedCluster", "cluster.open-cluster-management.io", "managedclusters")
-CLUSTER_DEPLOYMENT = Kind("ClusterDeployment", "hive.openshift.io", "clusterdeployments")
-POLICY = Kind("Policy", "policy.open-cluster-management.io", "policies")
+MANAGED_CLUSTER = ApiResource(
+    "ManagedCluster", "cluster.open-cluster-management.io", "managedclusters"
+)
+CLUSTER_DEPLOYMENT = ApiResource("ClusterDeployment", "hive.openshift.io", "clusterdeployments")
+POLICY = ApiResource("Policy", "policy.open-cluster-management.io", "policies")
 KINDS = (CLUSTER_DEPLOYMENT, MANAGED_CLUSTER, POLICY)
 
-ADD_ON = Kind(
+ADD_ON = ApiResource(
     "ManagedClusterAddOn", "addon.open-cluster-management.io", "managedclusteraddons", "v1alpha1"
 )
-GROUP_UPGRADE = Kind("ClusterGroupUpgrade", "ran.openshift.io", "clustergroupupgrades", "v1alpha1")
-APPLICATION_REPORT = Kind(
+GROUP_UPGRADE = ApiResource(
+    "ClusterGroupUpgrade", "ran.openshift.io", "clustergroupupgrades", "v1alpha1"
+)
+APPLICATION_REPORT = ApiResource(
     "MulticlusterApplicationSetReport",
     "apps.open-cluster-management.io",
     "multiclusterapplicationsetreports",
@@ -53,7 +57,7 @@ class Verb(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Transition:
+class ExpectedTransition:
     """One event that a correct exporter publishes."""
 
     hub: str
@@ -70,7 +74,7 @@ class Transition:
 @dataclass(frozen=True, slots=True)
 class Write:
     verb: Verb
-    kind: Kind
+    kind: ApiResource
     object: Object
     """The whole object after the write. Parts are shared with other writes: do not change it."""
-    transitions: tuple[Transition, ...] = ()
+    transitions: tuple[ExpectedTransition, ...] = ()

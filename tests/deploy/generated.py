@@ -6,7 +6,7 @@ import yaml
 
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.tasks import rights
-from fleetwire_exporter.tasks.allowance import DEFAULT_VERBS, Verb
+from fleetwire_exporter.tasks.allowance import DEFAULT_VERBS, TaskVerb
 from tests.deploy.charts import (
     DEPLOY,
     EXPORTER,
@@ -30,7 +30,7 @@ def chart_files():
     files = {f"helm/{EXPORTER}/kinds.yaml": _HEADER + yaml.safe_dump(kinds)}
     files[f"helm/{EXPORTER}/task-rights.yaml"] = _HEADER + _task_rights()
     allowed = schemas[EXPORTER]["tasks"]["allow"]["items"]["properties"]
-    allowed["verbs"]["items"] = {"enum": list(map(str, Verb))}
+    allowed["verbs"]["items"] = {"enum": list(map(str, TaskVerb))}
     for chart in (EXPORTER, HUB):
         schema = _schema(schemas[chart])
         files[f"helm/{chart}/values.schema.json"] = json.dumps(schema, indent=2) + "\n"

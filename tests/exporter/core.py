@@ -2,11 +2,11 @@
 
 import json
 
-from fleetwire_exporter.changes import Delivery, Listing, read_change
+from fleetwire_exporter.changes import ChangeSet, CompleteList, read_change
 from fleetwire_exporter.diff.differ import Differ, DiffRules
-from fleetwire_exporter.diff.outgoing import Outgoing
+from fleetwire_exporter.diff.outgoing import OutgoingEvent
 from fleetwire_exporter.kinds import KINDS
-from fleetwire_exporter.kinds.base import Clocks
+from fleetwire_exporter.kinds.base import Instant
 from fleetwire_exporter.ledger.ledger import Ledger
 from tests.objects import HubObject, moment
 
@@ -21,7 +21,7 @@ def words(events):
 def events_of(outcome):
     """Whatever wrote a body, it must be what its model writes."""
     events = [each.as_event() for each in outcome.events]
-    assert [Outgoing.of(each) for each in events] == outcome.events
+    assert [OutgoingEvent.of(each) for each in events] == outcome.events
     return events
 
 
@@ -39,13 +39,13 @@ class Core:
 
     @property
     def clocks(self):
-        return Clocks(hub=moment(self.now + self.skew), broker=moment(self.now))
+        return Instant(hub=moment(self.now + self.skew), broker=moment(self.now))
 
     def see(self, *objects):
-        return self.deliver(Delivery([self.change(each) for each in objects]))
+        return self.deliver(ChangeSet([self.change(each) for each in objects]))
 
     def see_deleted(self, obj):
-        return self.deliver(Delivery([self.change(obj, deleted=True)]))
+        return self.deliver(ChangeSet([self.change(obj, deleted=True)]))
 
     def relist(self, *objects):
         """As after a gap: these objects are all that the hub holds."""
@@ -59,10 +59,11 @@ class Core:
         for clusters in (True, False):
             kinds = [kind for kind in KINDS if kind.is_cluster_part is clusters]
             listings = [
-                Listing(kind, {each.key for each in changes if each.kind is kind}) for kind in kinds
+                CompleteList(kind, {each.key for each in changes if each.kind is kind})
+                for kind in kinds
             ]
             listed = [each for each in changes if each.kind in kinds]
-            yield Delivery(listed, listings, after_gap=clusters)
+            yield ChangeSet(listed, listings, after_gap=clusters)
 
     def tick(self, seconds):
         self.now += seconds
@@ -89,7 +90,7 @@ class Core:
         )
 
     def deliver(self, delivery):
-        return self.commit(self.differ.digest(delivery, self.clocks))
+        return self.commit(self.differ.diff(delivery, self.clocks))
 
     def commit(self, outcomes):
         events, self.writes = [], []

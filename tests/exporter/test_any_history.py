@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetwire_exporter.changes import Delivery
+from fleetwire_exporter.changes import ChangeSet
 from fleetwire_schemas.ledger import ObjectKey, decode_state
 from tests.exporter.core import Core, events_of
 from tests.objects import ClusterDeployment, ManagedCluster, Policy
@@ -181,7 +181,7 @@ def watch(core, hub):
     changes = [core.change(obj, deleted) for obj, deleted in hub.unsent]
     hub.unsent.clear()
     core.now = hub.clock
-    return [Delivery(changes)]
+    return [ChangeSet(changes)]
 
 
 def relist(core, hub):
@@ -194,7 +194,7 @@ def relist(core, hub):
 def crash(core, hub, commits):
     """Some outcomes commit. The rest are seen only by a reader of uncommitted records."""
     outcomes = [
-        each for delivery in watch(core, hub) for each in core.differ.digest(delivery, core.clocks)
+        each for delivery in watch(core, hub) for each in core.differ.diff(delivery, core.clocks)
     ]
     core.commit(outcomes[:commits])
     core.restart()

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.publish.restore_flags import Decision
+from fleetwire_exporter.publish.restore_flags import RestoreFlag
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.ledger import decode_heartbeat, encode_state
@@ -17,7 +17,7 @@ BASE = Heartbeat(
 
 
 def process(**flags):
-    return Decision(ExportSettings(hub="east", kafka=KafkaSettings("unused"), **flags))
+    return RestoreFlag(ExportSettings(hub="east", kafka=KafkaSettings("unused"), **flags))
 
 
 class Ledger:

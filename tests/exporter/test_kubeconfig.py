@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from fleetwire_exporter.kube.auth import credentials
-from fleetwire_exporter.kube.auth.kubeconfig import Cluster
+from fleetwire_exporter.kube.auth.kubeconfig import ClusterConfig
 from fleetwire_exporter.kube.auth.route import proxy_for
 from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.kube.protocol import hang_up
@@ -120,7 +120,9 @@ def test_no_proxy_is_read_as_go_reads_it(server, exempt_by, not_by, monkeypatch)
     monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid")
     for entries in (*exempt_by, *not_by):
         monkeypatch.setenv("NO_PROXY", entries)
-        assert (proxy_for(Cluster(f"https://{server}")) is None) == (entries in exempt_by), entries
+        assert (proxy_for(ClusterConfig(f"https://{server}")) is None) == (entries in exempt_by), (
+            entries
+        )
 
 
 def test_a_pods_account_is_used_unless_a_context_is_named(site, monkeypatch):

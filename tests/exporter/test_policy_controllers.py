@@ -8,7 +8,7 @@ from msgspec import json
 from fleetwire_exporter.explain.manifests import read_sightings
 from fleetwire_exporter.explain.offline import explain
 from fleetwire_exporter.kinds import POLICY
-from fleetwire_exporter.kinds.base import Circumstances, Clocks
+from fleetwire_exporter.kinds.base import DiffContext, Instant
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_schemas.ledger import decode_state, encode_state
 from tests.exporter.core import Core, words
@@ -293,8 +293,8 @@ class Restored:
     def see(self, policy, after=0):
         self.now += after
         now = moment(self.now)
-        observed, around = Core().change(policy).observed, Circumstances(Clocks(now, now))
-        state, told = POLICY.diff(policy.name, self.state, observed, around)
+        observed, context = Core().change(policy).observed, DiffContext(Instant(now, now))
+        state, told = POLICY.diff(policy.name, self.state, observed, context)
         key = f"{POLICY.resource}/edge-1/{policy.name}"
         self.state = Ledger([(key, encode_state(state))]).get(key)
         assert self.state.uid == policy.metadata["uid"]

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json, structs
 
-from fleetwire_exporter.changes import Delivery, Verb
-from fleetwire_exporter.kinds.filters import Filters
+from fleetwire_exporter.changes import ChangeSet, ChangeType
+from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_exporter.ledger.by_key import ByKey
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.ledger.packing import pack, unpack
@@ -60,9 +60,9 @@ def test_a_stored_replica_with_an_impossible_time_is_unreadable():
 def both_ways(writes, **rules):
     """What came of one delivery of all, which must equal that of one delivery for each."""
     together, apart = Core(**rules), Core(**rules)
-    together.deliver(Delivery([together.change(*each) for each in writes]))
+    together.deliver(ChangeSet([together.change(*each) for each in writes]))
     for each in writes:
-        apart.deliver(Delivery([apart.change(*each)]))
+        apart.deliver(ChangeSet([apart.change(*each)]))
     assert (together.events, together.topic) == (apart.events, apart.topic)
     assert together.refused == apart.refused
     return together
@@ -88,8 +88,10 @@ def test_a_refused_replica_takes_none_of_its_neighbours_along():
     assert len(core.topic) == 249
 
 
-@pytest.mark.parametrize(("namespace", "verb"), [("a", Verb.UNREADABLE), ("b", Verb.FILTERED)])
+@pytest.mark.parametrize(
+    ("namespace", "verb"), [("a", ChangeType.UNREADABLE), ("b", ChangeType.FILTERED)]
+)
 def test_a_bad_status_is_a_fault_only_in_a_policy_that_is_wanted(namespace, verb):
-    core = Core(filters=Filters(namespaces=frozenset({namespace})))
+    core = Core(filters=ObjectFilter(namespaces=frozenset({namespace})))
     policy = Policy(cluster="a").snapshot() | {"status": {"details": 7}}
-    assert core.change(policy).verb is verb
+    assert core.change(policy).type is verb

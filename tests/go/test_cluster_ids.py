@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetwire_exporter.diff.events import EventMaker, Happening
+from fleetwire_exporter.diff.events import EventMaker, ObjectTransition
 from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.kinds.clusters.cluster_provision import ClusterProvision
 from fleetwire_exporter.kinds.transitions import ClusterTransition, Occurrence
@@ -42,14 +42,14 @@ def test_a_clusters_id_is_one_uuid_in_events_and_lists(reader, claim):
 def test_an_event_of_a_cluster_that_we_know_nothing_of_has_an_id_too():
     """The manager reads null as an empty id, which is no UUID either."""
     kind, now = ClusterProvision(), datetime.now(UTC)
-    happening = Happening(
+    occurred = ObjectTransition(
         kind,
         ObjectKey(kind.resource, "edge-1", "edge-1-0-abcde"),
         ResourceState(uid="u", api_version="v1", cluster="edge-1"),
         ClusterTransition(ClusterReason.PROVISION_PROGRESS, Occurrence("1"), now, "a stage"),
         now,
     )
-    made = EventMaker("hub", "test", Joins()).make(happening, "epoch", now)
+    made = EventMaker("hub", "test", Joins()).make(occurred, "epoch", now)
     assert len(Manager("hub", [made.as_message()]).events) == 1
 
 

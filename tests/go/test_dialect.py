@@ -19,7 +19,7 @@ from fleetwire_exporter.publish.go.framing import Framer
 from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import resynced_by
 from fleetwire_exporter.publish.go.transport import read_transport
-from fleetwire_exporter.settings import DialectSettings, ExportSettings
+from fleetwire_exporter.settings import ExportSettings, GoSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.go import wire
@@ -126,7 +126,7 @@ def transport(path, text):
     path.write_bytes(text.encode())
     settings = ExportSettings(hub="a-b", kafka=KafkaSettings())
     hub = SimpleNamespace(namespace="ours", json=secret)
-    return read_transport(settings, DialectSettings(transport_file=path), hub)
+    return read_transport(settings, GoSettings(transport_file=path), hub)
 
 
 def test_named_secrets_win_over_inline_certificates(tmp_path):

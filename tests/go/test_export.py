@@ -15,7 +15,7 @@ from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import Link
 from fleetwire_exporter.service import Exporter, ExportSettings
-from fleetwire_exporter.settings import DialectSettings
+from fleetwire_exporter.settings import GoSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import Message
@@ -100,9 +100,7 @@ class Installation:
         Exporter(self.settings(**settings)).run(threading.Event())
 
     def export_go(self, **dialect):
-        self.export(
-            dialect=DialectSettings(ledger=self.folder / "ledger", namespace=self.hub, **dialect)
-        )
+        self.export(go=GoSettings(ledger=self.folder / "ledger", namespace=self.hub, **dialect))
 
     def export_native(self):
         self.export(kafka=KafkaSettings(self.kafka.bootstrap), topics=self.topics("native"))
@@ -201,9 +199,7 @@ def test_each_edit_of_a_root_is_propagated_once_to_each_of_its_clusters(go):
 
     def news(*objects, **settings):
         go.write(*objects)
-        go.export(
-            dialect=DialectSettings(ledger=go.folder / "ledger", namespace=go.hub), **settings
-        )
+        go.export(go=GoSettings(ledger=go.folder / "ledger", namespace=go.hub), **settings)
         fresh = go.manager().propagations[len(told) :]
         told.extend(fresh)
         return sorted(each.removeprefix("Policy policies/limits was ") for each in fresh)
@@ -273,7 +269,7 @@ def test_a_changed_secret_is_followed_when_kafka_stops_answering(go, monkeypatch
             raise Unavailable("an outage")
         send(link, messages)
 
-    settings = go.settings(once=False, dialect=DialectSettings(namespace=go.hub))
+    settings = go.settings(once=False, go=GoSettings(namespace=go.hub))
     with in_thread(Exporter(settings).run):
         eventually(lambda: "policy.localcompletecompliance" in go.manager().types)
         monkeypatch.setattr(Link, "send", failing)

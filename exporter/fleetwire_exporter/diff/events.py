@@ -8,7 +8,7 @@ from datetime import datetime
 from msgspec import UNSET, Struct, UnsetType, json
 
 from fleetwire_exporter.diff.joins import Joins
-from fleetwire_exporter.diff.outgoing import Outgoing
+from fleetwire_exporter.diff.outgoing import OutgoingEvent
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.resources.upgrade import (
     COMPLETED,
@@ -54,7 +54,7 @@ _NO_FACTS = PolicyFacts()
 _FAILURES = (ClusterReason.PROVISION_ATTEMPT_FAILED, ClusterReason.PROVISION_FAILED)
 
 
-class Happening(Struct, frozen=True, gc=False):
+class ObjectTransition(Struct, frozen=True, gc=False):
     """A transition, and the object that it happened to."""
 
     kind: AnyKind
@@ -104,34 +104,34 @@ class EventMaker:
     instance: str
     joins: Joins
 
-    def make(self, happening: Happening, epoch: str, now: datetime) -> Outgoing:
-        transition, state = happening.transition, happening.state
-        event_id = self._id(happening, epoch)
+    def make(self, occurred: ObjectTransition, epoch: str, now: datetime) -> OutgoingEvent:
+        transition, state = occurred.transition, occurred.state
+        event_id = self._id(occurred, epoch)
         if isinstance(transition, PolicyTransition):
             assert isinstance(state, ReplicaState)
-            subject = state.cluster or f"{happening.key.namespace}/{happening.key.name}"
+            subject = state.cluster or f"{occurred.key.namespace}/{occurred.key.name}"
             word = transition.transition or POLICY_REASON
-            data = self._policy_body(happening, transition, state)
-            return Outgoing(event_id, self.hub, subject, now, PolicyEvent, word, data)
+            data = self._policy_body(occurred, transition, state)
+            return OutgoingEvent(event_id, self.hub, subject, now, PolicyEvent, word, data)
         body: EventBody
         if isinstance(transition, ClusterTransition):
-            body = self._cluster_body(happening, transition, event_id)
+            body = self._cluster_body(occurred, transition, event_id)
         else:
             assert isinstance(state, ResourceState)
-            if isinstance(happening.kind, ClusterGroupUpgrade):
-                body = self._upgrade_body(happening, transition, state, event_id)
+            if isinstance(occurred.kind, ClusterGroupUpgrade):
+                body = self._upgrade_body(occurred, transition, state, event_id)
             else:
-                body = self._resource_body(happening, transition, state)
+                body = self._resource_body(occurred, transition, state)
         assert body.object is not None
         subject = body.cluster_name or f"{body.object.namespace or ''}/{body.object.name}"
-        return Outgoing.of(Event(event_id, self.hub, subject, now, body))
+        return OutgoingEvent.of(Event(event_id, self.hub, subject, now, body))
 
-    def _id(self, happening: Happening, epoch: str) -> str:
-        transition = happening.transition
+    def _id(self, occurred: ObjectTransition, epoch: str) -> str:
+        transition = occurred.transition
         reason = POLICY_REASON if isinstance(transition, PolicyTransition) else transition.reason
         parts = [
             self.hub,
-            happening.state.uid or str(happening.key),
+            occurred.state.uid or str(occurred.key),
             reason,
             transition.occurrence.stamp,
         ]
@@ -141,11 +141,11 @@ class EventMaker:
 
     def _cluster_body(
         self,
-        happening: Happening,
+        occurred: ObjectTransition,
         transition: ClusterTransition,
         event_id: str,
     ) -> ClusterEvent:
-        name, state = happening.key.name, happening.state
+        name, state = occurred.key.name, occurred.state
         cluster: Cluster | None
         if isinstance(state, ResourceState):
             name = state.cluster or name
@@ -159,9 +159,9 @@ class EventMaker:
             cluster_name=name,
             reason=transition.reason.value,
             message=transition.message,
-            created_at=happening.at,
-            object=_reference(happening),
-            event_namespace=happening.key.namespace or name,
+            created_at=occurred.at,
+            object=_reference(occurred),
+            event_namespace=occurred.key.namespace or name,
             event_name=_event_name(name, event_id),
             reporting_controller=_CONTROLLER,
             reporting_instance=self.instance,
@@ -173,20 +173,22 @@ class EventMaker:
             cloud=cluster.cloud if cluster else None,
             region=cluster.region if cluster else None,
             version=cluster.version if cluster else None,
-            provision=self._provision(happening, transition),
+            provision=self._provision(occurred, transition),
         )
 
-    def _provision(self, happening: Happening, transition: ClusterTransition) -> Provision | None:
+    def _provision(
+        self, occurred: ObjectTransition, transition: ClusterTransition
+    ) -> Provision | None:
         provision = transition.provision
         if provision is None or transition.reason not in _FAILURES:
             return provision
-        log = self.joins.install_log(happening.key, happening.state.uid, provision.attempt)
+        log = self.joins.install_log(occurred.key, occurred.state.uid, provision.attempt)
         return provision.model_copy(update={"install_log": log})
 
     def _resource_body(
-        self, happening: Happening, transition: ResourceTransition, state: ResourceState
+        self, occurred: ObjectTransition, transition: ResourceTransition, state: ResourceState
     ) -> ResourceEvent:
-        about = transition.about or _reference(happening)
+        about = transition.about or _reference(occurred)
         name = transition.member or state.cluster
         cluster = self.joins.cluster(name) if name else None
         return ResourceEvent(
@@ -194,7 +196,7 @@ class EventMaker:
             cluster_name=name,
             reason=transition.reason,
             message=transition.message,
-            created_at=happening.at,
+            created_at=occurred.at,
             object=about,
             api_version=about.api_version,
             kind=about.kind,
@@ -209,7 +211,7 @@ class EventMaker:
 
     def _upgrade_body(
         self,
-        happening: Happening,
+        occurred: ObjectTransition,
         transition: ResourceTransition,
         state: ResourceState,
         event_id: str,
@@ -220,33 +222,33 @@ class EventMaker:
             cluster_name=member,
             reason=transition.reason,
             message=transition.message,
-            created_at=happening.at,
-            object=_reference(happening),
-            event_namespace=happening.key.namespace,
-            event_name=_event_name(happening.key.name, event_id),
+            created_at=occurred.at,
+            object=_reference(occurred),
+            event_namespace=occurred.key.namespace,
+            event_name=_event_name(occurred.key.name, event_id),
             reporting_controller=_CONTROLLER,
             reporting_instance=self.instance,
             type=_type(transition),
-            cgu_name=happening.key.name,
+            cgu_name=occurred.key.name,
             event_annotations={SCOPE_ANNOTATION: "cluster" if member else "global"},
             completed_clusters=clusters_that(state, COMPLETED, member),
             timed_out_clusters=clusters_that(state, TIMED_OUT, member),
         )
 
     def _policy_body(
-        self, happening: Happening, transition: PolicyTransition, state: ReplicaState
+        self, occurred: ObjectTransition, transition: PolicyTransition, state: ReplicaState
     ) -> bytes:
         """The JSON of a `PolicyEvent`. These come in floods, so the model is left out."""
         cluster = self.joins.cluster(state.cluster)
         root = self.joins.root(state.policy_namespace, state.policy_name)
         own, inherited = transition.facts or _NO_FACTS, root or _NO_FACTS
-        kind, key = happening.kind, happening.key
+        kind, key = occurred.kind, occurred.key
         body = _PolicyBody(
             self.hub,
             state.cluster,
             POLICY_REASON,
             transition.message,
-            happening.at,
+            occurred.at,
             _Reference(kind.api_version, kind.name, key.namespace or None, key.name, state.uid),
             (cluster.cluster_id or None) if cluster else None,
             (root.uid or None) if root else None,
@@ -275,13 +277,13 @@ def _event_name(name: str, event_id: str) -> str:
     return f"{name}.{event_id.replace('-', '')[:16]}"
 
 
-def _reference(happening: Happening) -> ObjectReference:
-    state = happening.state
+def _reference(occurred: ObjectTransition) -> ObjectReference:
+    state = occurred.state
     served = state.api_version if isinstance(state, InstallerState | ResourceState) else None
     return ObjectReference(
-        api_version=served or happening.kind.api_version,
-        kind=happening.kind.name,
-        namespace=happening.key.namespace or None,
-        name=happening.key.name,
-        uid=happening.state.uid,
+        api_version=served or occurred.kind.api_version,
+        kind=occurred.kind.name,
+        namespace=occurred.key.namespace or None,
+        name=occurred.key.name,
+        uid=occurred.state.uid,
     )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import datetime
 
-from fleetwire_exporter.changes import Change, Delivery, Verb
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange
 
 
 class LeftOut:
@@ -18,26 +18,26 @@ class LeftOut:
         self._objects: defaultdict[str, dict[str, tuple[str, datetime | None]]] = defaultdict(dict)
         self._listed: set[str] = set()
 
-    def __contains__(self, change: Change) -> bool:
+    def __contains__(self, change: ObjectChange) -> bool:
         resource = change.kind.resource
         if known := self._objects[resource].get(change.key):
             return known[0] == change.uid
         newest = None if resource in self._listed else self._newest.get(resource)
         return bool(newest and change.created_at and change.created_at <= newest)
 
-    def note(self, change: Change) -> None:
+    def note(self, change: ObjectChange) -> None:
         objects = self._objects[change.kind.resource]
-        if change.verb is Verb.FILTERED:
+        if change.type is ChangeType.FILTERED:
             objects[change.key] = (change.uid, change.created_at)
         else:
             objects.pop(change.key, None)
 
-    def settle(self, delivery: Delivery) -> None:
+    def settle(self, change_set: ChangeSet) -> None:
         """Moves `newest` on, but not within a list: a later page may hold an older new object."""
-        for change in () if delivery.is_page else delivery.changes:
-            if change.verb is Verb.FILTERED:
+        for change in () if change_set.is_page else change_set.changes:
+            if change.type is ChangeType.FILTERED:
                 self._raise(change.kind.resource, change.created_at)
-        for listing in delivery.listings:
+        for listing in change_set.listings:
             resource = listing.kind.resource
             objects = self._objects[resource]
             self._objects[resource] = {key: objects[key] for key in objects if key in listing.keys}

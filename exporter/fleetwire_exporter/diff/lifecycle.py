@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from fleetwire_exporter.diff.events import Happening
+from fleetwire_exporter.diff.events import ObjectTransition
 from fleetwire_exporter.kinds.transitions import ClusterTransition
 from fleetwire_schemas.vocabulary import ClusterReason as Reason
 
@@ -18,21 +18,21 @@ _STAGES = (
 )
 _STAGE_OF = {reason: stage for stage, reasons in enumerate(_STAGES) for reason in reasons}
 
-_Ranked = tuple[tuple[bool, int, datetime], Happening]
+_Ranked = tuple[tuple[bool, int, datetime], ObjectTransition]
 
 
 def in_lifecycle_order(
-    by_object: Iterable[tuple[Sequence[Happening], str | None]],
-) -> list[Happening]:
+    by_object: Iterable[tuple[Sequence[ObjectTransition], str | None]],
+) -> list[ObjectTransition]:
     """Each name comes with its happenings in order, and the uid that holds the name now."""
-    ranked = [_ranked(happenings, uid) for happenings, uid in by_object]
-    return [happening for _, happening in heapq.merge(*ranked, key=lambda each: each[0])]
+    ranked = [_ranked(transitions, uid) for transitions, uid in by_object]
+    return [occurred for _, occurred in heapq.merge(*ranked, key=lambda each: each[0])]
 
 
-def _ranked(happenings: Sequence[Happening], current_uid: str | None) -> Iterator[_Ranked]:
-    for happening in happenings:
-        transition = happening.transition
+def _ranked(transitions: Sequence[ObjectTransition], current_uid: str | None) -> Iterator[_Ranked]:
+    for occurred in transitions:
+        transition = occurred.transition
         stage = _STAGE_OF[transition.reason] if isinstance(transition, ClusterTransition) else 0
         # The end of an object that was replaced comes before the beginnings of the new cluster.
-        is_latest = current_uid in (None, happening.state.uid)
-        yield (is_latest, stage, happening.at), happening
+        is_latest = current_uid in (None, occurred.state.uid)
+        yield (is_latest, stage, occurred.at), occurred

@@ -9,7 +9,7 @@ from fleetwire_schemas.cloudevent import Message, event_message
 from fleetwire_schemas.events import Event, EventBody
 
 
-class Outgoing(Struct, frozen=True, gc=False):
+class OutgoingEvent(Struct, frozen=True, gc=False):
     """Its body is JSON already, which is all that most events ever need to be here."""
 
     id: str

@@ -11,8 +11,8 @@ from datetime import datetime, timedelta
 
 from msgspec import structs
 
-from fleetwire_exporter.changes import Change, Verb
-from fleetwire_exporter.diff.events import Happening
+from fleetwire_exporter.changes import ChangeType, ObjectChange
+from fleetwire_exporter.diff.events import ObjectTransition
 from fleetwire_exporter.kinds.resources.placement_decision import PlacementDecision
 from fleetwire_exporter.kinds.transitions import ResourceTransition
 from fleetwire_exporter.ledger.ledger import Ledger
@@ -29,15 +29,15 @@ class Move:
     """Changes to one placement's objects, to be applied as one."""
 
     due: datetime
-    changes: dict[str, Change] = field(default_factory=dict)
+    changes: dict[str, ObjectChange] = field(default_factory=dict)
     before: set[str] = field(default_factory=set)
     after: set[str] = field(default_factory=set)
 
-    def net(self, happenings: list[Happening]) -> Iterator[Happening]:
+    def net(self, transitions: list[ObjectTransition]) -> Iterator[ObjectTransition]:
         """Of what the objects say by themselves, that which changed the placement."""
         untold = self.before ^ self.after
-        for happening in happenings:
-            step = happening.transition
+        for occurred in transitions:
+            step = occurred.transition
             assert isinstance(step, ResourceTransition)
             added = step.current is not None
             if step.member in untold and added == (step.member in self.after):
@@ -45,7 +45,7 @@ class Move:
                 placement = (step.current or step.previous or {}).get("placement")
                 verb = "now selects" if added else "no longer selects"
                 message = f"The placement {placement} {verb} {step.member}"
-                yield structs.replace(happening, transition=replace(step, message=message))
+                yield structs.replace(occurred, transition=replace(step, message=message))
 
 
 class Placements:
@@ -57,10 +57,10 @@ class Placements:
             self._keys[_placement(key, self._stored(key))].add(key)
 
     @property
-    def held(self) -> list[Change]:
+    def held(self) -> list[ObjectChange]:
         return [change for move in self._held.values() for change in move.changes.values()]
 
-    def take(self, change: Change, now: datetime) -> Iterator[Move]:
+    def take(self, change: ObjectChange, now: datetime) -> Iterator[Move]:
         """The moves that are ready. Each must be applied before the next is asked for."""
         state = change.observed.state if change.observed else self._stored(change.key)
         placement = _placement(change.key, state)
@@ -105,5 +105,5 @@ def _placement(key: str, state: ResourceState | None) -> _Placement:
     return namespace, str(state.fields.get("placement", name)) if state else name
 
 
-def _clusters(change: Change) -> set[str]:
-    return set(change.observed.state.members) if change.verb is Verb.SEEN else set()
+def _clusters(change: ObjectChange) -> set[str]:
+    return set(change.observed.state.members) if change.type is ChangeType.SEEN else set()

@@ -1,6 +1,6 @@
 """Tells a hub that was restored from a backup from one whose clusters were really removed."""
 
-from fleetwire_exporter.changes import Delivery, Verb
+from fleetwire_exporter.changes import ChangeSet, ChangeType
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.ledger.ledger import Ledger
@@ -22,12 +22,12 @@ def _cluster_of(key: str, ledger: Ledger) -> str:
     return cluster_named(key.rpartition("/")[2], ledger.get(key))
 
 
-def check_for_restore(ledger: Ledger, delivery: Delivery) -> None:
+def check_for_restore(ledger: Ledger, change_set: ChangeSet) -> None:
     """Deletes that a watch saw are certain. Only what a list implies is in doubt."""
-    uids = {each.key: each.uid for each in delivery.changes if each.verb is Verb.SEEN}
-    witnessed = {each.key for each in delivery.changes if each.verb is Verb.DELETED}
+    uids = {each.key: each.uid for each in change_set.changes if each.type is ChangeType.SEEN}
+    witnessed = {each.key for each in change_set.changes if each.type is ChangeType.DELETED}
     lost: set[str] = set()
-    for listing in delivery.listings:
+    for listing in change_set.listings:
         resource = listing.kind.resource
         if listing.absent or not _counts(listing.kind) or resource not in ledger.baselined:
             continue

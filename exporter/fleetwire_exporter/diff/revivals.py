@@ -9,7 +9,13 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.changes import Change, Delivery, Listing, Verb, revision_of
+from fleetwire_exporter.changes import (
+    ChangeSet,
+    ChangeType,
+    CompleteList,
+    ObjectChange,
+    revision_of,
+)
 from fleetwire_exporter.kinds.transitions import (
     ClusterTransition,
     PolicyTransition,
@@ -24,7 +30,7 @@ _AVAILABILITY = (ClusterReason.AVAILABLE, ClusterReason.UNAVAILABLE)
 _JOINING = (ClusterReason.IMPORTED, ClusterReason.RESTORED)
 
 
-class Departed:
+class DeletedObjects:
     """Tells whether an object that the ledger lacks was in it once.
 
     The uids of the latest deletions are in memory. For those before a restart there are `horizons`,
@@ -40,7 +46,7 @@ class Departed:
         """By kind, the latest creation among the objects that were listed or have gone."""
         self._bereaved: set[str] = set()
 
-    def __contains__(self, change: Change) -> bool:
+    def __contains__(self, change: ObjectChange) -> bool:
         if hash(change.uid) in self._newer or hash(change.uid) in self._older:
             return True
         horizon = self._horizons.get(change.kind.resource)
@@ -58,17 +64,17 @@ class Departed:
         if isinstance(state, ClusterPart):
             self._note_creation(resource, state.created_at)
 
-    def settle(self, delivery: Delivery) -> None:
+    def settle(self, change_set: ChangeSet) -> None:
         """Moves the horizons on, but only to where the ledger has all that came before."""
-        for change in delivery.changes:
-            if change.listed or change.verb is Verb.DELETED:
+        for change in change_set.changes:
+            if change.listed or change.type is ChangeType.DELETED:
                 self._note_creation(change.kind.resource, change.created_at)
-        if self._bereaved and not delivery.is_page:
-            deleted = [each for each in delivery.changes if each.verb is Verb.DELETED]
-            marks: list[Change | Listing] = [*deleted, *delivery.listings]
+        if self._bereaved and not change_set.is_page:
+            deleted = [each for each in change_set.changes if each.type is ChangeType.DELETED]
+            marks: list[ObjectChange | CompleteList] = [*deleted, *change_set.listings]
             for each in marks:
                 self._move_on(each.kind.resource, revision_of(each.resource_version))
-            self._bereaved -= {listing.kind.resource for listing in delivery.listings}
+            self._bereaved -= {listing.kind.resource for listing in change_set.listings}
 
     def _note_creation(self, resource: str, at: datetime | None) -> None:
         if at is not None:

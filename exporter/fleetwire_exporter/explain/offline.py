@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.changes import Change, Delivery, Verb, read_change
-from fleetwire_exporter.diff.differ import Differ, DiffRules, Outcome
-from fleetwire_exporter.explain.manifests import Sighting
-from fleetwire_exporter.kinds.base import AnyKind, Clocks
-from fleetwire_exporter.kinds.filters import Filters
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange, read_change
+from fleetwire_exporter.diff.differ import Differ, DiffResult, DiffRules
+from fleetwire_exporter.explain.manifests import Manifest
+from fleetwire_exporter.kinds.base import AnyKind, Instant
+from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_runtime.errors import Failure
@@ -23,49 +23,53 @@ from fleetwire_schemas.state import ClusterState, InstallerState, State, cluster
 @dataclass
 class Explanation:
     states: list[dict[str, Any]] = field(default_factory=list)
-    """How each object that is still there reads after its last sighting."""
+    """How each object that is still there reads after its last manifest."""
     events: list[Event] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """Objects of kinds that are not watched."""
     unreadable: list[str] = field(default_factory=list)
 
 
-def explain(sightings: Iterable[Sighting], hub: str, kinds: Sequence[AnyKind] = ()) -> Explanation:
+def explain(manifests: Iterable[Manifest], hub: str, kinds: Sequence[AnyKind] = ()) -> Explanation:
     kinds = kinds or built_in_kinds()
     ledger = Ledger()
     ledger.baselined = {kind.resource for kind in kinds}
     differ = Differ(hub, "explain", ledger, DiffRules())
-    result, ours = Explanation(), datetime.now(UTC)
-    now = Clocks(hub=ours, broker=ours)
-    latest: dict[str, Change] = {}
+    explanation, ours = Explanation(), datetime.now(UTC)
+    now = Instant(hub=ours, broker=ours)
+    latest: dict[str, ObjectChange] = {}
     records: dict[str, bytes | None] = {}
 
-    def take(outcome: Outcome) -> None:
-        result.events += [each.as_event() for each in outcome.events]
-        records.update(outcome.writes)
+    def take(result: DiffResult) -> None:
+        explanation.events += [each.as_event() for each in result.events]
+        records.update(result.writes)
 
-    for sighting in sightings:
-        kind = _kind_of(sighting.object, kinds)
+    for manifest in manifests:
+        kind = _kind_of(manifest.object, kinds)
         if kind is None:
-            result.skipped.append(
-                f"{sighting.place}: {sighting.object['kind']} is not a kind that we watch"
+            explanation.skipped.append(
+                f"{manifest.place}: {manifest.object['kind']} is not a kind that we watch"
             )
             continue
-        change = read_change(kind, _as_json(sighting), Filters().wanted, deleted=sighting.deleted)
-        unreadable = len(result.unreadable)
-        for outcome in differ.digest(Delivery([change]), now):
-            take(outcome)
-            result.unreadable += [f"{sighting.place}: {problem}" for _, problem in outcome.refused]
-        if change.verb is Verb.SEEN and len(result.unreadable) == unreadable:
+        change = read_change(
+            kind, _as_json(manifest), ObjectFilter().wanted, deleted=manifest.deleted
+        )
+        unreadable = len(explanation.unreadable)
+        for result in differ.diff(ChangeSet([change]), now):
+            take(result)
+            explanation.unreadable += [
+                f"{manifest.place}: {problem}" for _, problem in result.refused
+            ]
+        if change.type is ChangeType.SEEN and len(explanation.unreadable) == unreadable:
             latest[change.key] = change
-    for outcome in differ.settled(now, all_of_them=True):
-        take(outcome)
-    result.states = [
+    for result in differ.settled(now, all_of_them=True):
+        take(result)
+    explanation.states = [
         _describe(differ, change, decode_state(record))
         for change in latest.values()
         if (record := records.get(change.key))
     ]
-    return result
+    return explanation
 
 
 def _kind_of(found: dict[str, Any], kinds: Sequence[AnyKind]) -> AnyKind | None:
@@ -74,14 +78,14 @@ def _kind_of(found: dict[str, Any], kinds: Sequence[AnyKind]) -> AnyKind | None:
     return next((kind for kind in named if first in ("", kind.group or kind.version)), None)
 
 
-def _as_json(sighting: Sighting) -> bytes:
+def _as_json(manifest: Manifest) -> bytes:
     try:
-        return msgspec.json.encode(sighting.object)
+        return msgspec.json.encode(manifest.object)
     except (RecursionError, TypeError, UnicodeError, OverflowError) as error:
-        raise Failure(f"{sighting.place} cannot be a Kubernetes object: {error}") from None
+        raise Failure(f"{manifest.place} cannot be a Kubernetes object: {error}") from None
 
 
-def _describe(differ: Differ, change: Change, state: State) -> dict[str, Any]:
+def _describe(differ: Differ, change: ObjectChange, state: State) -> dict[str, Any]:
     key = ObjectKey.parse(change.key)
     described: dict[str, Any] = {
         "apiVersion": change.kind.api_version,

@@ -118,7 +118,7 @@ def kept_labels(metadata: Metadata) -> dict[str, str]:
     return dict(labels[:MAX_LABELS]) | {TRIMMED_LABEL: str(len(labels) - MAX_LABELS)}
 
 
-class Clocks(Struct, frozen=True, gc=False):
+class Instant(Struct, frozen=True, gc=False):
     """One moment, by two clocks."""
 
     hub: datetime
@@ -127,10 +127,10 @@ class Clocks(Struct, frozen=True, gc=False):
     """For waiting: setting the hub's clock must not end a wait."""
 
 
-class Circumstances(Struct, frozen=True, gc=False):
+class DiffContext(Struct, frozen=True, gc=False):
     """What a differ may know besides the object itself."""
 
-    now: Clocks
+    now: Instant
     asleep: bool = False
     """The cluster is hibernating, or has only just resumed."""
     quiet: bool = False
@@ -193,7 +193,7 @@ class Kind(ABC, Generic[Observed, Kept]):
 
     @abstractmethod
     def diff(
-        self, name: str, before: Kept | None, observed: Observed, around: Circumstances
+        self, name: str, before: Kept | None, observed: Observed, context: DiffContext
     ) -> tuple[Kept, Sequence[Transition]]:
         """The state to keep, and what happened since `before`, oldest first."""
 

@@ -8,7 +8,7 @@ from fleetwire_runtime.selectors import Selector
 
 
 @dataclass(frozen=True)
-class Filters:
+class ObjectFilter:
     """They run here and not on the server, where leaving a selector looks like being deleted."""
 
     namespaces: frozenset[str] = frozenset()

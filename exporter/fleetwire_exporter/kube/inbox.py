@@ -2,7 +2,7 @@
 
 import threading
 
-from fleetwire_exporter.changes import Delivery
+from fleetwire_exporter.changes import ChangeSet
 
 CAPACITY = 2000
 _BURST_SECONDS = 0.003
@@ -21,7 +21,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._deliveries: list[Delivery] = []
+        self._change_sets: list[ChangeSet] = []
         self.size = 0
         self.closed = False
 
@@ -32,25 +32,25 @@ class Inbox:
             if self.closed:
                 raise Closed
 
-    def put(self, delivery: Delivery, timeout: float | None = None) -> None:
+    def put(self, change_set: ChangeSet, timeout: float | None = None) -> None:
         with self._changed:
             if self.size >= CAPACITY or self.closed:
                 self.wait_for_room(timeout)
-            was_empty = not self._deliveries
-            if not was_empty and delivery.from_a_watch and self._deliveries[-1].from_a_watch:
-                self._deliveries[-1].changes += delivery.changes
+            was_empty = not self._change_sets
+            if not was_empty and change_set.from_a_watch and self._change_sets[-1].from_a_watch:
+                self._change_sets[-1].changes += change_set.changes
             else:
-                self._deliveries.append(delivery)
-            self.size += max(len(delivery.changes), 1)
+                self._change_sets.append(change_set)
+            self.size += max(len(change_set.changes), 1)
             if was_empty or self.size >= CAPACITY:
                 self._changed.notify_all()
 
-    def take(self, timeout: float) -> list[Delivery]:
+    def take(self, timeout: float) -> list[ChangeSet]:
         """All that is there, also after `close`. The rest of a burst is waited for."""
         with self._changed:
-            if self._changed.wait_for(lambda: self._deliveries or self.closed, timeout):
+            if self._changed.wait_for(lambda: self._change_sets or self.closed, timeout):
                 self._changed.wait_for(lambda: self.size >= CAPACITY or self.closed, _BURST_SECONDS)
-            taken, self._deliveries, self.size = self._deliveries, [], 0
+            taken, self._change_sets, self.size = self._change_sets, [], 0
             self._changed.notify_all()
             return taken
 

@@ -38,7 +38,7 @@ class _ListMetadata(Shape):
     continuation: str | None = msgspec.field(default=None, name="continue")
 
 
-class Page(Shape):
+class ListPage(Shape):
     metadata: _ListMetadata
     items: list[msgspec.Raw] | None
 
@@ -57,7 +57,7 @@ class _Status(Shape):
     message: str = ""
 
 
-_pages = msgspec.json.Decoder(Page)
+_pages = msgspec.json.Decoder(ListPage)
 _events = msgspec.json.Decoder(WatchEvent)
 _versions = msgspec.json.Decoder(_Versioned)
 _statuses = msgspec.json.Decoder(_Status)
@@ -68,7 +68,7 @@ def list_pages(
     kind: AnyKind | Collection,
     selector: str | None = None,
     limit: int = PAGE_OBJECTS,
-) -> Iterator[Page]:
+) -> Iterator[ListPage]:
     """No resourceVersion is asked for: with 0, the server would ignore the limit."""
     query: dict[str, object] = {"limit": limit} | ({"labelSelector": selector} if selector else {})
     while True:
@@ -79,7 +79,7 @@ def list_pages(
         query["continue"] = page.metadata.continuation
 
 
-def list_one(client: HubClient, kind: Collection, namespace: str, name: str) -> Page:
+def list_one(client: HubClient, kind: Collection, namespace: str, name: str) -> ListPage:
     """As cheap as a get, to which we have no right."""
     root, _, plural = kind.path.rpartition("/")
     path = f"{root}/namespaces/{quote(namespace, safe='')}/{plural}" if namespace else kind.path
@@ -87,7 +87,7 @@ def list_one(client: HubClient, kind: Collection, namespace: str, name: str) -> 
     return _page(client, path, {"limit": 1, "fieldSelector": f"metadata.name={escaped}"})
 
 
-def _page(client: HubClient, path: str, query: dict[str, object]) -> Page:
+def _page(client: HubClient, path: str, query: dict[str, object]) -> ListPage:
     with client.request("GET", path, query, timeout=LIST_SECONDS) as response:
         body = bytearray()
         for chunk in response.stream(1 << 20):
@@ -98,22 +98,22 @@ def _page(client: HubClient, path: str, query: dict[str, object]) -> Page:
 
 
 def open_watch(
-    client: HubClient, kind: AnyKind | Collection, cursor: str, seconds: int
+    client: HubClient, kind: AnyKind | Collection, resource_version: str, seconds: int
 ) -> AbstractContextManager[BaseHTTPResponse]:
     """The server ends it after `seconds`. If it does not, the connection is taken for dead."""
     query = {
         "watch": "true",
-        "resourceVersion": cursor,
+        "resourceVersion": resource_version,
         "allowWatchBookmarks": "true",
         "timeoutSeconds": seconds,
     }
     return client.request("GET", kind.path, query, timeout=seconds + 5)
 
 
-def last_replayed(client: HubClient, kind: Collection, cursor: str) -> str | None:
+def last_replayed(client: HubClient, kind: Collection, resource_version: str) -> str | None:
     """The version of the last change that a watch gives at once."""
     version = None
-    with open_watch(client, kind, cursor, 1) as response:
+    with open_watch(client, kind, resource_version, 1) as response:
         timer = threading.Timer(_REPLAYED_SECONDS, hang_up, [response])
         timer.start()
         with suppress(HubError, HTTPError, OSError):

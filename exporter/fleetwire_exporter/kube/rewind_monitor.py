@@ -15,7 +15,7 @@ _BLIND_SECONDS = 10.0
 _WATCH_LAG_SECONDS = 1.0
 
 
-class Sentinel:
+class RewindMonitor:
     """Each look is at most four reads of one object, however large the hub."""
 
     def __init__(

@@ -16,11 +16,11 @@ from functools import cache, partial
 from http import HTTPStatus
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.changes import Delivery, revision_of
+from fleetwire_exporter.changes import ChangeSet, revision_of
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.kube.discovery import Catalog
+from fleetwire_exporter.kube.discovery import Discovery
 from fleetwire_exporter.kube.inbox import Closed, Inbox, Stalled
-from fleetwire_exporter.kube.rewind_monitor import Sentinel
+from fleetwire_exporter.kube.rewind_monitor import RewindMonitor
 from fleetwire_exporter.kube.timeline import Timeline
 from fleetwire_exporter.kube.watcher import Deliver, Watcher
 from fleetwire_exporter.settings import ExportSettings
@@ -45,11 +45,11 @@ class Source:
         self.inbox = Inbox()
         self.error: Exception | None = None
         watch_seconds = settings.watch_timeout.total_seconds()
-        catalog = Catalog(client, watch_seconds / 2)
+        discovery = Discovery(client, watch_seconds / 2)
         timeline = self._timeline = Timeline(watch_seconds)
         wanted = settings.filters.wanted
         self.watchers = [
-            Watcher(client, kind, wanted, catalog, timeline) for kind in settings.kinds
+            Watcher(client, kind, wanted, discovery, timeline) for kind in settings.kinds
         ]
         self._in_rounds = [
             each for each in self.watchers if each.kind.is_cluster_part or not each.kind.optional
@@ -62,9 +62,9 @@ class Source:
         self._round_over = threading.Event()
         _start(self._run, "source")
         if not settings.once:
-            sentinel = Sentinel(self.watchers, timeline, self._closed)
+            monitor = RewindMonitor(self.watchers, timeline, self._closed)
             every = watch_seconds / _LOOKS_PER_WATCH
-            _start(partial(sentinel.run, every, self._list_again), "sentinel")
+            _start(partial(monitor.run, every, self._list_again), "sentinel")
 
     def close(self) -> None:
         self.inbox.close()
@@ -124,11 +124,11 @@ class Source:
         )
 
     def _catch_up_together(self, watchers: list[Watcher]) -> list[Watcher]:
-        gap = Delivery(after_gap=True)
+        gap = ChangeSet(after_gap=True)
 
-        def gather(delivery: Delivery) -> None:
-            gap.changes += delivery.changes
-            gap.listings += delivery.listings
+        def gather(change_set: ChangeSet) -> None:
+            gap.changes += change_set.changes
+            gap.listings += change_set.listings
 
         ready = []
         for watcher in watchers:
@@ -147,8 +147,8 @@ class Source:
         while True:
             try:
                 if not self._replay(watcher, gather):
-                    for delivery in list(watcher.listing()):  # all of a list, or none of it
-                        gather(delivery)
+                    for change_set in list(watcher.listing()):  # all of a list, or none of it
+                        gather(change_set)
                 return True
             except Exception as error:
                 self._note_failure(watcher, error)
@@ -159,8 +159,8 @@ class Source:
                 return False
 
     def _replay(self, watcher: Watcher, deliver: Deliver) -> bool:
-        """Reads what the hub has kept since the cursor. Returns whether that spares a list."""
-        if watcher.cursor is None:
+        """Reads what the hub has kept since our version. Returns whether that spares a list."""
+        if watcher.resource_version is None:
             return False
         try:
             if not self._relist_is_due(watcher):
@@ -169,9 +169,12 @@ class Source:
             # A list skips every step that is not replayed before it.
             revision, behind = watcher.ask_revision(), True
             while behind:
-                before = watcher.cursor
+                before = watcher.resource_version
                 watcher.watch(deliver, _REPLAY_SECONDS, self._over(watcher))
-                behind = watcher.cursor != before and revision_of(watcher.cursor) < revision
+                behind = (
+                    watcher.resource_version != before
+                    and revision_of(watcher.resource_version) < revision
+                )
         except HubError:
             pass
         return False
@@ -229,12 +232,12 @@ class Source:
     def _stream(self, watcher: Watcher) -> bool:
         """Returns whether it ended well."""
         try:
-            needs_list = watcher.cursor is None or self._relist_is_due(watcher)
+            needs_list = watcher.resource_version is None or self._relist_is_due(watcher)
             if needs_list and not watcher.kind.is_cluster_part:
                 self._replay(watcher, self.inbox.put)
-                for delivery in watcher.listing():
-                    self.inbox.put(delivery)
-            if watcher.cursor is None or self._settings.once:
+                for change_set in watcher.listing():
+                    self.inbox.put(change_set)
+            if watcher.resource_version is None or self._settings.once:
                 return False
             self._keep_watching(watcher)
         except Stalled:

@@ -8,11 +8,18 @@ from http import HTTPStatus
 
 from urllib3 import BaseHTTPResponse
 
-from fleetwire_exporter.changes import Change, Delivery, Listing, Wanted, read_change, revision_of
+from fleetwire_exporter.changes import (
+    ChangeSet,
+    CompleteList,
+    ObjectChange,
+    Wanted,
+    read_change,
+    revision_of,
+)
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kube import protocol
 from fleetwire_exporter.kube.client import HubClient, HubError, Severed
-from fleetwire_exporter.kube.discovery import Catalog, Collection
+from fleetwire_exporter.kube.discovery import Collection, Discovery
 from fleetwire_exporter.kube.timeline import Timeline
 from fleetwire_exporter.kube.witnesses import Witness
 from fleetwire_exporter.ledger.by_key import ByKey
@@ -21,7 +28,7 @@ from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import WatcherHealth
 
-Deliver = Callable[[Delivery], None]
+Deliver = Callable[[ChangeSet], None]
 
 WATCHING = WatcherHealth(status="watching")
 _ABSENT = WatcherHealth(status="absent")
@@ -30,10 +37,10 @@ _HAUNTED = WatcherHealth(
     cause="etcd was restored under a running kube-apiserver, whose watches replay changes that "
     "were undone: restart it. Until then, changes are found by listing",
 )
-# No watch gets past these from the same cursor. Only a list does.
+# No watch gets past these from the same resourceVersion. Only a list does.
 _DEAD_ENDS = (
     HTTPStatus.GONE,
-    HTTPStatus.GATEWAY_TIMEOUT,  # a cursor from the future
+    HTTPStatus.GATEWAY_TIMEOUT,  # a resourceVersion from the future
     HTTPStatus.NOT_FOUND,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
 )
@@ -45,17 +52,22 @@ class _Ghosts(Exception):
 
 class Watcher:
     def __init__(
-        self, client: HubClient, kind: AnyKind, wanted: Wanted, catalog: Catalog, timeline: Timeline
+        self,
+        client: HubClient,
+        kind: AnyKind,
+        wanted: Wanted,
+        discovery: Discovery,
+        timeline: Timeline,
     ) -> None:
         self.kind = kind
         self._health = WatcherHealth(status="starting")
         self.backoff = Backoff(longest=5.0)
-        self.cursor: str | None = None
+        self.resource_version: str | None = None
         """An opaque version. Only a whole list, a watch event or a bookmark moves it."""
         self.listed_at = self.heard_at = time.monotonic()
         self._client = client
         self._wanted = wanted
-        self._catalog = catalog
+        self._discovery = discovery
         self._collection = Collection(kind.path)
         self._response: BaseHTTPResponse | None = None
         self._hung_up = False
@@ -88,13 +100,13 @@ class Watcher:
     def _is_haunted(self) -> bool:
         return self.kind.resource in self._timeline.haunted
 
-    def listing(self) -> Iterator[Delivery]:
+    def listing(self) -> Iterator[ChangeSet]:
         """A page at a time. Only the last delivery says that the list is complete."""
         keys: ByKey[None] = ByKey()
         version, absence, began = None, _ABSENT, time.monotonic()
         if self.kind.optional:
             # Discovery lags behind a server that has just started, so only a list shows absence.
-            self._collection = self._catalog.locate(self.kind) or Collection(self.kind.path)
+            self._collection = self._discovery.locate(self.kind) or Collection(self.kind.path)
         self._timeline.witnesses.dismiss(self.kind)
         try:
             began = self._prepare_to_list()
@@ -105,7 +117,9 @@ class Watcher:
                     protocol.UNPAGED if self._timeline.cache_is_stale else self.kind.page_objects
                 )
                 for page in protocol.list_pages(self._client, self._collection, selector, limit):
-                    self.cursor = None  # it is behind these objects, and would rewind them
+                    self.resource_version = (
+                        None  # it is behind these objects, and would rewind them
+                    )
                     self.heard_at = time.monotonic()
                     version = version or page.metadata.resource_version
                     changes = [
@@ -114,33 +128,33 @@ class Watcher:
                     ]
                     for change in changes:
                         keys[change.key] = None
-                    yield Delivery(changes, is_page=True)
+                    yield ChangeSet(changes, is_page=True)
         except HubError as error:
             if error.status == HTTPStatus.FORBIDDEN and self.kind.optional and not keys:
                 absence = WatcherHealth(status="absent", cause=str(error))
             elif error.status != HTTPStatus.NOT_FOUND or keys:
                 raise
-            self.cursor = version = None
+            self.resource_version = version = None
             self._timeline.haunted.discard(self.kind.resource)
         self._list_began_at, self._revision = began, revision_of(version)
         self.listed_at = self.heard_at = time.monotonic()
         self.health = WATCHING if version is not None else absence
         forbidden = absence is not _ABSENT
-        yield Delivery(
-            listings=[Listing(self.kind, keys, version is None, forbidden, version or "")]
+        yield ChangeSet(
+            listings=[CompleteList(self.kind, keys, version is None, forbidden, version or "")]
         )
-        self.cursor = version
+        self.resource_version = version
 
     def watch(self, deliver: Deliver, seconds: int, interrupted: threading.Event) -> None:
-        """One request, from the cursor."""
-        assert self.cursor is not None
+        """One request, from the resourceVersion."""
+        assert self.resource_version is not None
         if self._is_haunted:
             interrupted.wait(seconds)
             return
         self._hung_up = False
         try:
             with protocol.open_watch(
-                self._client, self._collection, self.cursor, seconds
+                self._client, self._collection, self.resource_version, seconds
             ) as response:
                 self._response = response
                 if interrupted.is_set():
@@ -158,7 +172,7 @@ class Watcher:
                 self._timeline.note_break()
             refused = self.kind.optional and error.status == HTTPStatus.FORBIDDEN
             if error.status in _DEAD_ENDS or (refused and not self._can_list()):
-                self.cursor = None
+                self.resource_version = None
             raise
         finally:
             self._response = None
@@ -191,7 +205,7 @@ class Watcher:
 
     def is_still_absent(self) -> bool:
         """Nearly free: one answer from discovery serves every kind that waits."""
-        if self.health.status != "absent" or not self._catalog.rules_out(self.kind):
+        if self.health.status != "absent" or not self._discovery.rules_out(self.kind):
             return False
         self.heard_at = time.monotonic()
         return True
@@ -240,24 +254,24 @@ class Watcher:
 
     def _handle(self, lines: list[bytes], deliver: Deliver) -> None:
         self.heard_at = time.monotonic()
-        changes: list[Change] = []
-        cursor = self.cursor
+        changes: list[ObjectChange] = []
+        resource_version = self.resource_version
         try:
             for event in map(protocol.watch_event, lines):
                 if event.type == "BOOKMARK":
-                    cursor = protocol.version_of(event.object) or cursor
+                    resource_version = protocol.version_of(event.object) or resource_version
                     continue
                 deleted = event.type == "DELETED"
                 changes.append(read_change(self.kind, event.object, self._wanted, deleted=deleted))
-                cursor = changes[-1].resource_version or cursor
+                resource_version = changes[-1].resource_version or resource_version
         finally:  # what came before an error did happen
             if changes:
                 self._vouch_for(changes)
-                deliver(Delivery(changes))
-            self.cursor = cursor
-            self._revision = max(self._revision, revision_of(cursor))
+                deliver(ChangeSet(changes))
+            self.resource_version = resource_version
+            self._revision = max(self._revision, revision_of(resource_version))
 
-    def _vouch_for(self, changes: list[Change]) -> None:
+    def _vouch_for(self, changes: list[ObjectChange]) -> None:
         """Ghosts come first or not at all, so one look after each list is enough."""
         version = changes[-1].resource_version
         # The look takes a while, in which other kinds' changes would overtake ours.

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import NamedTuple, Self
 
-from fleetwire_exporter.changes import Change, Verb
+from fleetwire_exporter.changes import ChangeType, ObjectChange
 from fleetwire_exporter.kinds.base import AnyKind
 
 _KEPT = 3
@@ -18,8 +18,10 @@ class Witness(NamedTuple):
     deleted: bool
 
     @classmethod
-    def of(cls, change: Change) -> Self:
-        return cls(change.kind, change.key, change.resource_version, change.verb is Verb.DELETED)
+    def of(cls, change: ObjectChange) -> Self:
+        return cls(
+            change.kind, change.key, change.resource_version, change.type is ChangeType.DELETED
+        )
 
 
 class Witnesses:
@@ -30,7 +32,7 @@ class Witnesses:
         self._lock = threading.Lock()
         self._noted_at = 0.0
 
-    def note(self, changes: list[Change]) -> None:
+    def note(self, changes: list[ObjectChange]) -> None:
         witness, keys = Witness.of(changes[-1]), {each.key for each in changes}
         with self._lock:
             now = time.monotonic()

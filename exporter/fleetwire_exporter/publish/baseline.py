@@ -7,7 +7,7 @@ from fleetwire_exporter import metrics
 from fleetwire_exporter.diff.kept_verdicts import KEPT_RESOURCE
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.publish.kafka.ledger_topic import StoredLedger, newer_release
-from fleetwire_exporter.publish.restore_flags import REBASELINE, Decision, restore_id
+from fleetwire_exporter.publish.restore_flags import REBASELINE, RestoreFlag, restore_id
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure
@@ -27,26 +27,26 @@ _WHY = {
 
 
 def open_ledger(
-    publisher: Sink, settings: ExportSettings, hub_uid: str, decision: Decision
+    sink: Sink, settings: ExportSettings, hub_uid: str, flag: RestoreFlag
 ) -> tuple[Ledger, list[str]]:
     """Takes the hub over. Returns its ledger, and the keys dropped from it, to be tombstoned."""
     # Identity comes before fencing, so that a wrong kubeconfig cannot stop the right exporter.
-    last = publisher.ledger_topic.last_heartbeat(committed=False)
-    _check_identity(last, settings, hub_uid, decision)
+    last = sink.ledger_store.last_heartbeat(committed=False)
+    _check_identity(last, settings, hub_uid, flag)
     # An id names both hubs, and a ledger file is locked by its writer.
-    if last and last.hub_uid != hub_uid and not (settings.restore_id or settings.dialect):
-        _check_abandoned(last, publisher, settings, hub_uid)
-    publisher.take_over()
-    stored = publisher.ledger_topic.load()
-    _check_identity(stored.heartbeat, settings, hub_uid, decision)
-    decision.begin(stored.heartbeat, hub_uid)
+    if last and last.hub_uid != hub_uid and not (settings.restore_id or settings.go):
+        _check_abandoned(last, sink, settings, hub_uid)
+    sink.take_over()
+    stored = sink.ledger_store.load()
+    _check_identity(stored.heartbeat, settings, hub_uid, flag)
+    flag.begin(stored.heartbeat, hub_uid)
     ledger, heartbeat = stored.ledger, stored.heartbeat
-    cause = _reason_for_baseline(stored, publisher, decision)
+    cause = _reason_for_baseline(stored, sink, flag)
     watched = {kind.resource for kind in settings.kinds}
     unreadable = list(ledger.unreadable)
     for error in ledger.unreadable.values():
         if isinstance(error, NewerFormat):
-            raise newer_release(publisher.topics.state, error)
+            raise newer_release(sink.topics.state, error)
     if heartbeat is not None and cause is None and not unreadable:
         ledger.epoch = heartbeat.epoch
         ledger.baselined = watched.intersection(heartbeat.baselined)
@@ -66,22 +66,20 @@ def open_ledger(
 
 
 def _check_identity(
-    last: Heartbeat | None, settings: ExportSettings, hub_uid: str, decision: Decision
+    last: Heartbeat | None, settings: ExportSettings, hub_uid: str, flag: RestoreFlag
 ) -> None:
-    if last is not None and last.hub_uid != hub_uid and not decision.may_replace(last, hub_uid):
+    if last is not None and last.hub_uid != hub_uid and not flag.may_replace(last, hub_uid):
         raise _another_hubs(last, settings, hub_uid)
 
 
-def _check_abandoned(
-    last: Heartbeat, publisher: Sink, settings: ExportSettings, hub_uid: str
-) -> None:
+def _check_abandoned(last: Heartbeat, sink: Sink, settings: ExportSettings, hub_uid: str) -> None:
     """Tells a hub that was replaced from one that a wrong --hub names. Clocks need not agree."""
     seconds = settings.heartbeat_every.total_seconds() * _SILENT_HEARTBEATS
     log.info("making sure that the other hub's exporter has stopped", seconds=round(seconds))
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
         time.sleep(min(left, 0.5))
-        if publisher.ledger_topic.last_heartbeat(committed=False) != last:
+        if sink.ledger_store.last_heartbeat(committed=False) != last:
             raise _another_hubs(last, settings, hub_uid, ", whose exporter is still running")
 
 
@@ -96,14 +94,12 @@ def _another_hubs(
     )
 
 
-def _reason_for_baseline(stored: StoredLedger, publisher: Sink, decision: Decision) -> str | None:
+def _reason_for_baseline(stored: StoredLedger, sink: Sink, flag: RestoreFlag) -> str | None:
     heartbeat = stored.heartbeat
     if heartbeat is None:
-        used = stored.ledger.tally.count or publisher.ledger_topic.has_records(
-            publisher.topics.events
-        )
+        used = stored.ledger.tally.count or sink.ledger_store.has_records(sink.topics.events)
         return "lost" if used else "first"
-    if decision.in_force == REBASELINE:
+    if flag.in_force == REBASELINE:
         return "requested"
     if not stored.sealed and not heartbeat.atomic:
         return None  # half a batch, which nothing vouches for or against

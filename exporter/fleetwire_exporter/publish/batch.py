@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.diff.differ import Outcome
-from fleetwire_exporter.diff.outgoing import Outgoing
+from fleetwire_exporter.diff.differ import DiffResult
+from fleetwire_exporter.diff.outgoing import OutgoingEvent
 from fleetwire_exporter.publish.kafka.writer import WireBatch
 from fleetwire_schemas.clock import skew_attributes
 from fleetwire_schemas.cloudevent import Message
@@ -32,15 +32,15 @@ _BULKY_FIELDS = (
 
 
 @dataclass(slots=True)
-class Batch:
-    events: list[Outgoing] = field(default_factory=list)
+class OutgoingBatch:
+    events: list[OutgoingEvent] = field(default_factory=list)
     writes: dict[str, bytes | None] = field(default_factory=dict)
     """Only each object's last state is written."""
     state_bytes: int = 0
 
-    def add(self, outcome: Outcome) -> None:
-        self.events += outcome.events
-        for key, value in outcome.writes:
+    def add(self, result: DiffResult) -> None:
+        self.events += result.events
+        for key, value in result.writes:
             self.writes[key] = value
             self.state_bytes += len(value or b"")
 
@@ -74,7 +74,7 @@ class Batch:
         )
 
 
-def _fitted(outgoing: Outgoing, limit: int, encoding: Encoding) -> Message:
+def _fitted(outgoing: OutgoingEvent, limit: int, encoding: Encoding) -> Message:
     """An event that is too big for its topic still goes out, without its bulk and marked so."""
     event = outgoing.as_event()
     if len((message := encoding.encode(event)).value or b"") <= limit:

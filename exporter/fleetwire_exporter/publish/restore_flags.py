@@ -27,7 +27,7 @@ def restore_id(decisions: Decisions | None, ledgers_uid: str, hub_uid: str) -> s
     return "r" + sha256(f"{last} {ledgers_uid} {hub_uid}".encode()).hexdigest()[:8]
 
 
-class Decision:
+class RestoreFlag:
     """The flag of one process, if it has one, through all of its sessions."""
 
     def __init__(self, settings: ExportSettings) -> None:

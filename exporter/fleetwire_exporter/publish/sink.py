@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from fleetwire_exporter.publish.batch import Batch
+from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.kafka.ledger_topic import StoredLedger
 from fleetwire_exporter.publish.kafka.topics import HubTopics
 from fleetwire_schemas.state import Heartbeat
@@ -21,9 +21,9 @@ class Sink(Protocol):
     raise_if_cancelled: Callable[[], None]
 
     @property
-    def ledger_topic(self) -> LedgerStore: ...
+    def ledger_store(self) -> LedgerStore: ...
     def take_over(self) -> None: ...
-    def commit(self, batch: Batch, heartbeat: Heartbeat) -> None: ...
+    def commit(self, batch: OutgoingBatch, heartbeat: Heartbeat) -> None: ...
     def tick(self) -> None:
         """Called several times a second, between batches."""
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
-from fleetwire_exporter.tasks.outcomes import Refused
+from fleetwire_exporter.tasks.outcomes import TaskRefused
 from fleetwire_schemas.tasks import Target
 
 _WRITTEN = re.compile(
@@ -16,7 +16,7 @@ _WRITTEN = re.compile(
 _BETWEEN = re.compile(r",(?=[^,]*:)")
 
 
-class Verb(StrEnum):
+class TaskVerb(StrEnum):
     APPLY = "apply"
     PATCH = "patch"
     DELETE_OWN = "delete-own"
@@ -28,7 +28,11 @@ class Verb(StrEnum):
     LIFT_GUARDS = "lift-guards"
 
 
-DEFAULT_VERBS = frozenset(Verb) - {Verb.DELETE_ANY, Verb.DELETE_INSTALLED, Verb.LIFT_GUARDS}
+DEFAULT_VERBS = frozenset(TaskVerb) - {
+    TaskVerb.DELETE_ANY,
+    TaskVerb.DELETE_INSTALLED,
+    TaskVerb.LIFT_GUARDS,
+}
 
 
 class Allowance(NamedTuple):
@@ -37,7 +41,7 @@ class Allowance(NamedTuple):
     """None for any."""
     namespace: str
     """A pattern with `*`. Empty for objects that have no namespace."""
-    verbs: frozenset[Verb] = DEFAULT_VERBS
+    verbs: frozenset[TaskVerb] = DEFAULT_VERBS
 
     @classmethod
     def parse_all(cls, text: str) -> tuple[Self, ...]:
@@ -54,8 +58,8 @@ class Allowance(NamedTuple):
             )
         kind, group, namespace, words = found.groups()
         verbs = frozenset(map(_verb, words.split(","))) if words else DEFAULT_VERBS
-        if Verb.DELETE_ANY in verbs:
-            verbs |= {Verb.DELETE_OWN}
+        if TaskVerb.DELETE_ANY in verbs:
+            verbs |= {TaskVerb.DELETE_OWN}
         return cls(kind, "" if group == "core" else group, namespace, verbs)
 
     def covers(self, target: Target) -> bool:
@@ -68,20 +72,22 @@ class Allowance(NamedTuple):
         return fnmatchcase(target.namespace or "", self.namespace)
 
 
-def _verb(word: str) -> Verb:
+def _verb(word: str) -> TaskVerb:
     try:
-        return Verb(word.strip())
+        return TaskVerb(word.strip())
     except ValueError:
-        raise ValueError(f"{word.strip()!r} is not one of the verbs {', '.join(Verb)}") from None
+        raise ValueError(
+            f"{word.strip()!r} is not one of the verbs {', '.join(TaskVerb)}"
+        ) from None
 
 
-def verbs_on(allowances: Iterable[Allowance], target: Target) -> set[Verb]:
+def verbs_on(allowances: Iterable[Allowance], target: Target) -> set[TaskVerb]:
     """Allowances add up, as RBAC's rules do."""
     return {verb for each in allowances if each.covers(target) for verb in each.verbs}
 
 
 def check_allowed(
-    allowances: Iterable[Allowance], target: Target, *verbs: Verb, why: str = "not allowed"
+    allowances: Iterable[Allowance], target: Target, *verbs: TaskVerb, why: str = "not allowed"
 ) -> None:
     """With no verb, the target need only be in reach."""
     granted = verbs_on(allowances, target)
@@ -91,10 +97,10 @@ def check_allowed(
 
 
 def not_allowed(
-    target: Target | None, verbs: Sequence[Verb] = (), why: str = "not allowed"
-) -> Refused:
+    target: Target | None, verbs: Sequence[TaskVerb] = (), why: str = "not allowed"
+) -> TaskRefused:
     flag = "--allow-tasks"
     if target is not None:
         scope = target.name if target.resource == "Namespace" else target.namespace or "*"
         flag += f" {target.resource}:{scope}" + (f":{','.join(verbs)}" if verbs else "")
-    return Refused("NotAllowed", f"{why}: the hub's agent runs without {flag}")
+    return TaskRefused("NotAllowed", f"{why}: the hub's agent runs without {flag}")

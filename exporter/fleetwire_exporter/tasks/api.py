@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fleetwire_exporter.kinds.base import api_root
 from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.tasks.api_errors import objection
-from fleetwire_exporter.tasks.outcomes import Failed, Later, Refused
+from fleetwire_exporter.tasks.outcomes import RetryLater, TaskFailed, TaskRefused
 from fleetwire_schemas.tasks import Target
 
 Object = dict[str, Any]
@@ -44,7 +44,7 @@ class Api:
     def get(self, path: str, query: Mapping[str, str] | None = None) -> Object | None:
         try:
             return self._call("GET", path, query or {})
-        except Failed as failure:
+        except TaskFailed as failure:
             if failure.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
@@ -69,14 +69,16 @@ class Api:
         if not found:
             version = f" in {target.version}" if target.version else ""
             hint = "" if target.version else " (a kind is written as in a manifest)"
-            raise Failed("UnknownKind", f"the hub does not serve {target.resource}{version}{hint}")
+            raise TaskFailed(
+                "UnknownKind", f"the hub does not serve {target.resource}{version}{hint}"
+            )
         if len(found) > 1:
             choices = " or ".join(f"{target.kind}.{group or 'core'}" for group in found)
-            raise Refused("Invalid", f"the kind is in more than one group: say {choices}")
+            raise TaskRefused("Invalid", f"the kind is in more than one group: say {choices}")
         [(group, (version, resource))] = found.items()
         if resource["namespaced"] != bool(target.namespace):
             needs = "needs a namespace" if resource["namespaced"] else "takes no namespace"
-            raise Refused("Invalid", f"{target}: this kind {needs}")
+            raise TaskRefused("Invalid", f"{target}: this kind {needs}")
         scope = f"/namespaces/{target.namespace}" if target.namespace else ""
         exact = replace(target, kind=resource["kind"], group=group, version=version)
         return Located(exact, f"{api_root(group, version)}{scope}/{resource['name']}")
@@ -86,7 +88,7 @@ class Api:
         for group, version in self._versions(target):
             try:
                 resources = self._discover(api_root(group, version)).get("resources") or ()
-            except Later:
+            except RetryLater:
                 if target.group is not None:
                     raise
                 continue  # one broken extension server must not hide every other group
@@ -125,11 +127,11 @@ class Api:
             answer: Object = self._client.json(method, url, body, content_type=style)
         except HubError as error:
             if error.status in (0, HTTPStatus.UNAUTHORIZED):  # told in our own words
-                raise Later("HubUnavailable", str(error)) from None
+                raise RetryLater("HubUnavailable", str(error)) from None
             status, message = objection(error.status, error.answer)
             if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-                raise Later("HubUnavailable", message) from None
-            raise Failed(_REASONS.get(status, "Rejected"), message, status) from None
+                raise RetryLater("HubUnavailable", message) from None
+            raise TaskFailed(_REASONS.get(status, "Rejected"), message, status) from None
         return answer
 
 

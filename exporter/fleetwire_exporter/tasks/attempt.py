@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from fleetwire_exporter.clock import BrokerClock
-from fleetwire_exporter.tasks.allowance import Allowance, Verb, check_allowed
+from fleetwire_exporter.tasks.allowance import Allowance, TaskVerb, check_allowed
 from fleetwire_exporter.tasks.api import Api, Located, Object
-from fleetwire_exporter.tasks.outcomes import Done, Refused
+from fleetwire_exporter.tasks.outcomes import Done, TaskRefused
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.tasks import Target, Task
 
 
 @dataclass
-class Job:
+class TaskAttempt:
     task: Task
     api: Api
     place: Located
@@ -33,13 +33,13 @@ class Job:
     def target(self) -> Target:
         return self.place.target
 
-    def check_allowed(self, *verbs: Verb, why: str) -> None:
+    def check_allowed(self, *verbs: TaskVerb, why: str) -> None:
         check_allowed(self.allowances, self.target, *verbs, why=why)
 
     def check_guards(self, lifted: Iterable[str]) -> None:
         if guards := " and ".join(lifted):
             why = f"the change to {guards} would leave {self.target} open to deletion"
-            self.check_allowed(Verb.LIFT_GUARDS, why=why)
+            self.check_allowed(TaskVerb.LIFT_GUARDS, why=why)
 
     def check_on_record(self) -> None:
         if self.lost_track:
@@ -63,8 +63,8 @@ class Job:
         return Done(reason, f"{self.target} {tense} {verb}")
 
 
-def ledger_lost() -> Refused:
-    return Refused(
+def ledger_lost() -> TaskRefused:
+    return TaskRefused(
         "LedgerLost",
         "the task is older than the ledger, and may have been run, refused or cancelled before",
     )
@@ -72,12 +72,14 @@ def ledger_lost() -> Refused:
 
 def check_same(target: Target, found: Object | None) -> Object:
     if found is None:
-        raise Refused("NotFound", f"{target} is not on the hub")
+        raise TaskRefused("NotFound", f"{target} is not on the hub")
     if target.uid not in (None, uid := found["metadata"]["uid"]):
-        raise Refused("Replaced", f"{target} has the uid {uid}, and the task names {target.uid}")
+        raise TaskRefused(
+            "Replaced", f"{target} has the uid {uid}, and the task names {target.uid}"
+        )
     return found
 
 
 def check_expiry(task: Task, clock: BrokerClock) -> None:
     if task.expires_at is not None and task.expires_at <= clock.now():
-        raise Refused("Expired", f"the task expired at {format_time(task.expires_at)}")
+        raise TaskRefused("Expired", f"the task expired at {format_time(task.expires_at)}")

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from datetime import datetime
 
-from fleetwire_exporter.tasks.reader import Received
+from fleetwire_exporter.tasks.reader import TaskRecord
 from fleetwire_schemas.tasks import KEPT_AFTER_EXPIRY, Task, is_one_off_key
 
 
@@ -13,18 +13,18 @@ class Leftovers:
     def __init__(self) -> None:
         self._useful_until: dict[str, datetime] = {}
 
-    def note(self, received: Received) -> None:
-        if not is_one_off_key(received.key):
+    def note(self, record: TaskRecord) -> None:
+        if not is_one_off_key(record.key):
             return
-        match received.content:
+        match record.content:
             case None:
-                self.drop([received.key])
+                self.drop([record.key])
             case Task(is_desired=False, expires_at=datetime() as expiry):
-                self._useful_until[received.key] = expiry
+                self._useful_until[record.key] = expiry
             case Task(is_desired=True):
                 pass
             case _:  # a cancel, or what a later release may understand
-                self._useful_until[received.key] = received.sent_at + KEPT_AFTER_EXPIRY
+                self._useful_until[record.key] = record.sent_at + KEPT_AFTER_EXPIRY
 
     def spent(self, now: datetime, waiting: Container[str]) -> list[str]:
         return [key for key, end in self._useful_until.items() if end < now and key not in waiting]

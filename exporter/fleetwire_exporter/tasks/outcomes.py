@@ -15,11 +15,11 @@ class NotDone(Exception):
         self.reason = reason
 
 
-class Refused(NotDone):
+class TaskRefused(NotDone):
     """A guard said no, and nothing has changed."""
 
 
-class Failed(NotDone):
+class TaskFailed(NotDone):
     """The hub did not do it."""
 
     def __init__(self, reason: str, message: str, status: int = 0) -> None:
@@ -28,5 +28,5 @@ class Failed(NotDone):
         """The HTTP status, if that is how the hub said so."""
 
 
-class Later(NotDone):
+class RetryLater(NotDone):
     """It is not over: try again in a while, and let other tasks pass meanwhile."""

@@ -22,7 +22,7 @@ _SEND_MS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
-class Received:
+class TaskRecord:
     topic: str
     """The topic's id."""
     offset: int
@@ -32,7 +32,7 @@ class Received:
     """None for a tombstone."""
 
 
-class Feed:
+class TaskReader:
     """Not usable after an error. With tasks off it creates nothing, and waits for the topic."""
 
     def __init__(self, settings: ExportSettings) -> None:
@@ -47,7 +47,7 @@ class Feed:
     def caught_up(self) -> bool:
         return self._follower is None or all(self._follower.at_end.values())
 
-    def read(self, seconds: float) -> Iterator[Received]:
+    def read(self, seconds: float) -> Iterator[TaskRecord]:
         if time.monotonic() - self._looked_at >= LOOK_SECONDS:
             self._look()
         if self._follower is None:
@@ -97,14 +97,14 @@ class Feed:
             self._follower.follow([topic], from_beginning=True)
         self._looked_at = time.monotonic()
 
-    def _received(self, record: Message) -> Received:
+    def _received(self, record: Message) -> TaskRecord:
         content: Task | Malformed | None
         value, key = record.value(), (record.key() or b"").decode(errors="replace")
         try:
             content = None if value is None else decode_task(headers_of(record), value)
         except Malformed as error:
             content = error
-        return Received(self._topic_id or "", record.offset() or 0, sent_at(record), key, content)
+        return TaskRecord(self._topic_id or "", record.offset() or 0, sent_at(record), key, content)
 
 
 class Reopen(Exception):

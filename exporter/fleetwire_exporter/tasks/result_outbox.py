@@ -11,8 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.diff.differ import Outcome
-from fleetwire_exporter.diff.outgoing import Outgoing
+from fleetwire_exporter.diff.differ import DiffResult
+from fleetwire_exporter.diff.outgoing import OutgoingEvent
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed
@@ -27,7 +27,7 @@ _MESSAGE_ROOM = 4096
 _SHORT_MESSAGE_CHARS = 200
 
 
-class Dismissed(Exception):
+class NoLongerLeading(Exception):
     """This exporter no longer speaks for the hub."""
 
 
@@ -39,7 +39,7 @@ class _Report(NamedTuple):
     answered: dict[str, int] | None = None
 
 
-class Desk:
+class ResultOutbox:
     """Only the exporter's thread touches the ledger."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Desk:
             with suppress(Malformed):
                 yield key, Result.from_state(self._ledger.get(key))
 
-    def outcomes(self) -> Iterator[Outcome]:
+    def results(self) -> Iterator[DiffResult]:
         while self._reports:
             key, result, reason, answered = self._reports.popleft()
             if answered is not None:
@@ -72,8 +72,10 @@ class Desk:
             value = encode_state(state) if state else None
             self._ledger.put(key, value, state)
             self._collected += 1
-            events = [Outgoing.of(self._event(key, result, reason))] if result and reason else []
-            yield Outcome(events, [(key, value)])
+            events = (
+                [OutgoingEvent.of(self._event(key, result, reason))] if result and reason else []
+            )
+            yield DiffResult(events, [(key, value)])
 
     def note_commit(self) -> None:
         with self._changed:
@@ -112,9 +114,9 @@ class Desk:
         try:
             self._raise_if_cancelled()
         except Exception:
-            raise Dismissed from None
+            raise NoLongerLeading from None
         if self.closed.is_set():
-            raise Dismissed
+            raise NoLongerLeading
 
     def _fitted(self, result: Result) -> Result:
         while _size(result) > self._max_state_bytes and result.output:

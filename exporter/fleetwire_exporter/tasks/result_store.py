@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.ledger.ledger import Ledger
-from fleetwire_exporter.tasks.reader import Received
-from fleetwire_exporter.tasks.result_outbox import Desk
+from fleetwire_exporter.tasks.reader import TaskRecord
+from fleetwire_exporter.tasks.result_outbox import ResultOutbox
 from fleetwire_schemas.tasks import (
     KEPT_AFTER_EXPIRY,
     Action,
@@ -25,12 +25,12 @@ from fleetwire_schemas.tasks import (
 _EARLIER_IDS = 16
 
 
-class Book:
-    def __init__(self, desk: Desk, ledger: Ledger, clock: BrokerClock) -> None:
-        self.results = dict(desk.stored())
+class ResultStore:
+    def __init__(self, outbox: ResultOutbox, ledger: Ledger, clock: BrokerClock) -> None:
+        self.results = dict(outbox.stored())
         self._answered = dict(ledger.tasks_answered)
         self._epoch = ledger.epoch
-        self._desk = desk
+        self._outbox = outbox
         self._clock = clock
 
     def result_of(self, task: Task) -> Result | None:
@@ -49,50 +49,48 @@ class Book:
         withdrawn = known and known.status is Status.CANCELLED
         return bool(task.is_desired and known and known.has_worked and not withdrawn)
 
-    def is_new(self, received: Received, task: Task) -> bool:
+    def is_new(self, record: TaskRecord, task: Task) -> bool:
         """Reports a replay. A record that is only read again, as at every start, is none."""
         known = self.results.get(task.key)
         if known is None:
-            forget_at = _forget_at(received, task)
+            forget_at = _forget_at(record, task)
             if forget_at is None:
-                return received.offset > self._answered.get(received.topic, -1)
+                return record.offset > self._answered.get(record.topic, -1)
             return forget_at > self._clock.now()
-        notes = _in_topic(known.notes, received.topic)
+        notes = _in_topic(known.notes, record.topic)
         if task.id not in (known.id, *notes.earlier):
-            return received.offset > notes.offset
-        if received.offset > notes.last_offset:
-            notes = replace(notes, replay_offset=received.offset)
-            if later := _forget_at(received, task):
+            return record.offset > notes.offset
+        if record.offset > notes.last_offset:
+            notes = replace(notes, replay_offset=record.offset)
+            if later := _forget_at(record, task):
                 notes = replace(notes, forget_at=max(later, notes.forget_at or later))
             self._put(task.key, replace(known, replays=known.replays + 1, notes=notes), "Replayed")
         return False
 
-    def refuse_unreadable(self, received: Received) -> None:
-        task_id = f"record-{received.offset}-{received.sent_at.timestamp():.0f}"
-        forget_at, now = received.sent_at + KEPT_AFTER_EXPIRY, datetime.now(UTC)
+    def refuse_unreadable(self, record: TaskRecord) -> None:
+        task_id = f"record-{record.offset}-{record.sent_at.timestamp():.0f}"
+        forget_at, now = record.sent_at + KEPT_AFTER_EXPIRY, datetime.now(UTC)
         if one_off_key(task_id) not in self.results and forget_at > now:
             result = Result(
                 id=task_id,
                 status=Status.REFUSED,
                 reason="Malformed",
-                message=clean_message(
-                    f"the record at offset {received.offset}: {received.content}"
-                ),
+                message=clean_message(f"the record at offset {record.offset}: {record.content}"),
                 since=now,
-                notes=Notes(topic=received.topic, offset=received.offset, forget_at=forget_at),
+                notes=Notes(topic=record.topic, offset=record.offset, forget_at=forget_at),
             )
             self._put(one_off_key(task_id), result, "Refused")
 
     def draft(
         self,
-        received: Received,
+        record: TaskRecord,
         task: Task,
         target: Target | None,
         intent: dict[str, Any] | None,
         **outcome: Any,
     ) -> Result:
         known = self.results.get(task.key)
-        notes = _in_topic(known.notes if known else Notes(), received.topic)
+        notes = _in_topic(known.notes if known else Notes(), record.topic)
         same = self.result_of(task)
         if known and not same:
             notes = replace(notes, earlier=(known.id, *notes.earlier)[:_EARLIER_IDS])
@@ -109,9 +107,9 @@ class Book:
             replays=same.replays if same else 0,
             notes=replace(
                 notes,
-                offset=max(notes.offset, received.offset),
+                offset=max(notes.offset, record.offset),
                 epoch=self._epoch,
-                forget_at=notes.forget_at or _forget_at(received, task),
+                forget_at=notes.forget_at or _forget_at(record, task),
                 intent=intent,
                 has_worked=bool(same and same.has_worked),
             ),
@@ -138,14 +136,14 @@ class Book:
             if notes.forget_at is None:
                 known = self._answered.get(notes.topic, -1)
                 self._answered[notes.topic] = max(known, notes.last_offset)
-            self._desk.forget(key, dict(self._answered))
+            self._outbox.forget(key, dict(self._answered))
         return old
 
     def _put(self, key: str, result: Result, news: str | None) -> None:
         if news:
             result = replace(result, notes=replace(result.notes, events=result.notes.events + 1))
         self.results[key] = result
-        self._desk.report(key, result, news and f"Task{news}")
+        self._outbox.report(key, result, news and f"Task{news}")
 
 
 def _is_old(result: Result, now: datetime) -> bool:
@@ -166,8 +164,8 @@ def _in_topic(notes: Notes, topic: str) -> Notes:
     )
 
 
-def _forget_at(received: Received, task: Task) -> datetime | None:
+def _forget_at(record: TaskRecord, task: Task) -> datetime | None:
     if task.is_desired or task.expires_at is None:
         return None
     latest = datetime.max.replace(tzinfo=UTC) - KEPT_AFTER_EXPIRY
-    return min(max(received.sent_at, task.expires_at), latest) + KEPT_AFTER_EXPIRY
+    return min(max(record.sent_at, task.expires_at), latest) + KEPT_AFTER_EXPIRY

@@ -5,26 +5,26 @@ from typing import NamedTuple
 
 from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT, MANAGED_CLUSTER
 from fleetwire_exporter.tasks.actions.clusters import HOLDERS
-from fleetwire_exporter.tasks.allowance import Verb
+from fleetwire_exporter.tasks.allowance import TaskVerb
 from fleetwire_schemas.tasks import Target
 
 ON_THE_KIND = {
-    Verb.APPLY: ("get", "create", "patch"),
-    Verb.PATCH: ("get", "patch"),
-    Verb.DELETE_OWN: ("get", "delete"),
-    Verb.DELETE_ANY: ("get", "delete"),
-    Verb.DIAGNOSE: ("get",),
-    Verb.RETRY_PROVISION: ("get", "create", "delete"),
-    Verb.CLEAN_UP: ("get", "delete"),
+    TaskVerb.APPLY: ("get", "create", "patch"),
+    TaskVerb.PATCH: ("get", "patch"),
+    TaskVerb.DELETE_OWN: ("get", "delete"),
+    TaskVerb.DELETE_ANY: ("get", "delete"),
+    TaskVerb.DIAGNOSE: ("get",),
+    TaskVerb.RETRY_PROVISION: ("get", "create", "delete"),
+    TaskVerb.CLEAN_UP: ("get", "delete"),
 }
-ONLY_ON_DEPLOYMENTS = frozenset({Verb.DIAGNOSE, Verb.RETRY_PROVISION, Verb.CLEAN_UP})
+ONLY_ON_DEPLOYMENTS = frozenset({TaskVerb.DIAGNOSE, TaskVerb.RETRY_PROVISION, TaskVerb.CLEAN_UP})
 
 
 class Need(NamedTuple):
     """A right that some tasks on a kind take."""
 
     kind: str
-    tasks: tuple[Verb, ...]
+    tasks: tuple[TaskVerb, ...]
     group: str
     resource: str
     verbs: tuple[str, ...]
@@ -39,13 +39,13 @@ _HIVE, _OCM, _WORK = (
     "work.open-cluster-management.io",
 )
 _DEPLOYMENT, _CLUSTER = CLUSTER_DEPLOYMENT.resource, MANAGED_CLUSTER.resource
-_RETRY, _WRITES = (Verb.RETRY_PROVISION,), (Verb.APPLY, Verb.PATCH)
+_RETRY, _WRITES = (TaskVerb.RETRY_PROVISION,), (TaskVerb.APPLY, TaskVerb.PATCH)
 _JOIN = (_OCM, "managedclustersets/join", ("create",))
 _OWNED = {"machinepools": _HIVE, "syncsets": _HIVE, "secrets": "", "configmaps": ""}
 _OPENSHIFT = "on OpenShift, to change an object's owners"
 
 FURTHER = (
-    Need(_DEPLOYMENT, (Verb.DIAGNOSE,), _HIVE, "clusterprovisions", ("list",), "to show logs"),
+    Need(_DEPLOYMENT, (TaskVerb.DIAGNOSE,), _HIVE, "clusterprovisions", ("list",), "to show logs"),
     *(
         Need(
             _DEPLOYMENT,
@@ -61,7 +61,7 @@ FURTHER = (
         for name, group in _OWNED.items()
     ),
     Need(_DEPLOYMENT, _RETRY, _HIVE, "clusterdeployments/finalizers", ("update",), _OPENSHIFT),
-    Need(_DEPLOYMENT, (Verb.APPLY, *_RETRY), *_JOIN, cluster_wide=True),
+    Need(_DEPLOYMENT, (TaskVerb.APPLY, *_RETRY), *_JOIN, cluster_wide=True),
     Need(_CLUSTER, _WRITES, *_JOIN, "to create one, or change its set", cluster_wide=True),
     Need(
         _CLUSTER,
@@ -74,7 +74,7 @@ FURTHER = (
     ),
     Need(
         f"ManagedClusterSetBinding.{_OCM}",
-        (Verb.APPLY,),
+        (TaskVerb.APPLY,),
         _OCM,
         "managedclustersets/bind",
         ("create",),
@@ -86,7 +86,7 @@ FURTHER = (
     *(
         Need(
             "Namespace",
-            (Verb.DELETE_OWN, Verb.DELETE_ANY),
+            (TaskVerb.DELETE_OWN, TaskVerb.DELETE_ANY),
             each.group,
             each.plural,
             ("list",),
@@ -99,7 +99,7 @@ FURTHER = (
 """Beside those on the kind itself. Most are what admission webhooks check."""
 
 
-def rights_for(kind: Target, plural: str, allowed: Set[Verb]) -> Iterator[Need]:
+def rights_for(kind: Target, plural: str, allowed: Set[TaskVerb]) -> Iterator[Need]:
     if kind.resource != _DEPLOYMENT:
         allowed = allowed - ONLY_ON_DEPLOYMENTS
     tasks = tuple(each for each in ON_THE_KIND if each in allowed)

@@ -8,12 +8,12 @@ from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_exporter.tasks.executor import Performer
+from fleetwire_exporter.tasks.executor import Executor
 from fleetwire_exporter.tasks.leftovers import Leftovers
-from fleetwire_exporter.tasks.reader import LOOK_SECONDS, Feed, Reopen
-from fleetwire_exporter.tasks.result_outbox import Desk, Dismissed
-from fleetwire_exporter.tasks.result_store import Book
-from fleetwire_exporter.tasks.work_queue import Agenda
+from fleetwire_exporter.tasks.reader import LOOK_SECONDS, Reopen, TaskReader
+from fleetwire_exporter.tasks.result_outbox import NoLongerLeading, ResultOutbox
+from fleetwire_exporter.tasks.result_store import ResultStore
+from fleetwire_exporter.tasks.work_queue import WorkQueue
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
@@ -31,7 +31,7 @@ _ONCE_PATIENCE_SECONDS = 2.0
 """Under `once`, a task that must wait longer than this for its next try is left to the next run."""
 
 
-class Agent:
+class Tasks:
     """Its methods are for the exporter's thread."""
 
     def __init__(
@@ -40,19 +40,19 @@ class Agent:
         client: HubClient,
         hub_uid: str,
         ledger: Ledger,
-        desk: Desk,
+        outbox: ResultOutbox,
         clock: BrokerClock,
     ) -> None:
         self._settings = settings
         self._client = client
         self._hub_uid = hub_uid
-        self._desk = desk
+        self._outbox = outbox
         self._clock = clock
-        book = Book(desk, ledger, clock)
-        self._agenda = Agenda(book)
+        store = ResultStore(outbox, ledger, clock)
+        self._queue = WorkQueue(store)
         self._leftovers = Leftovers()
-        self._performer = Performer(
-            settings.allow_tasks, client, desk, book, self._agenda, clock, ledger.lost_at
+        self._executor = Executor(
+            settings.allow_tasks, client, outbox, store, self._queue, clock, ledger.lost_at
         )
         self._thread = threading.Thread(target=self._run, name="tasks", daemon=True)
         self._may_act = False
@@ -70,69 +70,69 @@ class Agent:
         settings = self._settings
         # A run that only settles a restore must not refuse what the service would carry out.
         settles = settings.once and (settings.rebaseline or settings.accept_deletes)
-        stands_in = settings.dialect is not None  # for a Go agent, which has no such topic
+        stands_in = settings.go is not None  # for a Go agent, which has no such topic
         takes_tasks = not stands_in and (settings.allow_tasks or not settles)
         if may_act and takes_tasks and self._thread.ident is None:
             self._thread.start()
 
     def close(self) -> None:
-        self._desk.close()
+        self._outbox.close()
         if self.running:
             self._thread.join(_CLOSE_SECONDS)
 
     def _run(self) -> None:
         backoff = Backoff(longest=LOOK_SECONDS)
-        while not self._desk.closed.is_set():
+        while not self._outbox.closed.is_set():
             try:
-                with suppress(Reopen), closing(Feed(self._settings)) as feed:
-                    self._follow(feed)
+                with suppress(Reopen), closing(TaskReader(self._settings)) as reader:
+                    self._follow(reader)
                     return
-            except Dismissed:
+            except NoLongerLeading:
                 return
             except Exception as error:
                 self._complain(str(error) if isinstance(error, Failure) else type(error).__name__)
                 if self._settings.once:
                     return
-            self._desk.closed.wait(backoff.next())
+            self._outbox.closed.wait(backoff.next())
 
-    def _follow(self, feed: Feed) -> None:
+    def _follow(self, reader: TaskReader) -> None:
         wait = 0.0
-        while not self._desk.closed.is_set():
-            for received in feed.read(wait):
-                self._agenda.take(received)
-                self._leftovers.note(received)
+        while not self._outbox.closed.is_set():
+            for record in reader.read(wait):
+                self._queue.take(record)
+                self._leftovers.note(record)
             wait = _TICK_SECONDS
-            if not feed.caught_up:
+            if not reader.caught_up:
                 continue  # a later record may replace one that we have read
             if self._may_act:
-                self._work(feed)
+                self._work(reader)
             self.problem = None
             soon = time.monotonic() + _ONCE_PATIENCE_SECONDS
-            if self._settings.once and all(e.due > soon for e in self._agenda.waiting.values()):
+            if self._settings.once and all(e.due > soon for e in self._queue.waiting.values()):
                 return
 
-    def _work(self, feed: Feed) -> None:
+    def _work(self, reader: TaskReader) -> None:
         began = time.monotonic()
-        for entry in filter(self._agenda.is_waiting, self._agenda.due()):
+        for entry in filter(self._queue.is_waiting, self._queue.due()):
             if time.monotonic() - began > _LOOK_UP_SECONDS:
                 return
             if not (self._may_act and self._hub_answers()):
                 return
             self.busy, self.has_acted = True, bool(self._settings.allow_tasks)
             try:
-                self._performer.perform(entry)
+                self._executor.execute(entry)
             finally:
                 self.busy = False
         if time.monotonic() >= self._tidy_at:
-            self._tidy(feed)
+            self._tidy(reader)
 
-    def _tidy(self, feed: Feed) -> None:
+    def _tidy(self, reader: TaskReader) -> None:
         self._tidy_at = time.monotonic() + _TIDY_EVERY_SECONDS
-        self._agenda.forget_old()
-        if spent := self._leftovers.spent(self._clock.now(), self._agenda.waiting)[:_MOST_AT_ONCE]:
-            self._desk.wait_until_committed()
+        self._queue.forget_old()
+        if spent := self._leftovers.spent(self._clock.now(), self._queue.waiting)[:_MOST_AT_ONCE]:
+            self._outbox.wait_until_committed()
             try:
-                feed.delete(spent)
+                reader.delete(spent)
                 self._leftovers.drop(spent)
             except Unavailable as error:
                 self._tidy_at += _TIDY_AGAIN_AFTER_FAULT_SECONDS
@@ -141,13 +141,13 @@ class Agent:
 
     def _hub_answers(self) -> bool:
         """While it does not, or another cluster is at its address, all tasks wait in order."""
-        self._desk.check_authority()
+        self._outbox.check_authority()
         with suppress(HubError):
             if not self._settings.allow_tasks or self._client.identity() == self._hub_uid:
                 return True
         if self._settings.once:
             raise Failure(f"the hub at {self._client.address} no longer answers")
-        self._desk.closed.wait(1.0)
+        self._outbox.closed.wait(1.0)
         return False
 
     def _complain(self, cause: str) -> None:

@@ -51,8 +51,8 @@ def explain(
     if kubernetes_events:
         kinds = with_kubernetes_events(kinds)
     paths = [Path("/dev/stdin") if str(path) == "-" else path for path in files]
-    sightings = (each for path in paths for each in read_sightings(path))
-    result = offline.explain(sightings, options.hub_name(hub), kinds)
+    manifests = (each for path in paths for each in read_sightings(path))
+    result = offline.explain(manifests, options.hub_name(hub), kinds)
     for note in result.skipped:
         log.warning(note)
     if output is Format.JSON:

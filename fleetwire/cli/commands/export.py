@@ -166,7 +166,7 @@ def export(
     event_send_mode: go_flags.EventSendMode = None,
 ) -> None:
     """Watch one hub, and publish its transitions to Kafka."""
-    from fleetwire_exporter.kinds.filters import Filters
+    from fleetwire_exporter.kinds.filters import ObjectFilter
     from fleetwire_exporter.kinds.registry import kinds_named, load_kinds, with_kubernetes_events
     from fleetwire_exporter.service import Exporter, ExportSettings
 
@@ -207,7 +207,7 @@ def export(
         context=context,
         once=once,
         kinds=with_kubernetes_events(kinds) if kubernetes_events else kinds,
-        filters=Filters(
+        filters=ObjectFilter(
             frozenset(_namespace("--namespace", each) for each in options.each_of(namespace)),
             _selectors(selector or [], known),
         ),

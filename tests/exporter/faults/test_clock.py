@@ -8,9 +8,9 @@ from uuid import uuid4
 import pytest
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME
 
-from fleetwire_exporter.clock import BrokerClock, Reading
-from fleetwire_exporter.diff.outgoing import Outgoing
-from fleetwire_exporter.publish.batch import Batch
+from fleetwire_exporter.clock import BrokerClock, ClockSample
+from fleetwire_exporter.diff.outgoing import OutgoingEvent
+from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of
 from fleetwire_schemas.cloudevent import open_envelope
 from fleetwire_schemas.formats import Encoding, Format, Mode
@@ -104,7 +104,7 @@ def test_a_commit_that_is_held_up_or_retried_is_no_skew(rig):
 def reading(skew, before, after):
     """The record took `before` seconds to be stamped, and its answer took `after`."""
     now = time.monotonic()
-    return Reading(now - before - after, time.time() - after - skew, now)
+    return ClockSample(now - before - after, time.time() - after - skew, now)
 
 
 @pytest.mark.parametrize(("before", "after"), [(20, 0), (0, 20), (10, 10)])
@@ -142,7 +142,11 @@ def test_each_encoding_carries_a_noticeable_skew_and_no_other(mode, body_format)
     def encoded(skew):
         ledger = {"id": "1", "instance": "i", "hub_uid": "u", "epoch": "e", "count": 0}
         heartbeat = Heartbeat(**ledger, digest="0", time=event.time, clock_skew=skew)
-        [message] = Batch([Outgoing.of(event)]).encode("east", heartbeat, 10**6, encoding).events
+        [message] = (
+            OutgoingBatch([OutgoingEvent.of(event)])
+            .encode("east", heartbeat, 10**6, encoding)
+            .events
+        )
         return open_envelope(message.headers, message.value).attributes
 
     assert encoded(-600.4) == {**encoded(None), SKEW_ATTRIBUTE: "-600"}

@@ -3,13 +3,13 @@
 import time
 
 from fleetwire_exporter.kinds import POLICY
-from fleetwire_exporter.kinds.filters import Filters
+from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_runtime.selectors import Selector
 from tests.objects import ClusterDeployment, Policy
 from tests.servers.waiting import eventually
 from tests.support import fleetwire
 
-PROD = Filters(selectors={"ManagedCluster": Selector.parse("env=prod")})
+PROD = ObjectFilter(selectors={"ManagedCluster": Selector.parse("env=prod")})
 
 
 def relabel(rig, name, env):

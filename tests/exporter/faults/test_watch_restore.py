@@ -131,7 +131,7 @@ def test_danger_a_restore_that_broke_no_watch_and_left_no_lower_revision_is_foun
         rig.expect({"a": ["Available"]})
         with monkeypatch.context() as unwatched:
             unwatched.setattr(
-                "fleetwire_exporter.kube.rewind_monitor.Sentinel._look", lambda _: None
+                "fleetwire_exporter.kube.rewind_monitor.RewindMonitor._look", lambda _: None
             )
             undone = revision(rig)
             etcd_alone_goes_back(rig, backup)

@@ -2,7 +2,7 @@
 
 import json
 
-from fleetwire_exporter.changes import Delivery, Listing, read_change
+from fleetwire_exporter.changes import ChangeSet, CompleteList, read_change
 from fleetwire_exporter.kinds.registry import load_kinds, with_kubernetes_events
 from fleetwire_schemas.cloudevent import encode_event
 from tests.exporter.core import Core
@@ -37,8 +37,8 @@ class Hub(Core):
     def list(self, *objects):
         """A complete list of one kind."""
         changes = [self.change(each) for each in objects]
-        listing = Listing(changes[0].kind, {each.key for each in changes})
-        return self.deliver(Delivery(changes)) + self.deliver(Delivery(listings=[listing]))
+        listing = CompleteList(changes[0].kind, {each.key for each in changes})
+        return self.deliver(ChangeSet(changes)) + self.deliver(ChangeSet(listings=[listing]))
 
     def settle(self):
         self.now += 10

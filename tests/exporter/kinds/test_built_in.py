@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetwire_exporter.changes import Delivery
+from fleetwire_exporter.changes import ChangeSet
 from fleetwire_exporter.kinds import registry
 from fleetwire_exporter.kinds.definitions.reader import read_definitions
 from fleetwire_runtime.errors import UsageError
@@ -97,7 +97,7 @@ def test_a_gap_joins_a_provision_to_its_deployment(whole):
     started = deployment.snapshot()["status"]["installStartedTimestamp"]
     initialized = condition("ClusterProvisionInitialized") | {"lastTransitionTime": started}
     changes = map(whole.change, [deployment, stories.PROVISION.after(-1) | conditions(initialized)])
-    events = whole.deliver(Delivery(list(changes), after_gap=True))
+    events = whole.deliver(ChangeSet(list(changes), after_gap=True))
     assert reasons(events) == ["ProvisionStarted", "ProvisionProgress", "ProvisionAttemptFailed"]
     assert events[-1].body.provision.install_log.endswith("no quota")
 
@@ -106,7 +106,7 @@ def test_a_gap_joins_a_provision_to_its_deployment(whole):
 def test_other_installers_join_their_managed_cluster_and_are_torn_down(whole, story):
     installed = story.after(3)
     changes = map(whole.change, [ManagedCluster(story.name).imported(9), installed])
-    events = whole.deliver(Delivery(list(changes), after_gap=True))
+    events = whole.deliver(ChangeSet(list(changes), after_gap=True))
     assert reasons(events) == ["ProvisionStarted", "ProvisionCompleted", "Imported"]
     going = installed | {"metadata": installed["metadata"] | {"deletionTimestamp": at(30)}}
     assert reasons(whole.see(going)) == ["DeprovisionStarted"]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from fleetwire_exporter.changes import Delivery, Listing
+from fleetwire_exporter.changes import ChangeSet, CompleteList
 from fleetwire_exporter.kinds.registry import load_kinds
 from fleetwire_runtime.errors import Failure
 from tests.exporter.kinds import stories
@@ -93,7 +93,9 @@ def test_an_edit_invents_no_events_and_loses_none_of_the_rules_that_stay(definin
 
 def test_a_forbidden_kind_is_baselined_when_it_becomes_readable_and_never_emptied(defining):
     hub = defining(FAILED + "deleted: Gone")
-    forbidden = Delivery(listings=[Listing(hub.kind_of(widget()), set(), True, forbidden=True)])
+    forbidden = ChangeSet(
+        listings=[CompleteList(hub.kind_of(widget()), set(), True, forbidden=True)]
+    )
     assert hub.deliver(forbidden) + hub.list(widget(phase="Failed")) + hub.deliver(forbidden) == []
     assert reasons(hub.see_deleted(widget(phase="Failed"))) == ["Gone"]
 

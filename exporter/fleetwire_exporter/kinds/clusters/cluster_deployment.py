@@ -7,8 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import (
-    Circumstances,
     Conditions,
+    DiffContext,
     Json,
     Metadata,
     RawCondition,
@@ -133,11 +133,11 @@ class ClusterDeployment(Installer):
         name: str,
         before: InstallerState | None,
         observed: InstallerState,
-        around: Circumstances,
+        context: DiffContext,
     ) -> tuple[InstallerState, Sequence[Transition]]:
         if before is not None and before.agent_based:
             before = _knowing(before, observed)
-        return super().diff(name, before, observed, around)
+        return super().diff(name, before, observed, context)
 
     def vanish(self, name: str, before: InstallerState) -> Sequence[Transition]:
         return torn_down(name, before) if before.agent_based else ()

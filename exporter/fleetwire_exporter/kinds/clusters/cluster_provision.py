@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.kinds.base import Circumstances, Conditions, RawCondition, Shape
+from fleetwire_exporter.kinds.base import Conditions, DiffContext, RawCondition, Shape
 from fleetwire_exporter.kinds.messages import clean_tail
 from fleetwire_exporter.kinds.resources.reading import Reading, Signal
 from fleetwire_exporter.kinds.resources.resource import Observed, ResourceKind
@@ -97,9 +97,9 @@ class ClusterProvision(ResourceKind):
         )
 
     def diff(
-        self, name: str, before: ResourceState | None, observed: Observed, around: Circumstances
+        self, name: str, before: ResourceState | None, observed: Observed, context: DiffContext
     ) -> tuple[ResourceState, Sequence[Transition]]:
-        state, found = super().diff(name, before, observed, around)
+        state, found = super().diff(name, before, observed, context)
         provision = Provision(attempt=state.fields["attempt"], stage="Provisioning")
         return state, [
             ClusterTransition(

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.kinds.base import Circumstances, Kind
+from fleetwire_exporter.kinds.base import DiffContext, Kind
 from fleetwire_exporter.kinds.clusters.common import phase_since
 from fleetwire_exporter.kinds.clusters.holds import allowing_for_holds, seconds_taken
 from fleetwire_exporter.kinds.transitions import Announcer, Transition
@@ -42,7 +42,7 @@ class Installer(Kind[InstallerState, InstallerState]):
         name: str,
         before: InstallerState | None,
         observed: InstallerState,
-        around: Circumstances,
+        context: DiffContext,
     ) -> tuple[InstallerState, Sequence[Transition]]:
         old = before or InstallerState(uid=observed.uid, phase=Phase.PENDING)
         if before is None and _is_waking(observed):
@@ -51,16 +51,16 @@ class Installer(Kind[InstallerState, InstallerState]):
             old.hibernating and observed.power_state != "Running"
         )
         new = replace(
-            allowing_for_holds(old, observed, around.now.hub),
+            allowing_for_holds(old, observed, context.now.hub),
             attempts_begun=max(old.attempts_begun, observed.attempts_begun),
             attempts_failed=_attempts_failed(old, observed),
             hibernating=hibernating,
             power_since=observed.power_since
-            or (around.now.hub if hibernating != old.hibernating else old.power_since),
+            or (context.now.hub if hibernating != old.hibernating else old.power_since),
             resumed_at=old.resumed_at,
         )
         if old.hibernating and not hibernating and new.power_since:
-            new = replace(new, resumed_at=around.now.broker - (around.now.hub - new.power_since))
+            new = replace(new, resumed_at=context.now.broker - (context.now.hub - new.power_since))
         say = Announcer(old.announced)
         adopted = new.installed and new.started_at is None
         if not adopted:
@@ -75,7 +75,7 @@ class Installer(Kind[InstallerState, InstallerState]):
         _deprovisioning(name, old, new, say)
         new = replace(new, announced=say.announced)
         phase, stamp = _phase(new)
-        since = phase_since(before, phase, stamp, around.now.hub)
+        since = phase_since(before, phase, stamp, context.now.hub)
         return replace(new, phase=phase, since=since), say.transitions
 
     def describe(self, observed: InstallerState, state: InstallerState) -> dict[str, Any]:

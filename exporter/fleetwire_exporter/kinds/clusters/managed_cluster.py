@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import (
-    Circumstances,
     Conditions,
+    DiffContext,
     Json,
     Kind,
     Metadata,
@@ -115,7 +115,7 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
         )
 
     def diff(
-        self, name: str, before: ClusterState | None, observed: ClusterState, around: Circumstances
+        self, name: str, before: ClusterState | None, observed: ClusterState, context: DiffContext
     ) -> tuple[ClusterState, Sequence[Transition]]:
         old = before or ClusterState(uid=observed.uid, phase=Phase.PENDING)
         # A version that goes missing for a moment must not hide an upgrade, or look like one.
@@ -128,18 +128,18 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             predates_restore=_predates_restore(before, observed),
             rejoined_at=old.rejoined_at,
         )
-        if is_restored(new) and new.imported and not (old.imported or around.quiet):
-            new = replace(new, rejoined_at=around.now.broker)
+        if is_restored(new) and new.imported and not (old.imported or context.quiet):
+            new = replace(new, rejoined_at=context.now.broker)
         say = Announcer(old.announced)
         _import(name, old, new, say)
-        available = _availability(name, old, new, around, say)
+        available = _availability(name, old, new, context, say)
         _upgrade(name, old, new, say)
         if new.detaching:
             forced = new.importing is not None and new.importing.reason == _FORCED
             message = f"{name} is being detached" + (" by force" if forced else "")
             say.once(ClusterReason.DETACHING, new.detaching_at, message, warning=forced)
         phase, stamp = _phase(new, available)
-        since = phase_since(before, phase, stamp, around.now.hub)
+        since = phase_since(before, phase, stamp, context.now.hub)
         kept = replace(new, available=available, phase=phase, since=since, announced=say.announced)
         return kept, say.transitions
 
@@ -242,14 +242,14 @@ def _import_failed(importing: Condition | None) -> bool:
 
 
 def _availability(
-    name: str, old: ClusterState, new: ClusterState, around: Circumstances, say: Announcer
+    name: str, old: ClusterState, new: ClusterState, context: DiffContext, say: Announcer
 ) -> bool | None:
     """Announces outages and recoveries, and returns what is now published."""
     condition = new.availability
     if condition is None or old.detaching or not _availability_counts(old, new, condition):
         return old.available
     up = condition.status == "True"
-    if not up and around.asleep and not _is_before(around.running_since, condition.since):
+    if not up and context.asleep and not _is_before(context.running_since, condition.since):
         return old.available is not False  # one that is first seen asleep wakes with no news too
     known = old.availability if old.availability and old.available is not None else condition
 
@@ -262,7 +262,7 @@ def _availability(
         # A restore of etcd brings an old stamp back, which would date this before what it ends.
         went_back = _is_before(condition.since, known.since)
         announce(up, None if went_back else condition.since, condition.message)
-    elif _left_and_returned(old.availability, condition) and not around.asleep:
+    elif _left_and_returned(old.availability, condition) and not context.asleep:
         announce(not up, None, "seen only afterwards, from the time of its next change")
         announce(up, condition.since, condition.message)
     return up

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from fleetwire_exporter.kinds.base import Circumstances, Conditions, Metadata, kept_labels
+from fleetwire_exporter.kinds.base import Conditions, DiffContext, Metadata, kept_labels
 from fleetwire_exporter.kinds.clusters.installer import Installer, torn_down
 from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_schemas.state import Condition, InstallerState
@@ -22,7 +22,7 @@ class ReconcilingInstaller(Installer):
         name: str,
         before: InstallerState | None,
         observed: InstallerState,
-        around: Circumstances,
+        context: DiffContext,
     ) -> tuple[InstallerState, Sequence[Transition]]:
         if before is not None:
             if _may_have_been_an_outage(before) and observed.installed and not observed.started_at:
@@ -30,10 +30,10 @@ class ReconcilingInstaller(Installer):
             observed = _never_backwards(before, observed)
         elif observed.looks_adopted:
             observed = _installed(observed, started_at=None, installed_at=observed.installed_at)
-        newly = observed.installed and not (around.quiet or (before and before.installed))
+        newly = observed.installed and not (context.quiet or (before and before.installed))
         if newly and observed.started_at and observed.installed_at is None:
-            observed = replace(observed, installed_at=around.now.hub)
-        return super().diff(name, before, replace(observed, looks_adopted=False), around)
+            observed = replace(observed, installed_at=context.now.hub)
+        return super().diff(name, before, replace(observed, looks_adopted=False), context)
 
     def vanish(self, name: str, before: InstallerState) -> Sequence[Transition]:
         return torn_down(name, before)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.kinds.base import RawCondition, Unreadable
-from fleetwire_exporter.kinds.definitions.expressions import Expression, Scope
+from fleetwire_exporter.kinds.definitions.expressions import CelScope, Expression
 from fleetwire_exporter.kinds.resources.reading import Member, Reading, Signal
 from fleetwire_exporter.kinds.resources.resource import ResourceKind, rule_id
 
@@ -22,7 +22,7 @@ _UNDATED = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class SignalRule:
     """One entry of `transitions`."""
 
     reason: str
@@ -34,7 +34,7 @@ class Rule:
     id: str
     """Of all that decides whether it fires, so that an edit of the wording loses no event."""
 
-    def signal(self, scope: Scope, cluster: str | None = None) -> Signal | None:
+    def signal(self, scope: CelScope, cluster: str | None = None) -> Signal | None:
         if self.when and not self.when.truth(scope):
             return None
         key = self.key and self.key.value(scope)
@@ -52,19 +52,19 @@ class Rule:
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
+class Projection:
     """What a definition says of an object, or of each of its members."""
 
     cluster: Expression | None = None
     status: Expression | None = None
     healthy: Expression | None = None
     fields: Mapping[str, Expression] = field(default_factory=dict)
-    transitions: Sequence[Rule] = ()
+    transitions: Sequence[SignalRule] = ()
 
-    def values(self, scope: Scope) -> dict[str, Any]:
+    def values(self, scope: CelScope) -> dict[str, Any]:
         return {name: expression.value(scope) for name, expression in self.fields.items()}
 
-    def signals(self, scope: Scope, cluster: str | None = None) -> list[Signal]:
+    def signals(self, scope: CelScope, cluster: str | None = None) -> list[Signal]:
         return [signal for rule in self.transitions if (signal := rule.signal(scope, cluster))]
 
 
@@ -74,13 +74,13 @@ class DefinedKind(ResourceKind):
     group: str
     version: str
     place: str
-    own: View
+    own: Projection
     message: Expression | None
     since: Expression | None
     ignore_while: Expression | None
     follows_conditions: bool
     each: Expression | None
-    member: View
+    member: Projection
     deleted: str | None
     member_added: str | None
     member_removed: str | None
@@ -96,7 +96,7 @@ class DefinedKind(ResourceKind):
 
     def read(self, found: dict[str, Any]) -> Reading:
         conditions = _conditions(found)
-        own, scope = self.own, Scope({"self": found, "conditions": conditions})
+        own, scope = self.own, CelScope({"self": found, "conditions": conditions})
         fields, signals, members = own.values(scope), own.signals(scope), {}
         if self.follows_conditions:
             parsed = [_parsed(each) for each in conditions.values()]
@@ -123,7 +123,7 @@ class DefinedKind(ResourceKind):
             undecided=bool(self.ignore_while and self.ignore_while.truth(scope)),
         )
 
-    def _members(self, scope: Scope) -> Iterator[tuple[str, Scope]]:
+    def _members(self, scope: CelScope) -> Iterator[tuple[str, CelScope]]:
         if self.each is None or self.member.cluster is None:
             return
         items = self.each.items(scope)
@@ -150,7 +150,7 @@ class DefinedKind(ResourceKind):
             )
 
 
-def _message(expression: Expression | None, scope: Scope) -> str:
+def _message(expression: Expression | None, scope: CelScope) -> str:
     """A fault in the wording must not cost the event."""
     try:
         return expression.text(scope) if expression else ""

@@ -33,15 +33,15 @@ def _environment(with_item: bool) -> "cel.Env":
     )
 
 
-class Scope:
+class CelScope:
     """The variables of some evaluations."""
 
     def __init__(self, variables: dict[str, Any]) -> None:
         self._variables = variables
         self.activation = _environment("item" in variables).Activation(variables)
 
-    def with_item(self, item: object) -> "Scope":
-        return Scope(self._variables | {"item": item})
+    def with_item(self, item: object) -> "CelScope":
+        return CelScope(self._variables | {"item": item})
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Expression:
         if self.gives and not found.startswith(("DYN", "NULL", *self.gives)):
             raise Failure(self._wrong_type(found.lower()))
 
-    def value(self, scope: Scope) -> Any:
+    def value(self, scope: CelScope) -> Any:
         """None if a field that it reads is missing."""
         try:
             result = self._program.eval(scope.activation)
@@ -75,25 +75,25 @@ class Expression:
             return None
         raise Unreadable(self._fault(_plainly(value)))
 
-    def truth(self, scope: Scope) -> bool | None:
+    def truth(self, scope: CelScope) -> bool | None:
         value = self.value(scope)
         if value is None or isinstance(value, bool):
             return value
         raise Unreadable(self._wrong_type(type(value).__name__))
 
-    def items(self, scope: Scope) -> list[Any]:
+    def items(self, scope: CelScope) -> list[Any]:
         value = self.value(scope)
         if value is None or isinstance(value, list):
             return value or []
         raise Unreadable(self._wrong_type(type(value).__name__))
 
-    def text(self, scope: Scope) -> str:
+    def text(self, scope: CelScope) -> str:
         value = self.value(scope)
         if isinstance(value, list | dict | bytearray):
             raise Unreadable(self._wrong_type(type(value).__name__))
         return "" if value is None else str(value)
 
-    def time(self, scope: Scope) -> datetime | None:
+    def time(self, scope: CelScope) -> datetime | None:
         """None for what is no time: the event is then dated by when it was seen."""
         try:
             value = self.value(scope)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from fleetwire_exporter.kinds.definitions.defined_kind import DefinedKind, Rule, View
+from fleetwire_exporter.kinds.definitions.defined_kind import DefinedKind, Projection, SignalRule
 from fleetwire_exporter.kinds.definitions.expressions import Expression
-from fleetwire_exporter.kinds.definitions.sections import Section
+from fleetwire_exporter.kinds.definitions.sections import YamlMapping
 from fleetwire_exporter.kinds.resources.payloads import is_secret
 from fleetwire_exporter.kinds.resources.resource import rule_id
 from fleetwire_runtime.documents.dialects import AS_TYPED
@@ -47,7 +47,9 @@ def read_definitions(path: Path, *, check: bool = True) -> list[DefinedKind]:
     kinds = []
     for file in _files(path):
         for node in _nodes(file):
-            kinds.append(_Reader(check).kind(Section(str(file), node, "a definition", _DEFINITION)))
+            kinds.append(
+                _Reader(check).kind(YamlMapping(str(file), node, "a definition", _DEFINITION))
+            )
             if len(kinds) > MAX_KINDS:
                 raise Failure(f"{path} holds more than {MAX_KINDS} definitions")
     if not kinds:
@@ -77,7 +79,7 @@ class _Reader:
     def __init__(self, check: bool) -> None:
         self._check = check
 
-    def kind(self, top: Section) -> DefinedKind:
+    def kind(self, top: YamlMapping) -> DefinedKind:
         top.require("kind")
         if is_secret((top.text("kind") or "").partition(".")[0]):
             raise top.fault("Secrets are never exported", top.entries["kind"])
@@ -99,17 +101,17 @@ class _Reader:
             ignore_while=self._expression(top, "ignoreWhile", _TRUTH),
             follows_conditions=not any("transitions" in keys for keys in told),
             each=self._expression(members, "each", _LIST) if members else None,
-            member=self._view(members, with_item=True) if members else View(),
+            member=self._view(members, with_item=True) if members else Projection(),
             deleted=_reason(top, "deleted"),
             member_added=_reason(members, "added") if members else None,
             member_removed=_reason(members, "removed") if members else None,
         )
 
-    def _view(self, section: Section, with_item: bool = False) -> View:
+    def _view(self, section: YamlMapping, with_item: bool = False) -> Projection:
         fields = section.section("fields")
         # A member's rule also depends on who the members are.
         context = [section.text(key) or "" for key in ("each", "cluster") if with_item]
-        return View(
+        return Projection(
             cluster=self._expression(section, "cluster", _TEXT, with_item),
             status=self._expression(section, "status", _TEXT, with_item),
             healthy=self._expression(section, "healthy", _TRUTH, with_item),
@@ -124,12 +126,12 @@ class _Reader:
             ],
         )
 
-    def _rule(self, section: Section, context: list[str], with_item: bool) -> Rule:
+    def _rule(self, section: YamlMapping, context: list[str], with_item: bool) -> SignalRule:
         section.require("reason")
         if "key" not in section.entries:
             section.require("when")
         deciding = [section.text(key) or "" for key in ("reason", "when", "key")]
-        return Rule(
+        return SignalRule(
             reason=_reason(section, "reason") or "",
             when=self._expression(section, "when", _TRUTH, with_item),
             key=self._expression(section, "key", (), with_item),
@@ -140,7 +142,7 @@ class _Reader:
         )
 
     def _expression(
-        self, section: Section, key: str, gives: tuple[str, ...], with_item: bool = False
+        self, section: YamlMapping, key: str, gives: tuple[str, ...], with_item: bool = False
     ) -> Expression | None:
         source = section.text(key)
         if source is None:
@@ -154,5 +156,5 @@ class _Reader:
         return expression
 
 
-def _reason(section: Section, key: str) -> str | None:
+def _reason(section: YamlMapping, key: str) -> str | None:
     return section.matching(key, _REASON, "BackupFailed")

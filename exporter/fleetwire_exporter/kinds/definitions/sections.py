@@ -18,7 +18,7 @@ def _folded(key: str) -> str:
     return re.sub(r"[-_\s]", "", key).lower()
 
 
-class Section:
+class YamlMapping:
     """With `keys`, it takes only those, in any letter case. Without, any."""
 
     def __init__(self, file: str, node: yaml.Node, what: str, keys: Sequence[str] = ()) -> None:
@@ -70,11 +70,11 @@ class Section:
             raise self.fault(f"{key} must be true or false", self.entries[key])
         return _TRUTHS[text]
 
-    def section(self, key: str, keys: Sequence[str] = ()) -> "Section | None":
+    def section(self, key: str, keys: Sequence[str] = ()) -> "YamlMapping | None":
         node = self.entries.get(key)
-        return Section(self.file, node, key, keys) if node else None
+        return YamlMapping(self.file, node, key, keys) if node else None
 
-    def sections(self, key: str, what: str, keys: Sequence[str]) -> Iterator["Section"]:
+    def sections(self, key: str, what: str, keys: Sequence[str]) -> Iterator["YamlMapping"]:
         node = self.entries.get(key)
         if node is None:
             return
@@ -83,4 +83,4 @@ class Section:
         if len(node.value) > MAX_ENTRIES:
             raise self.fault(f"{key} has more than {MAX_ENTRIES} entries", node)
         for each in node.value:
-            yield Section(self.file, each, what, keys)
+            yield YamlMapping(self.file, each, what, keys)

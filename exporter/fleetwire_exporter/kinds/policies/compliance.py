@@ -7,13 +7,13 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetwire_exporter.kinds.base import Circumstances
+from fleetwire_exporter.kinds.base import DiffContext
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.policies.history import verdict_of
 from fleetwire_exporter.kinds.policies.template import (
     News,
-    Reading,
     Template,
+    TemplateDiff,
     on_joining,
     read_template,
 )
@@ -64,15 +64,15 @@ def whole_verdict(
 
 
 def diff_replica(
-    before: ReplicaState | None, replica: Replica, around: Circumstances
+    before: ReplicaState | None, replica: Replica, context: DiffContext
 ) -> tuple[ReplicaState, list[PolicyTransition]]:
     """`before` has another uid if a restored hub has made the replica again."""
-    now = around.now
+    now = context.now
     if before and before.uid != replica.uid:
         before = replace(before, templates=_silenced(before.templates), carried_over=True)
     known = before.templates if before else {}
     since = before.since if before else replica.created_at
-    readings: dict[str, Reading] = {}
+    readings: dict[str, TemplateDiff] = {}
     templates: dict[str, TemplateState] = {}
     verdicts = []
     news: list[News] = []
@@ -80,7 +80,7 @@ def diff_replica(
         reading = read_template(
             name, template, known.get(name, _NEW_TEMPLATE), replica.created_at, since
         )
-        if known and name not in known and around.watched:
+        if known and name not in known and context.watched:
             reading = on_joining(reading)
         readings[name] = reading
         templates[name] = reading.state
@@ -144,7 +144,7 @@ def diff_replica(
 
 
 def _is_blank(
-    before: ReplicaState, readings: dict[str, Reading], final: Compliance, some_silent: bool
+    before: ReplicaState, readings: dict[str, TemplateDiff], final: Compliance, some_silent: bool
 ) -> bool:
     """Whether the verdict differs only for want of what the cluster has yet to say again."""
     if final is Compliance.UNKNOWN:
@@ -172,7 +172,7 @@ def _with_dropped(
 def _replay(
     before: ReplicaState | None,
     replica: Replica,
-    readings: dict[str, Reading],
+    readings: dict[str, TemplateDiff],
     news: list[News],
     kept: bool,
 ) -> list[PolicyTransition]:
@@ -226,7 +226,7 @@ def _transition(previous: Compliance | None, current: Compliance) -> str | None:
     return None if current is (previous or Compliance.UNKNOWN) else str(current)
 
 
-def _message(verdict: Compliance, readings: Iterable[Reading]) -> str:
+def _message(verdict: Compliance, readings: Iterable[TemplateDiff]) -> str:
     """The newest entry of all may be a compliant template's, in a policy that is violated."""
     newest = None
     for each in readings:

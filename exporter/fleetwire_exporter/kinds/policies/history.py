@@ -17,13 +17,13 @@ _HASHER = blake2b(digest_size=_HASH_BYTES)
 _ONE_HASH = re.compile(rb"(?s).{%d}" % _HASH_BYTES)
 
 
-class RawEntry(Shape):
+class RawHistoryEntry(Shape):
     last_timestamp: Time | None = None
     message: str | None = None
     event_name: str | None = None
 
 
-class Entry(Struct, frozen=True, order=True, gc=False):
+class HistoryEntry(Struct, frozen=True, order=True, gc=False):
     """Entries sort oldest first."""
 
     order: tuple[float, int, int]
@@ -48,9 +48,9 @@ def _verdict_of_start(start: str) -> Compliance:
     return Compliance.PENDING if start.lower().startswith("pending") else Compliance.NON_COMPLIANT
 
 
-def read_history(newest_first: Sequence[RawEntry]) -> list[Entry]:
+def read_history(newest_first: Sequence[RawHistoryEntry]) -> list[HistoryEntry]:
     """Oldest first."""
-    entries: dict[bytes, Entry] = {}
+    entries: dict[bytes, HistoryEntry] = {}
     for position, raw in enumerate(reversed(newest_first)):
         name, at = raw.event_name, raw.last_timestamp
         seconds = at.timestamp() if at else 0.0
@@ -59,7 +59,7 @@ def read_history(newest_first: Sequence[RawEntry]) -> list[Entry]:
             digest = _hash(digest)
         if digest not in entries:
             order = (seconds, _nanoseconds(name), position)
-            entries[digest] = Entry(order, digest, at, raw.message or "")
+            entries[digest] = HistoryEntry(order, digest, at, raw.message or "")
     return sorted(entries.values())
 
 
@@ -68,7 +68,7 @@ def hashes_in(seen: bytes) -> dict[bytes, None]:
     return dict.fromkeys(_ONE_HASH.findall(seen))
 
 
-def remember(seen: Collection[bytes], entries: Sequence[Entry]) -> bytes:
+def remember(seen: Collection[bytes], entries: Sequence[HistoryEntry]) -> bytes:
     """Hashes outlast their entries while there is room: a status can be wiped and come back."""
     current = [entry.hash for entry in entries]
     if seen and len(current) < HUB_KEEPS:

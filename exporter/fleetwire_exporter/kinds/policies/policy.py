@@ -9,7 +9,7 @@ import msgspec
 
 from fleetwire_exporter.kinds.base import (
     BAD_SHAPES,
-    Circumstances,
+    DiffContext,
     Json,
     Kind,
     Metadata,
@@ -17,7 +17,7 @@ from fleetwire_exporter.kinds.base import (
     word,
 )
 from fleetwire_exporter.kinds.policies.compliance import Replica, diff_replica, verdict_named
-from fleetwire_exporter.kinds.policies.history import RawEntry
+from fleetwire_exporter.kinds.policies.history import RawHistoryEntry
 from fleetwire_exporter.kinds.policies.template import Template
 from fleetwire_exporter.kinds.transitions import (
     Occurrence,
@@ -84,7 +84,7 @@ class _Spec(Shape):
 class _Detail(Shape):
     template_meta: _Named | None = None
     compliant: str | None = None
-    history: list[RawEntry] | None = None
+    history: list[RawHistoryEntry] | None = None
 
 
 class _ClusterStatus(Shape):
@@ -188,11 +188,11 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
         name: str,
         before: PolicyState | ReplicaState | None,
         observed: Root | Replica,
-        around: Circumstances,
+        context: DiffContext,
     ) -> tuple[PolicyState | ReplicaState, Sequence[Transition]]:
         if isinstance(observed, Root):
             return observed.state, ()
-        return diff_replica(before if isinstance(before, ReplicaState) else None, observed, around)
+        return diff_replica(before if isinstance(before, ReplicaState) else None, observed, context)
 
     def vanish(self, name: str, before: PolicyState | ReplicaState) -> Sequence[Transition]:
         if isinstance(before, PolicyState):

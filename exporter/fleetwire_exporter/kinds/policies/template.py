@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.policies.history import (
     HUB_KEEPS,
-    Entry,
-    RawEntry,
+    HistoryEntry,
+    RawHistoryEntry,
     hashes_in,
     read_history,
     remember,
@@ -25,7 +25,7 @@ _SLOWEST_CLOCK = 15 * 60
 
 class Template(Struct, frozen=True, gc=False):
     declared: Compliance | None
-    history: list[RawEntry]
+    history: list[RawHistoryEntry]
     severity: str | None
 
 
@@ -33,14 +33,14 @@ class News(Struct, frozen=True, gc=False):
     """An entry that is not published yet."""
 
     template: str
-    entry: Entry
+    entry: HistoryEntry
     late: bool
     """What is published has overtaken it, so it changes no verdict."""
 
 
-class Reading(Struct, frozen=True, gc=False):
+class TemplateDiff(Struct, frozen=True, gc=False):
     state: TemplateState
-    newest: Entry | None
+    newest: HistoryEntry | None
     news: list[News]
     """Oldest first."""
     unbroken: bool
@@ -53,7 +53,7 @@ def read_template(
     before: TemplateState,
     created_at: datetime | None,
     since: datetime | None,
-) -> Reading:
+) -> TemplateDiff:
     """`created_at` is the replica's, and `since` the time of its last published transition."""
     history, seen = read_history(template.history), hashes_in(before.seen)
     news: list[News] = []
@@ -75,10 +75,10 @@ def read_template(
         if news and horizon and _is_before(news[0].entry, horizon):
             first = not seen and horizon == created_at
             news, unbroken = _without_old_flips(news, horizon, created_at, first=first), False
-    return Reading(state, history[-1] if history else None, news, unbroken)
+    return TemplateDiff(state, history[-1] if history else None, news, unbroken)
 
 
-def on_joining(reading: Reading) -> Reading:
+def on_joining(reading: TemplateDiff) -> TemplateDiff:
     """A template that we see join a replica has had time for one evaluation. More is a past from
     before our baseline, of which only the last word counts."""
     news = reading.news
@@ -89,7 +89,7 @@ def on_joining(reading: Reading) -> Reading:
 
 def _state(
     template: Template,
-    history: list[Entry],
+    history: list[HistoryEntry],
     before: TemplateState,
     news: list[News],
     seen: bytes | None,
@@ -132,5 +132,5 @@ def _without_old_flips(
     return overtaken + standing + fresh
 
 
-def _is_before(entry: Entry, moment: datetime | None) -> bool:
+def _is_before(entry: HistoryEntry, moment: datetime | None) -> bool:
     return entry.at is not None and moment is not None and entry.at < moment

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.kinds.base import (
-    Circumstances,
+    DiffContext,
     Json,
     Kind,
     Metadata,
@@ -125,10 +125,10 @@ class ResourceKind(Kind[Observed, ResourceState]):
         return Observed(state, signals, reading.undecided, reading.about)
 
     def diff(
-        self, name: str, before: ResourceState | None, observed: Observed, around: Circumstances
+        self, name: str, before: ResourceState | None, observed: Observed, context: DiffContext
     ) -> tuple[ResourceState, Sequence[Transition]]:
         new = observed.state
-        old_signs = before.signs if before else self._first_signs(around)
+        old_signs = before.signs if before else self._first_signs(context)
         raised: list[Signal]
         if observed.undecided:
             signs, raised = old_signs, []
@@ -136,11 +136,11 @@ class ResourceKind(Kind[Observed, ResourceState]):
             signs, raised = self._compare(old_signs, observed.signals)
         if self.rules[0] in _rules_in(old_signs):
             raised += self._comings_and_goings(name, before, new)
-        if around.quiet:  # only what is dated can be backfilled
+        if context.quiet:  # only what is dated can be backfilled
             raised = [each for each in raised if each.at]
         announced = dict(before.announced) if before else {}
         state = msgspec.structs.replace(
-            new, since=new.since or _since(before, new, around), signs=signs, announced=announced
+            new, since=new.since or _since(before, new, context), signs=signs, announced=announced
         )
         return state, [
             self._transition(name, each, before, state, announced, observed.about)
@@ -158,8 +158,8 @@ class ResourceKind(Kind[Observed, ResourceState]):
         shown = ("cluster", "status", "healthy", "message", "since", "labels", "fields", "members")
         return {"apiVersion": state.api_version} | {name: getattr(state, name) for name in shown}
 
-    def _first_signs(self, around: Circumstances) -> dict[str, str]:
-        begun = {_BEGUN: f"{around.now.hub.timestamp():.0f}"} if around.quiet else {}
+    def _first_signs(self, context: DiffContext) -> dict[str, str]:
+        begun = {_BEGUN: f"{context.now.hub.timestamp():.0f}"} if context.quiet else {}
         return {_RULES: "".join(self.rules)} | begun
 
     def _compare(
@@ -232,11 +232,11 @@ def _watched(state: ResourceState | None, member: str | None) -> dict[str, Any] 
 
 
 def _since(
-    before: ResourceState | None, new: ResourceState, around: Circumstances
+    before: ResourceState | None, new: ResourceState, context: DiffContext
 ) -> datetime | None:
     if before is None:
-        return None if around.quiet else around.now.hub
-    return before.since if before.status == new.status else around.now.hub
+        return None if context.quiet else context.now.hub
+    return before.since if before.status == new.status else context.now.hub
 
 
 def _aware(moment: datetime | None) -> datetime | None:

@@ -8,7 +8,13 @@ from pathlib import Path
 
 import urllib3
 
-from fleetwire_exporter.kube.auth.kubeconfig import Cluster, Context, Unusable, User, read_context
+from fleetwire_exporter.kube.auth.kubeconfig import (
+    ClusterConfig,
+    Context,
+    Unusable,
+    User,
+    read_context,
+)
 from fleetwire_exporter.kube.auth.login import Login, Pems, tls_context
 from fleetwire_exporter.kube.auth.route import open_pool, server_of
 from fleetwire_runtime.errors import Failure
@@ -67,7 +73,7 @@ def _existing(paths: str) -> list[Path]:
 
 def _of_pod() -> Context:
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "") for part in ("HOST", "PORT"))
-    cluster = Cluster(
+    cluster = ClusterConfig(
         server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
         certificate_authority=str(_POD_ACCOUNT / "ca.crt"),
     )

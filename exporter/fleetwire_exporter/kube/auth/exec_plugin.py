@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from fleetwire_exporter.kube.auth.kubeconfig import Cluster, Plugin, Unusable
+from fleetwire_exporter.kube.auth.kubeconfig import ClusterConfig, Plugin, Unusable
 from fleetwire_runtime.text import one_line
 
 _EXTENSION = "client.authentication.k8s.io/exec"
@@ -34,7 +34,7 @@ class _Answer(Struct, rename="camel"):
     status: Grant
 
 
-def run_plugin(plugin: Plugin, cluster: Cluster, authority: bytes) -> Grant:
+def run_plugin(plugin: Plugin, cluster: ClusterConfig, authority: bytes) -> Grant:
     """Nothing that it prints is quoted, since that may be a secret."""
     name = f"its exec plugin {plugin.command}"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
@@ -73,7 +73,7 @@ def run_plugin(plugin: Plugin, cluster: Cluster, authority: bytes) -> Grant:
     return answer.status
 
 
-def _cluster_info(cluster: Cluster, authority: bytes) -> dict[str, object]:
+def _cluster_info(cluster: ClusterConfig, authority: bytes) -> dict[str, object]:
     info = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,

@@ -26,7 +26,7 @@ class Extension(Struct, frozen=True):
     extension: Any = None
 
 
-class Cluster(Struct, frozen=True, rename="kebab"):
+class ClusterConfig(Struct, frozen=True, rename="kebab"):
     """`disable-compression` is left out, since we ask for none."""
 
     server: str = ""
@@ -81,7 +81,7 @@ class _Context(Struct, frozen=True):
     namespace: str = ""
 
 
-class _Entry(Struct, frozen=True):
+class _NamedEntry(Struct, frozen=True):
     name: str = ""
     cluster: dict[str, Any] = {}
     user: dict[str, Any] = {}
@@ -89,9 +89,9 @@ class _Entry(Struct, frozen=True):
 
 
 class _File(Struct, frozen=True, rename="kebab"):
-    clusters: tuple[_Entry, ...] = ()
-    users: tuple[_Entry, ...] = ()
-    contexts: tuple[_Entry, ...] = ()
+    clusters: tuple[_NamedEntry, ...] = ()
+    users: tuple[_NamedEntry, ...] = ()
+    contexts: tuple[_NamedEntry, ...] = ()
     current_context: str = ""
 
 
@@ -100,7 +100,7 @@ class Context:
     """The chosen one, with what it names. Paths are absolute."""
 
     name: str | None
-    cluster: Cluster
+    cluster: ClusterConfig
     user: User
     namespace: str
 
@@ -112,7 +112,7 @@ def read_context(paths: Sequence[Path], name: str | None) -> Context:
     if name is None:
         raise Unusable("it has no current-context; name one with --context")
     context = _find(files, "context", name, _Context)
-    cluster = _find(files, "cluster", context.cluster, Cluster)
+    cluster = _find(files, "cluster", context.cluster, ClusterConfig)
     user = _find(files, "user", context.user, User) if context.user else User()
     return Context(name, cluster, user, context.namespace or "default")
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from fleetwire_exporter.kube.auth.exec_plugin import Grant, run_plugin
-from fleetwire_exporter.kube.auth.kubeconfig import Cluster, Unusable, User
+from fleetwire_exporter.kube.auth.kubeconfig import ClusterConfig, Unusable, User
 from fleetwire_exporter.kube.auth.route import server_of
 from fleetwire_runtime.files import read_text
 from fleetwire_runtime.tls import client_context
@@ -26,7 +26,7 @@ class Pems(NamedTuple):
 
 
 class Login:
-    def __init__(self, cluster: Cluster, user: User) -> None:
+    def __init__(self, cluster: ClusterConfig, user: User) -> None:
         self._cluster, self._user = cluster, user
         self._grant: Grant | None = None
 
@@ -59,7 +59,7 @@ class Login:
         return headers + _impersonation(user), Pems(authority, certificate, key)
 
 
-def tls_context(cluster: Cluster, pems: Pems) -> ssl.SSLContext:
+def tls_context(cluster: ClusterConfig, pems: Pems) -> ssl.SSLContext:
     if pems.authority and cluster.insecure_skip_tls_verify:
         raise Unusable("insecure-skip-tls-verify and a certificate-authority rule each other out")
     # Text between the certificates may be in any encoding.

@@ -12,19 +12,19 @@ import urllib3
 from urllib3.contrib.socks import SOCKSProxyManager
 from urllib3.util import Url, parse_url
 
-from fleetwire_exporter.kube.auth.kubeconfig import Cluster, Unusable
+from fleetwire_exporter.kube.auth.kubeconfig import ClusterConfig, Unusable
 
 _CONNECTIONS = 32  # that are kept open; each watched kind has one
 _HOST_AND_PORT = re.compile(r"(\[.*\]|[^:]*):(\d+)")
 
 
-def server_of(cluster: Cluster) -> Url:
+def server_of(cluster: ClusterConfig) -> Url:
     if (url := _parsed(cluster.server, "https", "http")) is None:
         raise Unusable("its server is not an https:// URL")
     return url
 
 
-def open_pool(cluster: Cluster, tls: ssl.SSLContext) -> urllib3.PoolManager:
+def open_pool(cluster: ClusterConfig, tls: ssl.SSLContext) -> urllib3.PoolManager:
     options: dict[str, Any] = {"ssl_context": tls, "maxsize": _CONNECTIONS}
     if cluster.tls_server_name:
         options["server_hostname"] = cluster.tls_server_name
@@ -45,7 +45,7 @@ def open_pool(cluster: Cluster, tls: ssl.SSLContext) -> urllib3.PoolManager:
     )
 
 
-def proxy_for(cluster: Cluster) -> Url | None:
+def proxy_for(cluster: ClusterConfig) -> Url | None:
     """`proxy-url` has no exceptions. The environment's proxy has loopback and NO_PROXY."""
     source, text = "its proxy-url", cluster.proxy_url
     if not text:

@@ -9,7 +9,7 @@ import msgspec
 
 from fleetwire_exporter import metrics
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.publish.batch import Batch
+from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.go import events
 from fleetwire_exporter.publish.go.bundles import ComplianceLists, Fleet, Objects, bundles
 from fleetwire_exporter.publish.go.framing import Framer
@@ -18,7 +18,7 @@ from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import Link
 from fleetwire_exporter.publish.go.transport import read_transport
 from fleetwire_exporter.publish.kafka.topics import MAX_RECORD_BYTES, HubTopics
-from fleetwire_exporter.settings import DialectSettings, ExportSettings
+from fleetwire_exporter.settings import ExportSettings, GoSettings
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
@@ -40,26 +40,26 @@ _SOURCES = {
 }
 
 
-class GoAgent:
+class GoSink:
     """A batch is safe once the ledger file has it. Every start sends the whole state again."""
 
     def __init__(
         self,
         settings: ExportSettings,
-        dialect: DialectSettings,
+        go: GoSettings,
         client: HubClient,
         raise_if_cancelled: Callable[[], None],
     ) -> None:
         self.raise_if_cancelled = raise_if_cancelled
         self.problem: str | None = None
-        self._settings, self._dialect, self._client = settings, dialect, client
-        self._transport = read_transport(settings, dialect, client)
+        self._settings, self._go, self._client = settings, go, client
+        self._transport = read_transport(settings, go, client)
         self._link: Link | None = Link(self._transport, settings.hub, raise_if_cancelled)
-        self.ledger_topic = LedgerFile(dialect.ledger, settings.hub)
-        if dialect.ledger is None:
+        self.ledger_store = LedgerFile(go.ledger, settings.hub)
+        if go.ledger is None:
             log.warning("with no --ledger, what happens while the exporter is down gives no events")
         status = self._transport.status_topic
-        self.topics = HubTopics(status, self.ledger_topic.name, MAX_RECORD_BYTES, transactions=True)
+        self.topics = HubTopics(status, self.ledger_store.name, MAX_RECORD_BYTES, transactions=True)
         self._framer = Framer(settings.hub)
         self._fleet = Fleet(settings.hub)
         self._compliance = ComplianceLists(self._framer)
@@ -73,14 +73,14 @@ class GoAgent:
         self._next_heartbeat = self._next_resync = self._next_state = 0.0
 
     def take_over(self) -> None:
-        file = self.ledger_topic
+        file = self.ledger_store
         self._fleet.take(file.records())
         for kind in (wire.CLUSTERS, wire.POLICIES):
             entries = msgspec.json.decode(file.note(kind) or b"[]", type=list[wire.Entry])
             self._told[kind] = dict.fromkeys(entries, b"")
 
-    def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
-        file = self.ledger_topic
+    def commit(self, batch: OutgoingBatch, heartbeat: Heartbeat) -> None:
+        file = self.ledger_store
         news = [each for event in batch.events for each in events.translate(event.as_event())]
         if POLICY_RESOURCE in self._baselined:
             for edit in self._fleet.edits(batch.writes.items()):
@@ -98,7 +98,7 @@ class GoAgent:
         self.tick()
         if unsent := file.unsent():
             # A crash here sends them again as they are, and a manager ignores a repeat.
-            single = self._dialect.single_events
+            single = self._go.single_events
             self._send(events.messages(unsent, self._framer, datetime.now(UTC), single=single))
             file.all_sent()
 
@@ -125,7 +125,7 @@ class GoAgent:
 
     def close(self) -> None:
         self._drop_link()
-        self.ledger_topic.close()
+        self.ledger_store.close()
 
     def _beat(self) -> None:
         if self._has_sent:
@@ -155,10 +155,10 @@ class GoAgent:
         now = self._fleet.clusters() if kind == wire.CLUSTERS else self._fleet.policies()
         # The file always names all that a manager may hold, so that no crash can lose a delete.
         if now.keys() - told.keys():
-            self.ledger_topic.write_note(kind, msgspec.json.encode([*{**told, **now}]))
+            self.ledger_store.write_note(kind, msgspec.json.encode([*{**told, **now}]))
         self._send(bundles(self._framer, kind, told, now, resync=resync))
         if told.keys() - now.keys():
-            self.ledger_topic.write_note(kind, msgspec.json.encode([*now]))
+            self.ledger_store.write_note(kind, msgspec.json.encode([*now]))
         self._told[kind] = now
 
     def _send(self, messages: Iterable[Message]) -> None:
@@ -192,14 +192,14 @@ class GoAgent:
 
     def _listen(self) -> None:
         """A request may have passed while we did not."""
-        wanted = not (self._settings.once or self._dialect.standalone)
+        wanted = not (self._settings.once or self._go.standalone)
         if wanted and self._link is not None and self._link.listen():
             self._asked.update(_SOURCES)
 
     def _follow_transport(self) -> None:
         """Certificates are renewed in the Secret. Settings that do not work yet are passed over."""
         try:
-            transport = read_transport(self._settings, self._dialect, self._client)
+            transport = read_transport(self._settings, self._go, self._client)
             outdated = self._link is not None and self._link.connection.outdated()
             if transport != self._transport or outdated:
                 if self._transport.has_tls and not transport.has_tls:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.settings import DialectSettings, ExportSettings
+from fleetwire_exporter.settings import ExportSettings, GoSettings
 from fleetwire_runtime.documents.dialects import AS_TYPED
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml, read_yaml_text
@@ -37,16 +37,16 @@ class Transport:
         return "security.protocol" in self.kafka.properties
 
 
-def read_transport(settings: ExportSettings, dialect: DialectSettings, hub: HubClient) -> Transport:
+def read_transport(settings: ExportSettings, go: GoSettings, hub: HubClient) -> Transport:
     """Flags win over `kafka.yaml`, and `--kafka-config` over its certificates."""
     kafka, written = settings.kafka, {}
-    if dialect.transport_file or not (kafka.bootstrap or kafka.config_file):
-        secrets = _Secrets(hub, dialect.namespace or hub.namespace)
-        if file := dialect.transport_file:
+    if go.transport_file or not (kafka.bootstrap or kafka.config_file):
+        secrets = _Secrets(hub, go.namespace or hub.namespace)
+        if file := go.transport_file:
             place, text = str(file), read_yaml_text(file)
         else:
-            place = f"{_ENTRY} in the Secret {secrets.namespace}/{dialect.secret}"
-            text = secrets.entry(dialect.secret, _ENTRY)
+            place = f"{_ENTRY} in the Secret {secrets.namespace}/{go.secret}"
+            text = secrets.entry(go.secret, _ENTRY)
         written = _flat(text, place)
         if not (address := kafka.bootstrap or written.get("bootstrap.server")):
             raise Failure(f"{place} has no bootstrap.server")
@@ -54,8 +54,8 @@ def read_transport(settings: ExportSettings, dialect: DialectSettings, hub: HubC
         kafka = replace(kafka, bootstrap=address, properties={**tls, **kafka.properties})
     transport = Transport(
         kafka,
-        dialect.status_topic or written.get("topic.status") or settings.topics.events(settings.hub),
-        dialect.spec_topic or written.get("topic.spec") or SPEC_TOPIC,
+        go.status_topic or written.get("topic.status") or settings.topics.events(settings.hub),
+        go.spec_topic or written.get("topic.spec") or SPEC_TOPIC,
         written.get("consumergroup.id") or settings.hub.replace("-", "_"),
     )
     for topic in (transport.status_topic, transport.spec_topic):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fleetwire_exporter import metrics
 from fleetwire_exporter.clock import BrokerClock, wall_lead
-from fleetwire_exporter.publish.batch import Batch
+from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.kafka.encoding import prepare_encoding
 from fleetwire_exporter.publish.kafka.fencing import take_over
 from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
@@ -29,7 +29,7 @@ log = get_logger(__name__)
 _STEP_SECONDS = 2.0
 
 
-class Publisher:
+class KafkaSink:
     """`raise_if_cancelled` is called before every write and during every wait."""
 
     def __init__(
@@ -55,24 +55,24 @@ class Publisher:
             self._connection, self._settings, self.topics, self.raise_if_cancelled
         )
 
-    def commit(self, batch: Batch, heartbeat: Heartbeat) -> None:
+    def commit(self, batch: OutgoingBatch, heartbeat: Heartbeat) -> None:
         """Returns once Kafka has the batch. Only the first, or one under `once`, gives up."""
         lead = wall_lead()
         while self._committed and self._clock.in_doubt:
-            self._commit(Batch(), _again(self._committed, heartbeat.time), skew=None)
+            self._commit(OutgoingBatch(), _again(self._committed, heartbeat.time), skew=None)
         self._commit(batch, heartbeat, self._clock.skew(lead))
 
     def tick(self) -> None:
         """A skew that is new is told at once, and not only with the next batch."""
         told, skew = self._committed, self._clock.skew()
         if told and skew is not None and abs(skew - (told.clock_skew or 0)) >= _STEP_SECONDS:
-            self.commit(Batch(), _again(told, datetime.now(UTC)))
+            self.commit(OutgoingBatch(), _again(told, datetime.now(UTC)))
 
     def close(self) -> None:
         self._drop_writer()
         self._connection.close()
 
-    def _commit(self, batch: Batch, heartbeat: Heartbeat, skew: float | None) -> None:
+    def _commit(self, batch: OutgoingBatch, heartbeat: Heartbeat, skew: float | None) -> None:
         heartbeat = replace(heartbeat, clock_skew=skew, transactional_id=self._transactional_id)
         self._log_skew(skew)
         limit = self.topics.max_record_bytes
@@ -114,7 +114,7 @@ class Publisher:
             self.topics = prepare_topics(self._connection, self._settings)
         finally:
             self._connection.close()
-        self.ledger_topic = LedgerTopic(
+        self.ledger_store = LedgerTopic(
             self._connection, self.topics.state, self.raise_if_cancelled
         )
 
@@ -139,7 +139,7 @@ class Publisher:
 
     def _confirm_ledger(self, wire: WireBatch, receipt: Receipt) -> None:
         if self._offset is None:  # a producer's first batch, which rests on what was read
-            self.ledger_topic.confirm_end(len(wire.states) + 1, receipt.offset)
+            self.ledger_store.confirm_end(len(wire.states) + 1, receipt.offset)
 
     def _check_spacing(self, strangers: int) -> None:
         """Only a transaction's markers lie between two batches. Brokers differ in how many."""
@@ -155,9 +155,9 @@ class Publisher:
         self._offset = None  # an aborted attempt takes up offsets too
         self._connection.close()
         self._connect()
-        self._own(self.ledger_topic.last_heartbeat(committed=False))  # before we fence anyone
+        self._own(self.ledger_store.last_heartbeat(committed=False))  # before we fence anyone
         self.take_over()
-        last = self._own(self.ledger_topic.last_heartbeat(committed=True))
+        last = self._own(self.ledger_store.last_heartbeat(committed=True))
         if last.id not in (uncertain.id, self._committed.id):
             raise StartOver("the state topic has lost its last records")
         return last.id == uncertain.id

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaException, Producer
 from confluent_kafka import Message as Report
 
-from fleetwire_exporter.clock import Reading
+from fleetwire_exporter.clock import ClockSample
 from fleetwire_exporter.publish.kafka.topics import HubTopics
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
@@ -46,7 +46,7 @@ class Receipt:
     """Of a batch's heartbeat."""
 
     offset: int
-    reading: Reading | None
+    reading: ClockSample | None
     """None unless the broker stamped it."""
 
 
@@ -172,7 +172,7 @@ class Writer:
         self._report(error, report)
         clock, stamp = report.timestamp()
         stamped = clock == TIMESTAMP_LOG_APPEND_TIME and not self._topics.mock  # which makes one up
-        reading = Reading(self._sent_at, stamp / 1000, time.monotonic()) if stamped else None
+        reading = ClockSample(self._sent_at, stamp / 1000, time.monotonic()) if stamped else None
         self._receipt = Receipt(report.offset() or 0, reading)
 
     def _flush(self) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT, MANAGED_CLUSTER
 from fleetwire_exporter.tasks.actions.guards import is_protected
 from fleetwire_exporter.tasks.api import Api, Object
-from fleetwire_exporter.tasks.outcomes import Failed, Refused
+from fleetwire_exporter.tasks.outcomes import TaskFailed, TaskRefused
 from fleetwire_schemas.tasks import Target
 
 
@@ -71,12 +71,14 @@ def _held(api: Api, holder: ClusterKind, namespace: str) -> str | None:
     kind = Target(kind=holder.kind, group=holder.group, namespace=namespace, name="any")
     try:
         listed = api.get(api.locate(kind).collection) or {}
-    except Failed as failure:
+    except TaskFailed as failure:
         if failure.reason == "UnknownKind":
             return None
         return f"{namespace} may hold a cluster, since we cannot list {holder.plural} there"
     found = listed.get("items") or ()
     if protected := next(filter(is_protected, found), None):
         name = protected["metadata"]["name"]
-        raise Refused("Protected", f"{name} in {namespace} has Hive's annotation protected-delete")
+        raise TaskRefused(
+            "Protected", f"{name} in {namespace} has Hive's annotation protected-delete"
+        )
     return f"the {holder.kind} {found[0]['metadata']['name']} is in {namespace}" if found else None

@@ -10,8 +10,8 @@ from fleetwire_exporter.kinds.messages import clean_message, clean_tail
 from fleetwire_exporter.tasks.actions.guards import BEYOND_US
 from fleetwire_exporter.tasks.actions.objects import check_unprotected, remove
 from fleetwire_exporter.tasks.api import Object
-from fleetwire_exporter.tasks.attempt import Job, check_expiry
-from fleetwire_exporter.tasks.outcomes import Done, Failed, Refused
+from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry
+from fleetwire_exporter.tasks.outcomes import Done, TaskFailed, TaskRefused
 
 _ATTEMPTS_SHOWN = 3
 _CONDITIONS_SHOWN = 20
@@ -20,52 +20,54 @@ _LOG_LINES = 15
 _TROUBLE_WHEN_FALSE = ("RequirementsMet", "ClusterInstallRequirementsMet")
 
 
-def deployment_of(job: Job) -> Object:
-    if job.target.resource != CLUSTER_DEPLOYMENT.resource:
-        raise Refused("Unsupported", f"{job.task.action} is only for Hive's ClusterDeployments")
-    return job.existing()
+def deployment_of(attempt: TaskAttempt) -> Object:
+    if attempt.target.resource != CLUSTER_DEPLOYMENT.resource:
+        raise TaskRefused(
+            "Unsupported", f"{attempt.task.action} is only for Hive's ClusterDeployments"
+        )
+    return attempt.existing()
 
 
-def beside(job: Job, plural: str) -> str:
+def beside(attempt: TaskAttempt, plural: str) -> str:
     """A collection of Hive's in the deployment's namespace."""
-    return f"{job.place.collection.rpartition('/')[0]}/{plural}"
+    return f"{attempt.place.collection.rpartition('/')[0]}/{plural}"
 
 
 def is_going(deployment: Object) -> bool:
     return bool(deployment["metadata"].get("deletionTimestamp"))
 
 
-def check_removable(job: Job, deployment: Object) -> None:
+def check_removable(attempt: TaskAttempt, deployment: Object) -> None:
     """Hive has given up, by the very signs that give ProvisionFailed, and no guard holds."""
     metadata = msgspec.convert(deployment["metadata"], Metadata)
     if is_going(deployment):
-        raise Refused("Terminating", f"{job.target} is being deleted")
+        raise TaskRefused("Terminating", f"{attempt.target} is being deleted")
     if not CLUSTER_DEPLOYMENT.reduce(metadata, msgspec.json.encode(deployment)).gave_up:
-        raise Refused("NotFailed", f"Hive has not given up on {job.target}")
-    check_unprotected(job, deployment)
+        raise TaskRefused("NotFailed", f"Hive has not given up on {attempt.target}")
+    check_unprotected(attempt, deployment)
     for field, why in BEYOND_US.items():
         if deployment["spec"].get(field):
-            raise Refused("Unsupported", f"{job.target} has spec.{field}: {why}")
+            raise TaskRefused("Unsupported", f"{attempt.target} has spec.{field}: {why}")
 
 
-def clean_up(job: Job) -> Done:
-    if job.intent is not None:
-        found = job.api.get(job.place.path)
-        if found is None or found["metadata"]["uid"] != job.target.uid or is_going(found):
-            return job.done("Deleted", "deleted")
-    deployment = deployment_of(job)
-    check_expiry(job.task, job.clock)
-    check_removable(job, deployment)
-    if not job.task.dry_run:
-        job.begin({})
-    remove(job, deployment, dry_run=job.task.dry_run)
-    return job.done("Deleted", "deleted")
+def clean_up(attempt: TaskAttempt) -> Done:
+    if attempt.intent is not None:
+        found = attempt.api.get(attempt.place.path)
+        if found is None or found["metadata"]["uid"] != attempt.target.uid or is_going(found):
+            return attempt.done("Deleted", "deleted")
+    deployment = deployment_of(attempt)
+    check_expiry(attempt.task, attempt.clock)
+    check_removable(attempt, deployment)
+    if not attempt.task.dry_run:
+        attempt.begin({})
+    remove(attempt, deployment, dry_run=attempt.task.dry_run)
+    return attempt.done("Deleted", "deleted")
 
 
-def diagnose(job: Job) -> Done:
-    deployment = deployment_of(job)
-    lines = [f"Conditions of {job.target}", *_conditions(deployment), *_attempts(job)]
-    return Done("Diagnosed", f"the diagnostics of {job.target} are gathered", "\n".join(lines))
+def diagnose(attempt: TaskAttempt) -> Done:
+    deployment = deployment_of(attempt)
+    lines = [f"Conditions of {attempt.target}", *_conditions(deployment), *_attempts(attempt)]
+    return Done("Diagnosed", f"the diagnostics of {attempt.target} are gathered", "\n".join(lines))
 
 
 def _conditions(deployment: Object) -> Iterator[str]:
@@ -79,14 +81,14 @@ def _conditions(deployment: Object) -> Iterator[str]:
         yield from _last_lines(each.get("message"), _CONDITION_LINES)
 
 
-def _attempts(job: Job) -> Iterator[str]:
-    selector = {"labelSelector": f"hive.openshift.io/cluster-deployment-name={job.target.name}"}
+def _attempts(attempt: TaskAttempt) -> Iterator[str]:
+    selector = {"labelSelector": f"hive.openshift.io/cluster-deployment-name={attempt.target.name}"}
     try:
-        found = job.api.get(beside(job, "clusterprovisions"), selector) or {}
-    except Failed as failure:
+        found = attempt.api.get(beside(attempt, "clusterprovisions"), selector) or {}
+    except TaskFailed as failure:
         yield f"\nThe attempts cannot be read: {failure}"
         return
-    ours = [each for each in found.get("items") or () if _may_belong(each, job.target.uid)]
+    ours = [each for each in found.get("items") or () if _may_belong(each, attempt.target.uid)]
     for each in sorted(ours, key=lambda one: one["spec"].get("attempt", 0))[-_ATTEMPTS_SHOWN:]:
         spec, name = each["spec"], each["metadata"]["name"]
         yield "\n" + clean_message(

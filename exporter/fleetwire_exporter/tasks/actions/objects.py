@@ -11,17 +11,17 @@ from fleetwire_exporter.tasks.actions.guards import (
     is_protected,
     lifted,
 )
-from fleetwire_exporter.tasks.allowance import Verb
+from fleetwire_exporter.tasks.allowance import TaskVerb
 from fleetwire_exporter.tasks.api import APPLY, MANAGER, MERGE, Object, merged
-from fleetwire_exporter.tasks.attempt import Job, check_expiry, check_same
-from fleetwire_exporter.tasks.outcomes import Done, Failed, Later, Refused
+from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry, check_same
+from fleetwire_exporter.tasks.outcomes import Done, RetryLater, TaskFailed, TaskRefused
 
 _TAKE_OVER = "--force-conflicts takes them over"
 
 
-def apply(job: Job) -> Done:
-    target, task = job.target, job.task
-    current = job.api.get(job.place.path)
+def apply(attempt: TaskAttempt) -> Done:
+    target, task = attempt.target, attempt.task
+    current = attempt.api.get(attempt.place.path)
     # The allow-list has judged the target, so the manifest cannot name anything else.
     metadata = {
         "name": target.name,
@@ -33,114 +33,116 @@ def apply(job: Job) -> Done:
     if not manifest["metadata"]["annotations"]:
         del manifest["metadata"]["annotations"]
     if current and current["metadata"].get("deletionTimestamp"):
-        raise Later("Terminating", f"{target} is still being deleted")
-    force = task.force_conflicts or bool(current and _overtakes_only_us(job, current, manifest))
-    write = partial(_apply, job, manifest, force=force)
+        raise RetryLater("Terminating", f"{target} is still being deleted")
+    force = task.force_conflicts or bool(current and _overtakes_only_us(attempt, current, manifest))
+    write = partial(_apply, attempt, manifest, force=force)
     preview = write(dry_run=True) if current or task.dry_run else manifest
-    _check_guards(job, current, preview)
+    _check_guards(attempt, current, preview)
     unchanged = current is not None and _content(preview) == _content(current)
     if not unchanged:
-        job.check_on_record()
+        attempt.check_on_record()
     if found := current if task.dry_run else write(dry_run=False):
-        job.note_uid(found)
+        attempt.note_uid(found)
     if unchanged:
-        return job.done("Unchanged", "left as it is")
-    return job.done("Updated", "updated") if current else job.done("Created", "created")
+        return attempt.done("Unchanged", "left as it is")
+    return attempt.done("Updated", "updated") if current else attempt.done("Created", "created")
 
 
-def _overtakes_only_us(job: Job, current: Object, manifest: Object) -> bool:
+def _overtakes_only_us(attempt: TaskAttempt, current: Object, manifest: Object) -> bool:
     """The hub counts our patches as another manager's. A new apply outranks them, a repeat not."""
     entries = current["metadata"].get("managedFields") or ()
     patched = any((it.get("manager"), it.get("operation")) == (MANAGER, "Update") for it in entries)
-    if job.is_repeat or not patched:
+    if attempt.is_repeat or not patched:
         return False
-    return not _managers_who_lose(current, _apply(job, manifest, dry_run=True, force=True))
+    return not _managers_who_lose(current, _apply(attempt, manifest, dry_run=True, force=True))
 
 
-def _apply(job: Job, manifest: Object, *, dry_run: bool, force: bool) -> Object:
+def _apply(attempt: TaskAttempt, manifest: Object, *, dry_run: bool, force: bool) -> Object:
     try:
-        return job.api.patch(job.place.path, manifest, APPLY, dry_run=dry_run, force=force)
-    except Failed as failure:
+        return attempt.api.patch(attempt.place.path, manifest, APPLY, dry_run=dry_run, force=force)
+    except TaskFailed as failure:
         if failure.status == HTTPStatus.CONFLICT:
-            raise Refused("Conflict", f"{failure}. {_TAKE_OVER}") from None
+            raise TaskRefused("Conflict", f"{failure}. {_TAKE_OVER}") from None
         raise
 
 
-def delete(job: Job) -> Done:
-    current = job.api.get(job.place.path)
+def delete(attempt: TaskAttempt) -> Done:
+    current = attempt.api.get(attempt.place.path)
     if current is None:
-        return Done("Absent", f"{job.target} is not on the hub")
-    check_same(job.target, current)
-    job.check_on_record()
-    if job.target.uid is None and not is_ours(current):
-        raise Refused(
+        return Done("Absent", f"{attempt.target} is not on the hub")
+    check_same(attempt.target, current)
+    attempt.check_on_record()
+    if attempt.target.uid is None and not is_ours(current):
+        raise TaskRefused(
             "NotOurs",
-            f"no task created {job.target}, so it is deleted only with the verb delete-any, and "
-            f"if named by uid: give metadata.uid: {current['metadata']['uid']}",
+            f"no task created {attempt.target}, so it is deleted only with the verb delete-any, "
+            f"and if named by uid: give metadata.uid: {current['metadata']['uid']}",
         )
-    check_unprotected(job, current)
+    check_unprotected(attempt, current)
     causes = {
-        Verb.DELETE_ANY: None if is_ours(current) else f"no task created {job.target}",
-        Verb.DELETE_INSTALLED: cluster_at_stake(job.api, job.target, current),
+        TaskVerb.DELETE_ANY: None if is_ours(current) else f"no task created {attempt.target}",
+        TaskVerb.DELETE_INSTALLED: cluster_at_stake(attempt.api, attempt.target, current),
     }
     if needed := {verb: cause for verb, cause in causes.items() if cause}:
-        job.check_allowed(*needed, why=", and ".join(needed.values()))
-    job.note_uid(current)
-    remove(job, current, dry_run=job.task.dry_run)
-    return job.done("Deleted", "deleted")
+        attempt.check_allowed(*needed, why=", and ".join(needed.values()))
+    attempt.note_uid(current)
+    remove(attempt, current, dry_run=attempt.task.dry_run)
+    return attempt.done("Deleted", "deleted")
 
 
-def check_unprotected(job: Job, found: Object) -> None:
+def check_unprotected(attempt: TaskAttempt, found: Object) -> None:
     if is_protected(found):
-        raise Refused("Protected", f"{job.target} has Hive's annotation protected-delete")
+        raise TaskRefused("Protected", f"{attempt.target} has Hive's annotation protected-delete")
 
 
-def remove(job: Job, found: Object, *, dry_run: bool = False) -> None:
+def remove(attempt: TaskAttempt, found: Object, *, dry_run: bool = False) -> None:
     """Never a successor. A cluster only as we judged it: its install may have gone on meanwhile."""
-    names = ("uid", "resourceVersion") if may_hold_a_cluster(job.target) else ("uid",)
+    names = ("uid", "resourceVersion") if may_hold_a_cluster(attempt.target) else ("uid",)
     as_read = {name: found["metadata"][name] for name in names}
     try:
-        job.api.delete(job.place.path, as_read, dry_run=dry_run)
-    except Failed as failure:
+        attempt.api.delete(attempt.place.path, as_read, dry_run=dry_run)
+    except TaskFailed as failure:
         raise later_if_conflict(failure) from None
 
 
-def patch(job: Job) -> Done:
-    current, task = job.existing(), job.task
+def patch(attempt: TaskAttempt) -> Done:
+    current, task = attempt.existing(), attempt.task
     version = current["metadata"]["resourceVersion"]
-    if job.intent and job.intent["resourceVersion"] != version:
+    if attempt.intent and attempt.intent["resourceVersion"] != version:
         if merged(current, task.body) == current:
-            return job.done("Patched", "patched")
-        raise Failed(
+            return attempt.done("Patched", "patched")
+        raise TaskFailed(
             "Interrupted",
-            f"the patch was cut short, and {job.target} has changed since. It may have been "
+            f"the patch was cut short, and {attempt.target} has changed since. It may have been "
             "applied, so it is not run again",
         )
-    check_expiry(task, job.clock)
-    changes = merged(task.body, {"metadata": {"uid": job.target.uid}})
+    check_expiry(task, attempt.clock)
+    changes = merged(task.body, {"metadata": {"uid": attempt.target.uid}})
     at_this_version = merged(changes, {"metadata": {"resourceVersion": version}})
     try:
-        preview = job.api.patch(job.place.path, at_this_version, MERGE, dry_run=True)
-    except Failed as failure:
+        preview = attempt.api.patch(attempt.place.path, at_this_version, MERGE, dry_run=True)
+    except TaskFailed as failure:
         raise later_if_conflict(failure) from None
-    _check_guards(job, current, preview)
+    _check_guards(attempt, current, preview)
     if not task.force_conflicts and (others := _managers_who_lose(current, preview)):
-        raise Refused("Conflict", f"the patch changes fields of {others}. {_TAKE_OVER}")
+        raise TaskRefused("Conflict", f"the patch changes fields of {others}. {_TAKE_OVER}")
     if not task.dry_run:
-        job.begin({"resourceVersion": version})
-        job.api.patch(job.place.path, changes, MERGE)
-    return job.done("Patched", "patched")
+        attempt.begin({"resourceVersion": version})
+        attempt.api.patch(attempt.place.path, changes, MERGE)
+    return attempt.done("Patched", "patched")
 
 
-def later_if_conflict(failure: Failed) -> Failed | Later:
+def later_if_conflict(failure: TaskFailed) -> TaskFailed | RetryLater:
     """For a write that names the version which we read a moment ago."""
-    return Later("Conflict", str(failure)) if failure.status == HTTPStatus.CONFLICT else failure
+    return (
+        RetryLater("Conflict", str(failure)) if failure.status == HTTPStatus.CONFLICT else failure
+    )
 
 
-def _check_guards(job: Job, before: Object | None, after: Object) -> None:
-    job.check_guards(lifted(before, after) if before else ())
-    if may_hold_a_cluster(job.target) or (before and not is_ours(before)):
-        job.check_guards(delegated(before, after))
+def _check_guards(attempt: TaskAttempt, before: Object | None, after: Object) -> None:
+    attempt.check_guards(lifted(before, after) if before else ())
+    if may_hold_a_cluster(attempt.target) or (before and not is_ours(before)):
+        attempt.check_guards(delegated(before, after))
 
 
 def _content(found: Object) -> Object:

@@ -26,85 +26,88 @@ from fleetwire_exporter.tasks.actions.installs import (
 )
 from fleetwire_exporter.tasks.actions.objects import later_if_conflict, remove
 from fleetwire_exporter.tasks.api import MANAGER, MERGE, Object, merged
-from fleetwire_exporter.tasks.attempt import Job, check_expiry
-from fleetwire_exporter.tasks.outcomes import Done, Failed, Later, Refused
+from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry
+from fleetwire_exporter.tasks.outcomes import Done, RetryLater, TaskFailed, TaskRefused
 
 RETRY_TASK = "fleetwire.io/retry-task"
 
 
-def retry_provision(job: Job) -> Done:
-    if job.intent is None:
-        intent = _plan(job)
-        if job.task.dry_run:
-            return job.done("Recreated", "re-created")
-        job.begin(intent)
-    assert job.intent is not None
-    manifest, kept = job.intent["manifest"], job.intent["kept"]
+def retry_provision(attempt: TaskAttempt) -> Done:
+    if attempt.intent is None:
+        intent = _plan(attempt)
+        if attempt.task.dry_run:
+            return attempt.done("Recreated", "re-created")
+        attempt.begin(intent)
+    assert attempt.intent is not None
+    manifest, kept = attempt.intent["manifest"], attempt.intent["kept"]
     try:
-        successor = _replace(job, manifest, kept)
+        successor = _replace(attempt, manifest, kept)
         for path, owner in kept.items():
-            _set_owner(job, path, owner | {"uid": successor["metadata"]["uid"]})
-    except Failed as failure:
-        if failure.status == HTTPStatus.NOT_FOUND and _namespace_is_gone(job, failure):
+            _set_owner(attempt, path, owner | {"uid": successor["metadata"]["uid"]})
+    except TaskFailed as failure:
+        if failure.status == HTTPStatus.NOT_FOUND and _namespace_is_gone(attempt, failure):
             raise
-        raise Later(failure.reason, str(failure)) from None  # the ledger may hold the only copy
-    job.note_uid(successor)
+        raise RetryLater(
+            failure.reason, str(failure)
+        ) from None  # the ledger may hold the only copy
+    attempt.note_uid(successor)
     count = manifest["metadata"]["annotations"][RETRIES]
-    return job.done("Recreated", f"re-created, as retry {count}")
+    return attempt.done("Recreated", f"re-created, as retry {count}")
 
 
-def _plan(job: Job) -> Object:
-    deployment = deployment_of(job)
-    check_removable(job, deployment)
-    manifest = _successor(job, deployment)
+def _plan(attempt: TaskAttempt) -> Object:
+    deployment = deployment_of(attempt)
+    check_removable(attempt, deployment)
+    manifest = _successor(attempt, deployment)
     try:
-        job.api.create(job.place.collection, manifest, dry_run=True)
-    except Failed as failure:
+        attempt.api.create(attempt.place.collection, manifest, dry_run=True)
+    except TaskFailed as failure:
         # The name is taken, which the server notices only after validation and admission.
         if failure.status != HTTPStatus.CONFLICT:
             raise
-    remove(job, deployment, dry_run=True)
+    remove(attempt, deployment, dry_run=True)
     try:
-        kept = dict(_dependents(job, manifest["spec"]))
+        kept = dict(_dependents(attempt, manifest["spec"]))
         for path in kept:
-            _set_owner(job, path, None, dry_run=True)
-    except Failed as failure:
-        raise Refused(
-            failure.reason, f"cannot keep what would be deleted with {job.target}: {failure}"
+            _set_owner(attempt, path, None, dry_run=True)
+    except TaskFailed as failure:
+        raise TaskRefused(
+            failure.reason, f"cannot keep what would be deleted with {attempt.target}: {failure}"
         ) from None
     return {"manifest": manifest, "kept": kept}
 
 
-def _successor(job: Job, deployment: Object) -> Object:
-    metadata, changes = deployment["metadata"], job.task.body or {}
+def _successor(attempt: TaskAttempt, deployment: Object) -> Object:
+    metadata, changes = deployment["metadata"], attempt.task.body or {}
     annotations = annotations_of(deployment)
     written = annotations.get(RETRIES, "0")
-    if not written.isdecimal() or int(written) >= job.task.max_retries:
-        raise Refused(
+    if not written.isdecimal() or int(written) >= attempt.task.max_retries:
+        raise TaskRefused(
             "TooManyRetries",
-            f"{job.target} was retried {written} times, and the cap is {job.task.max_retries}",
+            f"{attempt.target} was retried {written} times, "
+            f"and the cap is {attempt.task.max_retries}",
         )
     if merged(changes, {"spec": None, "metadata": {"labels": None, "annotations": None}}) != {
         "metadata": {}
     }:
-        raise Refused("Invalid", "a retry can change only spec, labels and annotations")
+        raise TaskRefused("Invalid", "a retry can change only spec, labels and annotations")
     same = {
-        "apiVersion": job.target.api_version,
-        "kind": job.target.kind,
+        "apiVersion": attempt.target.api_version,
+        "kind": attempt.target.kind,
         "metadata": {
             **{name: metadata[name] for name in ("labels", "ownerReferences") if name in metadata},
-            "name": job.target.name,
-            "namespace": job.target.namespace,
+            "name": attempt.target.name,
+            "namespace": attempt.target.namespace,
             "annotations": {name: text for name, text in annotations.items() if not is_copy(name)},
         },
         "spec": deployment["spec"],
     }
     fresh = {
         "metadata": {
-            "name": job.target.name,
+            "name": attempt.target.name,
             "annotations": {
                 RETRIES: str(int(written) + 1),
-                RETRY_TASK: job.task.id,
+                RETRY_TASK: attempt.task.id,
                 CREATED_BY: MANAGER if is_ours(deployment) else None,
             },
         },
@@ -112,7 +115,7 @@ def _successor(job: Job, deployment: Object) -> Object:
     }
     manifest: Object = merged(merged(same, changes), fresh)
     unchanged = merged(same, fresh)
-    job.check_guards([*lifted(unchanged, manifest), *delegated(unchanged, manifest)])
+    attempt.check_guards([*lifted(unchanged, manifest), *delegated(unchanged, manifest)])
     _check_for_credentials(manifest)
     return manifest
 
@@ -130,23 +133,25 @@ def _check_for_credentials(manifest: Object) -> None:
         if holds_a_credential(f"{name}={text}"):
             suspects.append(f"the annotation {name}")
     if suspects:
-        raise Refused(
+        raise TaskRefused(
             "Unsupported",
             f"{suspects[0]} looks like a credential, which a retry would have to save outside "
             "the hub: move it to a Secret",
         )
 
 
-def _dependents(job: Job, spec: Object) -> Iterator[tuple[str, Object]]:
+def _dependents(attempt: TaskAttempt, spec: Object) -> Iterator[tuple[str, Object]]:
     """What the deployment owns and its successor needs. Hive makes its own objects again."""
-    core = f"/api/v1/namespaces/{job.target.namespace}"
-    found = {path: job.api.get(path) for path in (f"{core}/{each}" for each in _references(spec))}
-    for collection in (beside(job, "machinepools"), beside(job, "syncsets")):
-        items = (job.api.get(collection) or {}).get("items") or ()
+    core = f"/api/v1/namespaces/{attempt.target.namespace}"
+    found = {
+        path: attempt.api.get(path) for path in (f"{core}/{each}" for each in _references(spec))
+    }
+    for collection in (beside(attempt, "machinepools"), beside(attempt, "syncsets")):
+        items = (attempt.api.get(collection) or {}).get("items") or ()
         found |= {f"{collection}/{each['metadata']['name']}": each for each in items}
     for path, each in found.items():
         for owner in (each["metadata"].get("ownerReferences") or ()) if each else ():
-            if owner["uid"] == job.target.uid:
+            if owner["uid"] == attempt.target.uid:
                 yield path, owner
 
 
@@ -164,53 +169,55 @@ def _references(value: object) -> Iterator[str]:
                 yield from _references(each)
 
 
-def _replace(job: Job, manifest: Object, kept: dict[str, Object]) -> Object:
-    found = job.api.get(job.place.path)
-    if _is_the_failed_one(job, found) and found and not is_going(found):
-        _delete(job, found, kept)
-        found = job.api.get(job.place.path)
+def _replace(attempt: TaskAttempt, manifest: Object, kept: dict[str, Object]) -> Object:
+    found = attempt.api.get(attempt.place.path)
+    if _is_the_failed_one(attempt, found) and found and not is_going(found):
+        _delete(attempt, found, kept)
+        found = attempt.api.get(attempt.place.path)
     if found is None:
-        return job.api.create(job.place.collection, manifest)
-    if _is_the_failed_one(job, found):
-        raise Later("Deprovisioning", f"waiting for Hive to remove {job.target}")
-    if (found["metadata"].get("annotations") or {}).get(RETRY_TASK) != job.task.id:
-        raise Refused("Replaced", f"something else has re-created {job.target}")
+        return attempt.api.create(attempt.place.collection, manifest)
+    if _is_the_failed_one(attempt, found):
+        raise RetryLater("Deprovisioning", f"waiting for Hive to remove {attempt.target}")
+    if (found["metadata"].get("annotations") or {}).get(RETRY_TASK) != attempt.task.id:
+        raise TaskRefused("Replaced", f"something else has re-created {attempt.target}")
     return found
 
 
-def _is_the_failed_one(job: Job, found: Object | None) -> bool:
-    return found is not None and found["metadata"]["uid"] == job.target.uid
+def _is_the_failed_one(attempt: TaskAttempt, found: Object | None) -> bool:
+    return found is not None and found["metadata"]["uid"] == attempt.target.uid
 
 
-def _delete(job: Job, deployment: Object, kept: dict[str, Object]) -> None:
+def _delete(attempt: TaskAttempt, deployment: Object, kept: dict[str, Object]) -> None:
     try:
-        check_expiry(job.task, job.clock)
-        check_removable(job, deployment)
-    except Refused:
+        check_expiry(attempt.task, attempt.clock)
+        check_removable(attempt, deployment)
+    except TaskRefused:
         for path, owner in kept.items():
-            _set_owner(job, path, owner)
+            _set_owner(attempt, path, owner)
         raise
     for path in kept:
-        _set_owner(job, path, None)
-    remove(job, deployment)
+        _set_owner(attempt, path, None)
+    remove(attempt, deployment)
 
 
-def _set_owner(job: Job, path: str, owner: Object | None, *, dry_run: bool = False) -> None:
+def _set_owner(
+    attempt: TaskAttempt, path: str, owner: Object | None, *, dry_run: bool = False
+) -> None:
     """Puts `owner` in the place of the failed deployment among the object's owners."""
-    if (found := job.api.get(path)) is None:
+    if (found := attempt.api.get(path)) is None:
         return
     metadata = found["metadata"]
-    ours = (job.target.uid, owner and owner["uid"])
+    ours = (attempt.target.uid, owner and owner["uid"])
     others = [each for each in metadata.get("ownerReferences") or () if each["uid"] not in ours]
     change = {
         "resourceVersion": metadata["resourceVersion"],
         "ownerReferences": [*others, owner] if owner else others,
     }
     try:
-        job.api.patch(path, {"metadata": change}, MERGE, dry_run=dry_run)
-    except Failed as failure:
+        attempt.api.patch(path, {"metadata": change}, MERGE, dry_run=dry_run)
+    except TaskFailed as failure:
         raise later_if_conflict(failure) from None
 
 
-def _namespace_is_gone(job: Job, failure: Failed) -> bool:
-    return f'namespaces "{job.target.namespace}" not found' in str(failure)
+def _namespace_is_gone(attempt: TaskAttempt, failure: TaskFailed) -> bool:
+    return f'namespaces "{attempt.target.namespace}" not found' in str(failure)
