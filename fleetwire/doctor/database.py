@@ -8,21 +8,27 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from fleetwire.doctor.findings import Check, Finding
-from fleetwire_consumers import storage
-from fleetwire_consumers.storage.database import Database
+from fleetwire_consumers.globalhub.db import tables as hub_tables
+from fleetwire_consumers.rules.store import tables as rule_tables
+from fleetwire_consumers.storage import tables as shared_tables
+from fleetwire_consumers.storage.database import Database, version_table
+from fleetwire_consumers.storage.errors import Cause, DatabaseFault, SchemaTooNew, SchemaTooOld
 from fleetwire_runtime.errors import Failure, UsageError
 
 _REACH, _RIGHTS, _TABLES = (Check("database", name) for name in ("reach", "rights", "tables"))
-_CONSUMERS = Path(storage.__file__).parents[1]
-_MIGRATIONS = {"storage": "storage", "globalhub": "globalhub/db", "rules": "rules/store"}
-_CAUSES = (
-    ("password", "check the password: in the URL, PGPASSWORD or ~/.pgpass"),
-    ("pg_hba", "allow this host and user in pg_hba.conf"),
-    ("does not exist", "create it, or correct its name in --db"),
-    ("not a database", "name a file that Fleetwire wrote, or a new one"),
-    ("SSL", "set sslmode and sslrootcert in the URL to suit the server"),
-)
-_OTHER_CAUSE = "check --db, that the server runs, and any firewall or NetworkPolicy on the way"
+_REQUIRE_BY_VERSION_TABLE = {
+    version_table("storage"): shared_tables.require,
+    version_table("globalhub"): hub_tables.require,
+    version_table("rules"): rule_tables.require,
+}
+_FIXES = {
+    Cause.PASSWORD: "check the password: in the URL, PGPASSWORD or ~/.pgpass",
+    Cause.HOST_NOT_ALLOWED: "allow this host and user in pg_hba.conf",
+    Cause.NO_SUCH_NAME: "create it, or correct its name in --db",
+    Cause.NOT_A_DATABASE: "name a file that Fleetwire wrote, or a new one",
+    Cause.TLS: "set sslmode and sslrootcert in the URL to suit the server",
+    Cause.OTHER: "check --db, that the server runs, and any firewall or NetworkPolicy on the way",
+}
 _POSTGRES_RIGHTS = sa.text("""
     SELECT current_user, current_setting('transaction_read_only') = 'on',
            coalesce(current_schema(), 'public'), has_schema_privilege(current_schema(), 'CREATE')
@@ -48,8 +54,8 @@ def check_database(location: str) -> Iterator[Finding]:
         if "://" not in location and not (path := Path(location).expanduser()).exists():
             yield _writable(path)
         else:
-            fix = next((fix for sign, fix in _CAUSES if sign in str(failure)), _OTHER_CAUSE)
-            yield _REACH.failed(failure, fix)
+            cause = failure.cause if isinstance(failure, DatabaseFault) else Cause.OTHER
+            yield _REACH.failed(failure, _FIXES[cause])
 
 
 def _writable(path: Path) -> Finding:
@@ -64,8 +70,7 @@ def _writable(path: Path) -> Finding:
 def _rights(database: Database) -> Finding:
     with database.reading() as connection:
         user, read_only, schema, may_create = connection.execute(_POSTGRES_RIGHTS).one()
-        names = [f"{component}_version" for component in _MIGRATIONS]
-        owner = connection.scalar(_FOREIGN_OWNER, {"names": names})
+        owner = connection.scalar(_FOREIGN_OWNER, {"names": list(_REQUIRE_BY_VERSION_TABLE)})
     if read_only:
         fix = "connect to the primary, with default_transaction_read_only off"
         return _RIGHTS.failed("the connection is read-only", fix)
@@ -79,15 +84,15 @@ def _rights(database: Database) -> Finding:
 
 
 def _versions(database: Database, tables: list[str]) -> Finding:
-    present = [component for component in _MIGRATIONS if f"{component}_version" in tables]
-    for component in present:
+    present = [require for table, require in _REQUIRE_BY_VERSION_TABLE.items() if table in tables]
+    for require in present:
         try:
-            database.require(component, _CONSUMERS / _MIGRATIONS[component] / "migrations", "it")
+            require(database)
+        except SchemaTooOld:
+            fix = "back it up; `serve` and `rules run` upgrade it as they start"
+            return _TABLES.warning(f"an earlier release wrote {database.name}", fix)
+        except SchemaTooNew as failure:
+            return _TABLES.failed(failure, "run that release, or restore a backup")
         except Failure as failure:
-            if "earlier release" in str(failure):
-                fix = "back it up; `serve` and `rules run` upgrade it as they start"
-                return _TABLES.warning(f"an earlier release wrote {database.name}", fix)
-            if "later release" in str(failure):
-                return _TABLES.failed(failure, "run that release, or restore a backup")
             return _TABLES.skipped(str(failure))
     return _TABLES.ok("up to date" if present else "none yet; the first start creates them")

@@ -10,6 +10,7 @@ from alembic.migration import MigrationContext
 from fleetwire_consumers.globalhub.db import tables as global_hub
 from fleetwire_consumers.storage import tables
 from fleetwire_consumers.storage.database import Database
+from fleetwire_consumers.storage.errors import Cause, SchemaTooNew, SchemaTooOld, translated
 from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 
 
@@ -25,14 +26,14 @@ def test_a_later_release_is_refused(opened):
     with opened.writing() as connection:
         connection.exec_driver_sql("UPDATE storage_version SET version_num = '9999'")
     for use in (tables.migrate, tables.require):
-        with pytest.raises(Failure, match="a later release"):
+        with pytest.raises(SchemaTooNew, match="a later release"):
             use(opened)
 
 
 def test_an_earlier_release_is_named(opened, tmp_path):
     for name in ("0001_first.py", "0002_second.py", "9998_later.py"):
         (tmp_path / name).touch()
-    with pytest.raises(Failure, match=r"an earlier release .* run serve"):
+    with pytest.raises(SchemaTooOld, match=r"an earlier release .* run serve"):
         opened.require("storage", tmp_path, "serve")
 
 
@@ -85,6 +86,21 @@ def test_a_server_that_has_become_read_only_is_waited_for(postgres_url):
         with pytest.raises(Unavailable, match="read-only"):
             tables.migrate(database)
         tables.migrate(database)  # on a new connection
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ('FATAL:  password authentication failed for user "me"', Cause.PASSWORD),
+        ('FATAL:  no pg_hba.conf entry for host "::1", SSL encryption', Cause.HOST_NOT_ALLOWED),
+        ('FATAL:  database "fleet" does not exist', Cause.NO_SUCH_NAME),
+        ("server does not support SSL, but SSL was required", Cause.TLS),
+        ("Connection refused", Cause.OTHER),
+    ],
+)
+def test_the_drivers_words_give_the_cause_and_the_databases_name_does_not(said, cause):
+    fault = translated(sa.exc.OperationalError(None, None, Exception(said)), "passwords")
+    assert (fault.cause, isinstance(fault, Unavailable)) == (cause, True)
 
 
 def test_reading_is_one_snapshot(opened):

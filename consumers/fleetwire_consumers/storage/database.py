@@ -7,11 +7,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from fleetwire_consumers.storage.errors import SchemaTooNew, SchemaTooOld, translated
 from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 from fleetwire_runtime.private_files import create_database, narrow_database
 
@@ -33,8 +33,6 @@ _POSTGRES_SETTINGS = (
     f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s';"
     "SET LOCAL jit = off"  # compiling takes longer than any of our statements
 )
-# An InternalError is what a server that has become a standby answers to a write.
-_PASSING = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 _MISTYPED_URL = re.compile(r"^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
 _URL_FORM = "--db: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 _SQLITE_PAGE_BYTES = 16_384  # each costs several system calls, and 4 KiB holds only two events
@@ -101,34 +99,31 @@ class Database:
 
     def migrate(self, component: str, versions: Path) -> None:
         """Runs the Alembic revisions in `versions`. Each component has its own version table."""
-        from alembic.config import Config
-        from alembic.runtime.environment import EnvironmentContext
+        from alembic.migration import MigrationContext
+        from alembic.operations import Operations
         from alembic.script import ScriptDirectory
 
         scripts = ScriptDirectory(versions, version_locations=[versions])
-        revisions = {script.revision for script in scripts.walk_revisions()}
-
-        def steps(current: tuple[str, ...], _: object) -> Any:
-            if not revisions.issuperset(current):
-                raise self._too_new()
-            return scripts._upgrade_revs("head", current[0] if current else "base")
-
-        with (
-            _ALEMBIC,
-            self.writing() as connection,
-            EnvironmentContext(Config(), scripts, fn=steps) as alembic,
-        ):
+        oldest_first = [*scripts.walk_revisions()][::-1]
+        known = [None, *(script.revision for script in oldest_first)]
+        with _ALEMBIC, self.writing() as connection:
             if self.is_postgres:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            alembic.configure(connection=connection, version_table=f"{component}_version")
-            alembic.run_migrations()
+            options = {"version_table": version_table(component)}
+            context = MigrationContext.configure(connection, opts=options)
+            if (current := context.get_current_revision()) not in known:
+                raise self._too_new()
+            with Operations.context(context):
+                for script in oldest_first[known.index(current) :]:
+                    script.module.upgrade()
+                    context.stamp(scripts, script.revision)
 
     def require(self, component: str, versions: Path, maker: str) -> None:
         """For commands that never migrate. `maker` is the command that does.
 
         A revision's file must be named after it: `0001_what_it_adds.py`.
         """
-        table = sa.table(f"{component}_version", sa.column("version_num"))
+        table = sa.table(version_table(component), sa.column("version_num"))
         with self.reading() as connection:
             present = sa.inspect(connection).has_table(table.name)
             current = connection.scalar(sa.select(table)) if present else None
@@ -138,25 +133,27 @@ class Database:
         if current not in known:
             raise self._too_new()
         if current != known[-1]:
-            raise Failure(f"an earlier release wrote {self.name}; run {maker} to upgrade it")
+            raise SchemaTooOld(f"an earlier release wrote {self.name}; run {maker} to upgrade it")
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def _too_new(self) -> Failure:
-        return Failure(f"a later release of Fleetwire wrote {self.name}; upgrade this one")
+    def _too_new(self) -> SchemaTooNew:
+        return SchemaTooNew(f"a later release of Fleetwire wrote {self.name}; upgrade this one")
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            cause = str(error.orig).partition("\n")[0]
-            message = f"cannot use the database {self.name}: {cause}"
-            if not (isinstance(error, _PASSING) or error.connection_invalidated):
-                raise Failure(message) from error
-            self._engine.dispose()  # after a failover, the address leads to another server
-            raise Unavailable(message) from error
+            fault = translated(error, self.name)
+            if isinstance(fault, Unavailable):
+                self._engine.dispose()  # after a failover, the address leads to another server
+            raise fault from error
+
+
+def version_table(component: str) -> str:
+    return f"{component}_version"
 
 
 def upsert_into(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

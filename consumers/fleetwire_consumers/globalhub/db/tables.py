@@ -398,8 +398,12 @@ def migrate(database: Database) -> None:
     database.migrate("globalhub", _MIGRATIONS)
 
 
+def require(database: Database) -> None:
+    database.require("globalhub", _MIGRATIONS, "`fleetwire serve`")
+
+
 def open_existing(location: str) -> Database:
     """A global hub's database of this release. It is neither created nor upgraded."""
     database = Database(location, must_exist=True)
-    database.require("globalhub", _MIGRATIONS, "`fleetwire serve`")
+    require(database)
     return database
