@@ -11,7 +11,7 @@ from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.ingest.readers import Readers
 from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.storage.copying import ending_frozen_copies
+from fleetwire_consumers.storage.bulk.postgres import ending_frozen_copies
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable, UsageError
 from fleetwire_runtime.kafka import KafkaSettings

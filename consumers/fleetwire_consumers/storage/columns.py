@@ -1,7 +1,6 @@
 """Column types that behave alike on SQLite and PostgreSQL."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
@@ -26,19 +25,6 @@ class UtcTime(sa.TypeDecorator[datetime]):
         if value is None:
             return None
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-
-
-_POSTGRES_TYPES: dict[type, str] = {
-    sa.Text: "text",
-    sa.Boolean: "bool",
-    sa.Integer: "int4",
-    sa.BigInteger: "int8",
-    UtcTime: "timestamptz",
-}
-
-
-def postgres_type(column: sa.Column[Any]) -> str:
-    return _POSTGRES_TYPES[type(column.type)]
 
 
 def storable(text: str) -> str:

@@ -26,12 +26,6 @@ def name(value: str | None) -> str | None:
     return storable(value).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
-def names(several: tuple[str, ...]) -> tuple[str, ...]:
-    joined = "".join(several)
-    all_fit = len(joined) <= MAX_NAME_BYTES // 4 and "\0" not in joined
-    return several if all_fit else tuple(map(name, several))
-
-
 def text(value: str) -> str:
     return storable(value if len(value) <= MAX_TEXT_CHARS else value[: MAX_TEXT_CHARS - 1] + "…")
 

@@ -1,7 +1,7 @@
 """Reads the records of a state topic. No I/O."""
 
+from datetime import datetime
 from hashlib import sha256
-from typing import Any
 
 import msgspec
 
@@ -16,26 +16,39 @@ from fleetwire_schemas.ledger import (
     fingerprint,
 )
 from fleetwire_schemas.state import (
-    FORMAT,
     Heartbeat,
     ReplicaState,
     ResourceState,
-    State,
     cluster_named,
 )
-
-PLACE = ("cluster", "policy_namespace", "policy_name", "namespace", "name")
-"""The columns that indexes hold. They hardly ever change."""
-CONTENT = ("compliance", "message", "since", "state")
-
-Columns = tuple[tuple[Any, ...], tuple[Any, ...]]
-"""The values of `PLACE`, and those of `CONTENT`."""
-NO_COLUMNS: Columns = (None,) * len(PLACE), (None,) * len(CONTENT)
 
 _MAX_KEY_BYTES = 1000
 
 
-class Change(msgspec.Struct, gc=False):
+class Identity(msgspec.Struct, frozen=True, gc=False):
+    """The columns of `objects` that indexes hold. They hardly ever change."""
+
+    cluster: str | None = None
+    policy_namespace: str | None = None
+    policy_name: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+
+
+class Content(msgspec.Struct, gc=False):
+    """The other columns: a replica's verdict, or the `state` of anything else."""
+
+    compliance: str | None = None
+    message: str | None = None
+    since: datetime | None = None
+    state: str | None = None
+
+
+Columns = tuple[Identity, Content]
+NO_COLUMNS: Columns = Identity(), Content()
+
+
+class ObjectChange(msgspec.Struct, gc=False):
     """What one record does to its key's row."""
 
     record: Record
@@ -48,15 +61,7 @@ class Change(msgspec.Struct, gc=False):
     """Why the record cannot be read. It counts in the tally all the same."""
 
 
-class _Whole(msgspec.Struct, gc=False):
-    format: int
-    state: State
-
-
-_decode_whole = msgspec.json.Decoder(_Whole).decode
-
-
-def read_change(record: Record, hub: str) -> Change:
+def read_change(record: Record, hub: str) -> ObjectChange:
     """Raises `Malformed` for a record that must have no effect at all."""
     if record.key is None:
         raise Malformed("the state record has no key")
@@ -66,10 +71,11 @@ def read_change(record: Record, hub: str) -> Change:
     if record.value is None:
         if record.headers:  # Kafka's own tools write tombstones with none
             record.envelope(hub)
-        return Change(record, key, None, NO_COLUMNS)
-    change = Change(record, key, fingerprint(record.key, record.value))
+        return ObjectChange(record, key, None, NO_COLUMNS)
+    change = ObjectChange(record, key, fingerprint(record.key, record.value))
     try:
-        if ("ce_source", hub.encode()) not in record.headers:  # the usual case, without parsing
+        # Opening the envelope only to learn its source would add an eighth to a first sync.
+        if ("ce_source", hub.encode()) not in record.headers:
             record.envelope(hub)
         change.columns = _columns(text, record.value)
     except (Malformed, NewerFormat) as error:
@@ -84,29 +90,17 @@ def read_heartbeat(value: bytes) -> Heartbeat:
     return msgspec.structs.replace(heartbeat, time=time)
 
 
-def _state(value: bytes) -> State:
-    """In one pass, where `decode_state` takes two so that it can say what is wrong."""
-    try:
-        whole = _decode_whole(value)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return decode_state(value)
-    return whole.state if whole.format == FORMAT else decode_state(value)
-
-
 def _columns(key_text: str, value: bytes) -> Columns:
-    if key_text.count("/") != 2 or not key_text.isprintable():
-        ObjectKey.parse(key_text)  # says why not
-    state = _state(value)
+    key, state = ObjectKey.parse(key_text), decode_state(value)
     if isinstance(state, ReplicaState):
-        names = state.cluster, state.policy_namespace, state.policy_name
+        policy = values.name(state.policy_namespace), values.name(state.policy_name)
         verdict = values.VERDICTS[state.compliance]
         return (
-            (*values.names(names), None, None),
-            (verdict, values.text(state.message), values.time(state.since), None),
+            Identity(values.name(state.cluster), *policy),
+            Content(verdict, values.text(state.message), values.time(state.since)),
         )
-    key = ObjectKey.parse(key_text)
     # A name joins objects. Resources join none, and thousands of them can share one.
     name = None if isinstance(state, ResourceState) else values.name(cluster_named(key.name, state))
     # As it came, so that a later release finds the fields that this one does not know.
     whole = values.json_text(value.decode(errors="replace"))
-    return (None, None, None, values.name(key.namespace), name), (None, None, None, whole)
+    return Identity(namespace=values.name(key.namespace), name=name), Content(state=whole)

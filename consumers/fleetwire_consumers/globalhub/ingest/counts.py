@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from typing import Any
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.tables import cluster_counts, objects, policy_counts, touched
-from fleetwire_consumers.storage import bulk, tuples
+from fleetwire_consumers.globalhub.ingest.changes import Identity
+from fleetwire_consumers.storage import bulk
 
-Move = tuple[tuple[Any, ...], str, int]
-"""A replica's `changes.PLACE`, a verdict, and 1 if it gained that or -1 if it lost it."""
+Move = tuple[Identity, str, int]
+"""A replica, a verdict, and 1 if it gained that or -1 if it lost it."""
 
 CLUSTERS_AT_A_TIME = 100
 
@@ -20,12 +20,12 @@ CLUSTERS_AT_A_TIME = 100
 def move(connection: sa.Connection, hub: Hub, moves: Collection[Move]) -> None:
     """Counts by policy change at once. All else is only noted, for the background."""
     if moves:
-        change: dict[tuple[str, ...], int] = defaultdict(int)
-        for place, verdict, by in moves:
-            change[hub.name, place[1], place[2], verdict] += by
-        tuples.add(connection, policy_counts, "replicas", change)
+        change: dict[tuple[str | None, ...], int] = defaultdict(int)
+        for replica, verdict, by in moves:
+            change[hub.name, replica.policy_namespace, replica.policy_name, verdict] += by
+        bulk.add(connection, policy_counts, "replicas", change)
         connection.execute(policy_counts.delete().filter_by(hub=hub.name, replicas=0))
-        _touch(connection, hub, {place[0] for place, _, _ in moves})
+        _touch(connection, hub, {replica.cluster or "" for replica, _, _ in moves})
 
 
 def recount_policies(connection: sa.Connection, hub: Hub) -> None:

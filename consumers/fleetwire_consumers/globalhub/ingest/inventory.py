@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import asdict
 
 from fleetwire_consumers.globalhub.db import beginnings, hubs, values
 from fleetwire_consumers.globalhub.db.clock import Clock
@@ -14,31 +15,27 @@ from fleetwire_consumers.globalhub.db.tables import objects
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.ingest import counts, joins, resources
 from fleetwire_consumers.globalhub.ingest.changes import (
-    CONTENT,
     NO_COLUMNS,
-    PLACE,
-    Change,
+    Identity,
+    ObjectChange,
     read_change,
     read_heartbeat,
 )
 from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
-from fleetwire_consumers.storage import tuples
+from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat
 
 _HEARTBEAT_KEY = HEARTBEAT_KEY.encode()
 _NEVER = datetime.min.replace(tzinfo=UTC)
-_TALLIED = ("fingerprint", "unread")
-_WHOLE_ROW = ("key", "hub", "generation", *_TALLIED, *PLACE, *CONTENT)
 
 
 class _Stored(msgspec.Struct, gc=False):
     fingerprint: int
     unread: bool
     compliance: str | None
-    place: tuple[Any, ...]
-    address: tuples.Address
+    identity: Identity
 
 
 def apply(
@@ -157,28 +154,29 @@ def _hear(hub: Hub, record: Record, delivery: Delivery, second_try: bool) -> dat
     return hub.reached(heartbeat.time, arrival) if policies is None or policies.healthy else None
 
 
-def _date_verdicts(changes: Collection[Change], dating: Dating) -> None:
+def _date_verdicts(changes: Collection[ObjectChange], dating: Dating) -> None:
     for change in changes:
-        if change.columns and (stamp := change.columns[1][2]):
-            place, (verdict, message, _, state) = change.columns
-            if (since := dating.of_verdict(change.record, stamp)) is not stamp:
-                change.columns = place, (verdict, message, since, state)
+        _, content = change.columns or NO_COLUMNS
+        if content.since:
+            content.since = dating.of_verdict(change.record, content.since)
 
 
 def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:
-    columns = ("key", *_TALLIED, "compliance", *PLACE)
-    rows = tuples.find(connection, objects, columns, keys, hub=hub.name, generation=hub.generation)
-    return {row[0]: _Stored(row[1], row[2], row[3], row[4:-1], row[-1]) for row in rows}
+    columns = ("key", "fingerprint", "unread", "compliance", *Identity.__struct_fields__)
+    query = sa.select(*objects.c[columns])
+    ours = query.filter_by(hub=hub.name, generation=hub.generation)
+    rows = bulk.find(connection, ours, [objects.c.key], zip(keys))
+    return {row[0]: _Stored(row[1], row[2], row[3], Identity(*row[4:])) for row in rows}
 
 
-def _is_awaited(change: Change, stored: dict[str, _Stored]) -> bool:
+def _is_awaited(change: ObjectChange, stored: dict[str, _Stored]) -> bool:
     """A dead letter takes effect only while it is still its key's latest record."""
     row = stored.get(change.key)
     return row is not None and row.unread and row.fingerprint == change.fingerprint
 
 
-def _last_for_each_key(changes: Sequence[Change]) -> Collection[Change]:
-    last: dict[str, Change] = {}
+def _last_for_each_key(changes: Sequence[ObjectChange]) -> Collection[ObjectChange]:
+    last: dict[str, ObjectChange] = {}
     for change in changes:
         if change.columns is None and change.key in last:
             change.columns = last[change.key].columns
@@ -187,61 +185,72 @@ def _last_for_each_key(changes: Sequence[Change]) -> Collection[Change]:
 
 
 def _write(
-    connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
+    connection: sa.Connection,
+    hub: Hub,
+    changes: Collection[ObjectChange],
+    stored: dict[str, _Stored],
 ) -> None:
     tally = hub.tally
     gone, new, changed, counted_only = [], [], [], []
     for change in changes:
+        row: dict[str, Any] = {"key": change.key, "hub": hub.name, "generation": hub.generation}
         if before := stored.get(change.key):
             tally.remove(before.fingerprint)
             hub.unread_count -= before.unread
         if change.fingerprint is None:
-            gone += [before.address] if before else []
+            gone += [row] if before else []
             continue
         tally.add(change.fingerprint)
         hub.unread_count += (unread := change.fault is not None)
-        tallied = change.fingerprint, unread
-        place, content = change.columns or NO_COLUMNS
+        row["fingerprint"], row["unread"] = change.fingerprint, unread
         if before and change.columns is None:
-            counted_only.append((*tallied, before.address))
-        elif before and before.place == place:
-            changed.append((*tallied, *content, before.address))
+            counted_only.append(row)
+            continue
+        identity, content = change.columns or NO_COLUMNS
+        row |= asdict(content)
+        if before and before.identity == identity:  # SQLite would write their indexes again
+            changed.append(row)
         else:
-            gone += [before.address] if before else []
-            new.append((change.key, hub.name, hub.generation, *tallied, *place, *content))
+            gone += [row] if before else []
+            row |= asdict(identity)
+            new.append(row)
     hub.tally = tally
-    tuples.update(connection, objects, _TALLIED, counted_only)
-    tuples.update(connection, objects, (*_TALLIED, *CONTENT), changed)
-    tuples.delete(connection, objects, gone)
-    tuples.insert(connection, objects, _WHOLE_ROW, new)
+    bulk.upsert(connection, objects, counted_only)
+    bulk.upsert(connection, objects, changed)
+    bulk.delete(connection, objects, gone)
+    bulk.insert(connection, objects, new)
     if not hub.replaying:
         _follow(connection, hub, changes, stored)
 
 
 def _follow(
-    connection: sa.Connection, hub: Hub, changes: Collection[Change], stored: dict[str, _Stored]
+    connection: sa.Connection,
+    hub: Hub,
+    changes: Collection[ObjectChange],
+    stored: dict[str, _Stored],
 ) -> None:
     """Brings the tables that are derived from the objects up to date with these changes."""
     names, resource_keys, moves = set(), set(), []
     for change in changes:
         if change.columns is None:
             continue
-        place, (verdict, _, _, state) = change.columns
+        identity, content = change.columns
+        verdict = content.compliance
         if before := stored.get(change.key):
             if not before.compliance:
-                if (name := before.place[-1]) is None:
+                if (name := before.identity.name) is None:
                     resource_keys.add(change.key)
                 else:
                     names.add(name)
-            elif before.compliance == verdict and before.place == place:
+            elif before.compliance == verdict and before.identity == identity:
                 continue
             else:
-                moves.append((before.place, before.compliance, -1))
+                moves.append((before.identity, before.compliance, -1))
         if verdict:
-            moves.append((place, verdict, 1))
-        elif (name := place[-1]) is not None:
+            moves.append((identity, verdict, 1))
+        elif (name := identity.name) is not None:
             names.add(name)
-        elif state:
+        elif content.state:
             resource_keys.add(change.key)
     if names:
         joins.refresh(connection, hub, names)

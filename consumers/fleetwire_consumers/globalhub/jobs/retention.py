@@ -16,7 +16,7 @@ from fleetwire_consumers.globalhub.db.tables import (
     spans,
 )
 from fleetwire_consumers.globalhub.db.times import hour_of, second_of
-from fleetwire_consumers.storage import tuples
+from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.vocabulary import POLICY_REMOVED
 
 ROWS_AT_A_TIME = 1000
@@ -64,7 +64,7 @@ def _roll_forward(connection: sa.Connection, table: sa.Table, first_hour: int) -
     for row in connection.execute(table.delete().where(earlier).returning(table)).mappings():
         moved = {**row, "hour": first_hour}
         gains[tuple(moved[column.name] for column in table.primary_key)] += row["replicas"]
-    tuples.add(connection, table, "replicas", gains)
+    bulk.add(connection, table, "replicas", gains)
     return bool(gains) or _delete(connection, table, keys.filter_by(hour=first_hour, replicas=0))
 
 

@@ -1,9 +1,8 @@
 """Folds new events and changed replicas into the spans and the roll-ups, a little at a time."""
 
-import json
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -24,7 +23,7 @@ from fleetwire_consumers.globalhub.db.times import HOUR as HOUR
 from fleetwire_consumers.globalhub.db.times import hour_of as hour_of
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.ingest import counts
-from fleetwire_consumers.storage import bulk, tuples
+from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
 EVENTS_AT_A_TIME = 5000
@@ -122,13 +121,13 @@ def _fold_state(connection: sa.Connection, last_note: int) -> bool:
 
 def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> None:
     stored = defaultdict(list)
-    for replica, values in _rows_of(connection, spans, Span._fields, news):
-        stored[replica].append(Span(*values))
+    of_spans = sa.select(*spans.c[_COLUMNS])
+    for row in bulk.find(connection, of_spans, spans.c[_REPLICA].values(), news):
+        stored[row[:4]].append(Span(*row[4:]))
+    of_state = sa.select(*objects.c[*_REPLICA, "compliance", "since"]).where(SHOWN_REPLICA)
     present = {
-        replica: Present(verdict, since and second_of(since))
-        for replica, (verdict, since) in _rows_of(
-            connection, objects, ("compliance", "since"), news
-        )
+        row[:4]: Present(row[4], row[5] and second_of(row[5]))
+        for row in bulk.find(connection, of_state, objects.c[_REPLICA].values(), news)
     }
     # A hub that sends only events has no state to contradict them.
     is_heard = hubs.c.last_seen.is_not(None)
@@ -136,8 +135,8 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     begins = beginnings.load(connection)
     now, pruned = int(time.time()), marks.read(connection, marks.PRUNED)
     gone = []
-    fresh: list[tuples.Row] = []
-    changed: list[tuples.Row] = []
+    fresh: list[bulk.Row] = []
+    changed: list[bulk.Row] = []
     gains: Gains = Counter()
     for replica, added in news.items():
         old = stored[replica]
@@ -152,16 +151,17 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
                 gone.append(dict(zip(_KEY, (*replica, *span[:3]), strict=True)))
         for span in set(new).difference(old):
             _count(gains, replica, span, +1)
-            (changed if span[:3] in had else fresh).append((*replica, *span))
-    if gone:
-        connection.execute(spans.delete().filter_by(**{n: sa.bindparam(n) for n in _KEY}), gone)
-    tuples.upsert(connection, spans, _COLUMNS, changed)
-    tuples.insert(connection, spans, _COLUMNS, fresh)
+            (changed if span[:3] in had else fresh).append(
+                dict(zip(_COLUMNS, replica + span, strict=True))
+            )
+    bulk.delete(connection, spans, gone)
+    bulk.upsert(connection, spans, changed)
+    bulk.insert(connection, spans, fresh)
     by_hub: Counter[tuple[int, str, str]] = Counter()
     for key, by in gains.items():
         by_hub[key[2:]] += by
-    tuples.add(connection, policy_hourly, "replicas", gains)
-    tuples.add(connection, hourly, "replicas", by_hub)
+    bulk.add(connection, policy_hourly, "replicas", gains)
+    bulk.add(connection, hourly, "replicas", by_hub)
 
 
 def _as_first_seen(state: Present, first: int, now: int, *, go_agent: bool) -> Present:
@@ -178,28 +178,3 @@ def _count(gains: Gains, replica: Replica, span: Span, sign: int) -> None:
         gains[name, namespace, hour_of(span.began), hub, span.compliance] += sign
         if span.ended != FOREVER:
             gains[name, namespace, hour_of(span.ended), hub, span.compliance] -= sign
-
-
-def _rows_of(
-    connection: sa.Connection,
-    table: sa.Table,
-    columns: Iterable[str],
-    replicas: Collection[Replica],
-) -> Iterable[tuple[Replica, Any]]:
-    """The replicas go in as one JSON array, and each is looked up by the table's index."""
-    document = json.dumps(list(replicas))
-    parts: list[sa.ColumnElement[Any]]
-    if connection.dialect.name == "postgresql":
-        array = sa.cast(sa.literal(document, sa.Text), sa.JSON)
-        source = sa.func.json_array_elements(array).table_valued("value")
-        parts = [source.c.value.op("->>")(n) for n in range(len(_REPLICA))]
-    else:
-        source = sa.func.json_each(document).table_valued("value")
-        parts = [sa.func.json_extract(source.c.value, f"$[{n}]") for n in range(len(_REPLICA))]
-    same = [column == part for column, part in zip(table.c[_REPLICA], parts, strict=True)]
-    if table is objects:
-        same.append(SHOWN_REPLICA)
-    query = sa.select(*table.c[*_REPLICA, *columns])
-    # An outer join keeps SQLite to this order, whatever it guesses about the table's size.
-    rows = connection.execute(query.outerjoin_from(source, table, sa.and_(*same))).all()
-    return ((row[:4], row[4:]) for row in rows if row[0] is not None)
