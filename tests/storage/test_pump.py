@@ -113,6 +113,8 @@ def test_a_dead_letter_is_kept_whole_and_once(opened):
         dead_letters.keep(connection, "me", [SetAside(record, "has \0")] * 2)
         [row] = dead_letters.listing(connection, "me")
     assert (dead_letters.record_of(row), row.reason) == (record, "has \ufffd")
+    # As every release has it, or a record that is read again after an upgrade would be kept twice.
+    assert row.record_digest == "e3d4253dfee50b84f643d2837d4922de9c2dccc20126776a0b70786cfb11da1f"
 
 
 @pytest.mark.parametrize("believed", [None, Position("id", 4), Position("another-id", 5)])

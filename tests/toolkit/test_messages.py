@@ -3,8 +3,12 @@
 import pytest
 from confluent_kafka import Message
 
+from fleetwire_consumers.toolkit.go.chunks import place_of
+from fleetwire_consumers.toolkit.go.reading import is_from_an_agent
 from fleetwire_consumers.toolkit.messages import unpack
+from fleetwire_consumers.toolkit.records import Record, is_routine
 from fleetwire_schemas.cloudevent import encode_event
+from fleetwire_schemas.formats import avro_as_json
 from fleetwire_schemas.go import wire
 from fleetwire_schemas.ledger import state_message
 from tests.globalhub.fleet import policy_event
@@ -47,3 +51,22 @@ def test_any_header_that_is_renamed_or_missing_is_seen(usual):
     for place, (_, value) in enumerate(usual):
         renamed = [*usual[:place], ("ce_extsize", value), *usual[place + 1 :]]
         assert routine(usual, renamed, usual, usual[:place]) == [True, False, True, False]
+
+
+@either
+def test_the_order_of_the_headers_does_not_matter(usual):
+    assert routine(usual[::-1], sorted(usual)) == [True, True]
+
+
+@either
+def test_a_header_that_comes_twice_is_seen(usual):
+    assert routine([("ce_type", wire.HEARTBEAT.encode()), *usual]) == [False]
+
+
+def test_a_routine_record_is_what_the_searches_would_pass_over():
+    state = state_message("east", "id", "Kind.group//name", b"{}")
+    for each in (state, encode_event(policy_event("east", "a", "p"))):
+        record = Record("t", 0, 0, each.key, each.value, each.headers)
+        assert is_routine(record.headers)
+        assert avro_as_json(record.headers, record.value, look_up=None) is None
+        assert (place_of(record), is_from_an_agent(record)) == (None, False)

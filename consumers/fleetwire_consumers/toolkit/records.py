@@ -3,10 +3,20 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fleetwire_schemas.cloudevent import Envelope, Headers, Malformed, open_envelope
+from fleetwire_schemas.cloudevent import JSON, Envelope, Headers, Malformed, open_envelope
+from fleetwire_schemas.events import PolicyEvent
+from fleetwire_schemas.ledger import STATE_TYPE
 
 ANY_TOPIC = ""
 """The topic id of a position that was saved without one, as Kafka's own tools do."""
+
+_JSON = JSON.encode()
+_OF_STATE = frozenset(("ce_specversion", "ce_id", "ce_source", "ce_type", "content-type"))
+_OF_AN_EVENT = _OF_STATE | {"ce_subject", "ce_time", "ce_sendmode", "ce_extversion"}
+_ROUTINE_HEADERS: dict[bytes | None, frozenset[str]] = {
+    STATE_TYPE.encode(): _OF_STATE,
+    PolicyEvent.event_type.encode(): _OF_AN_EVENT,
+}
 
 
 class Partition(NamedTuple):
@@ -37,6 +47,8 @@ class Advance(NamedTuple):
 
 @dataclass(slots=True)  # a frozen one takes four times as long to make
 class Record:
+    """Dead letters are stored as these fields, and known by their digest, so none may change."""
+
     topic: str
     partition: int
     offset: int
@@ -47,10 +59,7 @@ class Record:
     defect: str | None = None
     """Why its Avro body could not be turned into JSON."""
     routine: bool = field(default=False, compare=False)
-    """It has just the headers that our exporter gives a state or a policy event in JSON.
-
-    So it is neither Avro, nor a piece, nor a Go agent's state, and need not be searched for those.
-    """
+    """See `is_routine`."""
     stamped_by_broker: bool = field(default=False, compare=False)
     """Its timestamp is the broker's, from when it was appended, and not the writer's."""
 
@@ -63,6 +72,20 @@ class Record:
         if hub is not None and source != hub:
             raise Malformed(f"it claims to come from {source!r}, on the topic of {hub!r}")
         return envelope
+
+
+def is_routine(headers: Headers) -> bool:
+    """Whether these are just the headers that our exporter gives a state or a policy event in JSON.
+
+    Such a record is neither Avro, nor a chunk, nor a Go agent's state, so no reader checks again.
+    """
+    named = dict(headers)
+    return (
+        named.keys() == _ROUTINE_HEADERS.get(named.get("ce_type"))
+        and len(named) == len(headers)
+        and named["ce_specversion"] == b"1.0"
+        and named["content-type"] == _JSON
+    )
 
 
 @dataclass(frozen=True, slots=True)

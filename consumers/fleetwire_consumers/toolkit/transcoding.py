@@ -5,11 +5,8 @@ from dataclasses import replace
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.schema_registry import SchemaRegistry
-from fleetwire_schemas.cloudevent import JSON, Headers, Malformed
+from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.formats import avro_as_json
-
-_BINARY_MODE = ("ce_specversion", b"1.0")
-_JSON_BODY = ("content-type", JSON.encode())
 
 
 class Transcoder:
@@ -18,7 +15,7 @@ class Transcoder:
 
     def as_json(self, records: list[Record]) -> list[Record]:
         """Raises `Unavailable` while a registry that is needed cannot be asked."""
-        return [it if it.routine or _says_json(it.headers) else self._one(it) for it in records]
+        return [it if it.routine else self._one(it) for it in records]
 
     def _one(self, record: Record) -> Record:
         try:
@@ -29,8 +26,3 @@ class Transcoder:
             return record
         headers, value = found
         return replace(record, headers=headers, value=value, defect=None)  # a dead letter has one
-
-
-def _says_json(headers: Headers) -> bool:
-    """As our exporter says it, which spares a search of the body."""
-    return _BINARY_MODE in headers and headers[-1] == _JSON_BODY
