@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
-from fleetwire_consumers.globalhub.jobs.rollups import hour_of
+from fleetwire_consumers.globalhub.db.times import hour_of
 from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
 from fleetwire_consumers.globalhub.queries import listings, trends
 from fleetwire_consumers.globalhub.settings import UpkeepSettings

@@ -5,7 +5,7 @@ from datetime import timedelta, tzinfo
 from pathlib import Path
 
 from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
-from fleetwire_consumers.globalhub.db.hubs import STALE_AFTER
+from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
 from fleetwire_schemas.alerts import ALERTS_TOPIC
 
 

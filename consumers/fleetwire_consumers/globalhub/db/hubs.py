@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import marks, tables, values
 from fleetwire_consumers.globalhub.db.clock import Arrival, Clock
+from fleetwire_consumers.globalhub.db.staleness import GO_GRACE, STALE_AFTER
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_runtime.errors import Failure
@@ -18,10 +19,6 @@ from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 from fleetwire_schemas.ledger import Tally
 from fleetwire_schemas.state import Heartbeat
-
-STALE_AFTER = timedelta(seconds=60)
-GO_GRACE = timedelta(seconds=120)
-"""Added for a hub with a Go agent, whose heartbeats are a minute apart."""
 
 _TWO_HEARTBEATS = timedelta(seconds=30)
 _MOST_SKEW_SECONDS = 100 * 365 * 86400

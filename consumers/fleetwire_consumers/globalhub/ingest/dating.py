@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from fleetwire_consumers.globalhub.db.clock import Arrival, Clock, shifted
-from fleetwire_consumers.globalhub.db.clock import corrected as corrected
 from fleetwire_consumers.toolkit.records import Advance, Partition, Record
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS as NOTICEABLE
 from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of

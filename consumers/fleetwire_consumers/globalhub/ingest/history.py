@@ -6,7 +6,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import arrivals, beginnings, marks, tables, values
-from fleetwire_consumers.globalhub.db.arrivals import last_arrival as last_arrival
 from fleetwire_consumers.globalhub.db.clock import SLACK
 from fleetwire_consumers.globalhub.ingest.dating import Dating
 from fleetwire_consumers.storage import bulk

@@ -19,9 +19,7 @@ from fleetwire_consumers.globalhub.db.tables import (
     spans,
     touched,
 )
-from fleetwire_consumers.globalhub.db.times import HOUR as HOUR
-from fleetwire_consumers.globalhub.db.times import hour_of as hour_of
-from fleetwire_consumers.globalhub.db.times import second_of
+from fleetwire_consumers.globalhub.db.times import hour_of, second_of
 from fleetwire_consumers.globalhub.ingest import counts
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
