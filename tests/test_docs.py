@@ -7,7 +7,7 @@ import pytest
 from fleetwire.cli.reference import reference
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 TESTS = {
     name
     for path in ROOT.glob("tests/**/test_*.py")
@@ -35,7 +35,12 @@ def test_links_and_named_tests_exist(page):
 
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_every_guide_is_followed_by_a_test():
+    names = {"test_" + page.stem.replace("-", "_") for page in ROOT.glob("docs/guides/*.md")}
+    assert names <= TESTS
 
 
 def test_every_failure_scenario_has_a_test():

@@ -1,0 +1,196 @@
+"""Each guide, followed from its Markdown on real servers. `skip` marks all that is not run."""
+
+import json
+import re
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from tests.guides.pods import Pods
+from tests.guides.reader import Reader, missing_lines
+from tests.rules.actions.real_alertmanager import PROGRAM as ALERTMANAGER
+from tests.servers.api_server import ApiServer
+from tests.servers.kube_client import OWN_CRDS
+from tests.servers.ports import LOOPBACK
+from tests.servers.programs import give_up
+from tests.servers.secure_kafka import SecureKafkaServer
+from tests.servers.waiting import eventually
+from tests.support import ROOT, probe
+
+NO_KUBELET = "there is no kubelet"
+
+
+@pytest.fixture(scope="module")
+def own_api_server():
+    """Not the run's, since the guides use fixed names, and the first begins with no CRDs."""
+    with ApiServer(crds=OWN_CRDS) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def own_kafka():
+    """Not the run's, since the guides read every hub. Its plain-text listener needs no ACLs."""
+    with SecureKafkaServer() as server:
+        yield server
+
+
+@pytest.fixture
+def broker(own_kafka):
+    own_kafka.delete_topics()
+    return own_kafka
+
+
+@pytest.fixture
+def practice_hub(own_api_server):
+    own_api_server.client.install_crds()
+    own_api_server.client.clear()
+    return own_api_server
+
+
+@pytest.fixture
+def empty_cluster(practice_hub):
+    for kind in ("ManagedCluster", "ClusterDeployment", "Policy"):
+        practice_hub.client.remove_crd(kind)
+    return practice_hub
+
+
+@pytest.fixture
+def pager():
+    """Takes Alertmanager's webhooks, and keeps each alert's status and cluster in `pages`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            alerts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"]
+            server.pages += [(each["status"], each["labels"]["cluster"]) for each in alerts]
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer((LOOPBACK, 0), Handler) as server:
+        server.pages = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_first_hub(empty_cluster, broker, terminal, free_port):
+    port = free_port()
+    reader = Reader(
+        "first-hub.md",
+        terminal,
+        KUBECONFIG=empty_cluster.kubeconfig_path,
+        FLEETWIRE_KAFKA=broker.bootstrap,
+        PORT=port,
+    )
+    reader.skip("make install", because="the tests run from what it has installed")
+    reader.skip("docker run", because="there is no container engine; the fixtures are the servers")
+    reader.follow_to("kill")
+    eventually(lambda: "fleetwire-trial is detached" in probe(port, "/")[1])
+    reader.finish()
+
+
+def test_first_rule(practice_hub, broker, terminal):
+    reader = Reader(
+        "first-rule.md",
+        terminal,
+        KUBECONFIG=practice_hub.kubeconfig_path,
+        FLEETWIRE_KAFKA=broker.bootstrap,
+    )
+    reader.follow_to("fleetwire rules run departures.yml -i inventory.yml &")
+    assert not (terminal.folder / "departed.txt").exists()
+    reader.finish()
+
+
+def test_page_for_a_failed_install(practice_hub, broker, pager, terminal, free_port):
+    if not shutil.which(ALERTMANAGER):
+        give_up(f"{ALERTMANAGER} is not installed")
+    reader = Reader(
+        "page-for-a-failed-install.md",
+        terminal,
+        KUBECONFIG=practice_hub.kubeconfig_path,
+        FLEETWIRE_KAFKA=broker.bootstrap,
+        PORT=free_port(),
+        ALERTMANAGER=f"{LOOPBACK}:{free_port()}",
+        PAGER_URL=f"http://{LOOPBACK}:{pager.server_port}/",
+    )
+    reader.follow_to("kubectl delete")
+    eventually(lambda: pager.pages == [("firing", "drill")])
+    reader.follow_to("kill")
+    eventually(lambda: pager.pages == [("firing", "drill"), ("resolved", "drill")])
+    reader.finish()
+
+
+def make_kafka_users(kafka, markdown, home):
+    """With exactly the ACLs in the guide's table."""
+    rows = re.findall(r"(?m)^\| `(.*?)` \| (.*?) \| (.*?) \| (.*?) \|$", markdown)
+    for user, resource, names, operations in rows:
+        operations = re.sub(r"\B(?=[A-Z])", "_", operations).upper().split(", ")
+        for name in re.findall("`(.*?)`", names):
+            kafka.grant(user, resource.replace(" ", "_"), name, *operations)
+    for user in {row[0] for row in rows}:
+        kafka.add_scram_user(user, f"{user}'s password")
+        (home / f"{user}.password").write_text(f"{user}'s password")
+
+
+def install_monitoring_crds(api, folder):
+    """Stand-ins for the Prometheus operator's, which accept any fields."""
+    model = (OWN_CRDS / "clusterdeployments.hive.openshift.io.yaml").read_text()
+    model = model.replace("hive.openshift.io", "monitoring.coreos.com")
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        crd = model.replace("ClusterDeployment", kind).replace("clusterdeployment", kind.lower())
+        (folder / "crd.yaml").write_text(crd)
+        api.client.install_crd(folder / "crd.yaml")
+
+
+def test_production(practice_hub, broker, postgres_url, terminal, free_port, tmp_path):
+    port = free_port()
+    reader = Reader(
+        "production.md",
+        terminal,
+        CENTRAL_KUBECONFIG=practice_hub.kubeconfig_path,
+        HUB_KUBECONFIG=practice_hub.kubeconfig_path,
+        REGISTRY="registry.invalid",
+        BROKERS=broker.sasl_bootstrap,
+        KAFKA_CA=broker.authority.certificate,
+        DATABASE_URL=postgres_url,
+        PORT=port,
+    )
+    install_monitoring_crds(practice_hub, tmp_path)
+    make_kafka_users(broker, reader.markdown, tmp_path)
+    builds = reader.skip("podman build", because="it needs a registry; see `make image-test`")
+    with Pods(practice_hub, tmp_path) as pods:
+        reader.skip(
+            "kubectl rollout status -n fleetwire ",
+            because=NO_KUBELET,
+            instead=lambda: pods.roll_out_and_test("fleetwire-hub", "fleetwire", port),
+        )
+        reader.skip(
+            "kubectl rollout status -n fleetwire-exporter ",
+            because=NO_KUBELET,
+            instead=lambda: pods.roll_out_and_test("fleetwire-exporter", "fleetwire-exporter"),
+        )
+        reader.skip("kubectl --kubeconfig $CENTRAL_KUBECONFIG port-forward", because=NO_KUBELET)
+        reader.finish()
+        assert probe(port, "/api/v1/hubs")[0] == 401
+
+    upgraded = practice_hub.client.list("Deployment", "fleetwire")
+    assert [each["spec"]["replicas"] for each in upgraded] == [2, 1]  # the runner is kept
+    pushed = re.findall(r"podman push (\S+)", builds.replace("$REGISTRY", "registry.invalid"))
+    assert set(pushed) == pods.images
+    for target in re.findall(r"--target (\S+)", builds):
+        assert f" AS {target}\n" in (ROOT / "deploy/Containerfile").read_text()
+    terminal.run("pg_restore --list fleetwire.dump | grep 'TABLE DATA' >/dev/null")
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_there"),
+    [
+        ("09:00:00 east    live", True),
+        ("… live", True),
+        ("09:00:00 east stale", False),
+        ("east live", False),
+    ],
+)
+def test_a_line_that_has_drifted_is_missed(shown, is_there):
+    assert (not missing_lines(shown, "other\n12:34:56  east  live\n")) == is_there
