@@ -12,8 +12,7 @@ from tests.support import ROOT
 
 @pytest.fixture(scope="session")
 def programs():
-    kubectl = fetch._conda_prefix("kubectl", "kubernetes-client==1.34.3")
-    prefixes = (kubectl, fetch.chart_tools(), fetch.postgres())
+    prefixes = (fetch.kubectl(), fetch.chart_tools(), fetch.postgres())
     return [Path(sys.executable).parent, *(prefix / "bin" for prefix in prefixes)]
 
 

@@ -18,6 +18,7 @@ from tests.tiers import need_server
 KUBERNETES = ("kubernetes-server==1.34.3", "etcd==3.4.16")
 POSTGRES = ("postgresql==18.6",)
 CHART_TOOLS = ("kubernetes-helm==4.2.0", "kustomize==5.8.1")
+KUBECTL = ("kubernetes-client==1.34.3",)
 BUILDAH = ("buildah==1.43.0", "netavark==1.17.2")
 JDK = "openjdk=21"
 MAVEN = "maven=3.9"
@@ -44,6 +45,10 @@ def postgres() -> Path:
 
 def chart_tools() -> Path:
     return _conda_prefix("chart-tools", *CHART_TOOLS)
+
+
+def kubectl() -> Path:
+    return _conda_prefix("kubectl", *KUBECTL)
 
 
 def buildah() -> Path:
