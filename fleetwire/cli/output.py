@@ -101,7 +101,7 @@ def _table(rows: Sequence[Row], columns: Sequence[str]) -> Iterator[str]:
 
 
 def _pad(cells: list[str]) -> Iterable[str]:
-    sizes = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    sizes = list(map(cell_len, cells))
     width = min(max(sizes), _WIDEST_PADDING)
     return (cell + " " * max(width - size + 2, 2) for cell, size in zip(cells, sizes, strict=True))
 

@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka.admin import NewTopic
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.globalhub.alerts import book
+from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.alerts.rounds import Rounds
 from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
 from fleetwire_consumers.globalhub.db import hubs, marks
@@ -51,7 +51,7 @@ def review(offline, later=0, **settings):
     """The alerts that are open afterwards."""
     settings = UpkeepSettings(**{"stale_after": PATIENT} | settings)
     with offline.database.writing() as connection:
-        book.review(connection, ["east"], ago(-later), settings)
+        reconcile(connection, ["east"], ago(-later), settings)
     return set(offline.fields("alerts", "name", "cluster", statuses=["open"]))
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.alerts import book
+from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from tests.globalhub.fleet import cluster, installer, policy, replica
 from tests.globalhub.offline import Offline, resource
@@ -37,7 +37,7 @@ def fill(offline):
     )
     offline.fold()
     with offline.database.writing() as connection:
-        book.review(connection, ["east"], now, UpkeepSettings())
+        reconcile(connection, ["east"], now, UpkeepSettings())
 
 
 def expanded(query, days_ago=0):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from fleetwire_consumers.globalhub import metrics
-from fleetwire_consumers.globalhub.alerts import book
+from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.db import hubs, tables
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
@@ -39,7 +39,7 @@ class Rounds:
                 due[at].append(hub.name)
         for at, names in sorted(due.items()):
             with self._database.writing() as connection:
-                book.review(connection, names, at, self._settings)
+                reconcile(connection, names, at, self._settings)
             self._judged_at |= dict.fromkeys(names, at)
         with self._database.reading() as connection:
             metrics.describe_alerts(connection)

@@ -22,7 +22,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     one_of,
     policy_is,
 )
-from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.queries.paging import page
@@ -65,7 +65,7 @@ def list_events(connection: sa.Connection, filters: Filters) -> Answer:
     for row in answer.rows:
         row["body"] = json.loads(row["body"])
     if not answer.rows and (asked := filters.since or filters.until):
-        return replace(answer, note=Extent(connection, filters).why_unknown(asked, filters.until))
+        return replace(answer, note=Coverage(connection, filters).why_unknown(asked, filters.until))
     return answer
 
 

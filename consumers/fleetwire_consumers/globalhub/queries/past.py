@@ -28,7 +28,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     policy_is,
     with_labels,
 )
-from fleetwire_consumers.globalhub.queries.extent import Extent, is_to_come
+from fleetwire_consumers.globalhub.queries.coverage import Coverage, is_to_come
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_runtime.errors import UsageError
@@ -51,7 +51,7 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
     """The rows of `list_compliance` as they were. `stale` says that the hub had fallen silent by
     then, and has not been heard since; `unreachable` follows the cluster's events."""
     second = retained_second(connection, moment)
-    extent = Extent(connection, filters)
+    coverage = Coverage(connection, filters)
     heard = sa.select(hubs.c.name).where(hubs.c.fresh_at >= _less(moment, filters.stale_after))
     query = _replica_rows(
         policyId=of_policy(spans, "policy_id"),
@@ -63,7 +63,7 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
         unreachable=_was_unreachable(moment),
     ).where(
         of_replicas(spans, filters),
-        (spans.c.hub + "").in_(extent.known_at(moment)),
+        (spans.c.hub + "").in_(coverage.known_at(moment)),
         holds(spans, second),
         spans.c.compliance != POLICY_REMOVED,
         one_of(spans.c.compliance, filters.verdicts),
@@ -71,7 +71,7 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
     if filters.since:
         query = query.where(spans.c.began >= second_of(filters.since))
     answer = page(connection, query, filters, key=_KEY, search=_SEARCH)
-    return replace(answer, note=extent.why_unknown(moment))
+    return replace(answer, note=coverage.why_unknown(moment))
 
 
 def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
@@ -87,13 +87,13 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     start = retained_second(connection, since)
     if start > second_of(end) and (filters.until or not is_to_come(since)):
         raise UsageError("`since` is later than `until`")
-    extent = Extent(connection, filters)
+    coverage = Coverage(connection, filters)
     then = spans.alias("earlier")
     same = [then.c[name] == spans.c[name] for name in _REPLICA]
     held = sa.select(then.c.compliance).where(
         *same,
-        then.c.began <= extent.first_second(spans, extent.late(start + 1), otherwise=start),
-        (then.c.began <= start) | ~extent.witnessed(then, start + 1),
+        then.c.began <= coverage.first_second(spans, coverage.late(start + 1), otherwise=start),
+        (then.c.began <= start) | ~coverage.witnessed(then, start + 1),
     )
     latest = held.order_by(
         *(each.desc() for each in then.c["began", "published_ms", "record_offset"])
@@ -108,14 +108,14 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     ).where(
         by_time(filters),
         spans.c.began > start,
-        extent.witnessed(spans, start + 1),
+        coverage.witnessed(spans, start + 1),
         holds(spans, second_of(end)),
         spans.c.compliance != was,
         one_of(spans.c.compliance, filters.verdicts),
     )
     key = [spans.c.began, *_KEY]
     answer = page(connection, query, filters, key=key, search=_SEARCH, newest_first=True)
-    return replace(answer, note=extent.why_unknown(since, end))
+    return replace(answer, note=coverage.why_unknown(since, end))
 
 
 def by_time(filters: Filters) -> Condition:

@@ -33,7 +33,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     one_of,
     policy_is,
 )
-from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.fleet import wanted_clusters
 from fleetwire_consumers.globalhub.queries.past import (
@@ -57,7 +57,7 @@ def counts_at(connection: sa.Connection, filters: Filters, moment: datetime) -> 
     None for a time of which we know nothing.
     """
     second = retained_second(connection, moment)
-    known = Extent(connection, filters).known_at(moment)
+    known = Coverage(connection, filters).known_at(moment)
     return _point(moment, _counts(connection, filters, second), known) if known else None
 
 
@@ -68,18 +68,18 @@ def counts_as_found(
 
     Some hub's must have begun by `end`.
     """
-    extent, second = Extent(connection, filters), retained_second(connection, start)
+    coverage, second = Coverage(connection, filters), retained_second(connection, start)
     found: Counts = Counter()
     hubs_by_second = defaultdict(list)
-    for hub in (known := extent.known_at(end)):
-        hubs_by_second[max(second, extent.begins[hub])].append(hub)
+    for hub in (known := coverage.known_at(end)):
+        hubs_by_second[max(second, coverage.begins[hub])].append(hub)
     for first, hubs in hubs_by_second.items():
         theirs = replace(filters, hubs=hubs)
         found.update(_counts(connection, theirs, first))
         if first > second:  # what changed in that very second is a change
-            seen = extent.witnessed(spans, first)
+            seen = coverage.witnessed(spans, first)
             found.subtract(_gains_from_spans(connection, theirs, first - 1, first, 1, seen)[0])
-    return _point(max(start, extent.earliest or start), found, known)
+    return _point(max(start, coverage.earliest or start), found, known)
 
 
 def trend(
@@ -89,14 +89,14 @@ def trend(
 
     The range is cut to the history that there is, which may leave no row.
     """
-    extent, now = Extent(connection, filters), datetime.now(UTC)
+    coverage, now = Coverage(connection, filters), datetime.now(UTC)
     end = min(end or now, now)
-    if start > end or not extent.known_at(end):
+    if start > end or not coverage.known_at(end):
         return []
-    start = max(start, retained_since(connection) or start, extent.earliest or start)
+    start = max(start, retained_since(connection) or start, coverage.earliest or start)
     first, last = second_of(start), retained_second(connection, end)
     running = _counts(connection, filters, last)
-    points = [_point(end, running, extent.known_at(end))]
+    points = [_point(end, running, coverage.known_at(end))]
     if first >= last:
         return points
     step = -(-(last - first) // MAX_POINTS)
@@ -112,7 +112,7 @@ def trend(
     for number in reversed(range(len(seconds))):
         running.subtract(gains[number])
         moment = datetime.fromtimestamp(seconds[number], UTC)
-        points.append(_point(moment, running, extent.known_at(moment)))
+        points.append(_point(moment, running, coverage.known_at(moment)))
     return points[::-1]
 
 
@@ -130,7 +130,7 @@ def movement(connection: sa.Connection, filters: Filters, start: datetime, end: 
     query = select_as(**{name: sa.func.count().filter(move) for name, move in moves.items()}).where(
         spans.c.began >= second_of(start),
         spans.c.began < math.ceil(end.timestamp()),
-        Extent(connection, filters).witnessed(spans, second_of(start)),
+        Coverage(connection, filters).witnessed(spans, second_of(start)),
         was != now,
         by_time(filters),
     )

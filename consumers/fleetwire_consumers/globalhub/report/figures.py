@@ -13,7 +13,7 @@ from fleetwire_consumers.globalhub.db.tables import alerts
 from fleetwire_consumers.globalhub.queries import compliance, past, provisioning, trends
 from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.queries.conditions import on_clusters
-from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.report.period import DAY, Period, midnight
@@ -56,10 +56,10 @@ def gather(
     # A day that is not over is compared with the same part of the one before.
     cut = previous.end if now >= period.end else previous.start + (now - period.start)
     before = [row for row in counted if previous.start <= row["createdAt"] < min(cut, previous.end)]
-    extent = Extent(connection, scope)
+    coverage = Coverage(connection, scope)
 
     def known_in(start: datetime, end: datetime) -> list[str]:
-        return extent.known_at(min(end - timedelta.resolution, now)) if start <= now else []
+        return coverage.known_at(min(end - timedelta.resolution, now)) if start <= now else []
 
     known = known_in(period.start, period.end)
     eventful = {day for day, _ in by_day}
@@ -69,7 +69,7 @@ def gather(
         if day in eventful or known_in(midnight(day, period.zone), midnight(day + DAY, period.zone))
     ]
     # A part of the period before would make a rise out of nothing.
-    is_comparable = known and extent.known_at(previous.start)
+    is_comparable = known and coverage.known_at(previous.start)
     statuses = {row["name"]: row["status"] for row in LISTS["hubs"].answer(connection, scope).rows}
     return {
         "from": period.start,
@@ -78,7 +78,7 @@ def gather(
         "generatedAt": now,
         "complete": now >= period.end,
         "staleHubs": [name for name, it in statuses.items() if it in ("stale", "unreadable")],
-        "note": extent.why_unknown(period.start),
+        "note": coverage.why_unknown(period.start),
         "clusters": _totals(within) if known or within else dict.fromkeys(FIGURES),
         "previous": _totals(before) if is_comparable else dict.fromkeys(FIGURES),
         "days": [

@@ -19,7 +19,7 @@ _VERDICTS = {
 }
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -43,10 +43,10 @@ def preamble(report: Row, period: Period) -> str:
     return text
 
 
-def sections(report: Row, period: Period) -> list[Section]:
+def sections(report: Row, period: Period) -> list[ReportSection]:
     now, before = report["clusters"], report["previous"]
     if None in now.values():
-        return [Section("Clusters and compliance", (), (), "Not known.")]
+        return [ReportSection("Clusters and compliance", (), (), "Not known.")]
     ranks = ("p50", "p90", "p95", "max")
     return [
         _section(
@@ -109,9 +109,9 @@ def sections(report: Row, period: Period) -> list[Section]:
     ]
 
 
-def _compliance(figures: Row | None) -> Section:
+def _compliance(figures: Row | None) -> ReportSection:
     if figures is None:
-        return Section("Compliance", (), (), "There is no history for this period.")
+        return ReportSection("Compliance", (), (), "There is no history for this period.")
     start, end = figures["start"], figures["end"]
     rows = [(word, start[n], end[n], _change(start[n], end[n])) for n, word in _VERDICTS.items()]
     note = "New violations: {violations:,}. Recoveries: {recoveries:,}.".format(**figures)
@@ -121,10 +121,10 @@ def _compliance(figures: Row | None) -> Section:
     return _section("Compliance", columns, rows)._replace(note=note)
 
 
-def _section(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Section:
+def _section(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> ReportSection:
     more = len(rows) - MAX_ROWS
     note = f"And {more:,} more, which JSON and CSV have." if more > 0 else "" if rows else "None."
-    return Section(title, columns, [list(map(_cell, row)) for row in rows[:MAX_ROWS]], note)
+    return ReportSection(title, columns, [list(map(_cell, row)) for row in rows[:MAX_ROWS]], note)
 
 
 def _change(before: int | None, after: int) -> str | None:

@@ -16,7 +16,7 @@ from starlette.staticfiles import StaticFiles
 from fleetwire_consumers.globalhub.web import api, guard, pages, stream
 from fleetwire_consumers.globalhub.web.pages.frame import WrongFilter
 from fleetwire_consumers.globalhub.web.rendering import refusal
-from fleetwire_consumers.globalhub.web.site import Site, site_of
+from fleetwire_consumers.globalhub.web.state import AppState, state_of
 from fleetwire_runtime import watchdog
 from fleetwire_runtime.errors import Failure, UsageError
 
@@ -25,7 +25,7 @@ _QUERIES_AT_A_TIME = 8  # fewer than the database's pool has connections
 _probes = APIRouter(include_in_schema=False)
 
 
-def make_app(site: Site) -> FastAPI:
+def make_app(state: AppState) -> FastAPI:
     app = FastAPI(
         title="Fleetwire",
         version=version("fleetwire"),
@@ -33,7 +33,7 @@ def make_app(site: Site) -> FastAPI:
         redoc_url=None,
         lifespan=_few_threads,
     )
-    app.state.site = site
+    app.state.fleetwire = state
     app.add_middleware(guard.Guard)
     for expected in (Failure, HTTPException, WrongFilter):
         app.add_exception_handler(expected, _explain)
@@ -65,7 +65,7 @@ async def _alive(request: Request) -> Response:
 
 @_probes.get("/readyz")
 async def _ready(request: Request) -> Response:
-    return _verdict(request, [*site_of(request).problems(), *watchdog.stuck()], "not ready")
+    return _verdict(request, [*state_of(request).problems(), *watchdog.stuck()], "not ready")
 
 
 def _verdict(request: Request, problems: list[str], for_strangers: str) -> Response:

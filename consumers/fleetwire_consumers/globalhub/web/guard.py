@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fleetwire_consumers.globalhub.web.access import SESSION_SECONDS
 from fleetwire_consumers.globalhub.web.rendering import html, is_for_programs, refusal
-from fleetwire_consumers.globalhub.web.site import site_of
+from fleetwire_consumers.globalhub.web.state import state_of
 
 COOKIE = "fleetwire_session"
 
@@ -46,7 +46,7 @@ class Guard:
 
 
 def is_admitted(request: Request) -> bool:
-    access = site_of(request).access
+    access = state_of(request).access
     scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
     peer = request.client if request.headers.get(access.user_header) else None
     return (
@@ -58,14 +58,14 @@ def is_admitted(request: Request) -> bool:
 
 
 def _turned_away(request: Request) -> Response | None:
-    site, path = site_of(request), request.scope["path"]
+    state, path = state_of(request), request.scope["path"]
     # A kubelet asks by the pod's address, which nobody can name beforehand.
-    checks_host = site.on_loopback or (site.access.hosts and path not in _PROBES)
-    if checks_host and not site.access.knows_host(request.headers.get("Host", "")):
+    checks_host = state.on_loopback or (state.access.hosts and path not in _PROBES)
+    if checks_host and not state.access.knows_host(request.headers.get("Host", "")):
         return PlainTextResponse("this Host is not ours; `serve --allow-host` adds one\n", 403)
     if path in (*_PROBES, "/login") or path.startswith("/static/") or is_admitted(request):
         return None
-    if not site.access.token:
+    if not state.access.token:
         return refusal(request, 403, "only requests from the authenticating proxy are served")
     if is_for_programs(request):
         response = refusal(request, 401, "send the token as `Authorization: Bearer TOKEN`")
@@ -77,7 +77,7 @@ def _turned_away(request: Request) -> Response | None:
 
 @router.get("/login")
 async def ask_for_token(request: Request) -> Response:
-    if not site_of(request).access.token:
+    if not state_of(request).access.token:
         return RedirectResponse("/", 303)
     return html(request, "login.html", next=request.query_params.get("next", "/"), wrong=False)
 
@@ -90,7 +90,7 @@ async def log_in(request: Request) -> Response:
         if len(body) > _LONGEST_FORM:
             raise HTTPException(413, "the form is too large")
     form = {name: values[0] for name, values in parse_qs(body.decode(errors="replace")).items()}
-    access, wanted = site_of(request).access, form.get("next", "/")
+    access, wanted = state_of(request).access, form.get("next", "/")
     if not access.is_token(form.get("token", "")):
         return html(request, "login.html", 401, next=wanted, wrong=True)
     response = RedirectResponse(wanted if _OWN_PATH.fullmatch(wanted) else "/", 303)

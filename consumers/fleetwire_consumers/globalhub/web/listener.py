@@ -58,12 +58,12 @@ class Listener:
 
         from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
         from fleetwire_consumers.globalhub.web.app import make_app
-        from fleetwire_consumers.globalhub.web.site import Site
+        from fleetwire_consumers.globalhub.web.state import AppState
 
         on_loopback = is_loopback(self.address.host)
-        site = Site(database, problems, self._access, on_loopback, stale_after or STALE_AFTER)
+        state = AppState(database, problems, self._access, on_loopback, stale_after or STALE_AFTER)
         config = uvicorn.Config(
-            make_app(site),
+            make_app(state),
             log_config=None,
             log_level="error",
             access_log=False,
@@ -77,12 +77,12 @@ class Listener:
         config.load()
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([self._socket],), name="web")
-        with closing(site):
+        with closing(state):
             thread.start()
             try:
                 yield
             finally:
-                site.closing = server.should_exit = True
+                state.closing = server.should_exit = True
                 thread.join()
 
 

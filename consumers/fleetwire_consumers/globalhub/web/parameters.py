@@ -6,7 +6,7 @@ from datetime import datetime
 from starlette.requests import Request
 
 from fleetwire_consumers.globalhub.queries.filters import FILTERS, Filters, parse_filters
-from fleetwire_consumers.globalhub.web.site import site_of
+from fleetwire_consumers.globalhub.web.state import state_of
 from fleetwire_runtime.errors import UsageError
 
 _MOST_VALUES = 200
@@ -24,7 +24,7 @@ def filters_of(request: Request, taken: Collection[str]) -> Filters:
     for name, text in given:
         if len(text) > _LONGEST_VALUE:
             raise UsageError(f"{name}: it is too long")
-    filters = parse_filters(given, stale_after=site_of(request).stale_after)
+    filters = parse_filters(given, stale_after=state_of(request).stale_after)
     for name, _ in given:
         value = getattr(filters, FILTERS[name].attribute)
         if isinstance(value, list) and len(value) > _MOST_VALUES:

@@ -14,8 +14,8 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from fleetwire_consumers.globalhub.queries.filters import FILTERS
 from fleetwire_consumers.globalhub.queries.listings import LISTS
-from fleetwire_consumers.globalhub.web import charts, words
-from fleetwire_consumers.globalhub.web.site import site_of
+from fleetwire_consumers.globalhub.web import charts, humanize
+from fleetwire_consumers.globalhub.web.state import state_of
 from fleetwire_runtime.cells import as_text, without_controls
 
 _NAMING_FIELDS = ("id", "hub", "cluster", "kind", "namespace", "name", "policyName", "value")
@@ -59,18 +59,18 @@ templates = jinja2.Environment(
 templates.globals.update(FILTERS=FILTERS, LISTS=LISTS, link=link, plot=charts.plot)
 templates.filters.update(
     text=as_text,
-    ago=words.ago,
-    clock=words.clock,
+    ago=humanize.ago,
+    clock=humanize.clock,
     counts_in=_counts_in,
-    duration=words.duration,
-    heading=words.heading,
+    duration=humanize.duration,
+    heading=humanize.heading,
     identity=_identity,
-    number=words.number,
-    percent=words.percent,
+    number=humanize.number,
+    percent=humanize.percent,
     share=charts.share,
-    skew=words.skew,
-    telling=words.telling,
-    tone=words.tone,
+    skew=humanize.skew,
+    custom_labels=humanize.custom_labels,
+    tone=humanize.tone,
 )
 
 
@@ -94,7 +94,7 @@ def html(request: Request, template: str, status: int = 200, /, **context: Any) 
         here=here,
         narrowed=narrowed,
         now=datetime.now(UTC),
-        can_log_out=bool(site_of(request).access.token),
+        can_log_out=bool(state_of(request).access.token),
     )
     return HTMLResponse(page, status)
 

@@ -17,7 +17,7 @@ from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.web import api
 from fleetwire_consumers.globalhub.web.formats import to_json
 from fleetwire_consumers.globalhub.web.openapi import REFUSALS, Refusal, query_parameters
-from fleetwire_consumers.globalhub.web.site import Site, site_of
+from fleetwire_consumers.globalhub.web.state import AppState, state_of
 from fleetwire_runtime.errors import Failure, UsageError
 
 _FILTERS = ("hub", "selector", "cluster", "policy", "compliance", "reason", "noPolicies")
@@ -43,16 +43,16 @@ router = APIRouter(prefix=api.PREFIX, responses=REFUSALS)
 )
 def stream_events(request: Request, last_id: Annotated[str, _LAST_EVENT_ID] = "") -> Response:
     """Each message's data is a row of the events list. With no id given, it starts now."""
-    site, filters = site_of(request), api.strict_filters_of(request, _FILTERS, "after")
-    with site.reading() as connection:
+    state, filters = state_of(request), api.strict_filters_of(request, _FILTERS, "after")
+    with state.reading() as connection:
         database = str(connection.scalar(sa.select(tables.identity))).replace("-", "")[:8]
         end = marks.highest_arrival(connection)
     if after := last_id or request.query_params.get("after"):
         position = _resumed(after, database, end)
     else:
-        position = _settled(site)
+        position = _settled(state)
     return StreamingResponse(
-        _messages(site, filters, database, position),
+        _messages(state, filters, database, position),
         media_type="text/event-stream",
         headers={"X-Accel-Buffering": "no"},
     )
@@ -68,10 +68,10 @@ def _resumed(last_id: str, database: str, end: int) -> int:
 
 
 async def _messages(
-    site: Site, filters: Filters, database: str, position: int
+    state: AppState, filters: Filters, database: str, position: int
 ) -> AsyncIterator[str]:
     settled, spoke_at = position, -_QUIET_SECONDS
-    while not site.closing:
+    while not state.closing:
         if time.monotonic() - spoke_at >= _QUIET_SECONDS:
             # A client can resume from here, though no event has come yet or passed its filters.
             yield f"retry: 1000\nid: {database}-{position}\n\n"
@@ -79,10 +79,10 @@ async def _messages(
         try:
             if position >= settled:
                 await asyncio.sleep(_POLL_SECONDS)
-                settled = await run_in_threadpool(_settled, site, settled)
+                settled = await run_in_threadpool(_settled, state, settled)
                 continue
             upto = min(position + _ARRIVALS_AT_A_TIME, settled)
-            text = await run_in_threadpool(_between, site, filters, database, position, upto)
+            text = await run_in_threadpool(_between, state, filters, database, position, upto)
         except Failure:
             return  # the client comes back with its last id, and is then told what is wrong
         position = upto
@@ -90,17 +90,17 @@ async def _messages(
             yield text
 
 
-def _settled(site: Site, known: int = 0) -> int:
+def _settled(state: AppState, known: int = 0) -> int:
     """The arrival below which no writer can still commit one."""
-    with site.reading() as connection:
+    with state.reading() as connection:
         newest = connection.scalar(sa.select(sa.func.max(tables.events.c.arrival))) or 0
-    if newest <= known or not site.database.is_postgres:
+    if newest <= known or not state.database.is_postgres:
         return max(newest, known)
-    with site.database.writing() as connection:  # a snapshot would be older than the wait in it
+    with state.database.writing() as connection:  # a snapshot would be older than the wait in it
         return arrivals.last_arrival(connection)
 
 
-def _between(site: Site, filters: Filters, database: str, after: int, upto: int) -> str:
-    with site.reading() as connection:
+def _between(state: AppState, filters: Filters, database: str, after: int, upto: int) -> str:
+    with state.reading() as connection:
         rows = arrived(connection, filters, after, upto)
     return "".join(f"id: {database}-{at}\ndata: {to_json(row)}\n\n" for at, row in rows.items())

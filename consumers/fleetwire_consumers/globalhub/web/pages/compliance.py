@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Request
 from starlette.responses import Response
 
 from fleetwire_consumers.globalhub.queries import compliance, trends
-from fleetwire_consumers.globalhub.queries.extent import Extent
+from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.pages.frame import framed
@@ -76,6 +76,9 @@ def recent_trend(connection: sa.Connection, filters: Filters, usual: timedelta) 
     """The `trend` from `since`, else over the usual range, and a note on what it leaves out."""
     if filters.selector:  # no roll-up knows labels, so every change in the range is read
         usual = min(usual, timedelta(days=1))
-    extent, start = Extent(connection, filters), datetime.now(UTC) - usual
-    start = filters.since or max(start, extent.earliest or start)
-    return {"trend": trends.trend(connection, filters, start), "unknown": extent.why_unknown(start)}
+    coverage, start = Coverage(connection, filters), datetime.now(UTC) - usual
+    start = filters.since or max(start, coverage.earliest or start)
+    return {
+        "trend": trends.trend(connection, filters, start),
+        "unknown": coverage.why_unknown(start),
+    }

@@ -16,7 +16,7 @@ from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.formats import csv_file
 from fleetwire_consumers.globalhub.web.parameters import filters_of
 from fleetwire_consumers.globalhub.web.rendering import html
-from fleetwire_consumers.globalhub.web.site import site_of
+from fleetwire_consumers.globalhub.web.state import state_of
 from fleetwire_runtime.errors import UsageError
 
 PATH_OF_LIST = {name: listing.path for name, listing in LISTS.items()}
@@ -83,12 +83,12 @@ class WrongFilter(Exception):
 
 @contextmanager
 def framed(request: Request, fields: Sequence[str], hidden: Sequence[str] = ()) -> Iterator[Frame]:
-    site = site_of(request)
-    with site.reading() as connection:
+    state = state_of(request)
+    with state.reading() as connection:
         try:
             filters = filters_of(request, [*fields, *hidden, "staleAfter"])
             yield Frame(request, connection, filters, fields)
         except UsageError as wrong:
-            frame = Frame(request, connection, Filters(stale_after=site.stale_after), fields)
+            frame = Frame(request, connection, Filters(stale_after=state.stale_after), fields)
             page = frame.show("refusal.html", 400, title="Check the filters", message=str(wrong))
             raise WrongFilter(page) from None

@@ -22,7 +22,7 @@ Alert = Mapping[Any, Any]
 """A row of `alerts`."""
 
 
-def review(
+def reconcile(
     connection: sa.Connection, names: Collection[str], now: datetime, settings: UpkeepSettings
 ) -> None:
     """`names` are the hubs that were caught up at `now`. A forgotten hub's alerts resolve too."""

@@ -15,7 +15,7 @@ from fleetwire_runtime.probes import Problems
 
 
 @dataclass
-class Site:
+class AppState:
     location: str
     problems: Problems
     access: Access
@@ -41,6 +41,6 @@ class Site:
             self._database.close()
 
 
-def site_of(request: HTTPConnection) -> Site:
-    site: Site = request.app.state.site
-    return site
+def state_of(request: HTTPConnection) -> AppState:
+    state: AppState = request.app.state.fleetwire
+    return state

@@ -22,7 +22,7 @@ def is_to_come(moment: datetime) -> bool:
     return moment.timestamp() > time.time() + NOTICEABLE_SKEW_SECONDS
 
 
-class Extent:
+class Coverage:
     """Of the hubs that a query is about."""
 
     def __init__(self, connection: sa.Connection, filters: Filters) -> None:

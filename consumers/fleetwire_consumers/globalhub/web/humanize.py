@@ -38,7 +38,7 @@ def heading(field: str) -> str:
     return _HEADINGS.get(field) or _WORD_START.sub(" ", field).removesuffix(" At").capitalize()
 
 
-def telling(keys: Iterable[str]) -> list[str]:
+def custom_labels(keys: Iterable[str]) -> list[str]:
     """The labels that people set, not those that the hub gives every cluster."""
     return sorted(key for key in keys if not _ROUTINE_LABEL.match(key))
 
