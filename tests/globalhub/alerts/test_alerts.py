@@ -12,7 +12,7 @@ from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.alerts.rounds import Rounds
 from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
 from fleetwire_consumers.globalhub.db import hubs, marks
-from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
+from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_schemas.state import Condition, Failure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
@@ -71,6 +71,22 @@ def test_an_alert_opens_and_resolves_once_however_many_review_it(offline):
     with offline.database.writing() as connection:
         hubs.forget(connection, "east")
     assert review(offline) == set()
+
+
+def test_severities_and_ids_are_those_that_were_released(offline):
+    since = {"since": datetime(2026, 3, 1, tzinfo=UTC)}
+    entries = installer("a", started_at=since["since"]), installer("b", "ProvisionFailed", **since)
+    offline.publish("east", *entries, cluster("c", "Unavailable", **since), time=ago(120))
+    review(offline)
+    assert dict(offline.fields("alerts", "name", "severity")) == {
+        "HubStale": "critical",
+        "ProvisionOverdue": "warning",
+        "ProvisionFailed": "critical",
+        "ClusterUnavailable": "critical",
+    }
+    assert offline.fields("alerts", "id", clusters=["c"]) == [
+        "9b619eed-a896-5f0c-b690-35dd41773811"
+    ]
 
 
 def test_thresholds_by_platform_and_label(offline):
@@ -145,7 +161,9 @@ def test_a_hub_whose_partition_is_back_has_time_to_be_heard(offline, returns):
     def judged(minutes_ago, unreadable=None):
         at = ago(minutes_ago).timestamp()
         rounds.make(
-            CaughtUp(DEFAULT_TOPICS, {topic: at}, at, {topic: unreadable} if unreadable else {})
+            IngestProgress(
+                DEFAULT_TOPICS, {topic: at}, at, {topic: unreadable} if unreadable else {}
+            )
         )
         [(why,)] = execute(offline.location, "SELECT unreadable FROM hubs")
         return why, offline.fields("alerts", "name")

@@ -1,1 +1,1 @@
-"""Alerts: `rounds` times them, `findings` finds, `book` keeps and `outbox` publishes them."""
+"""`rounds` times them, `findings` finds, `reconcile` stores and `outbox` publishes them."""

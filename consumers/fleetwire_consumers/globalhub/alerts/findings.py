@@ -1,9 +1,12 @@
-"""What is wrong with the fleet, by its stored state."""
+"""The alerts: for each, a check that finds it in the stored state.
 
-from collections.abc import Collection, Iterator
+To add one, name it in `fleetwire_schemas.alerts.AlertName` and write a `@_check` here.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -32,7 +35,7 @@ class Subject(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Symptom:
     subject: Subject
     since: datetime | None
     message: str
@@ -40,62 +43,98 @@ class Finding:
     """An `installer` among them tells one install from the next of the same name."""
     opens: bool = True
     """False for what is only bad enough to keep an open alert open."""
+    severity: Literal["warning", "critical"] = "warning"
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """What a check looks at. All that Kafka held of these hubs at `now` is in the database."""
+
+    connection: sa.Connection
+    hubs: Collection[Hub]
+    now: datetime
+    settings: UpkeepSettings
+    known_until: Mapping[str, datetime]
+    """By each hub that was ever heard. A silent hub's clock stops at its last heartbeat."""
+
+
+AlertCheck = Callable[[Evaluation], Iterator[Symptom]]
+
+_CHECKS: list[AlertCheck] = []
 
 
 def find(
     connection: sa.Connection, hubs: Collection[Hub], now: datetime, settings: UpkeepSettings
-) -> Iterator[Finding]:
-    """All that Kafka held of these hubs at `now` must be in the database."""
-    heard = {hub.name: hub.fresh_at for hub in hubs if hub.fresh_at}
-    if not heard:
+) -> Iterator[Symptom]:
+    known_until = {
+        hub.name: hub.fresh_at if hub.is_stale(now, settings.stale_after) else now
+        for hub in hubs
+        if hub.fresh_at
+    }
+    if not known_until:
         return
-    for hub in hubs:
-        yield from _of_hub(hub, now, settings)
-    # Of a silent hub we know nothing past its last heartbeat, so its clock stops there.
-    silent = {hub.name for hub in hubs if hub.is_stale(now, settings.stale_after)}
-    known_until = {name: at if name in silent else now for name, at in heard.items()}
-    filters = Filters(hubs=list(heard), stale_after=settings.stale_after)
-    yield from _of_installs(connection, filters, now)
-    yield from _outages(connection, known_until, settings)
-    yield from _flapping(connection, heard, now, settings)
+    evaluation = Evaluation(connection, hubs, now, settings, known_until)
+    for check in _CHECKS:
+        yield from check(evaluation)
 
 
-def _of_hub(hub: Hub, now: datetime, settings: UpkeepSettings) -> Iterator[Finding]:
-    if hub.fresh_at and hub.is_stale(now, settings.stale_after):
-        last = format_time(hub.fresh_at.replace(microsecond=0))
-        message = f"The hub {hub.name} has sent no heartbeat since {last}"
-        certain = not hub.is_in_doubt(now, settings.stale_after)
-        yield Finding(Subject(AlertName.HUB_STALE, hub.name), hub.fresh_at, message, opens=certain)
-    if hub.in_sync is False:
-        compared = hub.closing_heartbeat is not None and not hub.replaying
-        yield Finding(
-            Subject(AlertName.HUB_OUT_OF_SYNC, hub.name),
-            hub.repaired_at,
-            f"The database differs from the hub {hub.name}, and a repair did not help",
-            opens=hub.repairs > (0 if compared else 1),
+def _check(check: AlertCheck) -> AlertCheck:
+    _CHECKS.append(check)
+    return check
+
+
+@_check
+def _stale_hubs(fleet: Evaluation) -> Iterator[Symptom]:
+    after = fleet.settings.stale_after
+    for hub in fleet.hubs:
+        if hub.fresh_at and hub.is_stale(fleet.now, after):
+            last = format_time(hub.fresh_at.replace(microsecond=0))
+            yield Symptom(
+                Subject(AlertName.HUB_STALE, hub.name),
+                hub.fresh_at,
+                f"The hub {hub.name} has sent no heartbeat since {last}",
+                opens=not hub.is_in_doubt(fleet.now, after),
+                severity="critical",
+            )
+
+
+@_check
+def _hubs_out_of_sync(fleet: Evaluation) -> Iterator[Symptom]:
+    for hub in fleet.hubs:
+        if hub.in_sync is False:
+            compared = hub.closing_heartbeat is not None and not hub.replaying
+            yield Symptom(
+                Subject(AlertName.HUB_OUT_OF_SYNC, hub.name),
+                hub.repaired_at,
+                f"The database differs from the hub {hub.name}, and a repair did not help",
+                opens=hub.repairs > (0 if compared else 1),
+            )
+
+
+@_check
+def _failed_installs(fleet: Evaluation) -> Iterator[Symptom]:
+    for row, details in _installs(fleet, failed=True):
+        cause = row.failure_message or row.failure_reason or "no cause was given"
+        final = row.gave_up_at is not None
+        outlook = "" if final else ", but may still recover"
+        yield Symptom(
+            Subject(AlertName.PROVISION_FAILED, row.hub, row.name),
+            row.gave_up_at or row.since,
+            f"The install of {row.name} failed{outlook}: {cause}",
+            details | {"final": final},
+            severity="critical",
         )
 
 
-def _of_installs(connection: sa.Connection, filters: Filters, now: datetime) -> Iterator[Finding]:
-    query = sa.select(installs, *clusters.c["cloud", "labels", "since"]).where(
-        installs.c.hub.in_(filters.hubs)
-    )
-    rows = connection.execute(query.join_from(installs, clusters, provisioning.OF_CLUSTER)).all()
-    under_way = provisioning.under_way(connection, filters, now).rows
+@_check
+def _overdue_installs(fleet: Evaluation) -> Iterator[Symptom]:
+    filters = Filters(hubs=list(fleet.known_until), stale_after=fleet.settings.stale_after)
+    under_way = provisioning.under_way(fleet.connection, filters, fleet.now).rows
     overdue = {(row["hub"], row["name"]): row for row in under_way if row["overdue"]}
-    for row in rows:
-        details = {"installer": row.object, "cloud": row.cloud, "labels": row.labels}
-        details |= {"attempt": row.attempt, "failureReason": row.failure_reason}
-        if row.phase == Phase.PROVISION_FAILED:
-            cause = row.failure_message or row.failure_reason or "no cause was given"
-            subject = Subject(AlertName.PROVISION_FAILED, row.hub, row.name)
-            final = row.gave_up_at is not None
-            outlook = "" if final else ", but may still recover"
-            message = f"The install of {row.name} failed{outlook}: {cause}"
-            yield Finding(subject, row.gave_up_at or row.since, message, details | {"final": final})
-        elif late := overdue.get((row.hub, row.name)):
+    for row, details in _installs(fleet, failed=False):
+        if late := overdue.get((row.hub, row.name)):
             limit = late["overdueAfterSeconds"]
-            yield Finding(
+            yield Symptom(
                 Subject(AlertName.PROVISION_OVERDUE, row.hub, row.name),
                 row.counts_from + timedelta(seconds=limit),
                 f"The install of {row.name} has taken more than {limit / 60:.4g} minutes",
@@ -103,37 +142,49 @@ def _of_installs(connection: sa.Connection, filters: Filters, now: datetime) -> 
             )
 
 
-def _outages(
-    connection: sa.Connection, known_until: dict[str, datetime], settings: UpkeepSettings
-) -> Iterator[Finding]:
+def _installs(fleet: Evaluation, *, failed: bool) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each row, and the details that its alert has."""
+    has_failed = installs.c.phase == Phase.PROVISION_FAILED.value
+    query = (
+        sa.select(installs, *clusters.c["cloud", "labels", "since"])
+        .join_from(installs, clusters, provisioning.OF_CLUSTER)
+        .where(installs.c.hub.in_(fleet.known_until), has_failed if failed else ~has_failed)
+    )
+    for row in fleet.connection.execute(query):
+        details = {"installer": row.object, "cloud": row.cloud, "labels": row.labels}
+        yield row, details | {"attempt": row.attempt, "failureReason": row.failure_reason}
+
+
+@_check
+def _unavailable_clusters(fleet: Evaluation) -> Iterator[Symptom]:
     query = sa.select(clusters).filter_by(phase=Phase.UNAVAILABLE.value)
-    grace = settings.unavailable_after
-    for row in connection.execute(query.where(clusters.c.hub.in_(known_until))):
-        yield Finding(
+    grace = fleet.settings.unavailable_after
+    for row in fleet.connection.execute(query.where(clusters.c.hub.in_(fleet.known_until))):
+        yield Symptom(
             Subject(AlertName.CLUSTER_UNAVAILABLE, row.hub, row.name),
             row.since,
             f"The cluster {row.name} is unavailable",
             {"cloud": row.cloud, "labels": row.labels},
-            opens=not (grace and row.since) or known_until[row.hub] - row.since >= grace,
+            opens=not (grace and row.since) or fleet.known_until[row.hub] - row.since >= grace,
+            severity="critical",
         )
 
 
-def _flapping(
-    connection: sa.Connection, hubs: Collection[str], now: datetime, settings: UpkeepSettings
-) -> Iterator[Finding]:
+@_check
+def _flapping_verdicts(fleet: Evaluation) -> Iterator[Symptom]:
     """It resolves at half the count that opens it, so that the alert does not flap too."""
     replica = spans.c["hub", "cluster", "policy_namespace", "policy_name"]
-    window, enough = settings.flapping_window, settings.flapping_changes
+    window, enough = fleet.settings.flapping_window, fleet.settings.flapping_changes
     query: Query = sa.select(*replica, sa.func.count(), sa.func.min(spans.c.began)).where(
-        spans.c.began.between(second_of(now - window), second_of(now)),
+        spans.c.began.between(second_of(fleet.now - window), second_of(fleet.now)),
         spans.c.previous != spans.c.compliance,
         spans.c.previous.in_(_SETTLED),
         spans.c.compliance.in_(_SETTLED),
     )
     groups = query.group_by(*replica).having(sa.func.count() * 2 > enough)
-    for hub, cluster, namespace, name, changes, first in connection.execute(groups):
-        if hub in hubs:
-            yield Finding(
+    for hub, cluster, namespace, name, changes, first in fleet.connection.execute(groups):
+        if hub in fleet.known_until:
+            yield Symptom(
                 Subject(AlertName.COMPLIANCE_FLAPPING, hub, cluster, namespace, name),
                 datetime.fromtimestamp(first, UTC),
                 f"The policy {namespace}/{name} changed its verdict on {cluster} {changes} times "

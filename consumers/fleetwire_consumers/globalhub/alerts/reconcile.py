@@ -8,15 +8,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.alerts.findings import Finding, Subject, find
+from fleetwire_consumers.globalhub.alerts.findings import Subject, Symptom, find
 from fleetwire_consumers.globalhub.db import hubs, marks, values
 from fleetwire_consumers.globalhub.db.tables import alerts, outbox
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.storage import bulk
-from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent, AlertName
+from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent
 
 _IDS = uuid.UUID("6f1c7d0e-5b0a-4c55-9d43-0e1a7a1e27f5")
-_CRITICAL = (AlertName.PROVISION_FAILED, AlertName.CLUSTER_UNAVAILABLE, AlertName.HUB_STALE)
 
 Alert = Mapping[Any, Any]
 """A row of `alerts`."""
@@ -35,36 +34,36 @@ def reconcile(
     over = []
     for alert in connection.execute(sa.select(alerts).where(is_open).order_by("id")).mappings():
         subject = Subject(*(alert[name] for name in Subject._fields))
-        finding = found.get(subject)
-        if finding and finding.details.get("installer") == alert["details"].get("installer"):
+        symptom = found.get(subject)
+        if symptom and symptom.details.get("installer") == alert["details"].get("installer"):
             del found[subject]
         else:
             over.append({**alert, "resolved_at": max(now, alert["opened_at"])})
-    opened = [_new(connection, finding, now) for finding in found.values() if finding.opens]
+    opened = [_new(connection, symptom, now) for symptom in found.values() if symptom.opens]
     bulk.upsert(connection, alerts, [*over, *opened])
     if settings.alerts_topic and (over or opened):
         connection.execute(outbox.insert(), [_announcement(each) for each in (*over, *opened)])
 
 
-def _new(connection: sa.Connection, finding: Finding, now: datetime) -> Alert:
+def _new(connection: sa.Connection, symptom: Symptom, now: datetime) -> Alert:
     """The id follows from the trouble itself, so a new database gives an alert the same one."""
-    since = finding.since or now
+    since = symptom.since or now
     seed = json.dumps(
-        [*finding.subject, since.timestamp(), finding.details.get("installer")], sort_keys=True
+        [*symptom.subject, since.timestamp(), symptom.details.get("installer")], sort_keys=True
     )
     identity = uuid.uuid5(_IDS, seed)
     while connection.scalar(sa.select(alerts.c.id).filter_by(id=str(identity))):
         identity = uuid.uuid5(identity, "again")
     return {
         "id": str(identity),
-        **finding.subject._asdict(),
-        "name": str(finding.subject.name),
-        "severity": "critical" if finding.subject.name in _CRITICAL else "warning",
-        "message": values.text(finding.message),
+        **symptom.subject._asdict(),
+        "name": str(symptom.subject.name),
+        "severity": symptom.severity,
+        "message": values.text(symptom.message),
         "since": since,
         "opened_at": now,
         "resolved_at": None,
-        "details": finding.details,
+        "details": symptom.details,
     }
 
 

@@ -8,7 +8,7 @@ from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.db import hubs, tables
 from fleetwire_consumers.globalhub.db.hubs import Hub
-from fleetwire_consumers.globalhub.ingest.caught_up import CaughtUp
+from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.storage.database import Database
 
@@ -22,16 +22,16 @@ class Rounds:
         self._judged_at: dict[str, datetime] = {}
         self._back_at: dict[str, datetime] = {}
 
-    def make(self, caught_up: CaughtUp, *, last: bool = False) -> None:
+    def make(self, progress: IngestProgress, *, last: bool = False) -> None:
         """The `last` one of a run cannot wait for a hub, and leaves it to the next run."""
         with self._database.reading() as connection:
-            ours = [hub for hub in hubs.load_all(connection) if hub.name not in caught_up.others]
+            ours = [hub for hub in hubs.load_all(connection) if hub.name not in progress.others]
         due: dict[datetime, list[str]] = defaultdict(list)  # most hubs share one time
         for hub in ours:
-            at, why = caught_up.of_hub(hub), caught_up.why_unreadable(hub)
+            at, why = progress.of_hub(hub), progress.why_unreadable(hub)
             if why or not hub.unreadable:
                 self._back_at.pop(hub.name, None)
-            elif self._is_recovering(hub, caught_up):
+            elif self._is_recovering(hub, progress):
                 at, why = None, None if last else hub.unreadable
             if why != hub.unreadable:
                 self._note(hub, why)
@@ -44,12 +44,12 @@ class Rounds:
         with self._database.reading() as connection:
             metrics.describe_alerts(connection)
 
-    def _is_recovering(self, hub: Hub, caught_up: CaughtUp) -> bool:
+    def _is_recovering(self, hub: Hub, progress: IngestProgress) -> bool:
         """What we could not read, its exporter could not write: it gets time to be heard again."""
         back_at = self._back_at.setdefault(
-            hub.name, datetime.fromtimestamp(caught_up.listed_at, UTC)
+            hub.name, datetime.fromtimestamp(progress.listed_at, UTC)
         )
-        at, limit = caught_up.of_hub(hub), self._settings.stale_after
+        at, limit = progress.of_hub(hub), self._settings.stale_after
         if at is None or at < back_at:
             return True
         is_heard = not hub.is_stale(at, limit / 2)  # and not by a heartbeat that is about to lapse
