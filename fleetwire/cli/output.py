@@ -83,6 +83,7 @@ def _table_cell(value: object) -> str:
             text = ",".join(f"{key}={as_text(each)}" for key, each in sorted(value.items()))
         case _:
             text = as_text(value)
+    # `one_line` reads each character, which would make a large table a third slower.
     return (text if text.isprintable() else one_line(text)) or "-"
 
 

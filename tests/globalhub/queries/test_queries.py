@@ -171,6 +171,42 @@ def test_compliance_over_time(hub):
     assert moved == {"violations": 1, "recoveries": 0, "added": 1, "removed": 0}
 
 
+@pytest.mark.parametrize(
+    ("filters", "plain"),
+    [
+        ({"search": "n1"}, lambda row: "n1" in row["cluster"]),
+        ({"search": "CIS"}, lambda row: row["policyName"] == "cis"),
+        ({"reasons": ["detached"]}, lambda row: row["reason"] == "Detached"),
+        ({"reasons": ["detached", "Novel"]}, lambda row: row["reason"] == "Detached"),
+        ({"reasons": ["noncompliant"]}, lambda row: row["transition"] == "NonCompliant"),
+        ({"policies": ["sec/cis", "other/tls"]}, lambda row: row["policyName"] == "cis"),
+        ({"hubs": ["east"]}, lambda row: row["hub"] == "east"),
+    ],
+)
+def test_events_that_are_found_by_an_index_are_those_that_a_scan_finds(hub, filters, plain):
+    wanted = list(filter(plain, hub.ask(LISTS["events"].answer).rows))
+    assert hub.ask(LISTS["events"].answer, **filters).rows == wanted != []
+
+
+def test_kept_counts_and_other_indexes_give_what_the_replicas_give(hub, monkeypatch):
+    """A filter on clusters takes the plain way."""
+    everywhere = {"clusters": hub.fields("clusters", "name"), **PATIENT}
+    for query in (LISTS["policies"].answer, LISTS["changes"].answer, compliance.by_policy):
+        assert hub.ask(query, **PATIENT) == hub.ask(query, **everywhere)
+    prod = {"clusters": ["a", "c_%"], **PATIENT}
+    assert hub.ask(compliance.totals, selector=PROD, **PATIENT) == hub.ask(
+        compliance.totals, **prod
+    )
+    for few in (True, False):
+        monkeypatch.setattr(trends, "_are_few", lambda *_, few=few: few)
+        period = NOW - 72 * HOUR, NOW
+        assert hub.ask(trends.trend, *period, selector=PROD) == hub.ask(
+            trends.trend, *period, **prod
+        )
+    brief, whole = (hub.ask(provisioning.cluster_events, each) for each in (True, False))
+    assert brief == [{name: row[name] for name in brief[0]} for row in whole]
+
+
 def test_provisioning(hub):
     shown = ("name", "attempt", "overdue", "usualSeconds")
     assert hub.fields("installs", *shown) == [("slow", 1, True, 300), ("stuck", 0, False, None)]

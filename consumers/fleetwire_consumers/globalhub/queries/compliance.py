@@ -238,7 +238,7 @@ def _counted(filters: Filters) -> list[Query]:
     wanted = SHOWN_REPLICA & of_replicas(objects, filters)
     if filters.selector or filters.clusters:
         everywhere = sa.select(*key, number, none).where(wanted).group_by(*key)
-    else:
+    else:  # ingest keeps these counts, which spare reading every replica
         everywhere = sa.select(policy_counts, none).where(
             one_of(policy_counts.c.hub, filters.hubs),
             policy_is(

@@ -149,6 +149,7 @@ def _may_be_found(connection: sa.Connection, text: str) -> Condition:
 
 
 def _has_reason(reasons: Collection[str]) -> Condition:
+    """Nearly all events are of policies, so a partial index finds the others without a scan."""
     words = {reason.lower() for reason in reasons}
     if not words or words & _POLICY_WORDS:
         return any_case_of(events.c.reason, words) | any_case_of(events.c.transition, words)

@@ -146,9 +146,14 @@ def cluster_counts(connection: sa.Connection, filters: Filters) -> dict[str, Any
 
 def open_alert_counts(connection: sa.Connection, filters: Filters) -> dict[str, int]:
     """By the alert's name."""
-    query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
-    query = query.where(alerts.c.resolved_at.is_(None), on_clusters(alerts, filters))
-    return dict(connection.execute(query).all())
+    return _alert_counts(connection, alerts.c.resolved_at.is_(None) & on_clusters(alerts, filters))
+
+
+def opened_alert_counts(connection: sa.Connection, filters: Filters) -> dict[str, int]:
+    """Of those that opened from `since` to `until`, resolved or not."""
+    opened = alerts.c.opened_at
+    within = not_before(opened, filters.since) & before(opened, filters.until)
+    return _alert_counts(connection, within & on_clusters(alerts, filters))
 
 
 def wanted_clusters(filters: Filters) -> Condition:
@@ -160,6 +165,11 @@ def wanted_clusters(filters: Filters) -> Condition:
         version_is(clusters.c.version, filters.versions),
         labelled(filters.selector, current_label),
     )
+
+
+def _alert_counts(connection: sa.Connection, wanted: Condition) -> dict[str, int]:
+    query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
+    return dict(connection.execute(query.where(wanted)).all())
 
 
 def _count_of_hub(table: sa.Table) -> Column:

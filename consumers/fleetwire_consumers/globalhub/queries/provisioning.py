@@ -126,15 +126,14 @@ def failure_causes(connection: sa.Connection, filters: Filters) -> list[Row]:
 
 def cluster_events(connection: sa.Connection, filters: Filters, brief: bool = False) -> list[Row]:
     """hub, cluster, reason, createdAt, message and, unless `brief`, cloud, version, labels and
-    provision. Oldest first."""
+    provision, for which each body must be parsed. Oldest first."""
     body_text = sa.null() if brief else events.c.body
     columns = [*events.c["hub", "cluster", "reason", "created_at", "message"], body_text]
     query = sa.select(*columns)
     query = narrowed(connection, query.where(events.c.type == ClusterEvent.event_type), filters)
+    query = query.order_by(*PUBLISHED_ORDER)
     rows = []
-    for hub, cluster, reason, at, message, text in connection.execute(
-        query.order_by(events.c.created_second + 0, *PUBLISHED_ORDER[1:])  # by the reason's index
-    ):
+    for hub, cluster, reason, at, message, text in connection.execute(query):
         row = {
             "hub": hub,
             "cluster": cluster,

@@ -137,7 +137,7 @@ def movement(connection: sa.Connection, filters: Filters, start: datetime, end: 
     return dict(connection.execute(query).mappings().one())
 
 
-def history_seconds(connection: sa.Connection) -> float | None:
+def _history_seconds(connection: sa.Connection) -> float | None:
     """The age of the oldest event."""
     first = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
     return time.time() - first if first else None
@@ -214,7 +214,7 @@ def _are_few(connection: sa.Connection, filters: Filters, seconds: float) -> boo
     """Whether the chosen clusters' whole history is less than all that changes in that time."""
     chosen = sa.func.count().filter(wanted_clusters(filters))
     some, every = connection.execute(sa.select(chosen, sa.func.count()).select_from(clusters)).one()
-    return bool(some * (history_seconds(connection) or 0) < every * seconds)
+    return bool(some * (_history_seconds(connection) or 0) < every * seconds)
 
 
 def _point(moment: datetime, found: Counts, hubs: Collection[str]) -> Row:

@@ -9,10 +9,8 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.db.clock import corrected
-from fleetwire_consumers.globalhub.db.tables import alerts
-from fleetwire_consumers.globalhub.queries import compliance, past, provisioning, trends
+from fleetwire_consumers.globalhub.queries import compliance, fleet, past, provisioning, trends
 from fleetwire_consumers.globalhub.queries.answer import Row
-from fleetwire_consumers.globalhub.queries.conditions import on_clusters
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
@@ -97,7 +95,7 @@ def gather(
         "durations": provisioning.durations(connection, ranged),
         "failures": provisioning.failure_causes(connection, ranged),
         "compliance": _compliance(connection, scope, period, now) if known else None,
-        "alerts": _alerts(connection, scope, period),
+        "alerts": fleet.opened_alert_counts(connection, ranged),
     }
 
 
@@ -188,9 +186,3 @@ def _compliance(
         **trends.movement(connection, scope, period.start, period.end),
         "trend": points,
     }
-
-
-def _alerts(connection: sa.Connection, scope: Filters, period: Period) -> dict[str, int]:
-    query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
-    within = (alerts.c.opened_at >= period.start) & (alerts.c.opened_at < period.end)
-    return dict(connection.execute(query.where(within, on_clusters(alerts, scope))).all())
