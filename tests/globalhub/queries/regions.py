@@ -20,6 +20,6 @@ REGIONS = Listing(
 
 def list_regions(connection, filters):
     """region, size."""
-    region = clusters.c.region
+    region = sa.func.coalesce(clusters.c.region, "unknown")  # a key is never null
     query = select_as(region=region, size=sa.func.count()).where(wanted_clusters(filters))
     return page(connection, query.group_by(region), filters, key=[region], search=[region])
