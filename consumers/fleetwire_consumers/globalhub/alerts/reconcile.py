@@ -27,9 +27,9 @@ def reconcile(
     """`names` are the hubs that were caught up at `now`. A forgotten hub's alerts resolve too."""
     marks.take_turn(connection)
     known = hubs.load_all(connection)
-    judged = [hub for hub in known if hub.name in names and hub.forgotten_at is None]
+    evaluated = [hub for hub in known if hub.name in names and hub.forgotten_at is None]
     forgotten = [hub.name for hub in known if hub.forgotten_at]
-    found = {each.subject: each for each in find(connection, judged, now, settings)}
+    found = {each.subject: each for each in find(connection, evaluated, now, settings)}
     is_open = alerts.c.resolved_at.is_(None) & alerts.c.hub.in_([*names, *forgotten])
     over = []
     for alert in connection.execute(sa.select(alerts).where(is_open).order_by("id")).mappings():

@@ -1,4 +1,4 @@
-"""Has each hub's alerts reviewed as of the time up to which that hub has been read."""
+"""Evaluates each hub's alerts as of the time up to which that hub has been read."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -19,7 +19,7 @@ class Rounds:
     def __init__(self, database: Database, settings: UpkeepSettings) -> None:
         self._database = database
         self._settings = settings
-        self._judged_at: dict[str, datetime] = {}
+        self._evaluated_at: dict[str, datetime] = {}
         self._back_at: dict[str, datetime] = {}
 
     def make(self, progress: IngestProgress, *, last: bool = False) -> None:
@@ -34,13 +34,13 @@ class Rounds:
             elif self._is_recovering(hub, progress):
                 at, why = None, None if last else hub.unreadable
             if why != hub.unreadable:
-                self._note(hub, why)
-            if at and not why and at > self._judged_at.get(hub.name, _NEVER):
+                self._store_unreadable(hub, why)
+            if at and not why and at > self._evaluated_at.get(hub.name, _NEVER):
                 due[at].append(hub.name)
         for at, names in sorted(due.items()):
             with self._database.writing() as connection:
                 reconcile(connection, names, at, self._settings)
-            self._judged_at |= dict.fromkeys(names, at)
+            self._evaluated_at |= dict.fromkeys(names, at)
         with self._database.reading() as connection:
             metrics.describe_alerts(connection)
 
@@ -55,6 +55,6 @@ class Rounds:
         is_heard = not hub.is_stale(at, limit / 2)  # and not by a heartbeat that is about to lapse
         return not (is_heard or replace(hub, fresh_at=back_at).is_stale(at, limit))
 
-    def _note(self, hub: Hub, why: str | None) -> None:
+    def _store_unreadable(self, hub: Hub, why: str | None) -> None:
         with self._database.writing() as connection:
             connection.execute(tables.hubs.update().filter_by(name=hub.name).values(unreadable=why))
