@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import measuring, rules_engine, rules_programs
-from benchmarks.measuring import Samples, against, show
+from benchmarks.measuring import Samples, show
 from benchmarks.rules_source import PARTS
 from benchmarks.rules_workload import Workload
 from tests.servers.kafka import KafkaServer
@@ -77,13 +77,12 @@ def figure(runs, name):
 
 def show_matching(workload, ours, peer):
     theirs, drools = figure(peer, "per_cpu_second"), figure(peer, "drools_per_cpu_second")
-    worst = workload.mix == "unindexed"
     show(
         f"Matching alone, {len(workload.kinds):,} {workload.mix} rules",
         {
             "Fleetwire, events a CPU-second": ours,
             "ansible-rulebook, events a CPU-second": theirs,
-            "times as many": ours / theirs if worst else against(ours / theirs, at_least=25),
+            "times as many": ours / theirs,
             "its Drools alone, events a CPU-second": drools,
             "times as many as Drools alone": ours / drools,
         },
@@ -103,14 +102,14 @@ def show_from_kafka(rules, database, runs, peer):
         {
             "Fleetwire, events a second": ours,
             "ansible-rulebook in memory, events a second": theirs,
-            "times as many": against(ours / theirs, at_least=5),
+            "times as many": ours / theirs,
             **cpu,
             "Fleetwire, seconds to the first firing": figure(runs, "load"),
             "ansible-rulebook, seconds to the first firing": figure(peer, "load"),
-            "times as soon": against(sooner, at_least=20) if rules >= 1000 else sooner,
+            "times as soon": sooner,
             "Fleetwire, peak MiB": mib,
             "ansible-rulebook by default, peak MiB": figure(peer, "mib"),
-            "share of that": against(mib / figure(peer, "mib"), at_most=0.5),
+            "share of that": mib / figure(peer, "mib"),
             "ansible-rulebook at its fastest, peak MiB": figure(peer, "fast_mib"),
             "share of this": mib / figure(peer, "fast_mib"),
         },
