@@ -47,6 +47,8 @@ def checked(tmp_path, old, new):
         ("condition", "conditon", "8:7: rule 'greet': unknown key 'conditon'. Did you mean"),
         ("debug", "debg", "10:9: rule 'greet': no action is called 'debg'. Did you mean 'debug'?"),
         ("debug", "webhook", "11:11: rule 'greet': unknown key 'msg'"),
+        ("clusterName", "clusterName +", "11:16: rule 'greet': in a template: unexpected"),
+        ("topic: events", 'topic: "{{ a b }}"', "5:16: in a template: expected token"),
         ("clusterName", "x | to_json", "11:16: rule 'greet': no filter is called"),
         (
             "ansible.eda.kafka",

@@ -1,11 +1,10 @@
-"""The index and the quick templates give what the slow ways give."""
+"""The index and the prefilter give what the slow ways give."""
 
 import pytest
 import regex
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetwire_consumers.rules import templates
 from fleetwire_consumers.rules.clues import clue_in
 from fleetwire_consumers.rules.engine.memory import Memory
 from fleetwire_consumers.rules.engine.network import Network
@@ -58,26 +57,3 @@ def test_the_index_passes_over_no_pattern_that_holds(value):
     for event in ({"x": value}, {"x": value, "y": 1}, {"y": 1}):
         fits = [each.entries[0].fits(event) for each in ruleset.rules.values()]
         assert list(network.hits(event)) == [at for at, holds in enumerate(fits) if holds]
-
-
-@settings(max_examples=200)
-@given(
-    made_of(
-        *("{{ event.a }}", "{{event.items}}", "{{ event.b.c }}", "{{ event.b }}", "{{ event.n }}"),
-        *("{{ event.a.upper }}", "{{ event.absent }}", "{{ events.a }}", "{{- event.a }}"),
-        *("x", " ", "\n", "\r", "{", "}}", "{#", "#}", "{% raw %}"),
-        most=4,
-    ).filter(templates.is_template)
-)
-@example("{{ event.a }}\n")
-def test_a_template_of_fields_gives_what_jinja_gives(text):
-    context = {"event": {"a": "{{ 1 }}\ud800", "items": "4.10", "b": {"c": ""}, "n": 1}}
-
-    def outcome(render):
-        try:
-            return render(context)
-        except Exception:
-            return "fails"
-
-    by_jinja = outcome(lambda context: templates._compiled(text)(context))
-    assert outcome(lambda context: templates.render(text, context)) == by_jinja

@@ -8,7 +8,6 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 
-from fleetwire_consumers.rules.field_templates import field_template
 from fleetwire_consumers.rules.sandbox import MAX_SIZE, Sandbox, time_limit
 from fleetwire_runtime.files import MAX_DEPTH
 from fleetwire_runtime.text import did_you_mean, one_line
@@ -46,9 +45,6 @@ def render(value: Any, context: Mapping[str, Any]) -> Any:
         return [render(each, context) for each in value]
     if not is_template(value):
         return value
-    simple = len(value) <= MAX_TEMPLATE_CHARS and field_template(value)
-    if simple and (parts := simple.parts(context)) and sum(map(len, parts)) <= MAX_SIZE:
-        return plain("".join(parts))
     with _errors():
         return _compiled(value)(context)
 
@@ -56,8 +52,6 @@ def render(value: Any, context: Mapping[str, Any]) -> Any:
 @lru_cache(maxsize=4096)
 def names_used(text: str) -> frozenset[str]:
     """The variables that the template needs. It is checked, but not compiled, which is slow."""
-    if len(text) <= MAX_TEMPLATE_CHARS and (simple := field_template(text)):
-        return frozenset(path[0] for path in simple.paths)
     with _errors():
         tree = _parsed(text)
         for node in tree.find_all((nodes.Filter, nodes.Test)):
