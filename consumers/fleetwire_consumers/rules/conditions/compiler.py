@@ -27,16 +27,7 @@ _BINARY = values.COMPARISONS | values.MEMBERSHIPS
 
 
 def all_of(tests: Sequence[Test]) -> Test:
-    if len(tests) == 1:
-        return tests[0]
-
-    def holds(scope: Any) -> bool:
-        for test in tests:  # noqa: SIM110 (a generator costs more than the tests do)
-            if not test(scope):
-                return False
-        return True
-
-    return holds
+    return lambda scope: all(test(scope) for test in tests)
 
 
 class Compiler:
@@ -55,9 +46,6 @@ class Compiler:
                 if (node.operator == "and") == wanted:
                     return all_of(tests)
                 return lambda scope: any(test(scope) for test in tests)
-            case Operation(operator="==", operands=(left, Constant(value=str(text)))) if wanted:
-                get = self._value(left)
-                return lambda scope: get(scope) == text
         judge = self._judge(node)
         return lambda scope: judge(scope) is wanted
 

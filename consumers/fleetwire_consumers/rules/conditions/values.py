@@ -23,7 +23,7 @@ CONTAINER = object()
 
 @lru_cache(maxsize=4096)
 def getter(steps: Steps) -> Getter:
-    def by_any_steps(value: Any) -> Any:
+    def get(value: Any) -> Any:
         try:
             for step in steps:
                 if type(value) is str:
@@ -33,18 +33,7 @@ def getter(steps: Steps) -> Getter:
             return ABSENT
         return value
 
-    if len(steps) != 2 or not isinstance(steps[1], str):
-        return by_any_steps
-    first, second = steps
-
-    def by_two_keys(value: Any) -> Any:
-        """`event.body.x` is nearly every path, and is read for every event."""
-        try:
-            return value[first][second]
-        except (LookupError, TypeError):
-            return ABSENT
-
-    return by_two_keys
+    return get
 
 
 def dotted(path: str, separator: str = ".") -> Getter:
@@ -110,8 +99,7 @@ def _ordering(holds: Callable[[Any, Any], bool]) -> Comparison:
 def _member(item: Any, collection: Any) -> Verdict:
     if item is ABSENT or collection is ABSENT:
         return None
-    items = as_list(collection)
-    return item in items if type(item) is str else any(equal(item, each) for each in items)
+    return any(equal(item, each) for each in as_list(collection))
 
 
 def _contains(collection: Any, item: Any) -> Verdict:

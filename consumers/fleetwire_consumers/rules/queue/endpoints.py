@@ -1,7 +1,6 @@
 """Where a job's call goes."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 from urllib.parse import urlsplit
@@ -47,7 +46,6 @@ class _Arguments(Mapping[str, Any]):
         return len(self._written)
 
 
-@lru_cache(maxsize=256)
 def _digest(place: str) -> str:
     url = urlsplit(place.strip())
     if url.scheme and url.hostname:

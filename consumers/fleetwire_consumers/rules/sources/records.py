@@ -42,9 +42,12 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     arrived = stamp / 1000 if stamp else now
     meta = {"headers": headers, "source_offset": place, "produced_at": timestamp(arrived)}
     given = headers.get("message_uuid") or (isinstance(body, dict) and body.get("message_uuid"))
-    meta["uuid"] = str(uuid.uuid5(uuid.NAMESPACE_OID, place))
-    if given:
-        meta["uuid" if _is_uuid(given) else "message_id"] = str(given)
+    if given and _is_uuid(given):
+        meta["uuid"] = str(given)
+    else:
+        meta["uuid"] = str(uuid.uuid5(uuid.NAMESPACE_OID, place))
+        if given:
+            meta["message_id"] = str(given)
     if "ce_id" in headers:
         given = f"{headers.get('ce_source', record.topic)}/{headers['ce_id']}"
     identity = str(given or f"{place}:{stamp}")
@@ -83,6 +86,7 @@ def _body(value: bytes, encoding: str, *, strict: bool) -> Any:
         if strict:
             raise Malformed(f"the body is not JSON: {error}") from None
         return text
+    # Counting brackets is far cheaper than walking the body, and clears nearly every one.
     if body is ... or (text.count("{") + text.count("[") > MAX_DEPTH and nests_too_deep(body)):
         raise Malformed(f"the body is nested deeper than {MAX_DEPTH} levels")
     return body
