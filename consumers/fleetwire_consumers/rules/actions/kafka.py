@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+from cloudevents.core.bindings.kafka import to_binary, to_structured
 from confluent_kafka import KafkaError, KafkaException, Producer
 from pydantic import Field, StringConstraints
 
@@ -17,9 +18,9 @@ from fleetwire_consumers.rules.actions.base import (
     Rejected,
     RetryLater,
 )
+from fleetwire_consumers.rules.actions.cloud_events import FORMAT, Mode, cloud_event
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import AnyCase, Name, Text
-from fleetwire_consumers.rules.actions.payload import Mode, cloud_event
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 
@@ -63,17 +64,21 @@ class Kafka(Action[KafkaArguments]):
     def run(self, arguments: KafkaArguments, firing: Firing) -> Outcome:
         deadline = Deadline(firing.time_limit)
         event = cloud_event(firing, arguments.body)
-        attributes, content_type, value = event.encode(arguments.mode)
-        headers = {f"ce_{name}": text for name, text in attributes.items()}
-        headers |= {"content-type": content_type, "idempotency-key": firing.idempotency_key}
+        encode = to_structured if arguments.mode == "structured" else to_binary
+        record = encode(event, FORMAT)
+        headers: dict[str, str | bytes] = {
+            **record.headers,
+            "idempotency-key": firing.idempotency_key,
+            **arguments.headers,
+        }
         connection, producer = self._client(arguments)
         reports: list[KafkaError | None] = []
         try:
             producer.produce(
                 arguments.topic,
-                value,
-                arguments.key or event.attributes.get("subject"),
-                headers=list((headers | arguments.headers).items()),
+                record.value,
+                arguments.key or event.get_attributes().get("subject"),
+                headers=list(headers.items()),
                 on_delivery=lambda error, _: reports.append(error),
             )
             while not reports and deadline.left:

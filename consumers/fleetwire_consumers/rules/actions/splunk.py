@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 import httpx
+from cloudevents.core.base import BaseCloudEvent
 from pydantic import Field
 
 from fleetwire_consumers.rules.actions.base import (
@@ -18,9 +19,10 @@ from fleetwire_consumers.rules.actions.base import (
     Rejected,
     RetryLater,
 )
+from fleetwire_consumers.rules.actions.cloud_events import cloud_event, structured
 from fleetwire_consumers.rules.actions.fields import Name, Text, Token, Url
 from fleetwire_consumers.rules.actions.http import HttpAction, HttpArguments, Reply, Target
-from fleetwire_consumers.rules.actions.payload import CloudEvent, cloud_event, to_json
+from fleetwire_consumers.rules.actions.payload import to_json
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_schemas.cloudevent import JSON
 
@@ -128,20 +130,21 @@ class Splunk(HttpAction[SplunkArguments]):
 def _record(arguments: SplunkArguments, firing: Firing) -> bytes:
     event = cloud_event(firing)
     record = {
-        "event": event.structured() if arguments.event is None else arguments.event,
+        "event": structured(event) if arguments.event is None else arguments.event,
         "time": round(_when(event, firing).timestamp(), 3),
-        "host": arguments.host or event.attributes["source"],
+        "host": arguments.host or event.get_source(),
         "source": arguments.source,
         "sourcetype": arguments.sourcetype,
         "index": arguments.index,
-        "fields": {"event_id": event.attributes["id"], **arguments.fields},
+        "fields": {"event_id": event.get_id(), **arguments.fields},
     }
     return to_json({name: value for name, value in record.items() if value is not None})
 
 
-def _when(event: CloudEvent, firing: Firing) -> datetime:
-    created = event.data.get("createdAt") if isinstance(event.data, dict) else None
-    for text in (created, event.attributes.get("time")):
+def _when(event: BaseCloudEvent, firing: Firing) -> datetime:
+    data = event.get_data()
+    created = data.get("createdAt") if isinstance(data, dict) else None
+    for text in (created, event.get_attributes().get("time")):
         with suppress(ValueError):
             if (moment := datetime.fromisoformat(str(text))).tzinfo:
                 return moment

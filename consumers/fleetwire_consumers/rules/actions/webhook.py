@@ -2,19 +2,17 @@
 
 import base64
 import hmac
-import string
 import time
 from typing import Annotated, Any, Literal
-from urllib.parse import quote
 
+from cloudevents.core.bindings.http import to_binary, to_structured
 from pydantic import Field, SecretStr, field_validator
 
 from fleetwire_consumers.rules.actions.base import Firing, Outcome
+from fleetwire_consumers.rules.actions.cloud_events import FORMAT, Mode, cloud_event
 from fleetwire_consumers.rules.actions.fields import AnyCase, HeaderName, HeaderValue, Token, Url
 from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments
-from fleetwire_consumers.rules.actions.payload import Mode, cloud_event
 
-_UNESCAPED = string.punctuation.replace('"', "").replace("%", "")
 _ENCODED_KEY = "whsec_"
 
 
@@ -38,9 +36,11 @@ class Webhook(HttpAction[WebhookArguments]):
     Arguments = WebhookArguments
 
     def run(self, arguments: WebhookArguments, firing: Firing) -> Outcome:
-        attributes, content_type, body = cloud_event(firing, arguments.body).encode(arguments.mode)
-        headers = {f"ce-{name}": quote(value, _UNESCAPED) for name, value in attributes.items()}
-        headers |= {"Content-Type": content_type, "Idempotency-Key": firing.idempotency_key}
+        encode = to_structured if arguments.mode == "structured" else to_binary
+        message = encode(cloud_event(firing, arguments.body), FORMAT)
+        headers, body = message.headers, message.body
+        headers["Content-Type"] = headers.pop("content-type")  # some receivers mind the case
+        headers["Idempotency-Key"] = firing.idempotency_key
         headers |= {name: value.get_secret_value() for name, value in arguments.headers.items()}
         if arguments.secret:
             headers |= _signature(arguments.secret, firing.idempotency_key, body)
