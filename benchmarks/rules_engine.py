@@ -8,7 +8,7 @@ from fleetwire_consumers.rules.engine.memory import MAX_WAITING, Item, Memory
 from fleetwire_consumers.rules.queue.backlog import Backlog
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
-from fleetwire_consumers.rules.sources.base import event_time, with_meta
+from fleetwire_consumers.rules.rulebook.sources.meta import event_time, with_meta
 
 _SOURCE = {"name": "benchmark", "type": "benchmark"}
 

@@ -23,7 +23,7 @@ _IN_A_CHECKOUT = Path(__file__).parents[2] / "consumers/examples"
 
 
 def rule_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator) -> "Runner":
-    from fleetwire_consumers.rules.match import Match
+    from fleetwire_consumers.rules.engine.match import Match
     from fleetwire_consumers.rules.runner import Runner
     from fleetwire_consumers.rules.settings import RunnerSettings
 

@@ -9,7 +9,7 @@ import pytest
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.memory import Item, Memory
-from fleetwire_consumers.rules.sources.base import event_time
+from fleetwire_consumers.rules.rulebook.sources.meta import event_time
 from tests.rules.support import IMPORTED, SAME_CLUSTER, loaded, overdue, rule
 
 HOUR = 3600

@@ -2,9 +2,10 @@
 
 import pytest
 
-from fleetwire_consumers.rules import reach, state
+from fleetwire_consumers.rules import state
 from fleetwire_consumers.rules.engine.hubs import hubs_that_settle
 from fleetwire_consumers.rules.engine.memory import Item
+from fleetwire_consumers.rules.sources import watermarks
 from tests.rules.support import Bench, ago, loaded, overdue, rule
 from tests.servers.kafka import KafkaCluster
 from tests.servers.topics import create_topic
@@ -41,7 +42,7 @@ def test_which_hubs_can_settle_a_deadline(more, hubs):
 
 def test_a_partition_with_no_leader_holds_up_only_what_its_hub_could_settle(tmp_path, monkeypatch):
     monkeypatch.setattr(state, "GRACE_SECONDS", 0.2)
-    monkeypatch.setattr(reach, "RECOVERY_SECONDS", 1.0)
+    monkeypatch.setattr(watermarks, "RECOVERY_SECONDS", 1.0)
     with KafkaCluster() as kafka:
         create_topic(kafka, "gh-status.hub-well", on=[[1]])
         create_topic(kafka, "gh-status.hub-lost", on=[[3]])

@@ -8,9 +8,9 @@ import pytest
 import yaml
 from confluent_kafka import Producer
 
-from fleetwire_consumers.rules.feeds import _FETCH_BYTES
 from fleetwire_consumers.rules.runner import Runner
 from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.sources.kafka import _FETCH_BYTES
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import Message, encode_event, to_structured
 from tests.rules.support import IMPORTED, SAY_CLUSTER, ago, rule, ruleset

@@ -5,9 +5,9 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetwire_consumers.rules.clues import clue_in
+from fleetwire_consumers.rules.conditions.prefilter import clue_in
 from fleetwire_consumers.rules.engine.memory import Memory
-from fleetwire_consumers.rules.engine.network import Network
+from fleetwire_consumers.rules.engine.ruleset import Network
 from tests.rules.support import loaded, rule
 
 

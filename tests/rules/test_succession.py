@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.rules.edits.outline import Outline
-from fleetwire_consumers.rules.edits.succession import Succession
+from fleetwire_consumers.rules.edits.handover import Succession
+from fleetwire_consumers.rules.edits.snapshot import Outline
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.memory import Item, Memory
 from fleetwire_consumers.rules.plan import Plan

@@ -6,11 +6,11 @@ import threading
 import pytest
 import yaml
 
-from fleetwire_consumers.rules.patterns import Pattern
+from fleetwire_consumers.rules.conditions.patterns import Pattern
+from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS
 from fleetwire_consumers.rules.runner import Runner
 from fleetwire_consumers.rules.settings import RunnerSettings
-from fleetwire_consumers.rules.sources.filters import FILTERS
-from fleetwire_consumers.rules.templates import TemplateError, render
+from fleetwire_consumers.rules.templating.templates import TemplateError, render
 from tests.rules.support import rule, ruleset
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.store import jobs, tables
 from fleetwire_consumers.rules.store.lease import Lease
 from fleetwire_consumers.storage import tables as shared

@@ -10,14 +10,14 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from fleetwire_consumers.rules.engine.engine import Engine
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.memory import Item, Memory
-from fleetwire_consumers.rules.match import Match
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook, Ruleset
 from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
-from fleetwire_consumers.rules.sources.base import event_time, with_meta
-from fleetwire_consumers.rules.sources.filters import Event, Unfit
+from fleetwire_consumers.rules.rulebook.sources.filters import Event, Unfit
+from fleetwire_consumers.rules.rulebook.sources.meta import event_time, with_meta
 from fleetwire_runtime.errors import Failure
 
 MAX_FIRINGS = 1_000_000

@@ -8,10 +8,10 @@ from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.rulebook.sources.generated import GeneratedSource
+from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource, Subscription
 from fleetwire_consumers.rules.settings import RunnerSettings
-from fleetwire_consumers.rules.sources.generated import GeneratedSource
-from fleetwire_consumers.rules.sources.kafka import KafkaSource, Subscription
-from fleetwire_consumers.rules.variables import read_variables
+from fleetwire_consumers.rules.templating.variables import read_variables
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import read_yaml_text
 from fleetwire_runtime.logs import get_logger

@@ -9,15 +9,15 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.feeds import GeneratedFeed
-from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.active import Term
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.plan import Planner
 from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.sources.generated import GeneratedFeed
 from fleetwire_consumers.rules.state import State
 from fleetwire_consumers.rules.store import tables
 from fleetwire_consumers.rules.store.lease import Deposed, Lease
-from fleetwire_consumers.rules.term import Term
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger

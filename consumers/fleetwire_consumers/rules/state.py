@@ -9,12 +9,12 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.actions import ActionError, Outcome
-from fleetwire_consumers.rules.clocks import Clocks, Known
 from fleetwire_consumers.rules.edits.adoption import adopt
-from fleetwire_consumers.rules.edits.outline import Outline
+from fleetwire_consumers.rules.edits.snapshot import Outline
+from fleetwire_consumers.rules.engine.clocks import Clocks, Known
 from fleetwire_consumers.rules.engine.engine import Engine
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.memory import Memory
-from fleetwire_consumers.rules.match import Match
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.queue.backlog import Backlog
 from fleetwire_consumers.rules.queue.job import Job

@@ -25,7 +25,7 @@ from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.topics import EVENTS_PREFIX
 
 if TYPE_CHECKING:
-    from fleetwire_consumers.rules.match import Match
+    from fleetwire_consumers.rules.engine.match import Match
     from fleetwire_consumers.storage.database import Database
 
 _FIRING = ("time", "ruleset", "rule", "hub", "cluster", "actions")
@@ -172,7 +172,7 @@ def check(
     from fleetwire_consumers.rules.rulebook.document import Document
     from fleetwire_consumers.rules.rulebook.lint import warnings
     from fleetwire_consumers.rules.rulebook.loader import load_rulebook
-    from fleetwire_consumers.rules.variables import read_variables
+    from fleetwire_consumers.rules.templating.variables import read_variables
 
     variables = read_variables(vars_file, options.each_of(env_vars))
     loaded = load_rulebook(Document.read(_chosen(path, rulebook)), variables)
@@ -193,7 +193,7 @@ def run_tests(
 ) -> None:
     """Run test cases on a virtual clock. No action is run. Exit 1 if a case fails."""
     from fleetwire_consumers.rules.cases import run_cases
-    from fleetwire_consumers.rules.variables import read_variables
+    from fleetwire_consumers.rules.templating.variables import read_variables
 
     results = list(run_cases(cases, read_variables(vars_file, options.each_of(env_vars))))
     show(results, output, ["name", "passed", "message"])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetwire_consumers.rules.actions import Failed, Rejected, RetryLater, templates
+from fleetwire_consumers.rules.actions import Failed, Rejected, RetryLater, controller_jobs
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from tests.rules.actions.awx import Awx
 from tests.rules.actions.support import AWKWARD, TOKEN, firing, kafka_event, opened, run
@@ -123,7 +123,7 @@ def test_waiting_outlasts_an_outage(awx):
 
 def test_a_late_job_is_canceled(awx, monkeypatch):
     # Only the wait is cut short, since a busy machine may need a while for the launch.
-    monkeypatch.setattr(templates, "Deadline", lambda seconds: Deadline(seconds / 100))
+    monkeypatch.setattr(controller_jobs, "Deadline", lambda seconds: Deadline(seconds / 100))
     awx.statuses = ["running"]
     with pytest.raises(Failed, match=r"time limit of 0\.3 s, and was canceled"):
         launch(awx, firing(time_limit=30))

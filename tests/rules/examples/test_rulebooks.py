@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fleetwire_consumers.rules.cases import run_cases
-from fleetwire_consumers.rules.variables import read_variables
+from fleetwire_consumers.rules.templating.variables import read_variables
 from fleetwire_schemas.events import Event, PolicyEvent
 from tests.rules.actions.real_alertmanager import AlertmanagerServer
 from tests.rules.actions.services import Collector

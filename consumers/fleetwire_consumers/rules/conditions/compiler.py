@@ -5,6 +5,7 @@ from typing import Any
 
 from fleetwire_consumers.rules.conditions import values
 from fleetwire_consumers.rules.conditions.parser import parse_steps
+from fleetwire_consumers.rules.conditions.patterns import Pattern
 from fleetwire_consumers.rules.conditions.tree import (
     ConditionError,
     Constant,
@@ -15,7 +16,6 @@ from fleetwire_consumers.rules.conditions.tree import (
     paths_in,
 )
 from fleetwire_consumers.rules.conditions.values import ABSENT, Getter, Verdict
-from fleetwire_consumers.rules.patterns import Pattern
 from fleetwire_runtime.text import did_you_mean, one_line
 
 Test = Callable[[Any], bool]

@@ -16,7 +16,7 @@ from fleetwire_consumers.rules.conditions.tree import (
     Steps,
 )
 from fleetwire_consumers.rules.conditions.values import ABSENT, getter
-from fleetwire_consumers.rules.templates import TemplateError, render
+from fleetwire_consumers.rules.templating.templates import TemplateError, render
 from fleetwire_runtime.text import did_you_mean, one_line
 
 MAX_CHARS = 65_536

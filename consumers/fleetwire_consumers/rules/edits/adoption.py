@@ -3,8 +3,8 @@
 import time
 from typing import NamedTuple
 
-from fleetwire_consumers.rules.edits.outline import Outline
-from fleetwire_consumers.rules.edits.succession import Succession, name_consumers
+from fleetwire_consumers.rules.edits.handover import Succession, name_consumers
+from fleetwire_consumers.rules.edits.snapshot import Outline
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.store import jobs, memory, runners
 from fleetwire_consumers.rules.store.lease import Lease

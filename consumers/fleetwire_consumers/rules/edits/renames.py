@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fleetwire_consumers.rules.edits.outline import Outline, RuleOutline, RulesetOutline
+from fleetwire_consumers.rules.edits.snapshot import Outline, RuleOutline, RulesetOutline
 
 
 def of_rulesets(old: Outline, new: Outline) -> dict[str, str]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from fleetwire_consumers.rules.engine.hubs import hubs_that_settle
+from fleetwire_consumers.rules.engine.join_buffer import Pool
 from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
 from fleetwire_consumers.rules.engine.memory import Item, Shelf
-from fleetwire_consumers.rules.engine.pool import Pool
 from fleetwire_consumers.rules.rulebook.model import Rule
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 

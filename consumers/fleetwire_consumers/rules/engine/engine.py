@@ -9,16 +9,16 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from fleetwire_consumers.rules.actions import ActionError, Outcome, Rejected
-from fleetwire_consumers.rules.builtins import BuiltIn, Call, Shutdown
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.memory import ORPHAN, Awaited, Item, Label, Memory
-from fleetwire_consumers.rules.engine.network import Hits, Network, Shadow
 from fleetwire_consumers.rules.engine.orphans import Orphanage
-from fleetwire_consumers.rules.match import Events, Match
+from fleetwire_consumers.rules.engine.ruleset import Hits, Network, Shadow
+from fleetwire_consumers.rules.rulebook.builtins import BuiltIn, Call, Shutdown
 from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
 from fleetwire_consumers.rules.rulebook.steps import Step
-from fleetwire_consumers.rules.sources.base import with_meta
-from fleetwire_consumers.rules.templates import TemplateError, plain
-from fleetwire_consumers.rules.variables import masked
+from fleetwire_consumers.rules.templating.templates import TemplateError, plain
+from fleetwire_consumers.rules.templating.variables import Events, masked
 
 MAX_CHAIN = 10_000
 """How many facts and events one event may lead to. Rules can feed each other for ever."""

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from typing import Any, Generic
 
 from fleetwire_consumers.rules.conditions.entries import Needs
+from fleetwire_consumers.rules.conditions.prefilter import Sieve, Target
 from fleetwire_consumers.rules.conditions.tree import Steps
 from fleetwire_consumers.rules.conditions.values import CONTAINER, Getter, getter
-from fleetwire_consumers.rules.engine.sieve import Sieve, Target
 
 _MAX_DEPTH = 3
 _MAX_FIELDS = 16

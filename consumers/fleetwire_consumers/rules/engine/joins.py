@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations, islice
 
+from fleetwire_consumers.rules.engine.join_buffer import Combination, Pool
 from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
 from fleetwire_consumers.rules.engine.memory import Item, Shelf
-from fleetwire_consumers.rules.engine.pool import Combination, Pool
 from fleetwire_consumers.rules.rulebook.model import Rule
 from fleetwire_runtime.logs import get_logger
 

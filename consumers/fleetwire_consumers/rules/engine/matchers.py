@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.memory import Item, Label, Memory, Shelf
-from fleetwire_consumers.rules.match import Match
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
 
 

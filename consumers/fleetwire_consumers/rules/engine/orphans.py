@@ -6,7 +6,7 @@ import msgspec
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.memory import Label, Memory, Shelf
-from fleetwire_consumers.rules.sources.base import timestamp
+from fleetwire_consumers.rules.rulebook.sources.meta import timestamp
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)

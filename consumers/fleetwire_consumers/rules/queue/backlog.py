@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.actions import ActionError, Environment, Outcome, Rejected
-from fleetwire_consumers.rules.match import Match
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.queue.endpoints import endpoints_of
 from fleetwire_consumers.rules.queue.job import Job, Status, Success, retry_wait
 from fleetwire_consumers.rules.queue.schedule import Schedule

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from fleetwire_consumers.rules.actions import Environment
 from fleetwire_consumers.rules.queue.job import Job
-from fleetwire_consumers.rules.templates import templates_in
+from fleetwire_consumers.rules.templating.templates import templates_in
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 import msgspec
 
 from fleetwire_consumers.rules.actions import ActionError, Failed, RetryLater
-from fleetwire_consumers.rules.match import Events, Match
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.rulebook.schema import ControlKeys
 from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.templating.variables import Events
 from fleetwire_runtime.backoff import Backoff
 
 DEFAULT_RETRIES = 12

@@ -17,7 +17,7 @@ from fleetwire_consumers.rules.actions import (
     Rejected,
     RetryLater,
 )
-from fleetwire_consumers.rules.match import hosts_of
+from fleetwire_consumers.rules.engine.match import hosts_of
 from fleetwire_consumers.rules.queue.job import Job
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import Step

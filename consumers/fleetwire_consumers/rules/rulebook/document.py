@@ -9,7 +9,12 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from fleetwire_consumers.rules.templates import Location, TemplateError, render, templates_in
+from fleetwire_consumers.rules.templating.templates import (
+    Location,
+    TemplateError,
+    render,
+    templates_in,
+)
 from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source

@@ -9,9 +9,9 @@ from fleetwire_consumers.rules.conditions.entries import wanted_values
 from fleetwire_consumers.rules.conditions.tree import Node, Operation, Path, Steps, walk
 from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET
 from fleetwire_consumers.rules.rulebook.model import Rule, Rulebook, Ruleset
-from fleetwire_consumers.rules.sources.filters import RESHAPING
-from fleetwire_consumers.rules.sources.kafka import KafkaSource
-from fleetwire_consumers.rules.templates import names_used, paths_used, templates_in
+from fleetwire_consumers.rules.rulebook.sources.filters import RESHAPING
+from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
+from fleetwire_consumers.rules.templating.templates import names_used, paths_used, templates_in
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.events import BODY_OF_TYPE
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance

@@ -16,12 +16,20 @@ from fleetwire_consumers.rules.rulebook.schema import (
     RulesetKeys,
     ThrottleKeys,
 )
+from fleetwire_consumers.rules.rulebook.sources.base import Source, short_name
+from fleetwire_consumers.rules.rulebook.sources.generated import GenericSource, RangeSource
+from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.rulebook.steps import load_steps
-from fleetwire_consumers.rules.sources import load_source
-from fleetwire_consumers.rules.templates import TemplateError, render
+from fleetwire_consumers.rules.templating.templates import TemplateError, render
 
 MAX_ENTRIES = 1000
 MAX_JOINED_ENTRIES = 50
+
+_SOURCES: dict[str, type[Source]] = {
+    "kafka": KafkaSource,
+    "generic": GenericSource,
+    "range": RangeSource,
+}
 
 
 def load_rulebook(
@@ -40,7 +48,7 @@ def load_rulebook(
         rulesets[name] = Ruleset(
             name=name,
             hosts=keys.hosts,
-            sources=tuple(load_source(each, variables) for each in sources),
+            sources=tuple(_load_source(each, variables) for each in sources),
             rules=_load_rules(written["rules"], variables, named),
             match_multiple=keys.match_multiple_rules,
             strategy=keys.execution_strategy,
@@ -62,6 +70,14 @@ def _new_name(
     if name in taken:
         raise written.error(f"another {what} is called {name!r}")
     return name
+
+
+def _load_source(written: Document, variables: dict[str, Any]) -> Source:
+    plugin, arguments = written.only_pair("source", beside=("name", "filters"))
+    if short_name(plugin) not in _SOURCES:
+        supported = "ansible.eda.kafka, eda.builtin.generic and eda.builtin.range"
+        raise arguments.error(f"the source {plugin} is not supported; {supported} are", at_key=True)
+    return _SOURCES[short_name(plugin)](plugin, written, variables)
 
 
 def _load_rules(

@@ -8,8 +8,8 @@ from fleetwire_consumers.rules.actions.redaction import VariableRedactor
 from fleetwire_consumers.rules.conditions.entries import Entry
 from fleetwire_consumers.rules.conditions.tree import Steps
 from fleetwire_consumers.rules.rulebook.document import Document
+from fleetwire_consumers.rules.rulebook.sources.base import Source
 from fleetwire_consumers.rules.rulebook.steps import Step
-from fleetwire_consumers.rules.sources.base import Source
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,17 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from fleetwire_consumers.rules.actions import Action, Rejected, action_names, find_action
-from fleetwire_consumers.rules.builtins import BUILT_INS
 from fleetwire_consumers.rules.conditions.values import ABSENT, dotted
-from fleetwire_consumers.rules.match import Events, template_names
+from fleetwire_consumers.rules.rulebook.builtins import BUILT_INS
 from fleetwire_consumers.rules.rulebook.document import Document, explain
 from fleetwire_consumers.rules.rulebook.schema import ControlKeys
-from fleetwire_consumers.rules.templates import TemplateError, names_used, render, templates_in
+from fleetwire_consumers.rules.templating.templates import (
+    TemplateError,
+    names_used,
+    render,
+    templates_in,
+)
+from fleetwire_consumers.rules.templating.variables import Events, template_names
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.text import did_you_mean
 

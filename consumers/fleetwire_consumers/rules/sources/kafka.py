@@ -1,143 +1,254 @@
-"""The options of `ansible.eda.kafka`, as topics to read and librdkafka properties."""
+"""Brings the events of the sources to the engine."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-from pydantic import ConfigDict, field_validator, model_validator
+import sqlalchemy as sa
 
-from fleetwire_consumers.rules.patterns import Pattern
-from fleetwire_consumers.rules.rulebook.document import Document
-from fleetwire_consumers.rules.rulebook.schema import Keys
-from fleetwire_consumers.rules.sources.base import Source
-from fleetwire_runtime.errors import UsageError
-from fleetwire_runtime.kafka import KafkaSettings
+from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.conditions.patterns import Pattern
+from fleetwire_consumers.rules.engine.clocks import Reading, told_skew
+from fleetwire_consumers.rules.engine.memory import Awaited, Item
+from fleetwire_consumers.rules.engine.ruleset import Hits
+from fleetwire_consumers.rules.plan import Route
+from fleetwire_consumers.rules.rulebook.sources.filters import Unfit
+from fleetwire_consumers.rules.rulebook.sources.meta import event_time
+from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.sources.records import Delivery, read_record, usual_body
+from fleetwire_consumers.rules.sources.watermarks import Reach
+from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.store import memory
+from fleetwire_consumers.storage import positions
+from fleetwire_consumers.storage.pump import Pump
+from fleetwire_consumers.toolkit.go.reading import as_single_events
+from fleetwire_consumers.toolkit.records import (
+    ANY_TOPIC,
+    Advance,
+    Batch,
+    Partition,
+    Position,
+    Record,
+    SetAside,
+)
+from fleetwire_consumers.toolkit.stream import Stream
+from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.topics import Topics, hub_of, is_hub_name
 
-_ADDRESS = ("host", "port")
-_TLS_FILES = {
-    "cafile": "ssl.ca.location",
-    "certfile": "ssl.certificate.location",
-    "keyfile": "ssl.key.location",
-    "password": "ssl.key.password",
-}
-_LOGIN = {
-    "sasl_plain_username": "sasl.username",
-    "sasl_plain_password": "sasl.password",
-    "sasl_kerberos_service_name": "sasl.kerberos.service.name",
-}
-_SECURITY = (*_TLS_FILES, *_LOGIN, "check_hostname", "verify_mode")
-_SECURITY += ("security_protocol", "sasl_mechanism", "sasl_kerberos_domain_name")
-# Positions are kept in the database, and new topics are found within seconds.
-_WITHOUT_EFFECT = ("group_id", "feedback", "feedback_timeout", "metadata_max_age_ms")
-
-
-class _KafkaKeys(Keys):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    host: str | None = None
-    port: int | None = None
-    topic: str | None = None
-    topics: list[str] | None = None
-    topic_pattern: str | None = None
-    offset: Literal["latest", "earliest"] = "latest"
-    encoding: str = "utf-8"
-    message_format: Literal["json"] = "json"
-    cafile: str | None = None
-    certfile: str | None = None
-    keyfile: str | None = None
-    password: str | None = None
-    check_hostname: bool = True
-    verify_mode: Literal["CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE"] = "CERT_REQUIRED"
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
-    sasl_mechanism: Literal["PLAIN", "GSSAPI", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = (
-        "PLAIN"
-    )
-    sasl_plain_username: str | None = None
-    sasl_plain_password: str | None = None
-    sasl_kerberos_service_name: str | None = None
-    sasl_kerberos_domain_name: str | None = None
-
-    @field_validator("topic_pattern")
-    @classmethod
-    def _compiles(cls, text: str | None) -> str | None:
-        Pattern(text or "", anchored=True)
-        return text
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_known(cls, name: str) -> str:
-        try:
-            b"x".decode(name, errors="ignore")
-        except (LookupError, ValueError):
-            raise ValueError("not a text encoding") from None
-        return name
-
-    @model_validator(mode="after")
-    def _names_topics(self) -> Self:
-        self.one_of("topic", "topics", "topic_pattern")
-        return self
+# Larger reads and batches take memory, and gain little speed.
+_FETCH_BYTES = 100_000
+_BATCH_RECORDS = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Subscription:
-    kafka: KafkaSettings
-    patterns: tuple[str, ...]
-    """Each is matched at the start of a topic's name."""
-    from_beginning: bool
-    encoding: str
-    named_topics: tuple[str, ...]
+class _Offer(NamedTuple):
+    ruleset: str
+    item: Item
+    hits: Hits
+    digest: str | None
 
 
-class KafkaSource(Source):
-    given_by_flags = (*_ADDRESS, *_SECURITY, *_WITHOUT_EFFECT)
+def _matches(patterns: Sequence[str], topic: str) -> bool:
+    return any(Pattern(pattern, anchored=True).found_in(topic) for pattern in patterns)
 
-    def __init__(self, plugin: str, written: Document, variables: dict[str, Any]) -> None:
-        super().__init__(plugin, written, variables)
-        for key, value in (self.arguments.data or {}).items():
-            if key.startswith(("avro_", "schema_")) or (key, value) == ("message_format", "avro"):
-                cause = "Avro is not supported as an option; Fleetwire's Avro events need none"
-                raise self.arguments[key].error(f"{key}: {cause}", at_key=True)
 
-    def _check_arguments(self) -> None:
-        rendered = self.arguments.rendered(self.variables, self.given_by_flags)
-        self.arguments.validate(_KafkaKeys, rendered)
-
-    def subscription(self, given: KafkaSettings) -> Subscription:
-        """`--kafka` replaces the address, and `--kafka-config` the TLS and SASL options."""
-        elsewhere = given.bootstrap or (given.config_file and not self.arguments["host"].data)
-        ignored = (*_WITHOUT_EFFECT, *(_ADDRESS if elsewhere else ()))
-        ignored += _SECURITY if given.config_file else ()
-        keys = self.arguments.validate(_KafkaKeys, self.arguments.rendered(self.variables, ignored))
-        kafka = replace(given, properties={**_properties(keys), **given.properties})
-        if not elsewhere:
-            if not keys.host:
-                raise UsageError(
-                    self.arguments.say("say where Kafka is: host and port, or --kafka")
-                )
-            host = f"[{keys.host}]" if ":" in keys.host.removeprefix("[") else keys.host
-            kafka = replace(kafka, bootstrap=f"{host}:{keys.port or 9092}")
-        names = keys.topics or ([keys.topic] if keys.topic else [])
-        patterns = [rf"\Q{name}\E$" for name in names] or [keys.topic_pattern or "(?!)"]
-        return Subscription(
-            kafka, tuple(patterns), keys.offset == "earliest", keys.encoding, tuple(names)
+class KafkaFeed:
+    def __init__(
+        self, consumer: str, routes: list[Route], state: State, settings: RunnerSettings
+    ) -> None:
+        self.busy = False
+        self._routes = routes
+        self._state = state
+        self._settings = settings
+        self._by_topic: dict[str, tuple[str | None, list[Route]]] = {}
+        self._shared = Topics(settings.events_prefix).shared
+        self._fed_by_others = {step.controls.ruleset for step in state.engine.rulebook.steps}
+        self._patterns = [each for route in routes for each in route.subscription.patterns]
+        self._followed_before = state.lease.topics.get(consumer, [])
+        self._stream = Stream(
+            routes[0].subscription.kafka,
+            lambda topic: bool(self._routes_of(topic)[1]),
+            name=consumer,
+            load=self._positions,
+            from_beginning=False,
+            expected=[name for route in routes for name in route.subscription.named_topics],
+            fetch_bytes=_FETCH_BYTES,
         )
+        self._pump = Pump(
+            self._stream, state.database, self._apply, state.invalidate, limit=_BATCH_RECORDS
+        )
+        ever = state.clocks.known.read_up_to.setdefault(consumer, {})
+        self.reach = Reach(self._stream, ever, same_topics=self._patterns == self._followed_before)
 
+    @property
+    def problem(self) -> str | None:
+        return self._stream.problem
 
-def _properties(keys: _KafkaKeys) -> dict[str, str]:
-    def named(names: dict[str, str]) -> dict[str, str]:
-        return {name: value for key, name in names.items() if (value := getattr(keys, key))}
+    @property
+    def obstacle(self) -> str | None:
+        return self._stream.obstacle
 
-    protocol: str = keys.security_protocol or "PLAINTEXT"
-    if protocol == "PLAINTEXT" and (keys.cafile or keys.certfile or keys.keyfile):
-        protocol = "SSL"
-    properties = {} if protocol == "PLAINTEXT" else {"security.protocol": protocol}
-    if protocol.endswith("SSL"):
-        properties |= named(_TLS_FILES)
-        if keys.certfile and not keys.keyfile:
-            properties["ssl.key.location"] = keys.certfile  # one file may hold both
-        if not keys.check_hostname:
-            properties["ssl.endpoint.identification.algorithm"] = "none"
-        if keys.verify_mode == "CERT_NONE":
-            properties["enable.ssl.certificate.verification"] = "false"
-    if protocol.startswith("SASL"):
-        properties |= {"sasl.mechanism": keys.sasl_mechanism, **named(_LOGIN)}
-    return properties
+    def close(self) -> None:
+        self._stream.close()
+
+    def poll(self, timeout: float) -> None:
+        self.busy = False
+        self._pump.step(timeout)
+        self._state.refresh()
+        if not self._state.engine.shutdown:  # else the batch may have been read only in part
+            self.reach.update()
+        # Only now are the first positions saved. A topic without one will count as new.
+        if not self._stream.unplaced:
+            self._state.lease.note_topics(self._stream.name, self._patterns)
+
+    def read_up_to(self, awaited: Awaited) -> float:
+        """A time before which every record that the timer awaits has been read."""
+        ruleset, hubs = awaited
+        with_a_topic = {self._routes_of(topic)[0] for topic in self.reach.topics}
+
+        def matters(topic: str) -> bool:
+            hub, routes = self._routes_of(topic)
+            if ruleset not in self._fed_by_others and all(r.ruleset != ruleset for r in routes):
+                return False
+            if hubs and topic == self._shared:
+                return not hubs <= with_a_topic
+            return not hubs or hub is None or hub in hubs
+
+        return self.reach.of(matters, only_readable=hubs == frozenset())
+
+    def _routes_of(self, topic: str) -> tuple[str | None, list[Route]]:
+        if topic not in self._by_topic:
+            routes = [r for r in self._routes if _matches(r.subscription.patterns, topic)]
+            internal = topic.startswith("__")
+            hub = hub_of(topic, self._settings.events_prefix)
+            # A ruleset that is gone still has to learn which of its orphans are settled.
+            routes += [
+                route._replace(ruleset=name)
+                for route in routes[:1]
+                for name, past in self._state.outline.rulesets.items()
+                if past.gone_until and _matches(past.patterns, topic)
+            ]
+            self._by_topic[topic] = hub, [] if internal else routes
+        return self._by_topic[topic]
+
+    def _positions(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
+        """The stream begins the rest at their end, unless they appeared while it was open."""
+
+        def from_its_start(topic: str) -> bool:
+            asked = any(route.subscription.from_beginning for route in self._routes_of(topic)[1])
+            return asked or self._settings.from_beginning or _matches(self._followed_before, topic)
+
+        with self._state.database.writing() as connection:
+            self._state.lease.fence(connection)
+            saved = positions.load(connection, self._stream.name)
+            start = Position(ANY_TOPIC, 0)
+            new = [each for each in partitions if each not in saved and from_its_start(each.topic)]
+            advances = dict.fromkeys(new, Advance(None, start))
+            positions.advance(connection, self._stream.name, advances)
+        return saved | dict.fromkeys(new, start)
+
+    def _apply(self, connection: sa.Connection, batch: Batch) -> Sequence[SetAside]:
+        self.busy = bool(batch.records)
+        self._state.refresh(connection)
+        engine = self._state.engine
+        wanted: dict[int, list[list[_Offer]]] = {}
+        set_aside = {}
+        for number, record in enumerate(batch.records):
+            try:
+                for single in as_single_events(record, self._routes_of(record.topic)[0]):
+                    if offers := list(self._offers(single, engine.memory.now, batch)):
+                        wanted.setdefault(number, []).append(offers)
+            except (Malformed, Unfit) as error:
+                set_aside[number] = SetAside(record, str(error))
+        self._glance_at_the_clocks(batch, engine.memory.now)
+        in_turn = [(number, offers) for number, events in wanted.items() for offers in events]
+        digests = {offer.digest for _, offers in in_turn for offer in offers if offer.digest}
+        unseen = digests - memory.seen_among(connection, digests)
+        taken: set[str] = set()
+        for number, offers in in_turn:
+            if engine.shutdown and not batch.replayed:
+                self._unread(connection, batch, number)
+                set_aside = {at: aside for at, aside in set_aside.items() if at < number}
+                break
+            for ruleset, item, hits, digest in offers:
+                if digest is None or (digest in unseen and digest not in taken):
+                    engine.accept(ruleset, item, hits)
+                else:
+                    metrics.REDELIVERED.inc()
+            taken.update(offer.digest for offer in offers if offer.digest)
+        memory.note_seen(connection, taken & unseen, engine.memory.now)
+        self._state.save(connection)
+        return list(set_aside.values())
+
+    def _plainly_unwanted(self, record: Record) -> bool:
+        """Most records fit no rule, and their `meta` costs more to make than their body."""
+        hub, routes = self._routes_of(record.topic)
+        body = None
+        for ruleset, source, subscription, _ in routes:
+            network = self._state.engine.networks[ruleset]
+            as_sent = subscription.encoding == "utf-8" and not source.filter_names
+            if not (as_sent and network.reads_only_the_body):
+                return False
+            body = body or usual_body(record, hub)
+            if not body or network.hits({"body": body}):
+                return False
+        return True
+
+    def _glance_at_the_clocks(self, batch: Batch, now: float) -> None:
+        """An event that fits no rule still shows its hub's clock."""
+        for record in {each.topic: each for each in batch.records}.values():
+            with suppress(Malformed):
+                if delivery := read_record(record, self._routes_of(record.topic)[0], "utf-8", now):
+                    self._read_clock(record, delivery, batch)
+
+    def _read_clock(self, record: Record, delivery: Delivery, batch: Batch) -> tuple[str, Reading]:
+        """And whose it is."""
+        headers = delivery.event["meta"]["headers"]
+        hub = self._routes_of(record.topic)[0] or ""
+        if record.topic == self._shared and is_hub_name(source := headers.get("ce_source", "")):
+            hub = source
+        span = None if batch.replayed else (self.reach.written_after(record), time.time())
+        return hub, self._state.clocks.read(record, headers, hub, delivery.arrived, span)
+
+    def _is_too_old(self, record: Record) -> bool:
+        headers = {name: (value or b"").decode(errors="replace") for name, value in record.headers}
+        skew = 0 if record.stamped_by_broker else told_skew(headers) or 0
+        return (record.timestamp_ms or 0) / 1000 - skew < self._settings.since
+
+    def _offers(self, record: Record, now: float, batch: Batch) -> Iterator[_Offer]:
+        """For each ruleset that has a use for the record. Only those remember its id."""
+        if self._settings.since and self._is_too_old(record):
+            return
+        if self._plainly_unwanted(record):
+            return
+        hub, routes = self._routes_of(record.topic)
+        delivery: Delivery | None = None
+        encoding = clock = None
+        for ruleset, source, subscription, _ in routes:
+            if subscription.encoding != encoding:
+                encoding = subscription.encoding
+                delivery = read_record(record, hub, encoding, now)
+            if delivery is None:
+                metrics.SKIPPED.inc()
+                return
+            event, identity, repeatable, _ = delivery
+            network = self._state.engine.networks[ruleset]
+            for part, data in enumerate(source.events(event, now, event["meta"]["uuid"])):
+                if hits := network.hits(data):
+                    clock = clock or self._read_clock(record, delivery, batch)
+                    owner, (arrived, skew, measured) = clock
+                    name = f"{identity}#{part}" if part else identity
+                    happened = event_time(event, arrived, skew)
+                    item = Item(data, name, arrived, happened, hub=owner)
+                    item.skew, item.measured = skew, measured
+                    digest = memory.digest(self._state.name, network.key, name)
+                    yield _Offer(ruleset, item, hits, digest if repeatable else None)
+
+    def _unread(self, connection: sa.Connection, batch: Batch, first: int) -> None:
+        """Leaves the records from `first` on for the next run."""
+        back = {}
+        for record in reversed(batch.records[first:]):
+            partition = Partition(record.topic, record.partition)
+            after = batch.advances[partition].after
+            back[partition] = Advance(after, Position(after.topic_id, record.offset))
+        positions.advance(connection, self._stream.name, back)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fleetwire_consumers.rules.sources.base import LATEST_TIME, timestamp
-from fleetwire_consumers.rules.sources.filters import Event
+from fleetwire_consumers.rules.rulebook.sources.filters import Event
+from fleetwire_consumers.rules.rulebook.sources.meta import LATEST_TIME, timestamp
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.documents.json_text import nests_too_deep
 from fleetwire_runtime.files import MAX_DEPTH

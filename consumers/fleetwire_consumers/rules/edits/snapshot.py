@@ -17,10 +17,10 @@ from fleetwire_consumers.rules.conditions.tree import (
     Path,
 )
 from fleetwire_consumers.rules.engine.engine import Past
-from fleetwire_consumers.rules.engine.network import Shadow
+from fleetwire_consumers.rules.engine.ruleset import Shadow
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
-from fleetwire_consumers.rules.variables import masked
+from fleetwire_consumers.rules.templating.variables import masked
 
 Tree = list[Any]
 """A parsed condition as JSON, without its layout."""

@@ -6,8 +6,8 @@ from copy import deepcopy
 from itertools import count
 
 from fleetwire_consumers.rules.edits import renames
-from fleetwire_consumers.rules.edits.holdings import MAX_SHADOWS, Holding
-from fleetwire_consumers.rules.edits.outline import Outline, RuleOutline, RulesetOutline
+from fleetwire_consumers.rules.edits.rule_state import MAX_SHADOWS, Holding
+from fleetwire_consumers.rules.edits.snapshot import Outline, RuleOutline, RulesetOutline
 from fleetwire_consumers.rules.engine.memory import Label
 from fleetwire_consumers.rules.plan import Plan
 

@@ -8,8 +8,8 @@ from pydantic import ConfigDict, model_validator
 
 from fleetwire_consumers.rules.actions import Rejected
 from fleetwire_consumers.rules.conditions.values import ABSENT, as_list, dotted
-from fleetwire_consumers.rules.match import Events, template_names
 from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
+from fleetwire_consumers.rules.templating.variables import Events, template_names
 from fleetwire_runtime.text import one_line
 
 

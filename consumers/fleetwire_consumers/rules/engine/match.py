@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetwire_consumers.rules.conditions.values import as_list, getter
-
-Events = Mapping[str, Any]
-"""By binding: `m` for a lone condition, else `m_0`, `m_1` or the name before `<<`."""
+from fleetwire_consumers.rules.templating.variables import Events
 
 _KEYS = uuid.UUID("0f1ee7a1-4e5c-4c1e-9d55-7a0c1b6d2e93")
 _CLUSTER = getter(("body", "clusterName"))
@@ -57,10 +55,6 @@ class Match:
 
 def _key(*parts: Any) -> str:
     return str(uuid.uuid5(_KEYS, json.dumps(parts)))
-
-
-def template_names(events: Events) -> dict[str, Any]:
-    return {"event": events["m"]} if events.keys() == {"m"} else {"events": events}
 
 
 def hosts_of(events: Events, default: str) -> list[str]:

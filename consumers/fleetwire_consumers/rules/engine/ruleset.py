@@ -12,10 +12,10 @@ from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal
 from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
 from fleetwire_consumers.rules.engine.index import Index
 from fleetwire_consumers.rules.engine.joins import AllOf
+from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.matchers import AnyOf, Matcher, Scope
 from fleetwire_consumers.rules.engine.memory import Item, Label, Memory, Shelf
 from fleetwire_consumers.rules.engine.throttles import THROTTLES
-from fleetwire_consumers.rules.match import Match
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
 
 Hits = dict[int, list[int]]

@@ -1,39 +1,21 @@
 """Regular expressions in Java's syntax, with a time limit on every search."""
 
-import math
 import time
 
 import regex
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.clues import clue_in
+from fleetwire_consumers.rules.conditions.prefilter import clue_in
+from fleetwire_consumers.rules.templating.regex_limits import SEARCH_SECONDS, compile_pattern
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
 
-SEARCH_SECONDS = 0.25
-MAX_REPEATS = 100_000
 _SUSPECT_SEARCH_SECONDS = 0.01
 _SUSPECT_FOR_SECONDS = 60.0
 
 _JAVA_ESCAPE = regex.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", regex.DOTALL)
 _JAVA_MEANINGS = {r"\z": r"\Z", r"\Z": r"(?=\n?\Z)", r"\e": r"\x1b"}
-_COUNT = regex.compile(r"([)}]?)\{(\d{1,20})")
-
-
-def compile_pattern(text: str, flags: int = 0) -> regex.Pattern[str]:
-    """Raises ValueError. The text is never quoted, as it may come from a variable."""
-    # The library unrolls counted repeats, so nested ones multiply.
-    counts = [(bool(group), max(int(count), 1)) for group, count in _COUNT.findall(text)]
-    of_groups = math.prod(count for group, count in counts if group)
-    if of_groups * max((count for group, count in counts if not group), default=1) > MAX_REPEATS:
-        raise ValueError(f"the pattern's counted repeats multiply to more than {MAX_REPEATS:,}")
-    try:
-        return regex.compile(text, flags)
-    except regex.error as error:
-        raise ValueError(f"not a valid pattern: {error}") from None
-    except Exception:  # the library has no one error for what it cannot parse
-        raise ValueError("not a valid pattern") from None
 
 
 def _from_java(escape: regex.Match[str]) -> str:

@@ -1,20 +1,12 @@
 """What every source does to its events: the filters, then `meta`."""
 
-from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any, ClassVar
 
-from fleetwire_consumers.rules.conditions.values import getter
 from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document
-from fleetwire_consumers.rules.sources.filters import FILTERS, Event, Filter
-from fleetwire_consumers.rules.templates import TemplateError, names_used, templates_in
+from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, Event, Filter
+from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
+from fleetwire_consumers.rules.templating.templates import TemplateError, names_used, templates_in
 from fleetwire_runtime.text import did_you_mean
-from fleetwire_schemas.cloudevent import format_time
-
-LATEST_TIME = 2e11
-"""In the year 8307, so that a deadline after it is still a date."""
-
-_TIMES = (getter(("body", "createdAt")), getter(("meta", "headers", "ce_time")))
 
 
 def short_name(plugin: str) -> str:
@@ -68,33 +60,3 @@ class Source:
             raise arguments.error(f"the filter {plugin} is not supported.{hint}", at_key=True)
         self.filter_names.append(name)
         self._filters.append(arguments.validate(FILTERS[name], arguments.rendered(self.variables)))
-
-
-def with_meta(event: Event, source: dict[str, str], now: float, uuid: str) -> Event:
-    """What the event already has is kept."""
-    own = event.get("meta")
-    added = {"source": source, "received_at": timestamp(now), "uuid": uuid}
-    return {**event, "meta": added | own if isinstance(own, dict) else added}
-
-
-@lru_cache(maxsize=16)
-def timestamp(seconds: float) -> str:
-    return format_time(datetime.fromtimestamp(seconds, UTC))
-
-
-def event_time(event: Event, arrived: float, skew: float = 0.0) -> float:
-    """`skew` is by how much the clock that stamped it is ahead."""
-    for get in _TIMES:
-        if seconds := seconds_of(get(event)):
-            return seconds - skew
-    return arrived
-
-
-def seconds_of(text: Any) -> float | None:
-    try:
-        moment = datetime.fromisoformat(text.upper())
-        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except (AttributeError, ValueError, OverflowError):
-        return None
-    # Go writes a time that was never set as the year 1.
-    return seconds if 0 < seconds < LATEST_TIME else None

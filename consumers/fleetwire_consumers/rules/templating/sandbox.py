@@ -17,7 +17,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from fleetwire_consumers.rules.patterns import SEARCH_SECONDS, compile_pattern
+from fleetwire_consumers.rules.templating.regex_limits import SEARCH_SECONDS, compile_pattern
 
 RENDER_SECONDS = 1.0
 MAX_SIZE = 8 * 1024 * 1024

@@ -6,10 +6,11 @@ import time
 from contextlib import ExitStack
 
 from fleetwire_consumers.rules.engine.memory import Awaited
-from fleetwire_consumers.rules.feeds import GeneratedFeed, KafkaFeed
 from fleetwire_consumers.rules.plan import Planner
 from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.settings import RunnerSettings
+from fleetwire_consumers.rules.sources.generated import GeneratedFeed
+from fleetwire_consumers.rules.sources.kafka import KafkaFeed
 from fleetwire_consumers.rules.state import State
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.sources.base import seconds_of
+from fleetwire_consumers.rules.rulebook.sources.meta import seconds_of
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS as NOTICEABLE

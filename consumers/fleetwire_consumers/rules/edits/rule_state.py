@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from fleetwire_consumers.rules.conditions.values import getter
-from fleetwire_consumers.rules.edits.outline import Edition
+from fleetwire_consumers.rules.edits.snapshot import Edition
 from fleetwire_consumers.rules.engine.memory import ORPHAN, Item, orphan_key
-from fleetwire_consumers.rules.engine.network import shelves_of
 from fleetwire_consumers.rules.engine.orphans import Orphan
+from fleetwire_consumers.rules.engine.ruleset import shelves_of
 from fleetwire_consumers.rules.engine.throttles import THROTTLES, Window
 from fleetwire_consumers.rules.rulebook.model import Rule
 

@@ -1,17 +1,21 @@
-"""The values of `--vars` and `--env-vars`."""
+"""What a template can name: the values of `--vars` and `--env-vars`, and a firing's events."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fleetwire_consumers.rules.actions.redaction import may_be_secret
-from fleetwire_consumers.rules.rulebook.document import Document
+from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.files import read_yaml
+
+Events = Mapping[str, Any]
+"""By binding: `m` for a lone condition, else `m_0`, `m_1` or the name before `<<`."""
 
 
 def read_variables(file: Path | None, from_environment: Sequence[str] = ()) -> dict[str, Any]:
-    variables = (Document.read(file).data or {}) if file else {}
+    variables = (read_yaml(file, ANSIBLE) or {}) if file else {}
     if not isinstance(variables, dict):
         raise Failure(f"{file}: expected lines such as 'name: value'")
     for name in from_environment:
@@ -19,6 +23,10 @@ def read_variables(file: Path | None, from_environment: Sequence[str] = ()) -> d
             raise Failure(f"--env-vars names {name}, which is not set")
         variables[name] = os.environ[name]
     return variables
+
+
+def template_names(events: Events) -> dict[str, Any]:
+    return {"event": events["m"]} if events.keys() == {"m"} else {"events": events}
 
 
 def masked(value: Any, name: str = "") -> Any:

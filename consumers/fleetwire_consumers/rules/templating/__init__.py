@@ -1,0 +1,1 @@
+"""The Jinja in a rulebook: its sandbox, its variables and its rendering."""
