@@ -55,7 +55,7 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
 
 
 def usual_body(record: Record, hub: str | None) -> Any:
-    """Quickly, the body of a sound UTF-8 record in binary mode. None for any other."""
+    """Without its `meta`, the body of a sound UTF-8 record in binary mode. None for any other."""
     if record.defect or not record.value or len(record.value) > MAX_RECORD_BYTES:
         return None
     if hub is not None and dict(record.headers).get("ce_source") != hub.encode():
