@@ -4,8 +4,8 @@ import gc
 
 from benchmarks.rules_source import Stopwatch, decoded
 from fleetwire_consumers.rules.engine.engine import Engine
-from fleetwire_consumers.rules.engine.memory import MAX_WAITING, Item, Memory
-from fleetwire_consumers.rules.queue.backlog import Backlog
+from fleetwire_consumers.rules.engine.memory import MAX_WAITING, Item, WorkingMemory
+from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time, with_meta
@@ -15,14 +15,14 @@ _SOURCE = {"name": "benchmark", "type": "benchmark"}
 
 def engine_for(path, limit=MAX_WAITING):
     rulebook = load_rulebook(Document.read(path), {}, for_case=True)
-    return Engine(rulebook, Memory(limit), Backlog(rulebook, "sequential"))
+    return Engine(rulebook, WorkingMemory(limit), ActionBacklog(rulebook, "sequential"))
 
 
 def feed(engine, event):
     """What the runner does with an event once it is decoded."""
     now = engine.memory.now
     event = with_meta(event, _SOURCE, now, event["meta"].get("uuid", ""))
-    if hits := engine.networks["bench"].hits(event):
+    if hits := engine.matchers["bench"].hits(event):
         engine.accept(
             "bench", Item(event, event["meta"]["uuid"], now, event_time(event, now)), hits
         )

@@ -34,8 +34,8 @@ class Hub:
         created, seen = (datetime.fromtimestamp(now - each, UTC) for each in (age, held))
         event = replace(cluster_event(self.name, cluster, reason, created_at=created), time=seen)
         message = encode_event(event)
-        told = [("ce_clockskew", str(self.skew).encode())] if self.tells and self.skew else []
-        headers, topic = [*message.headers, *told], f"gh-status.{self.name}"
+        reported = [("ce_clockskew", str(self.skew).encode())] if self.tells and self.skew else []
+        headers, topic = [*message.headers, *reported], f"gh-status.{self.name}"
         self._producer.produce(topic, message.value, headers=headers, timestamp=int(now * 1000))
         assert self._producer.flush(30) == 0
 

@@ -142,7 +142,7 @@ def test_a_runner_that_loses_its_connections_carries_on(kafka, hub, tmp_path, po
     assert lines == target.bodies() == ["during", "after"]
 
 
-def test_a_runner_whose_term_is_over_writes_nothing_until_it_has_a_new_one(bench):
+def test_a_runner_whose_epoch_is_over_writes_nothing_until_it_has_a_new_one(bench):
     bench.write(rule(IMPORTED, SAY_CLUSTER))
     with bench.running() as lines, closing(Database(bench.database)) as database:
         with database.writing() as connection:

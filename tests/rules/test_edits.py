@@ -127,7 +127,7 @@ def test_a_reload_says_what_is_orphaned_and_a_revert_ends_that(bench, caplog):
     assert "waiting state is orphaned" in caplog.text
 
 
-def test_state_from_before_outlines_carries_on_and_outlives_a_typo(bench):
+def test_state_from_before_snapshots_carries_on_and_outlives_a_typo(bench):
     bench.write(overdue("1 hour"))
     assert bench.once() == []
     began = ago(minutes=10).timestamp()

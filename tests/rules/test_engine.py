@@ -8,7 +8,7 @@ import pytest
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.engine import Engine
-from fleetwire_consumers.rules.engine.memory import Item, Memory
+from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
 from tests.rules.support import IMPORTED, SAME_CLUSTER, loaded, overdue, rule
 
@@ -18,7 +18,7 @@ STARTED, COMPLETED = "ProvisionStarted", "ProvisionCompleted"
 
 class Rig:
     def __init__(self, *rules, memory=None, **more):
-        self.engine = Engine(loaded(*rules, **more), memory or Memory())
+        self.engine = Engine(loaded(*rules, **more), memory or WorkingMemory())
 
     def send(self, reason, cluster="a", at=0, arrived=None, **body):
         data = {"body": {"reason": reason, "clusterName": cluster, **body}}
@@ -76,7 +76,7 @@ def test_a_joined_deadline_with_three_entries_needs_them_all():
 
 
 def test_a_start_that_is_overdue_on_arrival_waits_a_moment_for_its_completion():
-    rig = Rig(overdue("1 hour"), memory=Memory(grace=3))
+    rig = Rig(overdue("1 hour"), memory=WorkingMemory(grace=3))
     now = rig.engine.memory.now = 9 * HOUR
     rig.send(STARTED, "a")
     rig.send(STARTED, "b")
@@ -144,7 +144,7 @@ def test_rules_that_feed_each_other_for_ever_are_stopped():
 def test_r3_waiting_state_has_an_expiry_a_cap_and_a_metric():
     throttle = {"once_within": "1 hour", "group_by_attributes": ["event.body.clusterName"]}
     pair = {"all": overdue("")["condition"]["not_all"]}
-    rig = Rig(rule(pair, name="pair"), rule(IMPORTED, throttle=throttle), memory=Memory(100))
+    rig = Rig(rule(pair, name="pair"), rule(IMPORTED, throttle=throttle), memory=WorkingMemory(100))
     evicted = metrics.EVICTED.labels("fleet", "pair")._value
     evicted_before = evicted.get()
 
@@ -192,4 +192,4 @@ def test_the_index_finds_what_testing_every_rule_finds():
     for _ in range(300):
         event = {key: chance.choice(list(values.values())) for key in chance.sample("abcd", 3)}
         expected = {n: [0] for n, each in enumerate(rules) if each.entries[0].fits(event)}
-        assert engine.networks["fleet"].hits(event) == expected
+        assert engine.matchers["fleet"].hits(event) == expected

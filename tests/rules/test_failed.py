@@ -16,11 +16,11 @@ from fleetwire_consumers.rules.actions import (
     RetryLater,
 )
 from fleetwire_consumers.rules.engine.engine import Engine
-from fleetwire_consumers.rules.engine.memory import Item, Memory
-from fleetwire_consumers.rules.queue.backlog import Backlog
+from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
+from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.rulebook import steps
 from fleetwire_consumers.rules.store import jobs, tables
-from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage.database import Database
 from tests.rules.support import IMPORTED, loaded, rule
 from tests.servers.waiting import eventually
@@ -53,8 +53,8 @@ class Queue:
         named = {"open": opening, "resolve": resolving}
         rules = [rule(f'event.body.do == "{name}"', it, name) for name, it in named.items() if it]
         rulebook = loaded(*rules, variables=variables)
-        self.backlog = Backlog(rulebook, "sequential")
-        self.engine = Engine(rulebook, Memory(), self.backlog)
+        self.backlog = ActionBacklog(rulebook, "sequential")
+        self.engine = Engine(rulebook, WorkingMemory(), self.backlog)
         with self.database.reading() as connection:
             for job in jobs.unfinished(connection, "rules"):
                 self.backlog.admit(job, running)
@@ -284,7 +284,7 @@ def test_failed_actions_expire_and_successes_go_with_them(each_queue, monkeypatc
             "fleetwire_rules_expired_actions_total", {"runner": "rules"}
         )
 
-    queue, lease, logged = each_queue, Lease(each_queue.database, "rules"), []
+    queue, lease, logged = each_queue, RunnerLease(each_queue.database, "rules"), []
     monkeypatch.setattr(jobs.log, "warning", lambda _, **fields: logged.append(fields))
     queue.load(hook("{{ desk }}"), hook("{{ desk }}"), desk="http://s3cret.localhost/s3cret")
     for cluster in "abc":

@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 import sqlalchemy as sa
 
-from fleetwire_consumers.rules.queue.backlog import Backlog
+from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.store import lease as leasing
 from fleetwire_consumers.rules.store import tables
-from fleetwire_consumers.rules.store.lease import Deposed, Lease
+from fleetwire_consumers.rules.store.lease import NotActive, RunnerLease
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable
 from tests.rules.support import IMPORTED, Bench, rule
@@ -37,13 +37,13 @@ def two_leases(location):
     with ExitStack() as stack:
         databases = [stack.enter_context(closing(Database(location))) for _ in range(2)]
         tables.migrate(databases[0])
-        leases = [Lease(each, "rules") for each in databases]
+        leases = [RunnerLease(each, "rules") for each in databases]
         for each in leases:
             stack.callback(each.release)
         yield databases[0], *leases
 
 
-def term(location):
+def epoch(location):
     with closing(Database(location)) as database, database.reading() as connection:
         return connection.scalar(sa.select(tables.runners.c.term))
 
@@ -58,7 +58,7 @@ def test_two_runners_in_one_pooled_session_make_each_call_once(
         with bench.running(), bench.running():
             bench.send(*(cluster_event(hub, name) for name in clusters))
             eventually(lambda: set(target.bodies()) == set(clusters))
-            assert term(postgres_url) == 1
+            assert epoch(postgres_url) == 1
     assert sorted(target.bodies()) == clusters
 
 
@@ -85,7 +85,7 @@ def test_a_runner_that_freezes_after_a_commit_is_replaced_and_starts_nothing(
     bench = Bench(kafka, hub, tmp_path, pooled)
     bench.write(rule(IMPORTED, target.action()))
     takers, thaw = [], threading.Event()
-    take, writing = Backlog.take, Database.writing
+    take, writing = ActionBacklog.take, Database.writing
 
     def noting(*arguments, **options):
         if jobs := take(*arguments, **options):
@@ -99,7 +99,7 @@ def test_a_runner_that_freezes_after_a_commit_is_replaced_and_starts_nothing(
         if takers[:1] == [threading.current_thread()]:
             thaw.wait(60)
 
-    monkeypatch.setattr(Backlog, "take", noting)
+    monkeypatch.setattr(ActionBacklog, "take", noting)
     monkeypatch.setattr(Database, "writing", freezing)
     frozen, standby = bench.runner([]), bench.runner([])
     with in_thread(frozen.run):
@@ -133,9 +133,9 @@ def test_a_takeover_ends_the_transaction_that_the_last_holder_froze_in(pooled, s
 
         with pytest.raises(Unavailable):
             freeze_in_a_transaction()
-        with pytest.raises(Deposed):
+        with pytest.raises(NotActive):
             first.check()
-        with pytest.raises(Deposed), database.writing() as connection:
+        with pytest.raises(NotActive), database.writing() as connection:
             first.fence(connection)
         with database.writing() as connection:
             second.fence(connection)

@@ -13,9 +13,9 @@ from fleetwire_consumers.rules.actions import (
     RetryLater,
 )
 from fleetwire_consumers.rules.engine.engine import Engine
-from fleetwire_consumers.rules.engine.memory import Item, Memory
+from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
 from fleetwire_consumers.rules.queue import workers
-from fleetwire_consumers.rules.queue.backlog import Backlog
+from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.queue.job import retry_wait
 from fleetwire_consumers.rules.rulebook.schema import ControlKeys
 from tests.rules.support import loaded, rule
@@ -27,8 +27,8 @@ HOOK = {"url": NOWHERE}
 
 def queued(action, clusters, strategy="parallel"):
     rulebook = loaded(rule(True, action))
-    backlog = Backlog(rulebook, strategy)
-    engine = Engine(rulebook, Memory(), backlog)
+    backlog = ActionBacklog(rulebook, strategy)
+    engine = Engine(rulebook, WorkingMemory(), backlog)
     for number, cluster in enumerate(clusters):
         engine.accept("fleet", Item({"body": {"clusterName": cluster}}, str(number), 0, 0))
     return backlog, engine

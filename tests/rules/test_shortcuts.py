@@ -5,9 +5,9 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetwire_consumers.rules.conditions.prefilter import clue_in
-from fleetwire_consumers.rules.engine.memory import Memory
-from fleetwire_consumers.rules.engine.ruleset import Network
+from fleetwire_consumers.rules.conditions.prefilter import required_text
+from fleetwire_consumers.rules.engine.memory import WorkingMemory
+from fleetwire_consumers.rules.engine.ruleset import RulesetMatcher
 from tests.rules.support import loaded, rule
 
 
@@ -23,7 +23,7 @@ PATTERNS = made_of(
 
 
 @pytest.mark.parametrize(
-    ("pattern", "clue"),
+    ("pattern", "literal"),
     [
         ("^edge-[0-9]+$", "edge-"),
         (r"(aws|gcp) quota\.x?", " quota."),
@@ -32,16 +32,16 @@ PATTERNS = made_of(
         ("edge(?i)", ""),
     ],
 )
-def test_the_clue_of_a_pattern(pattern, clue):
-    assert clue_in(pattern) == clue
+def test_the_required_text_of_a_pattern(pattern, literal):
+    assert required_text(pattern) == literal
 
 
 @settings(max_examples=500)
 @given(PATTERNS, st.lists(made_of(*"aabbA1.\\"), min_size=5, max_size=5))
-def test_every_match_holds_the_clue(pattern, texts):
-    if clue := clue_in(pattern):
+def test_every_match_holds_the_required_text(pattern, texts):
+    if literal := required_text(pattern):
         for text in texts:
-            assert clue in text or not regex.search(pattern, text, regex.V1 | regex.ASCII)
+            assert literal in text or not regex.search(pattern, text, regex.V1 | regex.ASCII)
 
 
 @pytest.mark.parametrize("value", ["edge-1", "an edge-12", "EDGE-1", ["edge-1"], 12, None, ""])
@@ -53,7 +53,7 @@ def test_the_index_passes_over_no_pattern_that_holds(value):
     ]
     conditions += ['not (event.x is search("core"))', 'event.x is search("core") or event.y == 1']
     ruleset = loaded(*(rule(each, name=each) for each in conditions)).rulesets["fleet"]
-    network = Network(ruleset, Memory(), [])
+    matcher = RulesetMatcher(ruleset, WorkingMemory(), [])
     for event in ({"x": value}, {"x": value, "y": 1}, {"y": 1}):
         fits = [each.entries[0].fits(event) for each in ruleset.rules.values()]
-        assert list(network.hits(event)) == [at for at, holds in enumerate(fits) if holds]
+        assert list(matcher.hits(event)) == [at for at, holds in enumerate(fits) if holds]

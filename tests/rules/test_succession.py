@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.rules.edits.handover import Succession
-from fleetwire_consumers.rules.edits.snapshot import Outline
+from fleetwire_consumers.rules.edits.handover import Handover
+from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.engine.engine import Engine
-from fleetwire_consumers.rules.engine.memory import Item, Memory
+from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
 from fleetwire_consumers.rules.plan import Plan
 from tests.rules.support import IMPORTED, loaded, overdue, rule
 from tests.rules.test_edits import COMPLETED, HOURLY, STARTED, mistyped
@@ -25,16 +25,19 @@ class Book:
         self.edit(*rules, **more)
 
     def edit(self, *rules, **more):
-        rulebook, old = loaded(*rules, **more), msgspec.json.decode(self.stored, type=Outline)
-        succession = Succession(old, Plan(rulebook), self.saved, self.now, 30 * DAY)
-        self.saved, self.stored = succession.saved(), msgspec.json.encode(succession.outline)
-        pasts = msgspec.json.decode(self.stored, type=Outline).pasts()
-        self.engine = Engine(rulebook, Memory(), None, pasts)
+        rulebook, old = (
+            loaded(*rules, **more),
+            msgspec.json.decode(self.stored, type=RulebookSnapshot),
+        )
+        handover = Handover(old, Plan(rulebook), self.saved, self.now, 30 * DAY)
+        self.saved, self.stored = handover.saved(), msgspec.json.encode(handover.snapshot)
+        histories = msgspec.json.decode(self.stored, type=RulebookSnapshot).histories()
+        self.engine = Engine(rulebook, WorkingMemory(), None, histories)
         self.engine.restore((*at, value) for at, value in self.saved.items())
         assert not self.engine.memory.changes
 
     def send(self, cluster, reason):
-        for name in self.engine.networks:
+        for name in self.engine.matchers:
             data = {"body": {"reason": reason, "clusterName": cluster}}
             self.engine.accept(name, Item(data, "id", self.now, self.now))
         self.wait(0)
@@ -120,7 +123,7 @@ def test_the_same_typo_twice_loses_nothing(book):
     assert book.wait(600) == ["overdue a"]
 
 
-WORDINGS = {
+VERSIONS = {
     "good": GOOD,
     "bad start": mistyped(GOOD, STARTED),
     "bad end": mistyped(GOOD, COMPLETED),
@@ -129,19 +132,19 @@ WORDINGS = {
 
 
 @settings(max_examples=200)
-@given(st.lists(st.sampled_from([*WORDINGS, "rename", "a", "b"]), max_size=10))
+@given(st.lists(st.sampled_from([*VERSIONS, "rename", "a", "b"]), max_size=10))
 def test_edits_that_are_undone_in_time_lose_no_alarm_and_invent_none(steps):
     """A cluster's first step starts its install, and its second completes it."""
-    book, wording, begun, stalled, awaited = Book(GOOD), "good", set(), set(), set()
+    book, version, begun, stalled, awaited = Book(GOOD), "good", set(), set(), set()
     name = "overdue"
     for step in [*steps, "good"]:
         if step == "rename":
-            if wording != "removed":
-                book.edit(WORDINGS[wording] | {"name": (name := f"{name}x")})
-        elif step in WORDINGS:
-            # A rule that came back with a typo would be a new one, with no good wording behind it.
-            wording = "good" if wording == "removed" else step
-            book.edit(OTHER if wording == "removed" else WORDINGS[wording] | {"name": name})
+            if version != "removed":
+                book.edit(VERSIONS[version] | {"name": (name := f"{name}x")})
+        elif step in VERSIONS:
+            # A rule that came back with a typo would be a new one, with no good version behind it.
+            version = "good" if version == "removed" else step
+            book.edit(OTHER if version == "removed" else VERSIONS[version] | {"name": name})
         elif step in begun:
             book.send(step, COMPLETED)
             stalled.discard(step)
@@ -149,7 +152,7 @@ def test_edits_that_are_undone_in_time_lose_no_alarm_and_invent_none(steps):
             book.send(step, STARTED)
             begun.add(step)
             stalled.add(step)
-            if wording not in ("removed", "bad start"):
+            if version not in ("removed", "bad start"):
                 awaited.add(step)
         book.wait(1)
     fired = [each.split()[1] for each in book.wait(600)]
@@ -210,9 +213,9 @@ def test_facts_outlive_their_ruleset_being_removed():
 
 def test_a_new_ruleset_under_a_renamed_ones_old_name_has_ids_of_its_own(book):
     book.edit(GOOD, name="renamed")
-    assert book.engine.networks["renamed"].key == "fleet"
+    assert book.engine.matchers["renamed"].key == "fleet"
     book.edit(OTHER)
-    assert book.engine.networks["fleet"].key != "fleet"
+    assert book.engine.matchers["fleet"].key != "fleet"
 
 
 @pytest.mark.parametrize(("name", "on_record"), [("reason", True), ("token", False)])

@@ -15,7 +15,7 @@ from alembic.migration import MigrationContext
 
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.store import jobs, tables
-from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage import tables as shared
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure
@@ -24,7 +24,7 @@ from tests.servers.pgbouncer import PgBouncer
 
 DIGEST = sha256(b"fleetwire rules rules").digest()[:8]
 LOCK = f"SELECT pg_advisory_lock({int.from_bytes(DIGEST, signed=True)})"
-BEGIN_A_TERM = """INSERT INTO rule_runners (name, term, topics) VALUES ('rules', 1, '{}')
+BEGIN_AN_EPOCH = """INSERT INTO rule_runners (name, term, topics) VALUES ('rules', 1, '{}')
     ON CONFLICT (name) DO UPDATE SET term = rule_runners.term + 1"""
 
 
@@ -36,7 +36,7 @@ def at_0001(location, folder):
     shared.migrate(database)
     database.migrate("rules", folder / "versions")
     with database.writing() as connection:
-        connection.exec_driver_sql(BEGIN_A_TERM)
+        connection.exec_driver_sql(BEGIN_AN_EPOCH)
     return closing(database)
 
 
@@ -96,7 +96,7 @@ def test_a_runner_with_the_old_lock_is_waited_for_and_cannot_come_back(database,
             fcntl.flock(old_runner.enter_context(path.open("a")), fcntl.LOCK_EX)
             let_go = old_runner.close
         tables.migrate(opened)
-        lease = Lease(opened, "rules")
+        lease = RunnerLease(opened, "rules")
 
         assert not lease.acquire()
         assert lease.is_renewed_by_another
@@ -105,7 +105,7 @@ def test_a_runner_with_the_old_lock_is_waited_for_and_cannot_come_back(database,
         lease.release()
 
         with pytest.raises(Failure, match="holder"), opened.writing() as connection:
-            connection.exec_driver_sql(BEGIN_A_TERM)
+            connection.exec_driver_sql(BEGIN_AN_EPOCH)
 
 
 def test_an_old_lock_that_outlived_its_runner_in_a_pool_is_not_waited_for(postgres_url, tmp_path):
@@ -114,7 +114,7 @@ def test_an_old_lock_that_outlived_its_runner_in_a_pool_is_not_waited_for(postgr
             session.execute(LOCK)
             session.execute("SELECT 1")
         tables.migrate(opened)
-        lease = Lease(opened, "rules")
+        lease = RunnerLease(opened, "rules")
 
         assert lease.acquire()
         lease.release()

@@ -11,7 +11,7 @@ from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.generated import GeneratedFeed
 from fleetwire_consumers.rules.sources.kafka import KafkaFeed
-from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
@@ -30,17 +30,17 @@ DRAIN_PATIENCE_SECONDS = 10.0
 
 _IDLE_SECONDS = 0.25
 _BUSY_SECONDS = 0.02
-_CHORE_SECONDS = 1.0
+_HOUSEKEEPING_SECONDS = 1.0
 _CLOCKS_SECONDS = 10.0
 _EXPIRY_SECONDS = 60.0
 
 
-class Term:
+class ActiveRunner:
     def __init__(
         self,
         settings: RunnerSettings,
         planner: Planner,
-        state: State,
+        state: RunnerState,
         workers: Workers,
         generated: list[GeneratedFeed],
     ) -> None:
@@ -54,7 +54,7 @@ class Term:
         self._open = ExitStack()
         self._connected = self._connecting = False
         self._fault: str | None = None
-        self._chores_at = self._clocks_at = self._expiry_at = 0.0
+        self._housekeeping_at = self._clocks_at = self._expiry_at = 0.0
         state.use(planner.plan)
 
     def problems(self) -> list[str]:
@@ -117,7 +117,7 @@ class Term:
     def _turn(self, goal: float) -> bool:
         """Whether there is no more to read."""
         state = self._state
-        self._do_chores(reload=True)
+        self._housekeep(reload=True)
         state.refresh()
         state.dispatch(start=not state.engine.shutdown)
         if state.engine.shutdown:
@@ -132,7 +132,7 @@ class Term:
         now = time.time()
         come = [due for due in (*state.engine.memory.first_due().values(), goal) if due <= now]
         for feed in self._feeds if come else ():
-            feed.reach.aim(max(come))
+            feed.watermarks.fetch_end_offsets(max(come))
         state.engine.advance(now, self._read_up_to)
         if not self._started:
             self._started = True
@@ -142,7 +142,7 @@ class Term:
         if not self._settings.once:
             return any(feed.ended for feed in self._generated)
         ended = not self._generated or any(feed.ended for feed in self._generated)
-        return ended and all(feed.reach.of(lambda _: True) >= goal for feed in self._feeds)
+        return ended and all(feed.watermarks.of(lambda _: True) >= goal for feed in self._feeds)
 
     def _read_up_to(self, awaited: Awaited) -> float:
         return min((feed.read_up_to(awaited) for feed in self._feeds), default=time.time())
@@ -167,11 +167,11 @@ class Term:
         for generated in self._generated:
             generated.poll(state)
 
-    def _do_chores(self, *, reload: bool) -> None:
+    def _housekeep(self, *, reload: bool) -> None:
         now, state = time.monotonic(), self._state
-        if now < self._chores_at:
+        if now < self._housekeeping_at:
             return
-        self._chores_at = now + _CHORE_SECONDS
+        self._housekeeping_at = now + _HOUSEKEEPING_SECONDS
         state.lease.check()
         state.refresh()
         state.follow_requests()
@@ -183,7 +183,7 @@ class Term:
             state.save_clocks()
         if reload and not state.engine.shutdown:
             state.dispatch(start=False)  # what is only in memory would not survive the reload
-            if self._planner.reload() or state.outline.next_lapse <= time.time():
+            if self._planner.reload() or state.snapshot.next_expiry <= time.time():
                 state.use(self._planner.plan)
                 self._connected = False
 
@@ -205,7 +205,7 @@ class Term:
             if now >= deadline or not (workers.calls or (starting and self._retry_is_near())):
                 break
             workers.wait(_BUSY_SECONDS)
-            self._do_chores(reload=False)
+            self._housekeep(reload=False)
         state.save_clocks()
         if request:
             log.info("a rule shut the runner down", message=state.engine.redact(request.message))

@@ -11,12 +11,12 @@ from pydantic import Field, model_validator
 
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.engine.memory import Item, Memory
+from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook, Ruleset
 from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
-from fleetwire_consumers.rules.rulebook.sources.filters import Event, Unfit
+from fleetwire_consumers.rules.rulebook.sources.filters import Event, FilterFailed
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time, with_meta
 from fleetwire_runtime.errors import Failure
 
@@ -97,7 +97,7 @@ def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dic
 
 
 def _play(rulebook: Rulebook, case: _Case, written: Document) -> list[Match]:
-    engine = Engine(rulebook, Memory())
+    engine = Engine(rulebook, WorkingMemory())
     times = (event_time(event, math.inf) for event in case.events)
     now = next((each for each in times if each < math.inf), float(int(time.time())))
 
@@ -125,7 +125,7 @@ def _from_source(ruleset: Ruleset, event: Event, now: float) -> list[Event]:
         return [with_meta(event, {"name": "case", "type": "case"}, now, identity)]
     try:
         return ruleset.sources[0].events(event, now, identity)
-    except Unfit:
+    except FilterFailed:
         return []
 
 

@@ -1,4 +1,4 @@
-"""The rulebook as this runner would run it, and its later editions."""
+"""The rulebook as this runner would run it, and its later versions."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from fleetwire_runtime.logs import get_logger
 log = get_logger(__name__)
 
 
-class Route(NamedTuple):
+class SourceRoute(NamedTuple):
     ruleset: str
     source: KafkaSource
     subscription: Subscription
@@ -30,7 +30,7 @@ class Route(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     rulebook: Rulebook
-    connections: list[list[Route]] = field(default_factory=list)
+    connections: list[list[SourceRoute]] = field(default_factory=list)
     """Sources that reach Kafka in the same way share a client."""
     generated: list[tuple[str, GeneratedSource]] = field(default_factory=list)
 
@@ -74,7 +74,7 @@ class Planner:
             for number, source in enumerate(ruleset.sources):
                 if isinstance(source, KafkaSource):
                     subscription = source.subscription(settings.kafka)
-                    _route(plan, Route(ruleset.name, source, subscription, number))
+                    _route(plan, SourceRoute(ruleset.name, source, subscription, number))
                 elif isinstance(source, GeneratedSource):
                     source.script()
                     plan.generated.append((ruleset.name, source))
@@ -83,7 +83,7 @@ class Planner:
         return plan
 
 
-def _route(plan: Plan, route: Route) -> None:
+def _route(plan: Plan, route: SourceRoute) -> None:
     for routes in plan.connections:
         if routes[0].subscription.kafka == route.subscription.kafka:
             routes.append(route)

@@ -9,15 +9,15 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.active import Term
+from fleetwire_consumers.rules.active import ActiveRunner
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.plan import Planner
 from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.generated import GeneratedFeed
-from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import tables
-from fleetwire_consumers.rules.store.lease import Deposed, Lease
+from fleetwire_consumers.rules.store.lease import NotActive, RunnerLease
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.logs import get_logger
@@ -32,11 +32,11 @@ def _print(text: str) -> None:
     print(text, flush=True)
 
 
-def _while_active(term: Term, lease: Lease) -> list[str]:
-    return term.problems() or ([] if lease.is_ours else ["the runner has not renewed its lease"])
+def _while_active(active: ActiveRunner, lease: RunnerLease) -> list[str]:
+    return active.problems() or ([] if lease.is_ours else ["the runner has not renewed its lease"])
 
 
-def _on_standby(lease: Lease) -> list[str]:
+def _on_standby(lease: RunnerLease) -> list[str]:
     return [] if lease.is_renewed_by_another else ["the active runner has not renewed its lease"]
 
 
@@ -80,25 +80,27 @@ class Runner:
             database = stack.enter_context(closing(Database(location)))
             stack.callback(self._workers.close)
             retry_until_up(lambda: tables.migrate(database), stop, once=settings.once)
-            lease = Lease(database, settings.runner_name)
-            state = State(settings, database, lease, self._workers, self._on_firing, self._write)
+            lease = RunnerLease(database, settings.runner_name)
+            state = RunnerState(
+                settings, database, lease, self._workers, self._on_firing, self._write
+            )
             generated = [GeneratedFeed(*each) for each in self._planner.plan.generated]
             has_run = False
             while self._stand_by(lease, stop):
-                term = Term(settings, self._planner, state, self._workers, generated)
-                self._problems = partial(_while_active, term, lease)
+                active = ActiveRunner(settings, self._planner, state, self._workers, generated)
+                self._problems = partial(_while_active, active, lease)
                 metrics.ACTIVE.labels(lease.name).set(1)
                 try:
-                    term.run(stop, patient=has_run)
+                    active.run(stop, patient=has_run)
                     return
-                except Deposed:
+                except NotActive:
                     log.warning("this runner lost its place as the active one", runner=lease.name)
                     has_run = True
                 finally:
                     self._problems = ["no runner is known to be active"].copy
                     lease.release()
 
-    def _stand_by(self, lease: Lease, stop: threading.Event) -> bool:
+    def _stand_by(self, lease: RunnerLease, stop: threading.Event) -> bool:
         """Whether this runner became the active one before it was stopped."""
         metrics.ACTIVE.labels(lease.name).set(0)
         give_up_at = time.monotonic() + PATIENCE_SECONDS

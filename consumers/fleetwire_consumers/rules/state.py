@@ -10,18 +10,18 @@ import sqlalchemy as sa
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.actions import ActionError, Outcome
 from fleetwire_consumers.rules.edits.adoption import adopt
-from fleetwire_consumers.rules.edits.snapshot import Outline
-from fleetwire_consumers.rules.engine.clocks import Clocks, Known
+from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
+from fleetwire_consumers.rules.engine.clocks import HubClocks, KnownSkews
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.engine.memory import Memory
+from fleetwire_consumers.rules.engine.memory import WorkingMemory
 from fleetwire_consumers.rules.plan import Plan
-from fleetwire_consumers.rules.queue.backlog import Backlog
-from fleetwire_consumers.rules.queue.job import Job
+from fleetwire_consumers.rules.queue.backlog import ActionBacklog
+from fleetwire_consumers.rules.queue.job import ActionJob
 from fleetwire_consumers.rules.queue.workers import Result, Workers, is_crowded
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.store import jobs, memory, runners
-from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage import expiry
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.logs import get_logger
@@ -32,13 +32,13 @@ GRACE_SECONDS = 3.0
 """A hub that was cut off sends a start that is overdue, and its completion a moment later."""
 
 
-class State:
+class RunnerState:
     """Memory runs ahead of the database. If a transaction fails, both are loaded again."""
 
     engine: Engine
-    backlog: Backlog
-    clocks: Clocks
-    outline: Outline
+    backlog: ActionBacklog
+    clocks: HubClocks
+    snapshot: RulebookSnapshot
     consumers: list[str]
     """The names that the positions of the plan's connections are saved under."""
 
@@ -46,7 +46,7 @@ class State:
         self,
         settings: RunnerSettings,
         database: Database,
-        lease: Lease,
+        lease: RunnerLease,
         workers: Workers,
         on_firing: Callable[[Match], None],
         write: Callable[[str], None],
@@ -73,24 +73,24 @@ class State:
     def refresh(self, connection: sa.Connection | None = None) -> None:
         if not self._adopted:
             retention = self._settings.retention
-            self.outline, self.consumers = adopt(self.database, self.lease, self._plan, retention)
+            self.snapshot, self.consumers = adopt(self.database, self.lease, self._plan, retention)
             with self.database.reading() as reading:
-                self.clocks = Clocks(runners.load(reading, self.name, "clocks", Known))
+                self.clocks = HubClocks(runners.load(reading, self.name, "clocks", KnownSkews))
             self._adopted = True
             self.refresh()
-            self.engine.orphans.tell()
+            self.engine.orphans.warn_of_kept()
         elif self._stale and connection is None:
             with self.database.reading() as reading:
                 self.refresh(reading)
         elif self._stale and connection is not None:
             settings = self._settings
-            held = Memory(settings.max_waiting, 0 if settings.once else GRACE_SECONDS)
+            held = WorkingMemory(settings.max_waiting, 0 if settings.once else GRACE_SECONDS)
             held.now = time.time()  # an overdue timer must wait for a fresh look at Kafka
-            self.backlog = Backlog(
+            self.backlog = ActionBacklog(
                 self._rulebook, settings.execution_strategy, self._workers.environment
             )
             queue = None if settings.dry_run else self.backlog
-            self.engine = Engine(self._rulebook, held, queue, self.outline.pasts())
+            self.engine = Engine(self._rulebook, held, queue, self.snapshot.histories())
             self.clocks.forget_what_was_revised()
             self.engine.restore(memory.load(connection, self.name))
             running = {job for call in self._workers.calls for job in call.job_ids}
@@ -183,8 +183,8 @@ class State:
             self.save(connection)
         self._stale = False
 
-    def _take(self, free: int) -> list[list[Job]]:
-        batches: list[list[Job]] = []
+    def _take(self, free: int) -> list[list[ActionJob]]:
+        batches: list[list[ActionJob]] = []
         while left := max(free - len(batches), 0):
             crowded = is_crowded(left, self._settings.max_concurrent_actions)
             if not (batch := self.backlog.take(time.time(), crowded=crowded)):
@@ -201,7 +201,7 @@ class State:
                 self.backlog.drop(job)
         return batches
 
-    def _record(self, job: Job, result: Result) -> None:
+    def _record(self, job: ActionJob, result: Result) -> None:
         if isinstance(result, Outcome) and job.step and not job.repeats:
             log.info("an action is done", rule=job.rule, action=job.action, cluster=job.cluster)
             try:

@@ -13,7 +13,7 @@ from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 
 if TYPE_CHECKING:
-    from fleetwire_consumers.rules.store.jobs import Asked, Request
+    from fleetwire_consumers.rules.store.jobs import Request, RequestResult
     from fleetwire_consumers.storage.database import Database
 
 _TABLE = ("id", "status", "runner", "rule", "action", "cluster", "firedAt", "attempts", "error")
@@ -92,7 +92,7 @@ def _check_choice(ids: list[int] | None, every: bool) -> None:
         raise UsageError("give ids or --all, not both")
 
 
-def _ask(request: "Request", ids: list[int] | None, db: str, name: str | None) -> "Asked":
+def _ask(request: "Request", ids: list[int] | None, db: str, name: str | None) -> "RequestResult":
     from fleetwire_consumers.rules.store import jobs
 
     with _opened(db, name) as database, database.writing() as connection:

@@ -16,7 +16,7 @@ import yaml
 from fleetwire_consumers.rules.actions.base import Failed, RetryLater
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.payload import to_json
-from fleetwire_consumers.rules.actions.redaction import Redactor
+from fleetwire_consumers.rules.actions.redaction import CallRedactor
 
 _GRACE_SECONDS = 3.0
 _HOST_KEY_CHECKING = "ANSIBLE_HOST_KEY_CHECKING"
@@ -43,7 +43,7 @@ class AnsibleRun:
     """Follows the run's events: prints them, keeps what matters, and ends a run that is late."""
 
     def __init__(
-        self, deadline: Deadline, closing: threading.Event, redactor: Redactor, json_mode: bool
+        self, deadline: Deadline, closing: threading.Event, redactor: CallRedactor, json_mode: bool
     ) -> None:
         self.last_result: dict[str, Any] = {}
         self.last_facts: dict[str, Any] = {}

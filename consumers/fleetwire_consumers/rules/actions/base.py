@@ -10,7 +10,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from fleetwire_consumers.rules.actions.redaction import Redactor, VariableRedactor, secrets_in
+from fleetwire_consumers.rules.actions.redaction import (
+    CallRedactor,
+    VariableRedactor,
+    secret_values,
+)
 from fleetwire_runtime.kafka import KafkaSettings
 
 _NO_VARIABLES = VariableRedactor({})
@@ -114,9 +118,9 @@ class ActionArguments(BaseModel):
     def note_variables(self, variables: VariableRedactor) -> None:
         self._variables = variables
 
-    def redactor(self, *also_secret: str) -> Redactor:
+    def redactor(self, *also_secret: str) -> CallRedactor:
         """For what a target says back. It knows these arguments, and the rulebook's variables."""
-        return Redactor([*secrets_in(self), *also_secret], self._variables)
+        return CallRedactor([*secret_values(self), *also_secret], self._variables)
 
 
 A = TypeVar("A", bound=ActionArguments)

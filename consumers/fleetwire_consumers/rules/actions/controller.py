@@ -8,22 +8,22 @@ from typing import Any
 import httpx
 
 from fleetwire_consumers.rules.actions.base import ActionError, Rejected
-from fleetwire_consumers.rules.actions.http import Reply, Target
+from fleetwire_consumers.rules.actions.http import HttpTarget, Reply
 from fleetwire_schemas.cloudevent import format_time
 
-Record = dict[str, Any]
+ApiObject = dict[str, Any]
 
 _PAGE_SIZE = 200
 _CLOCK_SKEW = timedelta(minutes=10)
 
 
 class Controller:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: HttpTarget) -> None:
         self.target = target
         base = target.url.path.rstrip("/").removesuffix("/v2") or "/api"
         self._api = target.url.copy_with(path=f"{base}/v2/")
 
-    def find_template(self, kind: str, name: str, organization: str) -> Record:
+    def find_template(self, kind: str, name: str, organization: str) -> ApiObject:
         for template in self._each("unified_job_templates/", name=name):
             owner = _organization(template).get("name", organization)
             if (template.get("type"), template.get("name"), owner) == (kind, name, organization):
@@ -31,22 +31,22 @@ class Controller:
         noun = kind.replace("_", " ")
         raise Rejected(f"{self.target.name} has no {noun} {name!r} in {organization!r}")
 
-    def prompts(self, template: Record) -> Record:
+    def prompts(self, template: ApiObject) -> ApiObject:
         return {**template, **self.get(self._launch_path(template))}
 
-    def label_id(self, template: Record, name: str) -> int:
+    def label_id(self, template: ApiObject, name: str) -> int:
         owner = _organization(template).get("id")
         for label in self._each("labels/", name=name):
             if (label.get("name"), label.get("organization")) == (name, owner):
                 return int(label["id"])
         return int(self._created("labels/", {"name": name, "organization": owner}, "label")["id"])
 
-    def launch(self, template: Record, inputs: Mapping[str, Any]) -> Record:
+    def launch(self, template: ApiObject, inputs: Mapping[str, Any]) -> ApiObject:
         job = self._created(self._launch_path(template), inputs, "job")
         kind = "workflow_job" if "workflow_job" in job else "job"
         return {"url": f"{kind}s/{job['id']}/", **job}
 
-    def latest_job(self, template: Record, marker: str, since: datetime) -> Record | None:
+    def latest_job(self, template: ApiObject, marker: str, since: datetime) -> ApiObject | None:
         """Jobs cannot be filtered by their variables, so we read the recent ones."""
         recent = self._each(
             "unified_jobs/",
@@ -60,27 +60,27 @@ class Controller:
                 return job
         return None
 
-    def cancel(self, job: Record) -> str:
+    def cancel(self, job: ApiObject) -> str:
         """Words that say whether it worked."""
         with suppress(ActionError):
             self._send("POST", f"{job['url']}cancel/", {}).ok()
             return "was canceled"
         return "could not be canceled"
 
-    def get(self, path: str) -> Record:
+    def get(self, path: str) -> ApiObject:
         reply = self._send("GET", path).ok()
         if not reply.fields:
             raise Rejected(f"not a reply of a controller's API: {reply.describe()}")
         return reply.fields
 
-    def _each(self, collection: str, **filters: Any) -> Iterator[Record]:
+    def _each(self, collection: str, **filters: Any) -> Iterator[ApiObject]:
         path = f"{collection}?{httpx.QueryParams(**filters, page_size=_PAGE_SIZE)}"
         while path:
             page = self.get(path)
             yield from page.get("results", ())
             path = page.get("next") or ""
 
-    def _created(self, path: str, body: Mapping[str, Any], noun: str) -> Record:
+    def _created(self, path: str, body: Mapping[str, Any], noun: str) -> ApiObject:
         reply = self._send("POST", path, body).ok()
         number = (
             reply.fields.get("job") or reply.fields.get("workflow_job") or reply.fields.get("id")
@@ -98,10 +98,10 @@ class Controller:
         return self.target.send_json(method, url, body)
 
     @staticmethod
-    def _launch_path(template: Record) -> str:
+    def _launch_path(template: ApiObject) -> str:
         path = template.get("related", {}).get("launch")
         return str(path or f"{template['type']}s/{template['id']}/launch").rstrip("/") + "/"
 
 
-def _organization(template: Record) -> Record:
+def _organization(template: ApiObject) -> ApiObject:
     return template.get("summary_fields", {}).get("organization") or {}

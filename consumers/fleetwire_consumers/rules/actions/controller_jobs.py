@@ -16,13 +16,13 @@ from fleetwire_consumers.rules.actions.base import (
     Rejected,
     RetryLater,
 )
-from fleetwire_consumers.rules.actions.controller import Controller, Record
+from fleetwire_consumers.rules.actions.controller import ApiObject, Controller
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import Name, Text, Url
 from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments
 from fleetwire_consumers.rules.actions.jobs import FeedbackArguments, host_limit
 from fleetwire_consumers.rules.actions.payload import ansible_eda
-from fleetwire_consumers.rules.actions.redaction import Redactor, Variables, secrets_in
+from fleetwire_consumers.rules.actions.redaction import CallRedactor, Variables, secret_values
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.logs import get_logger
 
@@ -33,7 +33,7 @@ _UNSUCCESSFUL = ("failed", "error", "canceled")
 _PROMPT_NAMES = {"extra_vars": "variables", "job_tags": "tags", "credentials": "credential"}
 
 
-class TemplateArguments(FeedbackArguments):
+class JobTemplateArguments(FeedbackArguments):
     name: Name
     organization: Name
     job_args: Variables = Field(default_factory=dict)
@@ -54,12 +54,12 @@ class _Login(LoginArguments):
     call: ActionArguments
     """Whose secrets an error must hide too."""
 
-    def redactor(self, *also_secret: str) -> Redactor:
-        return self.call.redactor(*secrets_in(self), *also_secret)
+    def redactor(self, *also_secret: str) -> CallRedactor:
+        return self.call.redactor(*secret_values(self), *also_secret)
 
 
-class RunJobTemplate(HttpAction[TemplateArguments]):
-    Arguments = TemplateArguments
+class RunJobTemplate(HttpAction[JobTemplateArguments]):
+    Arguments = JobTemplateArguments
     default_timeout = 4 * 3600.0
     runs_a_job = True
     kind: ClassVar[str] = "job_template"
@@ -75,7 +75,7 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
     def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
         return [environment.controller_url] if environment.controller_url else []
 
-    def run(self, arguments: TemplateArguments, firing: Firing) -> Outcome:
+    def run(self, arguments: JobTemplateArguments, firing: Firing) -> Outcome:
         deadline = Deadline(firing.time_limit)
         login = self._login(arguments)
         job = self._start(self._controller(login, firing.time_limit), arguments, firing)
@@ -101,8 +101,8 @@ class RunJobTemplate(HttpAction[TemplateArguments]):
         super().close()
 
     def _start(
-        self, controller: Controller, arguments: TemplateArguments, firing: Firing
-    ) -> Record:
+        self, controller: Controller, arguments: JobTemplateArguments, firing: Firing
+    ) -> ApiObject:
         template = controller.find_template(self.kind, arguments.name, arguments.organization)
         if firing.attempt > 1:  # an earlier launch may have worked, though we never heard
             with suppress(Rejected):
@@ -147,7 +147,7 @@ class RunWorkflowTemplate(RunJobTemplate):
     kind = "workflow_job_template"
 
 
-def _inputs(arguments: TemplateArguments, firing: Firing, prompts: Record) -> dict[str, Any]:
+def _inputs(arguments: JobTemplateArguments, firing: Firing, prompts: ApiObject) -> dict[str, Any]:
     """Refuses what the controller would drop: without its limit, a job runs on other hosts."""
     inputs = dict(arguments.job_args)
     hosts = inputs.pop("limit", firing.hosts) or ()
@@ -178,7 +178,7 @@ def _inputs(arguments: TemplateArguments, firing: Firing, prompts: Record) -> di
     return inputs
 
 
-def _labels(arguments: TemplateArguments, firing: Firing) -> list[str]:
+def _labels(arguments: JobTemplateArguments, firing: Firing) -> list[str]:
     labels = list(arguments.labels)
     if arguments.add_event_uuid_label:
         match next(iter(firing.events.values()), None):

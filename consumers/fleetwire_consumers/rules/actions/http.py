@@ -27,7 +27,7 @@ from fleetwire_consumers.rules.actions.base import (
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import Token, Verify
 from fleetwire_consumers.rules.actions.payload import to_json
-from fleetwire_consumers.rules.actions.redaction import Redactor, secrets_in
+from fleetwire_consumers.rules.actions.redaction import CallRedactor, secret_values
 from fleetwire_runtime.tls import client_context
 from fleetwire_schemas.cloudevent import JSON
 
@@ -71,7 +71,7 @@ class Reply:
     status: int
     headers: httpx.Headers
     text: str
-    redactor: Redactor
+    redactor: CallRedactor
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class Reply:
         return self
 
 
-class Target:
+class HttpTarget:
     """One server, for the length of one attempt."""
 
     def __init__(
@@ -114,7 +114,7 @@ class Target:
         if given.userinfo:
             login = _basic(f"{given.username}:{given.password}")
             self._credentials.setdefault("Authorization", login)
-        secrets = [*secrets_in(arguments), *self._credentials.values(), given.password]
+        secrets = [*secret_values(arguments), *self._credentials.values(), given.password]
         last_words = [word for secret in secrets for word in secret.split()[-1:]]
         self.redactor = arguments.redactor(*secrets, *last_words, *self._secret_parts(given))
 
@@ -176,11 +176,11 @@ class HttpAction(Action[A]):
         self._clients: dict[bool | Path, httpx.Client] = {}
         self._lock = threading.Lock()
 
-    def target(self, url: SecretStr, arguments: HttpArguments, seconds: float) -> Target:
+    def target(self, url: SecretStr, arguments: HttpArguments, seconds: float) -> HttpTarget:
         with self._lock:
             if arguments.verify not in self._clients:
                 self._clients[arguments.verify] = self._client(arguments.verify)
-            return Target(self._clients[arguments.verify], url, arguments, Deadline(seconds))
+            return HttpTarget(self._clients[arguments.verify], url, arguments, Deadline(seconds))
 
     def close(self) -> None:
         with self._lock:

@@ -43,16 +43,16 @@ def may_be_secret(name: str) -> bool:
     return bool(_MAY_BE_SECRET.search(name) or _SECRET_NAME.search(name))
 
 
-def secrets_in(value: object, secret: bool = False) -> Iterator[str]:
+def secret_values(value: object, secret: bool = False) -> Iterator[str]:
     """Each `SecretStr`, and each value under a name such as `password` or `api_token`."""
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
     elif isinstance(value, BaseModel | Mapping):
         for name, item in dict(value).items():
-            yield from secrets_in(item, secret or bool(_SECRET_NAME.search(str(name))))
+            yield from secret_values(item, secret or bool(_SECRET_NAME.search(str(name))))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from secrets_in(item, secret)
+            yield from secret_values(item, secret)
     elif secret and isinstance(value, str | int) and not isinstance(value, bool):
         yield str(value)
 
@@ -61,7 +61,7 @@ class VariableRedactor:
     """Any of a rulebook's variables may be a secret, so its value is replaced by its name."""
 
     def __init__(self, variables: Mapping[str, Any]) -> None:
-        self.secrets = list(secrets_in(variables))
+        self.secrets = list(secret_values(variables))
         names = {
             text: f"{{{{ {name} }}}}"
             for name, text in _texts(variables, "")
@@ -77,7 +77,7 @@ class VariableRedactor:
         return self._replace(value) if isinstance(value, str) else value
 
 
-class Redactor:
+class CallRedactor:
     """For one call of an action."""
 
     def __init__(self, secrets: Iterable[str], variables: VariableRedactor) -> None:
@@ -107,13 +107,13 @@ class _Replacer:
         self._stand_ins = stand_ins
 
     @cached_property
-    def _clues(self) -> dict[str, str]:
-        """Not worked out for a call that succeeds, which has nothing to scrub."""
+    def _literals(self) -> dict[str, str]:
+        """A prefilter: each text's longest word, since building its pattern is slow."""
         longest_first = sorted(self._stand_ins, key=len, reverse=True)
         return {it: max(_WORD.findall(it), key=len, default="") for it in longest_first}
 
     def __call__(self, text: str) -> str:
-        if not (suspects := [each for each, clue in self._clues.items() if clue in text]):
+        if not (suspects := [each for each, literal in self._literals.items() if literal in text]):
             return text
         pattern = "|".join(f"({_pattern_of(each)})" for each in suspects)
         return re.sub(pattern, lambda it: self._stand_ins[suspects[(it.lastindex or 1) - 1]], text)

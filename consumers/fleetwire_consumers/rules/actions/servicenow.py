@@ -16,7 +16,7 @@ from fleetwire_consumers.rules.actions.base import (
     RetryLater,
 )
 from fleetwire_consumers.rules.actions.fields import AnyCase, Name, Text, Token, Url
-from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments, Reply, Target
+from fleetwire_consumers.rules.actions.http import HttpAction, HttpTarget, LoginArguments, Reply
 from fleetwire_consumers.rules.actions.payload import to_json
 from fleetwire_consumers.rules.actions.redaction import shorten
 from fleetwire_runtime.logs import get_logger
@@ -109,7 +109,7 @@ class Incident(HttpAction[IncidentArguments]):
         return Outcome()
 
 
-def _unresolved(target: Target, correlation: str) -> list[str]:
+def _unresolved(target: HttpTarget, correlation: str) -> list[str]:
     query = {
         "sysparm_query": f"correlation_id={correlation}^active=true",
         "sysparm_fields": "sys_id,correlation_id,state",
@@ -126,7 +126,7 @@ def _unresolved(target: Target, correlation: str) -> list[str]:
     ]
 
 
-def _create(target: Target, arguments: IncidentArguments, correlation: str) -> None:
+def _create(target: HttpTarget, arguments: IncidentArguments, correlation: str) -> None:
     values = {
         "short_description": _title(arguments.key),
         "correlation_display": "Fleetwire",

@@ -21,7 +21,7 @@ from fleetwire_consumers.rules.actions.base import (
 )
 from fleetwire_consumers.rules.actions.cloud_events import cloud_event, structured
 from fleetwire_consumers.rules.actions.fields import Name, Text, Token, Url
-from fleetwire_consumers.rules.actions.http import HttpAction, HttpArguments, Reply, Target
+from fleetwire_consumers.rules.actions.http import HttpAction, HttpArguments, HttpTarget, Reply
 from fleetwire_consumers.rules.actions.payload import to_json
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_schemas.cloudevent import JSON
@@ -89,7 +89,7 @@ class Splunk(HttpAction[SplunkArguments]):
         return results
 
     def _send(
-        self, target: Target, records: list[bytes], arguments: SplunkArguments
+        self, target: HttpTarget, records: list[bytes], arguments: SplunkArguments
     ) -> list[Result]:
         """The results of the first records: at least one, and those after are still to send."""
         reply = self._post(target, "event", b"\n".join(records))
@@ -108,7 +108,7 @@ class Splunk(HttpAction[SplunkArguments]):
         taken = min(max(refused, 0), len(records) - 1)
         return [*[Outcome()] * taken, reply.error()]
 
-    def _await_indexing(self, target: Target, accepted: Reply) -> None:
+    def _await_indexing(self, target: HttpTarget, accepted: Reply) -> None:
         ack = accepted.fields.get("ackId")
         if ack is None:
             raise Rejected(f"{target.name} took the event, but its token has no acknowledgement")
@@ -120,7 +120,7 @@ class Splunk(HttpAction[SplunkArguments]):
                 return
         raise RetryLater(f"{target.name} did not confirm in time that it indexed the event")
 
-    def _post(self, target: Target, endpoint: str, body: bytes) -> Reply:
+    def _post(self, target: HttpTarget, endpoint: str, body: bytes) -> Reply:
         base = target.url.path.partition(_COLLECTOR)[0].rstrip("/")
         url = target.url.copy_with(path=f"{base}{_COLLECTOR}/{endpoint}")
         headers = {"Content-Type": JSON, "X-Splunk-Request-Channel": self._channel}

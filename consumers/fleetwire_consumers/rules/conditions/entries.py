@@ -25,22 +25,22 @@ class Field(NamedTuple):
     steps: Steps
 
 
-class Needs(NamedTuple):
+class IndexKeys(NamedTuple):
     """What an event must have to fit an entry, for the index."""
 
     values: dict[Steps, set[Hashable]]
     """One of these, in each of these fields."""
-    clues: dict[Steps, str]
+    literals: dict[Steps, str]
     """This text, somewhere in each of these fields."""
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ConditionEntry:
     name: str
     tree: Node
     fits: Test
     """Takes one event."""
-    needs: Needs
+    needs: IndexKeys
     joins: Test | None
     """Takes the events of all entries, by position."""
     links: tuple[tuple[Field, Field], ...]
@@ -60,7 +60,7 @@ def split_binding(tree: Node) -> tuple[str | None, Node]:
     return None, tree
 
 
-def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> Entry:
+def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> ConditionEntry:
     def field(path: Path) -> Field:
         if path.is_own:
             return Field(slot, path.steps)
@@ -72,25 +72,27 @@ def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> Entry:
 
     alone = Compiler(lambda path: field(path).steps)
     together = Compiler(lambda path: (field(path).slot, *field(path).steps))
-    needs = Needs({}, {})
+    needs = IndexKeys({}, {})
     match tree:
         case Operation(operator="is not defined", operands=(Path(root="fact"),)):
-            return Entry(names[slot], tree, alone.test(tree, wanted=False), needs, None, (), True)
+            return ConditionEntry(
+                names[slot], tree, alone.test(tree, wanted=False), needs, None, (), True
+            )
     own, shared, links = [], [], []
     for part in conjuncts(tree):
         if all(field(path).slot == slot for path in paths_in(part)):
             own.append(alone.test(part))
             if need := _need(part):
                 needs.values[need[0]] = need[1]
-            elif (search := pattern_of(part)) and search[1].clue:
-                needs.clues[field(search[0]).steps] = search[1].clue
+            elif (search := pattern_of(part)) and search[1].literal:
+                needs.literals[field(search[0]).steps] = search[1].literal
             continue
         shared.append(together.test(part))
         match part:
             case Operation(operator="==", operands=(Path() as left, Path() as right)):
                 links.append((field(left), field(right)))
     joins = all_of(shared) if shared else None
-    return Entry(names[slot], tree, all_of(own), needs, joins, tuple(links), False)
+    return ConditionEntry(names[slot], tree, all_of(own), needs, joins, tuple(links), False)
 
 
 def wanted_values(test: Node) -> tuple[Path, list[object]] | None:

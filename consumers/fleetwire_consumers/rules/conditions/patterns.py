@@ -5,7 +5,7 @@ import time
 import regex
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.conditions.prefilter import clue_in
+from fleetwire_consumers.rules.conditions.prefilter import required_text
 from fleetwire_consumers.rules.templating.regex_limits import SEARCH_SECONDS, compile_pattern
 from fleetwire_runtime.logs import get_logger
 
@@ -36,12 +36,12 @@ class Pattern:
             compiled = compile_pattern(f"^(?:{text})", flags)
         self._find = compiled.match if anchored and not multiline else compiled.search
         self._suspect_until = 0.0
-        self.clue = "" if ignorecase else clue_in(text)
+        self.literal = "" if ignorecase else required_text(text)
         """Text that every match holds."""
 
     def found_in(self, text: str) -> bool | None:
         """None if it took too long. The limit then shrinks, or a run of such texts would stall."""
-        if self.clue not in text:  # a time limit costs two system calls
+        if self.literal not in text:  # a time limit costs two system calls
             return False
         suspect = self._suspect_until and time.monotonic() < self._suspect_until
         try:

@@ -3,11 +3,11 @@
 import time
 from typing import NamedTuple
 
-from fleetwire_consumers.rules.edits.handover import Succession, name_consumers
-from fleetwire_consumers.rules.edits.snapshot import Outline
+from fleetwire_consumers.rules.edits.handover import Handover, name_consumers
+from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.store import jobs, memory, runners
-from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.logs import get_logger
 
@@ -17,27 +17,29 @@ _LONGEST_KEEP = 30 * 86400
 
 
 class Adopted(NamedTuple):
-    outline: Outline
+    snapshot: RulebookSnapshot
     consumers: list[str]
     """For each of the plan's connections."""
 
 
-def adopt(database: Database, lease: Lease, plan: Plan, retention: float) -> Adopted:
-    """One transaction, so the stored state always goes with the stored outline."""
+def adopt(database: Database, lease: RunnerLease, plan: Plan, retention: float) -> Adopted:
+    """One transaction, so the stored state always goes with the stored snapshot."""
     runner = lease.name
     with database.writing() as connection:
         lease.fence(connection)
-        old = runners.load(connection, runner, "outline", Outline)
-        before = {(label, key): value for label, key, value in memory.load(connection, runner)}
-        succession = Succession(old, plan, before, time.time(), min(retention, _LONGEST_KEEP))
-        after = succession.saved()
+        old = runners.load(connection, runner, "outline", RulebookSnapshot)
+        before = {
+            (state_id, key): value for state_id, key, value in memory.load(connection, runner)
+        }
+        handover = Handover(old, plan, before, time.time(), min(retention, _LONGEST_KEEP))
+        after = handover.saved()
         changed = {at: value for at, value in after.items() if value != before.get(at)}
         memory.write(connection, runner, dict.fromkeys(before.keys() - after.keys()) | changed)
-        jobs.rename(connection, runner, succession.rulesets, succession.rules)
-        consumers = name_consumers(succession.outline, plan, runner)
-        runners.save(connection, runner, outline=succession.outline, retention=retention)
-    for was, name in succession.rulesets.items():
+        jobs.rename(connection, runner, handover.rulesets, handover.rules)
+        consumers = name_consumers(handover.snapshot, plan, runner)
+        runners.save(connection, runner, outline=handover.snapshot, retention=retention)
+    for was, name in handover.rulesets.items():
         log.info("a ruleset was renamed, and keeps its state", was=was, ruleset=name)
-    for (ruleset, was), name in succession.rules.items():
+    for (ruleset, was), name in handover.rules.items():
         log.info("a rule was renamed, and keeps its state", ruleset=ruleset, was=was, rule=name)
-    return Adopted(succession.outline, consumers)
+    return Adopted(handover.snapshot, consumers)

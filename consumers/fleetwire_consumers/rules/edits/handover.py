@@ -6,35 +6,37 @@ from copy import deepcopy
 from itertools import count
 
 from fleetwire_consumers.rules.edits import renames
-from fleetwire_consumers.rules.edits.rule_state import MAX_SHADOWS, Holding
-from fleetwire_consumers.rules.edits.snapshot import Outline, RuleOutline, RulesetOutline
-from fleetwire_consumers.rules.engine.memory import Label
+from fleetwire_consumers.rules.edits.rule_state import MAX_SHADOWS, RuleState
+from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot, RulesetSnapshot, RuleSnapshot
+from fleetwire_consumers.rules.engine.memory import StateId
 from fleetwire_consumers.rules.plan import Plan
 
-Saved = dict[tuple[Label, str], bytes]
+Saved = dict[tuple[StateId, str], bytes]
 
 _FACTS = ""
 """In place of a rule's name."""
 
 
-class Succession:
+class Handover:
     """`keep` is for how long things with no expiry of their own are kept for a revert."""
 
-    def __init__(self, old: Outline, plan: Plan, saved: Saved, now: float, keep: float) -> None:
-        self.outline = Outline.of(plan)
+    def __init__(
+        self, old: RulebookSnapshot, plan: Plan, saved: Saved, now: float, keep: float
+    ) -> None:
+        self.snapshot = RulebookSnapshot.of(plan)
         self._old = deepcopy(old)
         self._plan, self._now, self._keep = plan, now, keep
-        self._held: defaultdict[str, defaultdict[str, Holding]] = defaultdict(
-            lambda: defaultdict(Holding)
+        self._held: defaultdict[str, defaultdict[str, RuleState]] = defaultdict(
+            lambda: defaultdict(RuleState)
         )
         for ((ruleset, rule, kind), key), stored in saved.items():
             self._held[ruleset][rule].add(kind, key, stored)
-            # State from before outlines were kept has names that are on no record.
-            known = self._old.rulesets.setdefault(ruleset, RulesetOutline(ruleset))
+            # State from before snapshots were kept has names that are on no record.
+            known = self._old.rulesets.setdefault(ruleset, RulesetSnapshot(ruleset))
             if rule != _FACTS:
-                known.rules.setdefault(rule, RuleOutline())
+                known.rules.setdefault(rule, RuleSnapshot())
         self._note_empty_shadows()
-        self.rulesets = renames.of_rulesets(self._old, self.outline)
+        self.rulesets = renames.of_rulesets(self._old, self.snapshot)
         """Those that were renamed, from the old name to the new."""
         self.rules: dict[tuple[str, str], str] = {}
         """Likewise, by the old names of ruleset and rule."""
@@ -44,35 +46,35 @@ class Succession:
 
     def saved(self) -> Saved:
         return {
-            (Label(ruleset, rule, kind), key): stored
-            for ruleset, holdings in self._held.items()
-            for rule, holding in holdings.items()
-            for (kind, key), stored in holding.rows().items()
+            (StateId(ruleset, rule, kind), key): stored
+            for ruleset, rule_states in self._held.items()
+            for rule, rule_state in rule_states.items()
+            for (kind, key), stored in rule_state.rows().items()
         }
 
     def _note_empty_shadows(self) -> None:
         """One that has settled all that it waited for has no rows, which is news too."""
         for ruleset, known in self._old.rulesets.items():
             for name, rule in known.rules.items():
-                for edition in rule.shadows:
-                    self._held[ruleset][name].shadows.setdefault(edition.id, {})
+                for version in rule.shadows:
+                    self._held[ruleset][name].shadows.setdefault(version.id, {})
 
     def _name_new_rulesets(self) -> None:
         """A new ruleset may have the name that a renamed one still uses as its key."""
         taken = {each.key for each in self._old.rulesets.values()}
-        for name, ruleset in self.outline.rulesets.items():
+        for name, ruleset in self.snapshot.rulesets.items():
             if name in taken:
                 keys = (f"{name} #{number}" for number in count(2))
                 ruleset.key = next(key for key in keys if key not in taken)
 
-    def _pass_on(self, was: str, before: RulesetOutline) -> None:
+    def _pass_on(self, was: str, before: RulesetSnapshot) -> None:
         name = self.rulesets.get(was, was)
-        held = self._held[name] = self._held.pop(was, defaultdict(Holding))
-        if after := self.outline.rulesets.get(name):
+        held = self._held[name] = self._held.pop(was, defaultdict(RuleState))
+        if after := self.snapshot.rulesets.get(name):
             held[_FACTS].take_back_facts()
         else:
             gone_until = before.gone_until or self._now + self._keep
-            after = RulesetOutline(before.key, before.patterns, gone_until=gone_until)
+            after = RulesetSnapshot(before.key, before.patterns, gone_until=gone_until)
             held[_FACTS].retire(None, self._keep, self._now)
             held[_FACTS].orphan_the_rest()
         after.key, after.consumers = before.key, before.consumers
@@ -80,19 +82,19 @@ class Succession:
         self.rules |= {(was, old): new for old, new in moved.items()}
         self._pass_on_rules(name, before, after, moved)
         if after.gone_until:  # its orphans need it for as long as they last
-            ends = (holding.last_expiry for holding in held.values())
+            ends = (rule_state.last_expiry for rule_state in held.values())
             after.gone_until = max([after.gone_until, *ends])
             if after.gone_until > self._now:
-                self.outline.rulesets[name] = after
+                self.snapshot.rulesets[name] = after
 
     def _pass_on_rules(
-        self, ruleset: str, before: RulesetOutline, after: RulesetOutline, moved: dict[str, str]
+        self, ruleset: str, before: RulesetSnapshot, after: RulesetSnapshot, moved: dict[str, str]
     ) -> None:
         held, now = self._held[ruleset], self._now
         edited = set()
         for name, rule in before.rules.items():
-            last = rule.edition
-            successor = after.rules[name].edition if name in after.rules else None
+            last = rule.version
+            successor = after.rules[name].version if name in after.rules else None
             if last and successor and last.id == successor.id and not rule.gone:
                 continue
             edited.add(moved.get(name, name))
@@ -103,44 +105,44 @@ class Succession:
                     rule.shadows.append(last)
         for name, rule in before.rules.items():
             heir = after.rules.setdefault(
-                moved.get(name, name), RuleOutline(rule.edition, gone=True)
+                moved.get(name, name), RuleSnapshot(rule.version, gone=True)
             )
             heir.shadows += rule.shadows
             if name in moved:
-                held[moved[name]].merge(held.pop(name, Holding()))
+                held[moved[name]].merge(held.pop(name, RuleState()))
         for name, rule in list(after.rules.items()):
-            if name in edited and rule.edition and not rule.gone:
+            if name in edited and rule.version and not rule.gone:
                 current = self._plan.rulebook.rulesets[ruleset].rules[name]
-                held[name].hand_to(current, rule.edition, now)
+                held[name].hand_to(current, rule.version, now)
             self._keep_for_a_revert(rule, held[name])
             if rule.gone and not held[name].orphans:
                 del after.rules[name]
 
-    def _keep_for_a_revert(self, rule: RuleOutline, holding: Holding) -> None:
-        holding.orphan_the_rest()
-        current = rule.edition.id if rule.edition and not rule.gone else None
+    def _keep_for_a_revert(self, rule: RuleSnapshot, rule_state: RuleState) -> None:
+        rule_state.orphan_the_rest()
+        current = rule.version.id if rule.version and not rule.gone else None
         shadows = {each.id: each for each in rule.shadows if each.id != current}
         for each in shadows.values():
-            each.until = max(each.until, holding.last_expiry)
-        wanted = not rule.gone or holding.orphans
+            each.until = max(each.until, rule_state.last_expiry)
+        wanted = not rule.gone or rule_state.orphans
         rule.shadows = [each for each in shadows.values() if wanted and each.until > self._now]
         del rule.shadows[:-MAX_SHADOWS]
-        holding.shadows = {each.id: holding.shadows.get(each.id, {}) for each in rule.shadows}
+        rule_state.shadows = {each.id: rule_state.shadows.get(each.id, {}) for each in rule.shadows}
 
 
-def name_consumers(outline: Outline, plan: Plan, runner: str) -> list[str]:
+def name_consumers(snapshot: RulebookSnapshot, plan: Plan, runner: str) -> list[str]:
     """For each of the plan's connections. One keeps its name through any edit, and so its place."""
     names: list[str | None] = []
     for routes in plan.connections:
-        had = (outline.rulesets[each.ruleset].consumers.get(each.number) for each in routes)
+        had = (snapshot.rulesets[each.ruleset].consumers.get(each.number) for each in routes)
         names.append(next((name for name in had if name and name not in names), None))
     for number, routes in enumerate(plan.connections):
         first = routes[0]
-        own = f"rules:{runner}:{outline.rulesets[first.ruleset].key}:{first.number}"
+        own = f"rules:{runner}:{snapshot.rulesets[first.ruleset].key}:{first.number}"
         unused = (each for each in _names(f"rules:{runner}", own, number) if each not in names)
         name = names[number] = names[number] or next(unused)
         for each in routes:
-            outline.rulesets[each.ruleset].consumers[each.number] = name
+            snapshot.rulesets[each.ruleset].consumers[each.number] = name
     return list(filter(None, names))
 
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fleetwire_consumers.rules.edits.snapshot import Outline, RuleOutline, RulesetOutline
+from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot, RulesetSnapshot, RuleSnapshot
 
 
-def of_rulesets(old: Outline, new: Outline) -> dict[str, str]:
+def of_rulesets(old: RulebookSnapshot, new: RulebookSnapshot) -> dict[str, str]:
     """A new name for the same topics, with a rule of the same name or condition."""
     pairs = [
         (shared, was, now)
@@ -20,19 +20,19 @@ def of_rulesets(old: Outline, new: Outline) -> dict[str, str]:
     return _best_first(pairs)
 
 
-def of_rules(old: Mapping[str, RuleOutline], new: Mapping[str, RuleOutline]) -> dict[str, str]:
+def of_rules(old: Mapping[str, RuleSnapshot], new: Mapping[str, RuleSnapshot]) -> dict[str, str]:
     """The condition of a name that is gone, under a name that did not have it."""
     gained = defaultdict(list)
     for name, rule in new.items():
-        before = old[name].edition if name in old and not old[name].gone else None
-        if rule.edition and (before is None or before.condition != rule.edition.condition):
-            gained[rule.edition.condition].append((name, rule.edition))
+        before = old[name].version if name in old and not old[name].gone else None
+        if rule.version and (before is None or before.condition != rule.version.condition):
+            gained[rule.version.condition].append((name, rule.version))
     pairs = [
         ((is_last, lost.span == now.span, lost.actions == now.actions, not rule.gone), was, name)
         for was, rule in old.items()
-        if was not in new and rule.edition
+        if was not in new and rule.version
         # A typo may be mended in the same edit.
-        for is_last, lost in [(True, rule.edition), *((False, each) for each in rule.shadows)]
+        for is_last, lost in [(True, rule.version), *((False, each) for each in rule.shadows)]
         for name, now in gained.get(lost.condition, ())
         # A lone condition says too little: an action would go to a rule that never fired.
         if lost.span or lost.actions == now.actions
@@ -40,14 +40,14 @@ def of_rules(old: Mapping[str, RuleOutline], new: Mapping[str, RuleOutline]) -> 
     return _best_first(pairs)
 
 
-def _reads_the_same(before: RulesetOutline, after: RulesetOutline) -> bool:
-    on_record = any(rule.edition for rule in before.rules.values())
+def _reads_the_same(before: RulesetSnapshot, after: RulesetSnapshot) -> bool:
+    on_record = any(rule.version for rule in before.rules.values())
     return not on_record or set(before.patterns) == set(after.patterns)
 
 
-def _marks(ruleset: RulesetOutline) -> set[str]:
-    editions = (rule.edition for rule in ruleset.rules.values())
-    return {*ruleset.rules, *(each.condition for each in editions if each)}
+def _marks(ruleset: RulesetSnapshot) -> set[str]:
+    versions = (rule.version for rule in ruleset.rules.values())
+    return {*ruleset.rules, *(each.condition for each in versions if each)}
 
 
 def _best_first(pairs: Iterable[tuple[Any, str, str]]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The stored state of one rule, as it passes from one edition to the next."""
+"""The stored state of one rule, as it passes from one version to the next."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from fleetwire_consumers.rules.conditions.values import getter
-from fleetwire_consumers.rules.edits.snapshot import Edition
+from fleetwire_consumers.rules.edits.snapshot import RuleVersion
 from fleetwire_consumers.rules.engine.memory import ORPHAN, Item, orphan_key
 from fleetwire_consumers.rules.engine.orphans import Orphan
-from fleetwire_consumers.rules.engine.ruleset import shelves_of
+from fleetwire_consumers.rules.engine.ruleset import state_kinds_of
 from fleetwire_consumers.rules.engine.throttles import THROTTLES, Window
 from fleetwire_consumers.rules.rulebook.model import Rule
 
@@ -23,21 +23,21 @@ _HUB = getter(("body", "leafHubName"))
 
 
 @dataclass
-class Holding:
+class RuleState:
     live: Rows = field(default_factory=dict)
     orphans: dict[tuple[str, str], Orphan] = field(default_factory=dict)
     shadows: dict[str, Rows] = field(default_factory=dict)
-    """By the edition's id."""
+    """By the version's id."""
     loose: dict[tuple[str, str], Orphan] = field(default_factory=dict)
     """What was live until this edit. It is carried over even if it is overdue."""
 
     def add(self, kind: str, key: str, stored: bytes) -> None:
-        plain, _, edition = kind.partition("@")
+        plain, _, version = kind.partition("@")
         if kind == ORPHAN:
             kind, _, key = key.partition("/")
             self.orphans[kind, key] = msgspec.json.decode(stored, type=Orphan)
-        elif edition:
-            self.shadows.setdefault(edition, {})[plain, key] = stored
+        elif version:
+            self.shadows.setdefault(version, {})[plain, key] = stored
         else:
             self.live[kind, key] = stored
 
@@ -45,43 +45,43 @@ class Holding:
         rows = dict(self.live)
         for at, orphan in self.orphans.items():
             rows[ORPHAN, orphan_key(*at)] = msgspec.json.encode(orphan)
-        for edition, its in self.shadows.items():
-            rows |= {(f"{kind}@{edition}", key): stored for (kind, key), stored in its.items()}
+        for version, its in self.shadows.items():
+            rows |= {(f"{kind}@{version}", key): stored for (kind, key), stored in its.items()}
         return rows
 
-    def retire(self, edition: Edition | None, guess: float, now: float) -> None:
-        """`guess` stands for the span of an edition that is not on record."""
-        if edition and edition.entries:
-            self.shadows[edition.id] = dict(self.live)
-        span = edition.span if edition else guess
+    def retire(self, version: RuleVersion | None, guess: float, now: float) -> None:
+        """`guess` stands for the span of a version that is not on record."""
+        if version and version.entries:
+            self.shadows[version.id] = dict(self.live)
+        span = version.span if version else guess
         for (kind, key), stored in self.live.items():
             value = _decode(kind, stored)
-            kept = _with_its_hub(value) if edition is None and isinstance(value, Item) else stored
+            kept = _with_its_hub(value) if version is None and isinstance(value, Item) else stored
             expires = (now if kind == "fact" else _began(kind, value)) + span
-            exact = edition is not None
+            exact = version is not None
             self.loose[kind, key] = Orphan(msgspec.Raw(kept), value.sequence, expires, exact)
         self.live = {}
 
-    def merge(self, other: "Holding") -> None:
+    def merge(self, other: "RuleState") -> None:
         self.orphans |= other.orphans
         self.shadows |= other.shadows
         self.loose |= other.loose
 
-    def hand_to(self, rule: Rule, edition: Edition, now: float) -> None:
-        """An edition that has gone on in shadow knows what has been settled meanwhile."""
-        shadow = self.shadows.pop(edition.id, None)
-        shelves = shelves_of(rule)
+    def hand_to(self, rule: Rule, version: RuleVersion, now: float) -> None:
+        """A version that has gone on in shadow knows what has been settled meanwhile."""
+        shadow = self.shadows.pop(version.id, None)
+        maps = state_kinds_of(rule)
         for (kind, key), stored in (shadow or {}).items():
             waits = (kind, key) in self.loose or (kind, key) in self.orphans
-            if waits or _began(kind, _decode(kind, stored)) + edition.span > now:
+            if waits or _began(kind, _decode(kind, stored)) + version.span > now:
                 self.live[kind, key] = stored
         for at, orphan in (self.orphans | self.loose).items():
-            if (entries := shelves.get(at[0])) is None:
+            if (entries := maps.get(at[0])) is None:
                 continue
             value = _decode(at[0], orphan.value)
             if isinstance(value, Item) and not any(each.fits(value.data) for each in entries):
                 continue
-            expires = orphan.expires if orphan.exact else _began(at[0], value) + edition.span
+            expires = orphan.expires if orphan.exact else _began(at[0], value) + version.span
             if shadow is None and at not in self.loose and expires <= now:
                 continue
             if shadow is None:
@@ -116,7 +116,7 @@ def _began(kind: str, value: Item | Window) -> float:
 
 
 def _with_its_hub(item: Item) -> bytes:
-    """Events were stored without one before outlines were kept."""
+    """Events were stored without one before snapshots were kept."""
     hub = _HUB(item.data)
     if isinstance(hub, str) and not item.fact:
         item.hub = item.hub or hub

@@ -16,7 +16,7 @@ from fleetwire_consumers.rules.conditions.tree import (
     Operation,
     Path,
 )
-from fleetwire_consumers.rules.engine.engine import Past
+from fleetwire_consumers.rules.engine.engine import RulesetHistory
 from fleetwire_consumers.rules.engine.ruleset import Shadow
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
@@ -26,8 +26,8 @@ Tree = list[Any]
 """A parsed condition as JSON, without its layout."""
 
 
-class Edition(msgspec.Struct, omit_defaults=True):
-    """One wording of a rule. Its name and its actions are no part of it."""
+class RuleVersion(msgspec.Struct, omit_defaults=True):
+    """A rule as it was once written. Its name and its actions are no part of it."""
 
     condition: str
     """A digest."""
@@ -68,56 +68,58 @@ class Edition(msgspec.Struct, omit_defaults=True):
         )
 
 
-class RuleOutline(msgspec.Struct, omit_defaults=True):
-    edition: Edition | None = None
-    """The last one. None if the rule was last run before outlines were kept."""
+class RuleSnapshot(msgspec.Struct, omit_defaults=True):
+    version: RuleVersion | None = msgspec.field(default=None, name="edition")
+    """The last one. None if the rule was last run before snapshots were kept."""
     gone: bool = False
     """It is no longer in the rulebook, and is remembered while it has orphans."""
-    shadows: list[Edition] = []
+    shadows: list[RuleVersion] = []
 
 
-class RulesetOutline(msgspec.Struct, omit_defaults=True):
+class RulesetSnapshot(msgspec.Struct, omit_defaults=True):
     key: str
     """Its first name, under which it remembers event ids and orders actions."""
     patterns: list[str] = []
     """Of the topics that it reads."""
     consumers: dict[int, str] = {}
     """By the number of a source: the name that its positions are saved under."""
-    rules: dict[str, RuleOutline] = {}
+    rules: dict[str, RuleSnapshot] = {}
     gone_until: float | None = None
     """It is no longer in the rulebook, and is remembered until then."""
 
 
-class Outline(msgspec.Struct):
-    rulesets: dict[str, RulesetOutline] = {}
+class RulebookSnapshot(msgspec.Struct):
+    """It is stored in this form, in the column `outline`."""
+
+    rulesets: dict[str, RulesetSnapshot] = {}
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         """With no past."""
         hidden = masked(plan.rulebook.variables)
-        outline = cls()
+        snapshot = cls()
         for name, ruleset in plan.rulebook.rulesets.items():
             rules = {
-                rule.name: RuleOutline(Edition.of(rule, ruleset, hidden))
+                rule.name: RuleSnapshot(RuleVersion.of(rule, ruleset, hidden))
                 for rule in ruleset.rules.values()
             }
-            outline.rulesets[name] = RulesetOutline(name, rules=rules)
+            snapshot.rulesets[name] = RulesetSnapshot(name, rules=rules)
         for routes in plan.connections:
             for route in routes:
-                outline.rulesets[route.ruleset].patterns += route.subscription.patterns
-        return outline
+                snapshot.rulesets[route.ruleset].patterns += route.subscription.patterns
+        return snapshot
 
     @property
-    def next_lapse(self) -> float:
+    def next_expiry(self) -> float:
         """When something that is kept for a revert is next to go."""
         rules = [rule for each in self.rulesets.values() for rule in each.rules.values()]
         times = [each.gone_until for each in self.rulesets.values()]
         times += [shadow.until for rule in rules for shadow in rule.shadows]
         return min(filter(None, times), default=math.inf)
 
-    def pasts(self) -> list[Past]:
+    def histories(self) -> list[RulesetHistory]:
         return [
-            Past(
+            RulesetHistory(
                 name,
                 ruleset.key,
                 [each.shadow(rule) for rule, its in ruleset.rules.items() for each in its.shadows],

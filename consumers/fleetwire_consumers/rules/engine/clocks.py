@@ -51,7 +51,7 @@ class Skew(msgspec.Struct):
         return False
 
 
-class Known(msgspec.Struct):
+class KnownSkews(msgspec.Struct):
     """It is stored in this form."""
 
     hubs: dict[str, Skew] = {}
@@ -62,14 +62,14 @@ class Known(msgspec.Struct):
     """By consumer and topic. A record that is read later reached Kafka later."""
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
     arrived: float
     skew: float
     measured: bool
 
 
-class Clocks:
-    def __init__(self, known: Known) -> None:
+class HubClocks:
+    def __init__(self, known: KnownSkews) -> None:
         self.known = known
         self._last: dict[str, tuple[float, bool]] = {}
         self._taken: dict[str, tuple[float, bool]] = {}
@@ -91,7 +91,7 @@ class Clocks:
         hub: str,
         stamp: float,
         span: tuple[float, float] | None,
-    ) -> Reading:
+    ) -> ClockReading:
         """`stamp` is the record's. `span` holds its arrival, and is None for a dead letter."""
         broker = self.known.broker
         if record.stamped_by_broker and span:
@@ -108,8 +108,8 @@ class Clocks:
         # A writer's stamp is by its own clock, unless a mirror or a proxy has replaced it.
         by_the_hub = seen is None or abs(stamp - seen) <= abs(stamp - seen + skew.seconds)
         if record.stamped_by_broker:
-            return Reading(stamp - broker.seconds, total, skew.measured)
-        return Reading(stamp - total if by_the_hub else stamp, total, skew.measured)
+            return ClockReading(stamp - broker.seconds, total, skew.measured)
+        return ClockReading(stamp - total if by_the_hub else stamp, total, skew.measured)
 
     def _skew(
         self,
@@ -120,10 +120,10 @@ class Clocks:
         seen: float | None,
         span: tuple[float, float] | None,
     ) -> Skew:
-        if (told := told_skew(headers)) is not None:
+        if (reported := reported_skew(headers)) is not None:
             if hub:  # an exporter that says it will also leave it out once there is none
                 self.known.hubs[hub] = Skew(measured=True)
-            return Skew(told, measured=True)
+            return Skew(reported, measured=True)
         if not hub:
             return Skew()  # the topic may have many writers
         skew = self.known.hubs.setdefault(hub, Skew())
@@ -141,6 +141,6 @@ class Clocks:
                 log.info("allowing for a hub's clock", hub=hub, seconds_ahead=seconds)
 
 
-def told_skew(headers: Mapping[str, str]) -> float | None:
+def reported_skew(headers: Mapping[str, str]) -> float | None:
     text = headers.get(f"ce_{SKEW_ATTRIBUTE}")
     return None if text is None else skew_of({SKEW_ATTRIBUTE: text})

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from fleetwire_consumers.rules.engine.hubs import hubs_that_settle
-from fleetwire_consumers.rules.engine.join_buffer import Pool
-from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
-from fleetwire_consumers.rules.engine.memory import Item, Shelf
+from fleetwire_consumers.rules.engine.join_buffer import JoinBuffer
+from fleetwire_consumers.rules.engine.matchers import Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.memory import Item, StateMap
 from fleetwire_consumers.rules.rulebook.model import Rule
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 
@@ -13,33 +13,33 @@ from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 class _Deadline(Matcher):
     sees_used_events = True
 
-    def __init__(self, rule: Rule, scope: Scope) -> None:
+    def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         super().__init__(rule, scope)
         self._timeout = rule.timeout or 0.0
-        self._pool = Pool(rule.entries)
+        self._buffer = JoinBuffer(rule.entries)
 
     def _deadline(self, item: Item) -> float:
         return item.time + self._timeout
 
     def _admit(self, item: Item, slots: list[int]) -> bool:
-        self._pool.add(item, slots)
+        self._buffer.add(item, slots)
         return bool(slots)
 
 
 class NotAll(_Deadline):
     """With no join, every event opens a window, and one complete set silences them all."""
 
-    def __init__(self, rule: Rule, scope: Scope) -> None:
+    def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         super().__init__(rule, scope)
-        self._waiting = Shelf(
+        self._waiting = StateMap(
             scope.memory,
-            self.label("not_all"),
+            self.state_id("not_all"),
             Item,
             self._deadline,
             hubs=hubs_that_settle(rule.entries, first=0),
             on_due=self._alarm,
             on_restore=lambda item: self._admit(item, self.slots_of(item)),
-            on_remove=self._pool.remove,
+            on_remove=self._buffer.remove,
         )
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
@@ -48,7 +48,7 @@ class NotAll(_Deadline):
 
         self._admit(item, slots)
         self._waiting.put(str(item.sequence), item)
-        held = self._pool.slots
+        held = self._buffer.slots
         if not (all(held) and all(any(map(near, reversed(each.values()))) for each in held)):
             return ()
         silenced = list(filter(near, self._waiting.values.values()))
@@ -58,7 +58,7 @@ class NotAll(_Deadline):
 
     def _alarm(self, key: str) -> None:
         item = self._waiting.values[key]
-        slot = next(slot for slot, held in enumerate(self._pool.slots) if item.sequence in held)
+        slot = next(slot for slot, held in enumerate(self._buffer.slots) if item.sequence in held)
         self._waiting.remove(key)
         self.fire({self.rule.entries[slot].name: item}, self._deadline(item))
         self.spend(item)
@@ -71,34 +71,34 @@ class JoinedNotAll(_Deadline):
     It uses no event up, so other rules can still act on the start and on the completion.
     """
 
-    def __init__(self, rule: Rule, scope: Scope) -> None:
+    def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         super().__init__(rule, scope)
         self._later_slots = range(1, len(rule.entries))
-        self._openers = Shelf(
+        self._openers = StateMap(
             scope.memory,
-            self.label("opener"),
+            self.state_id("opener"),
             Item,
             self._deadline,
             hubs=hubs_that_settle(rule.entries, first=1),
             on_due=self._alarm,
             on_restore=lambda item: self._admit(item, [0] if 0 in self.slots_of(item) else []),
-            on_remove=lambda item: self._pool.remove(item, [0]),
+            on_remove=lambda item: self._buffer.remove(item, [0]),
         )
         # Kept for a set of three or more, and for an opener that is read after its partner.
-        self._partners = Shelf(
+        self._partners = StateMap(
             scope.memory,
-            self.label("partner"),
+            self.state_id("partner"),
             Item,
             lambda item: max(item.time, item.arrived) + self._timeout,
             on_restore=lambda item: self._admit(item, [s for s in self.slots_of(item) if s]),
-            on_remove=lambda item: self._pool.remove(item, self._later_slots),
+            on_remove=lambda item: self._buffer.remove(item, self._later_slots),
         )
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
         closed: set[int] = set()
         late: set[int] = set()
         for slot in slots:
-            for combination in self._pool.combinations(item, slot):
+            for combination in self._buffer.combinations(item, slot):
                 opener = combination[0]
                 gaps = [_gap(opener, each) for each in combination.values() if each is not opener]
                 if None not in gaps:
@@ -107,7 +107,7 @@ class JoinedNotAll(_Deadline):
         for sequence in closed:
             self._openers.remove(str(sequence))
         if slots[0] == 0 and item.sequence not in closed:
-            self._pool.add(item, [0])
+            self._buffer.add(item, [0])
             self._openers.put(str(item.sequence), item)
         spent = len(self.rule.entries) == 2 and (closed | late) - {item.sequence}
         if not spent and self._admit(item, [slot for slot in slots if slot]):

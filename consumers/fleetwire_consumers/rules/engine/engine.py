@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, Protocol
 
 from fleetwire_consumers.rules.actions import ActionError, Outcome, Rejected
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.engine.memory import ORPHAN, Awaited, Item, Label, Memory
-from fleetwire_consumers.rules.engine.orphans import Orphanage
-from fleetwire_consumers.rules.engine.ruleset import Hits, Network, Shadow
-from fleetwire_consumers.rules.rulebook.builtins import BuiltIn, Call, Shutdown
+from fleetwire_consumers.rules.engine.memory import ORPHAN, Awaited, Item, StateId, WorkingMemory
+from fleetwire_consumers.rules.engine.orphans import Orphans
+from fleetwire_consumers.rules.engine.ruleset import Hits, RulesetMatcher, Shadow
+from fleetwire_consumers.rules.rulebook.builtins import BuiltIn, BuiltInCall, Shutdown
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
-from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.rulebook.steps import ActionStep
 from fleetwire_consumers.rules.templating.templates import TemplateError, plain
 from fleetwire_consumers.rules.templating.variables import Events, masked
 
@@ -28,10 +28,10 @@ class Queue(Protocol):
     """Where actions go that cannot be done at once."""
 
     def is_waiting_on(self, match: Match) -> bool: ...
-    def add(self, match: Match, step: Step, error: str | None = None) -> None: ...
+    def add(self, match: Match, step: ActionStep, error: str | None = None) -> None: ...
 
 
-class Past(NamedTuple):
+class RulesetHistory(NamedTuple):
     """What earlier rulebooks have left to a ruleset, which may itself be gone from this one."""
 
     ruleset: str
@@ -43,9 +43,9 @@ class Engine:
     def __init__(
         self,
         rulebook: Rulebook,
-        memory: Memory,
+        memory: WorkingMemory,
         queue: Queue | None = None,
-        pasts: Iterable[Past] = (),
+        histories: Iterable[RulesetHistory] = (),
     ) -> None:
         """With no queue it only rehearses: facts are kept, but nothing is printed or sent."""
         self.rulebook = rulebook
@@ -59,34 +59,34 @@ class Engine:
         self._queue = queue
         self._new: list[Match] = []
         self._chain = 0
-        self.orphans = Orphanage(memory)
-        self.networks: dict[str, Network] = {}
-        plain = {name: Past(name, name, ()) for name in rulebook.rulesets}
-        for name, key, shadows in (plain | {each.ruleset: each for each in pasts}).values():
+        self.orphans = Orphans(memory)
+        self.matchers: dict[str, RulesetMatcher] = {}
+        plain = {name: RulesetHistory(name, name, ()) for name in rulebook.rulesets}
+        for name, key, shadows in (plain | {each.ruleset: each for each in histories}).values():
             ruleset = rulebook.rulesets.get(name)
             ruleset = ruleset or replace(
                 next(iter(rulebook.rulesets.values())), name=name, rules={}
             )
-            self.networks[name] = Network(ruleset, memory, self._new, key, shadows)
+            self.matchers[name] = RulesetMatcher(ruleset, memory, self._new, key, shadows)
 
-    def restore(self, saved: Iterable[tuple[Label, str, bytes]]) -> None:
+    def restore(self, saved: Iterable[tuple[StateId, str, bytes]]) -> None:
         """What no rule wants any more is noted as removed."""
         memory, values = self.memory, []
-        for label, key, stored in saved:
-            if label.kind == ORPHAN:
-                self.orphans.open(label)
-            if label in memory.shelves:
-                values.append((label, key, memory.shelves[label].decode(stored)))
+        for state_id, key, stored in saved:
+            if state_id.kind == ORPHAN:
+                self.orphans.open(state_id)
+            if state_id in memory.maps:
+                values.append((state_id, key, memory.maps[state_id].decode(stored)))
             else:
-                memory.changes[label, key] = None
-        for label, key, value in sorted(values, key=lambda each: each[2].sequence):
+                memory.changes[state_id, key] = None
+        for state_id, key, value in sorted(values, key=lambda each: each[2].sequence):
             memory.sequence = value.sequence
-            if not memory.shelves[label].restore(key, value):
-                memory.changes[label, key] = None
+            if not memory.maps[state_id].restore(key, value):
+                memory.changes[state_id, key] = None
 
     def accept(self, ruleset: str, item: Item, hits: Hits | None = None) -> None:
-        network = self.networks[ruleset]
-        network.accept(item, network.hits(item.data) if hits is None else hits)
+        matcher = self.matchers[ruleset]
+        matcher.accept(item, matcher.hits(item.data) if hits is None else hits)
         self._follow_firings()
 
     def advance(
@@ -96,14 +96,14 @@ class Engine:
         read_up_to = cache(read_up_to)
         while not self.shutdown and self.memory.ring_next(time, read_up_to):
             self._follow_firings()
-        self.orphans.report()
+        self.orphans.warn_of_expired()
 
-    def perform(self, step: Step, ruleset: str, rule: str, events: Events) -> None:
+    def perform(self, step: ActionStep, ruleset: str, rule: str, events: Events) -> None:
         """A built-in action whose turn in the queue has come."""
         self._perform(step, ruleset, rule, events)
         self._follow_firings()
 
-    def feed_back(self, step: Step, ruleset: str, outcome: Outcome) -> None:
+    def feed_back(self, step: ActionStep, ruleset: str, outcome: Outcome) -> None:
         try:
             for fact, items in ((True, outcome.set_facts), (False, outcome.post_events)):
                 for data in items:
@@ -124,11 +124,11 @@ class Engine:
             raise Rejected(f"one event led to {MAX_CHAIN:,} others: the rules feed each other")
         now, identity = self.memory.now, str(uuid.uuid4())
         data = with_meta(data, {"name": source, "type": "internal"}, now, identity)
-        network = self.networks[ruleset]
-        network.accept(Item(data, identity, now, now, fact), network.hits(data))
+        matcher = self.matchers[ruleset]
+        matcher.accept(Item(data, identity, now, now, fact), matcher.hits(data))
 
     def retract(self, ruleset: str, fact: dict[str, Any], *, partial: bool) -> None:
-        self.networks[ruleset].retract(fact, partial=partial)
+        self.matchers[ruleset].retract(fact, partial=partial)
 
     def shut_down(self, request: Shutdown) -> None:
         self.shutdown = self.shutdown or request
@@ -147,7 +147,7 @@ class Engine:
                 self._start(match, steps, self._queue)
         self._chain = 0
 
-    def _start(self, match: Match, steps: Iterable[Step], queue: Queue) -> None:
+    def _start(self, match: Match, steps: Iterable[ActionStep], queue: Queue) -> None:
         queued = False
         for step in steps:
             # A change of facts keeps its place among the cluster's actions; printing need not.
@@ -161,7 +161,7 @@ class Engine:
             except ActionError as error:
                 queue.add(match, step, str(error))
 
-    def _rehearse(self, match: Match, step: Step) -> dict[str, Any]:
+    def _rehearse(self, match: Match, step: ActionStep) -> dict[str, Any]:
         try:
             arguments = self._prepared(step, match.events)
             if isinstance(arguments, BuiltIn) and not arguments.prints:
@@ -171,11 +171,11 @@ class Engine:
         shown = arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
         return {"action": step.action, "arguments": self.redact(shown)}
 
-    def _perform(self, step: Step, ruleset: str, rule: str, events: Events) -> None:
+    def _perform(self, step: ActionStep, ruleset: str, rule: str, events: Events) -> None:
         if step.action != "none":
-            call = Call(self, step.controls.ruleset or ruleset, rule, step.narrowed(events))
+            call = BuiltInCall(self, step.controls.ruleset or ruleset, rule, step.narrowed(events))
             self._prepared(step, events).run(call)
 
-    def _prepared(self, step: Step, events: Events) -> Any:
+    def _prepared(self, step: ActionStep, events: Events) -> Any:
         prints = issubclass(step.model, BuiltIn) and step.model.prints
         return step.prepared(events, self.shown_variables if prints else self.rulebook.variables)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from fleetwire_consumers.rules.conditions.entries import Entry
+from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.values import getter
 from fleetwire_consumers.rules.engine.memory import Item
 
@@ -12,7 +12,7 @@ _HUB = getter(_NAME_A_HUB[0])
 
 
 def hubs_that_settle(
-    entries: Sequence[Entry], *, first: int
+    entries: Sequence[ConditionEntry], *, first: int
 ) -> Callable[[Item], frozenset[str] | None]:
     """For a deadline that awaits the entries from `first` on. None means any hub.
 
@@ -36,7 +36,7 @@ def hubs_that_settle(
     return of
 
 
-def _tied_to_the_opener(entries: Sequence[Entry]) -> set[int]:
+def _tied_to_the_opener(entries: Sequence[ConditionEntry]) -> set[int]:
     """The entries whose events must come from the same hub as the first one's."""
     links = [
         {left.slot, right.slot}

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from fleetwire_consumers.rules.conditions.entries import Entry, Field
+from fleetwire_consumers.rules.conditions.entries import ConditionEntry, Field
 from fleetwire_consumers.rules.conditions.values import bucket, getter
 from fleetwire_consumers.rules.engine.memory import Item
 
@@ -13,8 +13,8 @@ MAX_TRIES = 500_000
 """Three entries with no equality between them could otherwise take hours over one event."""
 
 
-class Pool:
-    def __init__(self, entries: Sequence[Entry]) -> None:
+class JoinBuffer:
+    def __init__(self, entries: Sequence[ConditionEntry]) -> None:
         self.slots: list[dict[int, Item]] = [{} for _ in entries]
         self.gave_up = False
         self._entries = entries

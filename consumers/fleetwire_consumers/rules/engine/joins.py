@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations, islice
 
-from fleetwire_consumers.rules.engine.join_buffer import Combination, Pool
-from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
-from fleetwire_consumers.rules.engine.memory import Item, Shelf
+from fleetwire_consumers.rules.engine.join_buffer import Combination, JoinBuffer
+from fleetwire_consumers.rules.engine.matchers import Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.memory import Item, StateMap
 from fleetwire_consumers.rules.rulebook.model import Rule
 from fleetwire_runtime.logs import get_logger
 
@@ -13,12 +13,12 @@ log = get_logger(__name__)
 
 
 class AllOf(Matcher):
-    def __init__(self, rule: Rule, scope: Scope) -> None:
+    def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         super().__init__(rule, scope)
-        self._pool = Pool(rule.entries)
-        self._events = Shelf(
+        self._buffer = JoinBuffer(rule.entries)
+        self._events = StateMap(
             scope.memory,
-            self.label("all"),
+            self.state_id("all"),
             Item,
             self._expiry,
             on_restore=lambda item: self._admit(item, self.slots_of(item)),
@@ -38,10 +38,10 @@ class AllOf(Matcher):
         interchangeable = len(slots) == len(entries) and not self.scope.ruleset.match_multiple
         for slot in slots:
             if not entries[slot].missing_fact:
-                timely = filter(self._in_time, self._pool.combinations(item, slot))
+                timely = filter(self._in_time, self._buffer.combinations(item, slot))
                 found += sorted(islice(timely, most), key=self._rank)
-        if self._pool.gave_up or len(found) >= most:
-            self._pool.gave_up = False
+        if self._buffer.gave_up or len(found) >= most:
+            self._buffer.gave_up = False
             log.warning("an event has too many partners to try them all", rule=self.rule.name)
         if interchangeable and self._joins_with_itself(item):
             found = _one_order_of_each(found)
@@ -63,15 +63,15 @@ class AllOf(Matcher):
         slots = [slot for slot in slots if item.fact or not self.rule.entries[slot].missing_fact]
         if not slots:
             return False
-        self._pool.add(item, slots)
+        self._buffer.add(item, slots)
         if not item.fact:
             self.scope.holders.setdefault(item.sequence, []).append(self._events.remove)
         self._rounds[item.sequence] = self._round
-        self._round += (0 in slots and not item.fact) or all(self._pool.slots)
+        self._round += (0 in slots and not item.fact) or all(self._buffer.slots)
         return True
 
     def _release(self, item: Item) -> None:
-        self._pool.remove(item)
+        self._buffer.remove(item)
         self._rounds.pop(item.sequence, None)
         if holders := self.scope.holders.get(item.sequence):
             holders.remove(self._events.remove)

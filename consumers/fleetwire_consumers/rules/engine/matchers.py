@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.engine.memory import Item, Label, Memory, Shelf
+from fleetwire_consumers.rules.engine.memory import Item, StateId, StateMap, WorkingMemory
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
 
 
 @dataclass(slots=True)
-class Scope:
+class RulesetScope:
     """What the rules of one ruleset share."""
 
     ruleset: Ruleset
-    memory: Memory
+    memory: WorkingMemory
     use_up: Callable[[Iterable[Item]], None]
     """Takes events out of the partial matches of every rule."""
     holders: dict[int, list[Callable[[str], object]]] = field(default_factory=dict)
@@ -22,17 +22,17 @@ class Scope:
     matches: list[Match] = field(default_factory=list)
     key: str = ""
     """See `Match.ruleset_key`."""
-    edition: str = ""
+    version: str = ""
     """Its id, for a rule that is in shadow."""
-    shadows: dict[str, list[Shelf[Any]]] = field(default_factory=dict)
-    """By a rule's name: the shelves of its earlier editions."""
+    shadows: dict[str, list[StateMap[Any]]] = field(default_factory=dict)
+    """By a rule's name: the maps of its earlier versions."""
 
 
 class Matcher:
     sees_used_events: ClassVar[bool] = False
     """An event that an earlier rule used up still counts towards a deadline or a total."""
 
-    def __init__(self, rule: Rule, scope: Scope) -> None:
+    def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         self.rule = rule
         self.scope = scope
 
@@ -46,10 +46,10 @@ class Matcher:
     def retract(self, item: Item, facts: Iterable[Item]) -> None:
         """`facts` are the ones that remain."""
 
-    def label(self, kind: str) -> Label:
+    def state_id(self, kind: str) -> StateId:
         scope = self.scope
-        kind = f"{kind}@{scope.edition}" if scope.edition else kind
-        return Label(scope.ruleset.name, self.rule.name, kind)
+        kind = f"{kind}@{scope.version}" if scope.version else kind
+        return StateId(scope.ruleset.name, self.rule.name, kind)
 
     def slots_of(self, item: Item) -> list[int]:
         return [slot for slot, entry in enumerate(self.rule.entries) if entry.fits(item.data)]
@@ -62,8 +62,8 @@ class Matcher:
 
     def spend(self, item: Item) -> None:
         """It has raised its alarm, which a revert must not raise again."""
-        for shelf in self.scope.shadows.get(self.rule.name, ()):
-            shelf.remove(str(item.sequence))
+        for state_map in self.scope.shadows.get(self.rule.name, ()):
+            state_map.remove(str(item.sequence))
 
 
 class AnyOf(Matcher):

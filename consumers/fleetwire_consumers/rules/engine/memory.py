@@ -53,11 +53,11 @@ class Item(msgspec.Struct):
         return any(abs(gap) <= seconds for gap in self.gaps_to(other))
 
 
-class Label(NamedTuple):
+class StateId(NamedTuple):
     ruleset: str
     rule: str
     kind: str
-    """Which of the rule's shelves. That of an earlier edition ends with `@` and its id."""
+    """Which of the rule's maps. That of an earlier version ends with `@` and its id."""
 
     @property
     def in_shadow(self) -> bool:
@@ -65,7 +65,7 @@ class Label(NamedTuple):
 
 
 ORPHAN = "orphan"
-"""The kind of shelf that keeps what no rule takes."""
+"""The kind of map that keeps what no rule takes."""
 
 
 def orphan_key(kind: str, key: str) -> str:
@@ -83,15 +83,15 @@ class Awaited(NamedTuple):
 class _Timer(NamedTuple):
     due: float
     order: int
-    shelf: "Shelf[Any]"
+    state_map: "StateMap[Any]"
     key: str
 
     @property
     def stands(self) -> bool:
-        return self.shelf.due.get(self.key) == self.due
+        return self.state_map.due.get(self.key) == self.due
 
 
-class Memory:
+class WorkingMemory:
     def __init__(self, limit: int = MAX_WAITING, grace: float = 0.0) -> None:
         """`grace`: how long a timer that is overdue from the start still waits for more events."""
         self.limit = limit
@@ -100,8 +100,8 @@ class Memory:
         self.sequence = 0
         self.size = 0
         """What the rules of this rulebook hold, without orphans and shadows."""
-        self.shelves: dict[Label, Shelf[Any]] = {}
-        self.changes: dict[tuple[Label, str], Any] = {}
+        self.maps: dict[StateId, StateMap[Any]] = {}
+        self.changes: dict[tuple[StateId, str], Any] = {}
         """Since they were last saved. None stands for a removal."""
         self._timers: dict[Awaited, list[_Timer]] = {}
         self._order = itertools.count()
@@ -129,15 +129,15 @@ class Memory:
         if ready:
             timer = heapq.heappop(min(ready, key=lambda timers: timers[0]))
             self.now = max(self.now, timer.due)
-            timer.shelf.on_due(timer.key)
+            timer.state_map.on_due(timer.key)
         return bool(ready)
 
-    def set_timer(self, shelf: "Shelf[Any]", key: str, due: float, awaited: Awaited) -> None:
+    def set_timer(self, state_map: "StateMap[Any]", key: str, due: float, awaited: Awaited) -> None:
         if due <= self.now:
             due = self.now + self.grace if self.grace else due
-        shelf.due[key] = due
+        state_map.due[key] = due
         order = next(self._order)
-        heapq.heappush(self._timers.setdefault(awaited, []), _Timer(due, order, shelf, key))
+        heapq.heappush(self._timers.setdefault(awaited, []), _Timer(due, order, state_map, key))
         if order >= self._sweep_at:  # most of them may have been cancelled
             for timers in self._timers.values():
                 timers[:] = [each for each in timers if each.stands]
@@ -147,25 +147,25 @@ class Memory:
     def correct(self, hub: str, skew: float, *, measured: bool) -> None:
         """Moves the times of the hub's events that were taken before its clock was known."""
         guessed = [
-            (shelf, key, item)
-            for shelf in self.shelves.values()
-            for key, item in shelf.values.items()
+            (state_map, key, item)
+            for state_map in self.maps.values()
+            for key, item in state_map.values.items()
             if isinstance(item, Item) and item.hub == hub and not item.measured
         ]
-        for shelf, key, item in guessed:  # several shelves may hold one item
+        for state_map, key, item in guessed:  # several maps may hold one item
             item.time += item.skew - skew
             item.arrived += item.skew - skew
             item.skew, item.measured = skew, measured
-            shelf.put(key, item)
+            state_map.put(key, item)
 
 
-class Shelf(Generic[Value]):
-    """The values that one rule keeps, oldest first."""
+class StateMap(Generic[Value]):
+    """The values that one rule keeps, by key and oldest first, each with its timer."""
 
     def __init__(
         self,
-        memory: Memory,
-        label: Label,
+        memory: WorkingMemory,
+        state_id: StateId,
         value_type: type[Value],
         deadline: Callable[[Value], float | None],
         *,
@@ -176,21 +176,21 @@ class Shelf(Generic[Value]):
     ) -> None:
         """`hubs` gives those of the timer's `Awaited`. `on_due` must remove the value.
 
-        `on_restore` says if the rule still wants it. A shelf in shadow sets no timers.
+        `on_restore` says if the rule still wants it. A map in shadow sets no timers.
         """
         self.values: OrderedDict[str, Value] = OrderedDict()
         self.due: dict[str, float] = {}
         self.on_due = on_due or self.remove
         self._memory = memory
-        self._label = label
+        self._id = state_id
         self._type = value_type
-        self._deadline = (lambda _: None) if label.in_shadow else deadline
+        self._deadline = (lambda _: None) if state_id.in_shadow else deadline
         self._hubs = hubs
-        self._counted = not label.in_shadow and label.kind != ORPHAN
+        self._counted = not state_id.in_shadow and state_id.kind != ORPHAN
         self._on_restore = on_restore
         self._on_remove = on_remove
         self._was_full = False
-        memory.shelves[label] = self
+        memory.maps[state_id] = self
 
     @property
     def full(self) -> bool:
@@ -200,19 +200,19 @@ class Shelf(Generic[Value]):
         if self.full and key not in self.values:
             self._evict()
         self._hold(key, value)
-        self._memory.changes[self._label, key] = value
+        self._memory.changes[self._id, key] = value
 
     def remove(self, key: str) -> Value | None:
         value = self.values.pop(key, None)
         if value is not None:
             self.due.pop(key, None)
             self._memory.size -= self._counted
-            self._memory.changes[self._label, key] = None
+            self._memory.changes[self._id, key] = None
             self._on_remove(value)
-            if self._label.in_shadow:  # what its own edition has settled is no orphan any more
-                orphans = self._memory.shelves.get(self._label._replace(kind=ORPHAN))
+            if self._id.in_shadow:  # what its own version has settled is no orphan any more
+                orphans = self._memory.maps.get(self._id._replace(kind=ORPHAN))
                 if orphans is not None:
-                    orphans.remove(orphan_key(self._label.kind, key))
+                    orphans.remove(orphan_key(self._id.kind, key))
         return value
 
     def decode(self, stored: bytes) -> Value:
@@ -227,11 +227,11 @@ class Shelf(Generic[Value]):
         self._memory.size += self._counted and key not in self.values
         self.values[key] = value
         if (deadline := self._deadline(value)) is not None and deadline != self.due.get(key):
-            awaited = Awaited(self._label.ruleset, self._hubs(value))
+            awaited = Awaited(self._id.ruleset, self._hubs(value))
             self._memory.set_timer(self, key, deadline, awaited)
 
     def _evict(self) -> None:
-        ruleset, rule, _ = self._label
+        ruleset, rule, _ = self._id
         if not self._was_full:
             log.warning(
                 "a rule is at --max-waiting, so the oldest that waits is dropped", rule=rule

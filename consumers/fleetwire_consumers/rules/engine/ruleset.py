@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from fleetwire_consumers.rules.actions import Rejected
 from fleetwire_consumers.rules.conditions.compiler import Test
-from fleetwire_consumers.rules.conditions.entries import Entry
+from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import paths_in
 from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal
 from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
 from fleetwire_consumers.rules.engine.index import Index
 from fleetwire_consumers.rules.engine.joins import AllOf
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.engine.matchers import AnyOf, Matcher, Scope
-from fleetwire_consumers.rules.engine.memory import Item, Label, Memory, Shelf
+from fleetwire_consumers.rules.engine.matchers import AnyOf, Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.memory import Item, StateId, StateMap, WorkingMemory
 from fleetwire_consumers.rules.engine.throttles import THROTTLES
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
 
@@ -23,18 +23,18 @@ Hits = dict[int, list[int]]
 
 
 class Shadow(NamedTuple):
-    """An earlier edition of a rule. It goes on matching and fires nothing, for a revert's sake."""
+    """An earlier version of a rule. It goes on matching and fires nothing, for a revert's sake."""
 
-    edition: str
+    version: str
     rule: Rule
     ttl: float
 
 
-class Network:
+class RulesetMatcher:
     def __init__(
         self,
         ruleset: Ruleset,
-        memory: Memory,
+        memory: WorkingMemory,
         matches: list[Match],
         key: str = "",
         shadows: Sequence[Shadow] = (),
@@ -42,7 +42,7 @@ class Network:
         """What fires is added to `matches`."""
         self.key = key or ruleset.name
         """It stays when the ruleset is renamed."""
-        self._scope = Scope(ruleset, memory, self._use_up, matches=matches, key=self.key)
+        self._scope = RulesetScope(ruleset, memory, self._use_up, matches=matches, key=self.key)
         self._matchers = [_matcher(rule, self._scope) for rule in ruleset.rules.values()]
         self._matchers += map(self._in_shadow, shadows)
         rules = [matcher.rule for matcher in self._matchers]
@@ -59,9 +59,9 @@ class Network:
             for entry in rule.entries
             for path in paths_in(entry.tree)
         )
-        self._facts = Shelf(
+        self._facts = StateMap(
             memory,
-            Label(ruleset.name, "", "fact"),
+            StateId(ruleset.name, "", "fact"),
             Item,
             lambda _: None,
             on_restore=self._restore_fact,
@@ -88,7 +88,7 @@ class Network:
         used: list[Item] = []
         for position, slots in hits.items():
             matcher = self._matchers[position]
-            if matcher.scope.edition:
+            if matcher.scope.version:
                 self._offer_in_shadow(matcher, item, slots)
             elif shared or not used or matcher.sees_used_events:
                 used += matcher.offer(item, slots)
@@ -113,12 +113,14 @@ class Network:
     def _in_shadow(self, shadow: Shadow) -> Matcher:
         scope, name = self._scope, shadow.rule.name
         ruleset = replace(scope.ruleset, ttl=shadow.ttl)
-        own = Scope(ruleset, scope.memory, lambda _: None, scope.holders, edition=shadow.edition)
+        own = RulesetScope(
+            ruleset, scope.memory, lambda _: None, scope.holders, version=shadow.version
+        )
         matcher = _matcher(shadow.rule, own)
         scope.shadows[name] = [
-            shelf
-            for label, shelf in scope.memory.shelves.items()
-            if label.in_shadow and label[:2] == (ruleset.name, name)
+            state_map
+            for state_id, state_map in scope.memory.maps.items()
+            if state_id.in_shadow and state_id[:2] == (ruleset.name, name)
         ]
         return matcher
 
@@ -126,10 +128,10 @@ class Network:
         """What it uses up is still there for the other rules."""
         used = matcher.offer(item, slots)
         matcher.scope.matches.clear()
-        shelf = self._scope.memory.shelves.get(matcher.label("all"))
-        if shelf is not None and not self._scope.ruleset.match_multiple:
+        state_map = self._scope.memory.maps.get(matcher.state_id("all"))
+        if state_map is not None and not self._scope.ruleset.match_multiple:
             for each in used:
-                shelf.remove(str(each.sequence))
+                state_map.remove(str(each.sequence))
 
     def _retractable(self, wanted: dict[str, Any]) -> Iterator[Item]:
         filed = (self._facts_by_pair.get(pair, {}) for pair in _pairs(wanted))
@@ -158,7 +160,7 @@ class Network:
             remove(str(item.sequence))
 
 
-def _matcher(rule: Rule, scope: Scope) -> Matcher:
+def _matcher(rule: Rule, scope: RulesetScope) -> Matcher:
     if rule.throttle:
         return THROTTLES[rule.throttle.kind](rule, scope, rule.throttle)
     if rule.kind == "not_all":
@@ -167,7 +169,7 @@ def _matcher(rule: Rule, scope: Scope) -> Matcher:
     return AllOf(rule, scope) if rule.kind == "all" else AnyOf(rule, scope)
 
 
-def shelves_of(rule: Rule) -> dict[str, Sequence[Entry]]:
+def state_kinds_of(rule: Rule) -> dict[str, Sequence[ConditionEntry]]:
     """The kinds of state that `_matcher` keeps, and the entries of which an event must fit one."""
     if rule.throttle:
         return {rule.throttle.kind: rule.entries}

@@ -6,8 +6,8 @@ from hashlib import blake2b
 import msgspec
 
 from fleetwire_consumers.rules.conditions.values import ABSENT, getter
-from fleetwire_consumers.rules.engine.matchers import Matcher, Scope
-from fleetwire_consumers.rules.engine.memory import Item, Shelf
+from fleetwire_consumers.rules.engine.matchers import Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.memory import Item, StateMap
 from fleetwire_consumers.rules.rulebook.model import Rule, Throttle
 
 
@@ -19,13 +19,13 @@ class Window(msgspec.Struct):
 
 
 class _Throttled(Matcher):
-    def __init__(self, rule: Rule, scope: Scope, throttle: Throttle) -> None:
+    def __init__(self, rule: Rule, scope: RulesetScope, throttle: Throttle) -> None:
         super().__init__(rule, scope)
         self._throttle = throttle
         self._getters = [getter(steps) for steps in throttle.group_by]
-        self._windows = Shelf(
+        self._windows = StateMap(
             scope.memory,
-            self.label(throttle.kind),
+            self.state_id(throttle.kind),
             Window,
             lambda window: window.opened + throttle.window,
             hubs=lambda _: frozenset() if isinstance(self, OnceAfter) else None,
@@ -78,7 +78,7 @@ class OnceAfter(_Throttled):
 
     sees_used_events = True
 
-    def __init__(self, rule: Rule, scope: Scope, throttle: Throttle) -> None:
+    def __init__(self, rule: Rule, scope: RulesetScope, throttle: Throttle) -> None:
         super().__init__(rule, scope, throttle)
         self._windows.on_due = lambda _: self._close()
 

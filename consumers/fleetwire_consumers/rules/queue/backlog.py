@@ -10,10 +10,10 @@ from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.actions import ActionError, Environment, Outcome, Rejected
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.queue.endpoints import endpoints_of
-from fleetwire_consumers.rules.queue.job import Job, Status, Success, retry_wait
+from fleetwire_consumers.rules.queue.job import ActionJob, JobStatus, Success, retry_wait
 from fleetwire_consumers.rules.queue.schedule import Schedule
 from fleetwire_consumers.rules.rulebook.model import Rulebook
-from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.rulebook.steps import ActionStep
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -21,13 +21,13 @@ log = get_logger(__name__)
 _LONGEST_ERROR = 2000
 
 
-class Backlog:
+class ActionBacklog:
     def __init__(
         self, rulebook: Rulebook, default_strategy: str, environment: Environment | None = None
     ) -> None:
         self.schedule = Schedule()
-        self.saved: dict[int, Job] = {}
-        self.changed: dict[Job, None] = {}
+        self.saved: dict[int, ActionJob] = {}
+        self.changed: dict[ActionJob, None] = {}
         """In order. The store empties this, `removed` and `succeeded`."""
         self.removed: list[int] = []
         self.succeeded: list[Success] = []
@@ -42,8 +42,8 @@ class Backlog:
     def is_waiting_on(self, match: Match) -> bool:
         return bool(self.waiting) and match.lane in self.schedule.lanes
 
-    def add(self, match: Match, step: Step, error: str | None = None) -> None:
-        job = Job.of(match, step)
+    def add(self, match: Match, step: ActionStep, error: str | None = None) -> None:
+        job = ActionJob.of(match, step)
         self.changed[job] = None
         if error is None:
             self.admit(job)
@@ -51,7 +51,7 @@ class Backlog:
             job.attempts = 1
             self._give_up(job, error)
 
-    def admit(self, job: Job, running: Collection[int] = ()) -> None:
+    def admit(self, job: ActionJob, running: Collection[int] = ()) -> None:
         """A new job, or one from the store."""
         job.step = self._rulebook.find_step(job.ruleset, job.rule, job.action, job.occurrence)
         if job.step and job.step.outside and not (job.id in running and job.endpoints):
@@ -73,7 +73,7 @@ class Backlog:
             self.schedule.hold(job)
         self.schedule.add(job)
 
-    def take(self, now: float, *, crowded: bool = False) -> list[Job]:
+    def take(self, now: float, *, crowded: bool = False) -> list[ActionJob]:
         """The jobs of the next call. See `Schedule.take`."""
         while due := self.schedule.take(now, crowded=crowded):
             if jobs := [job for job in due if not self._turn_back(job)]:
@@ -83,7 +83,7 @@ class Backlog:
                 return jobs
         return []
 
-    def succeed(self, job: Job, outcome: Outcome, now: float) -> None:
+    def succeed(self, job: ActionJob, outcome: Outcome, now: float) -> None:
         metrics.ATTEMPTS.labels(job.action, "done").inc()
         repeat = outcome.repeat
         if job.repeats:
@@ -101,14 +101,14 @@ class Backlog:
                 self.drop(earlier)
         self._note_success(job, [job.lane, *ended], now)
         if repeat and repeat.times != 0:
-            again = replace(job, id=0, status=Status.REPEATING, lane=_repeat_lane(repeat.key))
+            again = replace(job, id=0, status=JobStatus.REPEATING, lane=_repeat_lane(repeat.key))
             again.repeat_every, again.repeats_left = repeat.every, repeat.times
             again.due, again.error = now + repeat.every, None
             again.failed_at, again.forced = None, False
             self.changed[again] = None
             self.admit(again)
 
-    def fail(self, job: Job, error: ActionError, now: float) -> None:
+    def fail(self, job: ActionJob, error: ActionError, now: float) -> None:
         job.failures += 1
         wait = retry_wait(error, job.failures, job.step.controls) if job.step else None
         if job.repeats:
@@ -119,33 +119,33 @@ class Backlog:
         else:
             self._postpone(job, error, now + wait)
 
-    def drop(self, job: Job) -> None:
+    def drop(self, job: ActionJob) -> None:
         self._unlist(job)
         self.changed.pop(job, None)
         if job.id:
             self.removed.append(job.id)
 
-    def retry_now(self, stored: Job, *, force: bool = False) -> None:
+    def retry_now(self, stored: ActionJob, *, force: bool = False) -> None:
         job = self.saved.get(stored.id, stored)
         job.due, job.failures, job.forced = 0.0, 0, job.forced or force
         self.changed[job] = None
         if job is stored:
-            job.status = Status.REPEATING if job.repeat_every else Status.WAITING
+            job.status = JobStatus.REPEATING if job.repeat_every else JobStatus.WAITING
             self.admit(job)
         else:
             self.schedule.look_again(job)
 
-    def _turn_back(self, job: Job) -> bool:
+    def _turn_back(self, job: ActionJob) -> bool:
         """At the last moment, since a later job may succeed while a retry waits for its turn."""
         later = job.overtaken_by(self._overtakers.get(job.lane, {}).values())
         if later:
             self._unlist(job)
-            job.status = Status.FAILED
+            job.status = JobStatus.FAILED
             self.changed[job] = None
             log.warning("a retry was overtaken, and not run", **_named(job), by=later.rule)
         return later is not None
 
-    def _note_success(self, job: Job, lanes: Iterable[str], now: float) -> None:
+    def _note_success(self, job: ActionJob, lanes: Iterable[str], now: float) -> None:
         successes = [
             Success(lane, endpoint, job.id, job.rule, job.action, now)
             for lane in lanes
@@ -160,7 +160,7 @@ class Backlog:
             if last is not None and last.setdefault(each.endpoint, each).action_id < each.action_id:
                 last[each.endpoint] = each
 
-    def _repeat_later(self, job: Job, error: ActionError | None, now: float) -> None:
+    def _repeat_later(self, job: ActionJob, error: ActionError | None, now: float) -> None:
         if job.repeats_left is not None:
             job.repeats_left -= 1
         if job.repeats_left == 0:
@@ -168,7 +168,7 @@ class Backlog:
         else:
             self._postpone(job, error, now + (job.repeat_every or 0))
 
-    def _postpone(self, job: Job, error: ActionError | None, due: float) -> None:
+    def _postpone(self, job: ActionJob, error: ActionError | None, due: float) -> None:
         job.due, job.error = due, self._safe(str(error)) if error else None
         self.changed[job] = None
         self.schedule.release(job)
@@ -177,15 +177,15 @@ class Backlog:
             metrics.ATTEMPTS.labels(job.action, "retried").inc()
             log.warning("an action will be tried again", **_named(job), cause=job.error)
 
-    def _unlist(self, job: Job) -> None:
+    def _unlist(self, job: ActionJob) -> None:
         self.schedule.remove(job)
         self.saved.pop(job.id, None)
         self.waiting -= not job.repeats
         if job.lane not in self.schedule.lanes:
             self._overtakers.pop(job.lane, None)
 
-    def _give_up(self, job: Job, error: str) -> None:
-        job.status, job.error = Status.FAILED, self._safe(error)
+    def _give_up(self, job: ActionJob, error: str) -> None:
+        job.status, job.error = JobStatus.FAILED, self._safe(error)
         job.failed_at, job.forced = time.time(), False
         self.changed[job] = None
         metrics.ATTEMPTS.labels(job.action, "failed").inc()
@@ -194,7 +194,7 @@ class Backlog:
     def _safe(self, error: str) -> str:
         return str(self._redact(error))[:_LONGEST_ERROR]
 
-    def _locks(self, job: Job) -> tuple[str, ...]:
+    def _locks(self, job: ActionJob) -> tuple[str, ...]:
         if job.step is None:
             raise Rejected("the rulebook no longer has this rule, or the rule this action")
         if job.repeats or not job.step.outside:
@@ -214,5 +214,5 @@ def _repeat_lane(key: str) -> str:
     return "repeat " + sha256(json.dumps(key).encode()).hexdigest()
 
 
-def _named(job: Job) -> dict[str, object]:
+def _named(job: ActionJob) -> dict[str, object]:
     return {"rule": job.rule, "action": job.action, "cluster": job.cluster, "attempt": job.attempts}

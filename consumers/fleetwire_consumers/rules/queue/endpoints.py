@@ -6,13 +6,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from fleetwire_consumers.rules.actions import Environment
-from fleetwire_consumers.rules.queue.job import Job
+from fleetwire_consumers.rules.queue.job import ActionJob
 from fleetwire_consumers.rules.templating.templates import templates_in
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 
-def endpoints_of(job: Job, variables: Mapping[str, Any], environment: Environment) -> list[str]:
+def endpoints_of(
+    job: ActionJob, variables: Mapping[str, Any], environment: Environment
+) -> list[str]:
     """As digests: they are stored, and even a host's name may come from a secret."""
     step = job.step
     if step is None or step.outside is None:

@@ -10,7 +10,7 @@ import msgspec
 from fleetwire_consumers.rules.actions import ActionError, Failed, RetryLater
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.rulebook.schema import ControlKeys
-from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.rulebook.steps import ActionStep
 from fleetwire_consumers.rules.templating.variables import Events
 from fleetwire_runtime.backoff import Backoff
 
@@ -20,7 +20,7 @@ _LONGEST_WAIT = 300.0
 _LONGEST_ASKED_WAIT = 3600.0
 
 
-class Status(StrEnum):
+class JobStatus(StrEnum):
     WAITING = "waiting"
     FAILED = "failed"
     REPEATING = "repeating"
@@ -38,7 +38,7 @@ class Success(NamedTuple):
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class Job:
+class ActionJob:
     """It holds no arguments: they may hold secrets, and come from the rulebook when it runs."""
 
     id: int = 0
@@ -53,7 +53,7 @@ class Job:
     events: bytes
     idempotency_key: str
     fired_at: float
-    status: str = Status.WAITING
+    status: str = JobStatus.WAITING
     attempts: int = 0
     failures: int = 0
     """Since it was queued, or last retried by hand."""
@@ -68,7 +68,7 @@ class Job:
     """When it last went to the failed list. If it is queued, it is a retry by hand."""
     forced: bool = False
 
-    step: Step | None = field(default=None, metadata={"stored": False})
+    step: ActionStep | None = field(default=None, metadata={"stored": False})
     successes: Sequence[Success] = field(default=(), metadata={"stored": False})
     """Of a job that has failed: those that the store had for its lane."""
     turn: int = field(default=0, metadata={"stored": False})
@@ -76,7 +76,7 @@ class Job:
     running: bool = field(default=False, metadata={"stored": False})
 
     @classmethod
-    def of(cls, match: Match, step: Step) -> Self:
+    def of(cls, match: Match, step: ActionStep) -> Self:
         return cls(
             ruleset=match.ruleset,
             rule=match.rule,
@@ -92,7 +92,7 @@ class Job:
 
     @property
     def repeats(self) -> bool:
-        return self.status == Status.REPEATING
+        return self.status == JobStatus.REPEATING
 
     def bound(self) -> Events:
         events: Events = msgspec.json.decode(self.events)

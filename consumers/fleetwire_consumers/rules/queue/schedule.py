@@ -7,9 +7,9 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from fleetwire_consumers.rules.queue.job import Job
+from fleetwire_consumers.rules.queue.job import ActionJob
 
-_Heap = list[tuple[float, int, Job]]
+_Heap = list[tuple[float, int, ActionJob]]
 _READY = None
 _LANES_TRIED_FOR_A_BATCH = 2000
 
@@ -24,7 +24,7 @@ class Schedule:
     """Only the head of each lane is in a heap. An entry that went out of date is skipped."""
 
     def __init__(self) -> None:
-        self.lanes: dict[str, deque[Job]] = {}
+        self.lanes: dict[str, deque[ActionJob]] = {}
         self._sleeping: _Heap = []
         self._blocked: dict[Hashable, _Heap] = {}
         """The jobs that are due, oldest first, by what holds them up."""
@@ -32,14 +32,14 @@ class Schedule:
         self._counter = itertools.count()
         self._crowded = False
 
-    def heads(self) -> Iterable[Job]:
+    def heads(self) -> Iterable[ActionJob]:
         return (lane[0] for lane in self.lanes.values())
 
     @property
     def next_due(self) -> float:
         return self._sleeping[0][0] if self._sleeping else math.inf
 
-    def add(self, job: Job) -> None:
+    def add(self, job: ActionJob) -> None:
         job.turn = next(self._counter)
         lane = self.lanes.setdefault(job.lane, deque())
         place = len(lane)
@@ -48,7 +48,7 @@ class Schedule:
         lane.insert(place, job)
         self.look_again(job)
 
-    def remove(self, job: Job) -> None:
+    def remove(self, job: ActionJob) -> None:
         self.release(job)
         lane = self.lanes[job.lane]
         lane.remove(job)
@@ -57,20 +57,20 @@ class Schedule:
         else:
             del self.lanes[job.lane]
 
-    def look_again(self, job: Job) -> None:
+    def look_again(self, job: ActionJob) -> None:
         if self.lanes[job.lane][0] is job:
             heapq.heappush(self._sleeping, (job.due, next(self._counter), job))
 
-    def hold(self, job: Job) -> None:
+    def hold(self, job: ActionJob) -> None:
         job.running = True
-        self._held.update(_holdings(job))
+        self._held.update(_claims(job))
 
-    def release(self, job: Job) -> None:
+    def release(self, job: ActionJob) -> None:
         if job.running:
             job.running = False
-            self._held -= Counter(_holdings(job))
+            self._held -= Counter(_claims(job))
 
-    def take(self, now: float, *, crowded: bool = False) -> list[Job]:
+    def take(self, now: float, *, crowded: bool = False) -> list[ActionJob]:
         """The next job that may start, with any that can share its call. They are then held.
 
         When it is `crowded`, an endpoint that has a call already gets no further one.
@@ -95,15 +95,15 @@ class Schedule:
         waits = obstacle is not _READY and self._may_start(job, now)
         return waits and self._obstacle(job) == obstacle
 
-    def _park(self, job: Job, obstacle: Hashable) -> None:
+    def _park(self, job: ActionJob, obstacle: Hashable) -> None:
         entry = (job.turn, next(self._counter), job)
         heapq.heappush(self._blocked.setdefault(obstacle, []), entry)
 
-    def _may_start(self, job: Job, now: float) -> bool:
+    def _may_start(self, job: ActionJob, now: float) -> bool:
         lane = self.lanes.get(job.lane)
         return lane is not None and lane[0] is job and not job.running and job.due <= now
 
-    def _obstacle(self, job: Job) -> Hashable:
+    def _obstacle(self, job: ActionJob) -> Hashable:
         """A repeat never overlaps a call of its action, which may be the one that cancels it."""
         endpoints = job.endpoints or ()
         for endpoint in endpoints:
@@ -114,12 +114,12 @@ class Schedule:
         needs = [*job.locks, *(endpoints if self._crowded else ())]
         return next((each for each in needs if self._held[each]), None)
 
-    def _batch(self, first: Job, now: float) -> list[Job]:
-        def fits(job: Job) -> bool:
+    def _batch(self, first: ActionJob, now: float) -> list[ActionJob]:
+        def fits(job: ActionJob) -> bool:
             same = job.step is first.step and job.locks == first.locks and not job.repeats
             return same and job.endpoints == first.endpoints and not job.running and job.due <= now
 
-        def others() -> Iterator[Job]:
+        def others() -> Iterator[ActionJob]:
             yield from itertools.takewhile(fits, itertools.islice(self.lanes[first.lane], 1, None))
             for name, lane in itertools.islice(self.lanes.items(), _LANES_TRIED_FOR_A_BATCH):
                 if name != first.lane:
@@ -132,10 +132,10 @@ class Schedule:
         return batch
 
 
-def _order(job: Job) -> tuple[bool, float]:
+def _order(job: ActionJob) -> tuple[bool, float]:
     return not job.running, job.id or math.inf
 
 
-def _holdings(job: Job) -> list[Hashable]:
+def _claims(job: ActionJob) -> list[Hashable]:
     endpoints = job.endpoints or ()
     return [*job.locks, *endpoints, *(_Kind(job.action, each, job.repeats) for each in endpoints)]

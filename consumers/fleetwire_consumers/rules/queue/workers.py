@@ -18,9 +18,9 @@ from fleetwire_consumers.rules.actions import (
     RetryLater,
 )
 from fleetwire_consumers.rules.engine.match import hosts_of
-from fleetwire_consumers.rules.queue.job import Job
+from fleetwire_consumers.rules.queue.job import ActionJob
 from fleetwire_consumers.rules.rulebook.model import Rulebook
-from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.rulebook.steps import ActionStep
 
 Result = Outcome | ActionError
 
@@ -34,7 +34,7 @@ def is_crowded(free: int, slots: int) -> bool:
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class RunningCall:
     job_ids: list[int]
     abandon_at: float
     results: list[Result] | None = None
@@ -44,7 +44,7 @@ class Workers:
     """A call stays here until its results are committed, so a rollback does not lose them."""
 
     def __init__(self, environment: Environment) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[RunningCall] = []
         self.environment = environment
         self._actions: dict[str, Action[Any]] = {}
         self._ended = threading.Event()
@@ -57,12 +57,12 @@ class Workers:
             except ActionError as error:
                 raise step.written.error(f"{step.action}: {error}", at_key=True) from None
 
-    def start(self, jobs: Sequence[Job], rulebook: Rulebook) -> None:
+    def start(self, jobs: Sequence[ActionJob], rulebook: Rulebook) -> None:
         step = jobs[0].step
         assert step is not None
         action = self._action(step)
         limit = step.controls.timeout or action.default_timeout
-        call = Call([job.id for job in jobs], time.monotonic() + limit + OVERRUN_SECONDS)
+        call = RunningCall([job.id for job in jobs], time.monotonic() + limit + OVERRUN_SECONDS)
 
         def work() -> None:
             try:
@@ -79,7 +79,7 @@ class Workers:
     def wait(self, seconds: float) -> None:
         self._ended.wait(seconds)
 
-    def ended(self) -> list[Call]:
+    def ended(self) -> list[RunningCall]:
         self._ended.clear()
         for call in self.calls:
             if call.results is None and time.monotonic() > call.abandon_at:
@@ -90,16 +90,20 @@ class Workers:
         for action in self._actions.values():
             action.close()
 
-    def _action(self, step: Step) -> Action[Any]:
+    def _action(self, step: ActionStep) -> Action[Any]:
         if step.action not in self._actions and step.outside:
             self._actions[step.action] = step.outside(self.environment)
         return self._actions[step.action]
 
 
 def _attempt(
-    action: Action[Any], step: Step, jobs: Sequence[Job], rulebook: Rulebook, limit: float
+    action: Action[Any],
+    step: ActionStep,
+    jobs: Sequence[ActionJob],
+    rulebook: Rulebook,
+    limit: float,
 ) -> list[Result]:
-    results: dict[Job, Result] = {}
+    results: dict[ActionJob, Result] = {}
     calls = {}
     for job in jobs:
         events = job.bound()

@@ -23,7 +23,7 @@ class Effects(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class BuiltInCall:
     effects: Effects
     ruleset: str
     """The one that facts and events go to."""
@@ -37,14 +37,14 @@ class BuiltIn(Keys):
     prints: ClassVar[bool] = False
     changes_memory: ClassVar[bool] = False
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         raise NotImplementedError
 
 
 class Nothing(BuiltIn):
     model_config = ConfigDict(extra="ignore")
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         """A rule with this action only uses its events up."""
 
 
@@ -60,7 +60,7 @@ class Debug(BuiltIn):
             self.one_of("msg", "var")
         return self
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         bound = template_names(call.events)
         if "msg" in self.model_fields_set:
             lines = as_list(self.msg)
@@ -82,7 +82,7 @@ class PrintEvent(BuiltIn):
 
     pretty: bool = False
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         (shown,) = template_names(call.events).values()
         call.effects.write(json.dumps(shown, indent=2 if self.pretty else None))
 
@@ -95,14 +95,14 @@ class _ChangesMemory(BuiltIn):
 class SetFact(_ChangesMemory):
     fact: dict[str, Any]
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         call.effects.insert(call.ruleset, self.fact, "set_fact", fact=True)
 
 
 class PostEvent(_ChangesMemory):
     event: dict[str, Any]
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         call.effects.insert(call.ruleset, self.event, "post_event", fact=False)
 
 
@@ -110,7 +110,7 @@ class RetractFact(_ChangesMemory):
     fact: dict[str, Any]
     partial: bool = True
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         call.effects.retract(call.ruleset, self.fact, partial=self.partial)
 
 
@@ -119,7 +119,7 @@ class Shutdown(BuiltIn):
     message: str = ""
     kind: Literal["graceful", "now"] = "graceful"
 
-    def run(self, call: Call) -> None:
+    def run(self, call: BuiltInCall) -> None:
         call.effects.shut_down(self)
 
 

@@ -5,7 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from fleetwire_consumers.rules.actions.redaction import VariableRedactor
-from fleetwire_consumers.rules.conditions.entries import Entry, compile_entry, split_binding
+from fleetwire_consumers.rules.conditions.entries import (
+    ConditionEntry,
+    compile_entry,
+    split_binding,
+)
 from fleetwire_consumers.rules.conditions.parser import parse, parse_steps
 from fleetwire_consumers.rules.conditions.tree import ConditionError
 from fleetwire_consumers.rules.rulebook.document import Document
@@ -16,7 +20,7 @@ from fleetwire_consumers.rules.rulebook.schema import (
     RulesetKeys,
     ThrottleKeys,
 )
-from fleetwire_consumers.rules.rulebook.sources.base import Source, short_name
+from fleetwire_consumers.rules.rulebook.sources.base import EventSource, short_name
 from fleetwire_consumers.rules.rulebook.sources.generated import GenericSource, RangeSource
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.rulebook.steps import load_steps
@@ -25,7 +29,7 @@ from fleetwire_consumers.rules.templating.templates import TemplateError, render
 MAX_ENTRIES = 1000
 MAX_JOINED_ENTRIES = 50
 
-_SOURCES: dict[str, type[Source]] = {
+_SOURCES: dict[str, type[EventSource]] = {
     "kafka": KafkaSource,
     "generic": GenericSource,
     "range": RangeSource,
@@ -72,7 +76,7 @@ def _new_name(
     return name
 
 
-def _load_source(written: Document, variables: dict[str, Any]) -> Source:
+def _load_source(written: Document, variables: dict[str, Any]) -> EventSource:
     plugin, arguments = written.only_pair("source", beside=("name", "filters"))
     if short_name(plugin) not in _SOURCES:
         supported = "ansible.eda.kafka, eda.builtin.generic and eda.builtin.range"
@@ -121,7 +125,9 @@ def _load_rule(
     )
 
 
-def _load_entries(kind: str, texts: list[Document], variables: dict[str, Any]) -> tuple[Entry, ...]:
+def _load_entries(
+    kind: str, texts: list[Document], variables: dict[str, Any]
+) -> tuple[ConditionEntry, ...]:
     names, trees = [], []
     for slot, text in enumerate(texts):
         with _placed(text):
@@ -140,7 +146,9 @@ def _load_entries(kind: str, texts: list[Document], variables: dict[str, Any]) -
     return tuple(entries)
 
 
-def _load_throttle(written: Document, kind: str, entries: tuple[Entry, ...]) -> Throttle | None:
+def _load_throttle(
+    written: Document, kind: str, entries: tuple[ConditionEntry, ...]
+) -> Throttle | None:
     if written.data is None:
         return None
     keys = written.validate(ThrottleKeys)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from fleetwire_consumers.rules.actions.redaction import VariableRedactor
-from fleetwire_consumers.rules.conditions.entries import Entry
+from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import Steps
 from fleetwire_consumers.rules.rulebook.document import Document
-from fleetwire_consumers.rules.rulebook.sources.base import Source
-from fleetwire_consumers.rules.rulebook.steps import Step
+from fleetwire_consumers.rules.rulebook.sources.base import EventSource
+from fleetwire_consumers.rules.rulebook.steps import ActionStep
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +25,10 @@ class Rule:
     name: str
     kind: str
     """`any`, `all` or `not_all`. A lone condition is `any` with one entry."""
-    entries: tuple[Entry, ...]
+    entries: tuple[ConditionEntry, ...]
     timeout: float | None
     throttle: Throttle | None
-    steps: tuple[Step, ...]
+    steps: tuple[ActionStep, ...]
     written: tuple[Document, ...]
     """The text of each entry."""
 
@@ -37,7 +37,7 @@ class Rule:
 class Ruleset:
     name: str
     hosts: str
-    sources: tuple[Source, ...]
+    sources: tuple[EventSource, ...]
     rules: dict[str, Rule]
     """The enabled ones, in order."""
     match_multiple: bool
@@ -54,11 +54,11 @@ class Rulebook:
     redact: VariableRedactor
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ActionStep]:
         rules = (rule for each in self.rulesets.values() for rule in each.rules.values())
         return [step for rule in rules for step in rule.steps]
 
-    def find_step(self, ruleset: str, rule: str, action: str, occurrence: int) -> Step | None:
+    def find_step(self, ruleset: str, rule: str, action: str, occurrence: int) -> ActionStep | None:
         found = self.rulesets[ruleset].rules.get(rule) if ruleset in self.rulesets else None
         steps = found.steps if found else ()
         return next((s for s in steps if (s.action, s.occurrence) == (action, occurrence)), None)

@@ -25,7 +25,7 @@ _NO_CONTROLS = ControlKeys()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Step:
+class ActionStep:
     action: str
     occurrence: int
     """How many actions of this name come before it in the rule. A queued action is found by it."""
@@ -67,8 +67,8 @@ class Step:
 
 def load_steps(
     written: list[Document], variables: dict[str, Any], rulesets: Collection[str]
-) -> tuple[Step, ...]:
-    steps: list[Step] = []
+) -> tuple[ActionStep, ...]:
+    steps: list[ActionStep] = []
     for each in written:
         name, arguments = each.only_pair("action")
         occurrence = sum(step.action == name for step in steps)
@@ -81,7 +81,9 @@ def load_steps(
     return tuple(steps)
 
 
-def _load_step(name: str, occurrence: int, written: Document, variables: dict[str, Any]) -> Step:
+def _load_step(
+    name: str, occurrence: int, written: Document, variables: dict[str, Any]
+) -> ActionStep:
     arguments = dict(written.data or {})
     outside, lock, controls = None, None, _NO_CONTROLS
     model: type[BaseModel]
@@ -95,7 +97,7 @@ def _load_step(name: str, occurrence: int, written: Document, variables: dict[st
         others = tuple(written.data.keys() - set(for_runner))
         controls = written.validate(ControlKeys, written.rendered(variables, leave_out=others))
     arguments = {key: value for key, value in arguments.items() if key not in for_runner}
-    return Step(name, occurrence, outside, model, arguments, controls, lock, written)
+    return ActionStep(name, occurrence, outside, model, arguments, controls, lock, written)
 
 
 def _find(name: str, written: Document) -> type[Action[Any]]:
@@ -109,7 +111,7 @@ def _find(name: str, written: Document) -> type[Action[Any]]:
     return found
 
 
-def _check_arguments(step: Step) -> None:
+def _check_arguments(step: ActionStep) -> None:
     """As far as they can be checked before their templates are filled in."""
     templated = set()
     for location, text in templates_in(step.written.data):

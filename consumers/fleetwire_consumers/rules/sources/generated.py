@@ -3,12 +3,12 @@
 import time
 import uuid
 
-from fleetwire_consumers.rules.edits.snapshot import Outline
+from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.engine.memory import Item
-from fleetwire_consumers.rules.rulebook.sources.filters import Unfit
+from fleetwire_consumers.rules.rulebook.sources.filters import FilterFailed
 from fleetwire_consumers.rules.rulebook.sources.generated import GeneratedSource
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
-from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -27,9 +27,9 @@ class GeneratedFeed:
         self._source = source
         self._script = source.script()
 
-    def poll(self, state: State) -> None:
+    def poll(self, state: RunnerState) -> None:
         engine = state.engine
-        self._follow_a_rename(state.outline)
+        self._follow_a_rename(state.snapshot)
         for _ in range(_GENERATED_AT_ONCE):
             now = engine.memory.now = time.time()
             if now < self.resume_at or self.ended or engine.shutdown:
@@ -40,15 +40,15 @@ class GeneratedFeed:
                 continue
             try:
                 events = self._source.events(step, now, str(uuid.uuid4()))
-            except Unfit as error:
+            except FilterFailed as error:
                 log.warning("an event was passed over", cause=str(error))
                 continue
             for data in events if self._ruleset in engine.rulebook.rulesets else ():
                 item = Item(data, str(uuid.uuid4()), now, event_time(step, now))
                 engine.accept(self._ruleset, item)
 
-    def _follow_a_rename(self, outline: Outline) -> None:
-        if self._key is None and self._ruleset in outline.rulesets:
-            self._key = outline.rulesets[self._ruleset].key
-        names = (name for name, each in outline.rulesets.items() if each.key == self._key)
+    def _follow_a_rename(self, snapshot: RulebookSnapshot) -> None:
+        if self._key is None and self._ruleset in snapshot.rulesets:
+            self._key = snapshot.rulesets[self._ruleset].key
+        names = (name for name, each in snapshot.rulesets.items() if each.key == self._key)
         self._ruleset = next(names, self._ruleset)

@@ -6,13 +6,13 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.memory import Awaited
-from fleetwire_consumers.rules.plan import Route
-from fleetwire_consumers.rules.rulebook.sources.filters import Unfit
+from fleetwire_consumers.rules.plan import SourceRoute
+from fleetwire_consumers.rules.rulebook.sources.filters import FilterFailed
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.offers import Offer, OfferMaker
 from fleetwire_consumers.rules.sources.routing import TopicRouter, matches_any
-from fleetwire_consumers.rules.sources.watermarks import Reach
-from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.sources.watermarks import Watermarks
+from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import memory
 from fleetwire_consumers.storage import positions
 from fleetwire_consumers.storage.pump import Pump
@@ -35,7 +35,7 @@ _BATCH_RECORDS = 1000
 
 class KafkaFeed:
     def __init__(
-        self, consumer: str, routes: list[Route], state: State, settings: RunnerSettings
+        self, consumer: str, routes: list[SourceRoute], state: RunnerState, settings: RunnerSettings
     ) -> None:
         self.busy = False
         self._state = state
@@ -57,8 +57,10 @@ class KafkaFeed:
             self._stream, state.database, self._apply, state.invalidate, limit=_BATCH_RECORDS
         )
         ever = state.clocks.known.read_up_to.setdefault(consumer, {})
-        self.reach = Reach(self._stream, ever, same_topics=self._patterns == self._followed_before)
-        self._maker = OfferMaker(self._router, self.reach, state, settings.since)
+        self.watermarks = Watermarks(
+            self._stream, ever, same_topics=self._patterns == self._followed_before
+        )
+        self._maker = OfferMaker(self._router, self.watermarks, state, settings.since)
 
     @property
     def problem(self) -> str | None:
@@ -76,7 +78,7 @@ class KafkaFeed:
         self._pump.step(timeout)
         self._state.refresh()
         if not self._state.engine.shutdown:  # else the batch may have been read only in part
-            self.reach.update()
+            self.watermarks.update()
         # Only now are the first positions saved. A topic without one will count as new.
         if not self._stream.unplaced:
             self._state.lease.note_topics(self._stream.name, self._patterns)
@@ -84,7 +86,7 @@ class KafkaFeed:
     def read_up_to(self, awaited: Awaited) -> float:
         """A time before which every record that the timer awaits has been read."""
         ruleset, hubs = awaited
-        with_a_topic = {self._router.lookup(topic)[0] for topic in self.reach.topics}
+        with_a_topic = {self._router.lookup(topic)[0] for topic in self.watermarks.topics}
 
         def matters(topic: str) -> bool:
             hub, routes = self._router.lookup(topic)
@@ -94,7 +96,7 @@ class KafkaFeed:
                 return not hubs <= with_a_topic
             return not hubs or hub is None or hub in hubs
 
-        return self.reach.of(matters, only_readable=hubs == frozenset())
+        return self.watermarks.of(matters, only_readable=hubs == frozenset())
 
     def _positions(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
         """The stream begins the rest at their end, unless they appeared while it was open."""
@@ -126,7 +128,7 @@ class KafkaFeed:
                 for single in as_single_events(record, self._router.lookup(record.topic)[0]):
                     if offers := list(self._maker.offers(single, engine.memory.now, batch)):
                         wanted.setdefault(number, []).append(offers)
-            except (Malformed, Unfit) as error:
+            except (Malformed, FilterFailed) as error:
                 set_aside[number] = SetAside(record, str(error))
         self._maker.sample_clocks(batch, engine.memory.now)
         in_turn = [(number, offers) for number, events in wanted.items() for offers in events]

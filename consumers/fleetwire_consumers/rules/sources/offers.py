@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.engine.clocks import Reading, told_skew
+from fleetwire_consumers.rules.engine.clocks import ClockReading, reported_skew
 from fleetwire_consumers.rules.engine.memory import Item
 from fleetwire_consumers.rules.engine.ruleset import Hits
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
-from fleetwire_consumers.rules.sources.records import Delivery, read_record, usual_body
+from fleetwire_consumers.rules.sources.records import DecodedRecord, read_record, usual_body
 from fleetwire_consumers.rules.sources.routing import TopicRouter
-from fleetwire_consumers.rules.sources.watermarks import Reach
-from fleetwire_consumers.rules.state import State
+from fleetwire_consumers.rules.sources.watermarks import Watermarks
+from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import memory
 from fleetwire_consumers.toolkit.records import (
     Batch,
@@ -31,7 +31,9 @@ class Offer(NamedTuple):
 
 
 class OfferMaker:
-    def __init__(self, router: TopicRouter, watermarks: Reach, state: State, since: float) -> None:
+    def __init__(
+        self, router: TopicRouter, watermarks: Watermarks, state: RunnerState, since: float
+    ) -> None:
         self._router = router
         self._watermarks = watermarks
         self._state = state
@@ -44,51 +46,53 @@ class OfferMaker:
         if self._body_fits_no_rule(record):
             return
         hub, routes = self._router.lookup(record.topic)
-        delivery: Delivery | None = None
+        decoded: DecodedRecord | None = None
         encoding = clock = None
         for ruleset, source, subscription, _ in routes:
             if subscription.encoding != encoding:
                 encoding = subscription.encoding
-                delivery = read_record(record, hub, encoding, now)
-            if delivery is None:
+                decoded = read_record(record, hub, encoding, now)
+            if decoded is None:
                 metrics.SKIPPED.inc()
                 return
-            event, identity, repeatable, _ = delivery
-            network = self._state.engine.networks[ruleset]
+            event, identity, repeatable, _ = decoded
+            matcher = self._state.engine.matchers[ruleset]
             for part, data in enumerate(source.events(event, now, event["meta"]["uuid"])):
-                if hits := network.hits(data):
-                    clock = clock or self._read_clock(record, delivery, batch)
+                if hits := matcher.hits(data):
+                    clock = clock or self._read_clock(record, decoded, batch)
                     owner, (arrived, skew, measured) = clock
                     name = f"{identity}#{part}" if part else identity
                     happened = event_time(event, arrived, skew)
                     item = Item(data, name, arrived, happened, hub=owner)
                     item.skew, item.measured = skew, measured
-                    digest = memory.digest(self._state.name, network.key, name)
+                    digest = memory.digest(self._state.name, matcher.key, name)
                     yield Offer(ruleset, item, hits, digest if repeatable else None)
 
     def sample_clocks(self, batch: Batch, now: float) -> None:
         """An event that fits no rule still shows its hub's clock."""
         for record in {each.topic: each for each in batch.records}.values():
             with suppress(Malformed):
-                if delivery := read_record(
+                if decoded := read_record(
                     record, self._router.lookup(record.topic)[0], "utf-8", now
                 ):
-                    self._read_clock(record, delivery, batch)
+                    self._read_clock(record, decoded, batch)
 
-    def _read_clock(self, record: Record, delivery: Delivery, batch: Batch) -> tuple[str, Reading]:
+    def _read_clock(
+        self, record: Record, decoded: DecodedRecord, batch: Batch
+    ) -> tuple[str, ClockReading]:
         """And whose it is."""
-        headers = delivery.event["meta"]["headers"]
+        headers = decoded.event["meta"]["headers"]
         hub = self._router.lookup(record.topic)[0] or ""
         if record.topic == self._router.shared_topic and is_hub_name(
             source := headers.get("ce_source", "")
         ):
             hub = source
         span = None if batch.replayed else (self._watermarks.written_after(record), time.time())
-        return hub, self._state.clocks.read(record, headers, hub, delivery.arrived, span)
+        return hub, self._state.clocks.read(record, headers, hub, decoded.arrived, span)
 
     def _is_too_old(self, record: Record) -> bool:
         headers = {name: (value or b"").decode(errors="replace") for name, value in record.headers}
-        skew = 0 if record.stamped_by_broker else told_skew(headers) or 0
+        skew = 0 if record.stamped_by_broker else reported_skew(headers) or 0
         return (record.timestamp_ms or 0) / 1000 - skew < self._since
 
     def _body_fits_no_rule(self, record: Record) -> bool:
@@ -96,11 +100,11 @@ class OfferMaker:
         hub, routes = self._router.lookup(record.topic)
         body = None
         for ruleset, source, subscription, _ in routes:
-            network = self._state.engine.networks[ruleset]
+            matcher = self._state.engine.matchers[ruleset]
             as_sent = subscription.encoding == "utf-8" and not source.filter_names
-            if not (as_sent and network.reads_only_the_body):
+            if not (as_sent and matcher.reads_only_the_body):
                 return False
             body = body or usual_body(record, hub)
-            if not body or network.hits({"body": body}):
+            if not body or matcher.hits({"body": body}):
                 return False
         return True

@@ -15,7 +15,7 @@ from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
 _decode = msgspec.json.Decoder().decode
 
 
-class Delivery(NamedTuple):
+class DecodedRecord(NamedTuple):
     event: Event
     id: str
     repeatable: bool
@@ -23,7 +23,7 @@ class Delivery(NamedTuple):
     arrived: float
 
 
-def read_record(record: Record, hub: str | None, encoding: str, now: float) -> Delivery | None:
+def read_record(record: Record, hub: str | None, encoding: str, now: float) -> DecodedRecord | None:
     """None for a record with no body. `hub` owns the topic, if any does. Raises `Malformed`."""
     if not record.value:
         return None
@@ -51,7 +51,7 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     if "ce_id" in headers:
         given = f"{headers.get('ce_source', record.topic)}/{headers['ce_id']}"
     identity = str(given or f"{place}:{stamp}")
-    return Delivery({"body": body, "meta": meta}, identity, bool(given), arrived)
+    return DecodedRecord({"body": body, "meta": meta}, identity, bool(given), arrived)
 
 
 def usual_body(record: Record, hub: str | None) -> Any:

@@ -9,12 +9,12 @@ from fleetwire_consumers.toolkit.stream import Stream
 RECOVERY_SECONDS = 15.0
 """When a topic is back, its exporter needs some time to send what it has held meanwhile."""
 
-_SECONDS_BETWEEN_AIMS = 0.2
+_SECONDS_BETWEEN_FETCHES = 0.2
 _UNLISTED = ""
 """Stands for the topics that do not exist yet."""
 
 
-class Reach:
+class Watermarks:
     def __init__(self, stream: Stream, ever: dict[str, float], *, same_topics: bool) -> None:
         """`ever` is kept up to date with the furthest that each topic was read, in any run.
 
@@ -26,7 +26,7 @@ class Reach:
         self._ever = ever
         self._times: dict[str, float] = {}
         self._held: dict[str, float] = {}
-        self._aimed_at = 0.0
+        self._fetched_at = 0.0
 
     @property
     def topics(self) -> Collection[str]:
@@ -56,12 +56,12 @@ class Reach:
         is_later = start is not None and record.offset >= start.offset
         return max(self.unread_since(record.topic), starts.began_at if is_later else 0.0)
 
-    def aim(self, wanted: float) -> None:
-        """Asks Kafka where the topics end, unless it was asked since `wanted`."""
+    def fetch_end_offsets(self, wanted: float) -> None:
+        """Unless Kafka was asked for them since `wanted`."""
         now = time.time()
-        if self._aimed_at < wanted and now - self._aimed_at > _SECONDS_BETWEEN_AIMS:
+        if self._fetched_at < wanted and now - self._fetched_at > _SECONDS_BETWEEN_FETCHES:
             self._stream.aim_at_the_present()
-            self._aimed_at = now
+            self._fetched_at = now
 
     def of(self, matters: Callable[[str], bool], *, only_readable: bool = False) -> float:
         """The time before which every record of the topics that matter has been read."""

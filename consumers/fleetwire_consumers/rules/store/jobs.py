@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple, get_args
 import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
-from fleetwire_consumers.rules.queue.backlog import Backlog
-from fleetwire_consumers.rules.queue.job import Job, Status
+from fleetwire_consumers.rules.queue.backlog import ActionBacklog
+from fleetwire_consumers.rules.queue.job import ActionJob, JobStatus
 from fleetwire_consumers.rules.store import successes
-from fleetwire_consumers.rules.store.lease import Lease
+from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.rules.store.tables import actions
 from fleetwire_consumers.storage.columns import storable
 from fleetwire_consumers.storage.database import Database
@@ -24,7 +24,7 @@ log = get_logger(__name__)
 Request = Literal["retry", "force", "drop"]
 _Row = sa.Row[*tuple[Any, ...]]
 
-_STORED = [each.name for each in fields(Job) if each.metadata.get("stored", True)]
+_STORED = [each.name for each in fields(ActionJob) if each.metadata.get("stored", True)]
 _CHANGING = (
     *("status", "attempts", "failures", "due", "error", "repeats_left"),
     *("endpoints", "only_appends", "failed_at", "forced"),
@@ -34,20 +34,20 @@ _INSERT = actions.insert().returning(actions.c.id, sort_by_parameter_order=True)
 _UPDATE = actions.update().where(_BY_ID)
 _DELETE = actions.delete().where(_BY_ID)
 _NOT_DROPPED = actions.c.request.is_distinct_from("drop")
-_FAILED = actions.c.status == Status.FAILED
+_FAILED = actions.c.status == JobStatus.FAILED
 
 
-class Asked(NamedTuple):
+class RequestResult(NamedTuple):
     ids: list[int]
     overtaken: dict[int, str]
     """The retries that were not passed on, each with the reason."""
 
 
-def unfinished(connection: sa.Connection, runner: str) -> Iterator[Job]:
+def unfinished(connection: sa.Connection, runner: str) -> Iterator[ActionJob]:
     return (job for _, job in _load(connection, actions.c.runner == runner, ~_FAILED))
 
 
-def save(connection: sa.Connection, runner: str, backlog: Backlog) -> None:
+def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None:
     new = [job for job in backlog.changed if not job.id]
     changed = [_row(job, _CHANGING) | {"job": job.id} for job in backlog.changed if job.id]
     if backlog.removed:
@@ -58,7 +58,7 @@ def save(connection: sa.Connection, runner: str, backlog: Backlog) -> None:
         rows = [_row(job, _STORED[1:]) | {"runner": runner} for job in new]
         for job, given in zip(new, connection.scalars(_INSERT, rows), strict=True):
             job.id = given
-            if job.status != Status.FAILED:
+            if job.status != JobStatus.FAILED:
                 backlog.saved[given] = job
     successes.save(connection, runner, backlog.succeeded)
     backlog.succeeded.clear()
@@ -68,14 +68,14 @@ def save(connection: sa.Connection, runner: str, backlog: Backlog) -> None:
 
 def count_failed(connection: sa.Connection, runner: str) -> int:
     query = sa.select(sa.func.count()).select_from(actions)
-    return connection.scalar(query.filter_by(runner=runner, status=Status.FAILED)) or 0
+    return connection.scalar(query.filter_by(runner=runner, status=JobStatus.FAILED)) or 0
 
 
 def has_requests(connection: sa.Connection, runner: str) -> bool:
     return connection.execute(sa.select(actions.c.id).where(_asked(runner))).first() is not None
 
 
-def take_requests(connection: sa.Connection, runner: str) -> list[tuple[Request, Job]]:
+def take_requests(connection: sa.Connection, runner: str) -> list[tuple[Request, ActionJob]]:
     asked = [(row.request, job) for row, job in _load(connection, _asked(runner), lock=True)]
     if asked:
         connection.execute(_UPDATE, [{"job": job.id, "request": None} for _, job in asked])
@@ -88,10 +88,10 @@ def listing(connection: sa.Connection, runner: str | None) -> list[dict[str, Any
 
 def ask(
     connection: sa.Connection, request: Request, runner: str | None, ids: Collection[int]
-) -> Asked:
+) -> RequestResult:
     """With no ids, for every failed action."""
     chosen = [_NOT_DROPPED, _of(runner), actions.c.id.in_(ids) if ids else _FAILED]
-    asked = Asked([], {})
+    asked = RequestResult([], {})
     if request == "drop":  # the runner holds the others in memory, and must be told
         failed = actions.delete().where(*chosen, _FAILED)
         asked.ids.extend(connection.scalars(failed.returning(actions.c.id)))
@@ -109,7 +109,7 @@ def ask(
     return asked
 
 
-def prune(database: Database, lease: Lease, retention: float) -> None:
+def prune(database: Database, lease: RunnerLease, retention: float) -> None:
     """Drops the actions that failed more than `retention` seconds ago, unless a retry is asked."""
     since = sa.func.coalesce(actions.c.failed_at, actions.c.fired_at)
     old = actions.delete().filter_by(runner=lease.name, request=None)
@@ -154,19 +154,19 @@ def _asked(runner: str) -> sa.ColumnElement[bool]:
 
 def _load(
     connection: sa.Connection, *chosen: sa.ColumnElement[bool], lock: bool = False
-) -> Iterator[tuple[_Row, Job]]:
+) -> Iterator[tuple[_Row, ActionJob]]:
     query = sa.select(actions).where(*chosen).order_by(actions.c.id)
     rows = connection.execute(query.with_for_update() if lock else query).all()
     known = successes.of_lanes_with(connection, *chosen, _FAILED | actions.c.failed_at.is_not(None))
     for row in rows:
-        job = Job(**{name: getattr(row, name) for name in _STORED})
+        job = ActionJob(**{name: getattr(row, name) for name in _STORED})
         job.successes = known.get((row.runner, row.lane), ())
-        if job.status == Status.FAILED:
+        if job.status == JobStatus.FAILED:
             job.failed_at = job.failed_at or job.fired_at  # an earlier release did not note it
         yield row, job
 
 
-def _why_overtaken(row: _Row, job: Job) -> str | None:
+def _why_overtaken(row: _Row, job: ActionJob) -> str | None:
     if row.request == "force" or not (later := job.overtaken_by(job.successes)):
         return None
     when = datetime.fromtimestamp(later.done_at, UTC)
@@ -176,7 +176,7 @@ def _why_overtaken(row: _Row, job: Job) -> str | None:
     )
 
 
-def _row(job: Job, names: Collection[str]) -> dict[str, Any]:
+def _row(job: ActionJob, names: Collection[str]) -> dict[str, Any]:
     values = ((name, getattr(job, name)) for name in names)
     return {name: _text(value) if isinstance(value, str) else value for name, value in values}
 
@@ -185,10 +185,10 @@ def _text(value: str) -> str:
     return storable(value).encode(errors="replace").decode()
 
 
-def _described(row: _Row, job: Job) -> dict[str, Any]:
+def _described(row: _Row, job: ActionJob) -> dict[str, Any]:
     overtaken = _why_overtaken(row, job)
-    status = Status.WAITING if row.request and row.status == Status.FAILED else row.status
-    waits = row.due and not row.request and status != Status.FAILED
+    status = JobStatus.WAITING if row.request and row.status == JobStatus.FAILED else row.status
+    waits = row.due and not row.request and status != JobStatus.FAILED
     return {
         "id": row.id,
         "status": str(status),

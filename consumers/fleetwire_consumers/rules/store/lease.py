@@ -1,4 +1,4 @@
-"""One runner of a name is active. A lease says which, and its term fences the rest.
+"""One runner of a name is active. A lease says which, and its epoch fences the rest.
 
 Nothing is kept in a session, so it works through a pooler. Each statement on the lease commits
 by itself, so a process that freezes has no lock on it.
@@ -58,17 +58,17 @@ def is_held() -> sa.ColumnElement[bool]:
     return leases.c.holder.is_not(None) & (_AGE < LEASE_SECONDS)
 
 
-class Deposed(Exception):
+class NotActive(Exception):
     """Another runner may be active now."""
 
 
-class Lease:
+class RunnerLease:
     def __init__(self, database: Database, name: str) -> None:
         self.name = name
         self.topics: dict[str, list[str]] = {}
         self._database = database
         self._holder = holders.new_holder()
-        self._term = 0
+        self._epoch = 0
         self._ours_until = self._theirs_until = self._checked_at = 0.0
         self._released = threading.Event()
 
@@ -86,7 +86,7 @@ class Lease:
         asked_at = time.monotonic()
         if not self._claim():
             return False
-        self._begin_term()
+        self._begin_epoch()
         self._ours_until, self._checked_at = asked_at + LEASE_SECONDS, time.monotonic()
         self._released = threading.Event()
         threading.Thread(
@@ -107,13 +107,13 @@ class Lease:
             with suppress(Failure):
                 self._renew()
         if not self.is_ours:
-            raise Deposed
+            raise NotActive
 
     def fence(self, connection: sa.Connection) -> None:
         """In each transaction that writes. It commits before a takeover, or not at all."""
-        term = sa.select(runners.c.term).filter_by(name=self.name, holder=self._holder)
-        if connection.scalar(term.with_for_update()) != self._term:
-            raise Deposed
+        epoch = sa.select(runners.c.term).filter_by(name=self.name, holder=self._holder)
+        if connection.scalar(epoch.with_for_update()) != self._epoch:
+            raise NotActive
 
     def note_topics(self, consumer: str, patterns: list[str]) -> None:
         topics = self.topics | {consumer: patterns}
@@ -141,7 +141,7 @@ class Lease:
             claim = insert.on_conflict_do_update(index_elements=["runner"], set_=ours, where=free)
             return bool(session.execute(claim.returning(leases.c.runner)).all())
 
-    def _begin_term(self) -> None:
+    def _begin_epoch(self) -> None:
         if self._database.is_postgres:  # the last holder may have frozen, or vanished, with locks
             with self._database.session() as session:
                 session.execute(_END_TRANSACTIONS, {"name": self.name})
@@ -151,7 +151,7 @@ class Lease:
             insert = upsert_into(connection, runners).values(first)
             begin = insert.on_conflict_do_update(index_elements=["name"], set_=later)
             row = connection.execute(begin.returning(runners.c.term, runners.c.topics)).one()
-        self._term, self.topics = row
+        self._epoch, self.topics = row
 
     def _keep(self, released: threading.Event) -> None:
         """In a thread of its own, since a round of the loop may wait long for Kafka."""

@@ -6,7 +6,7 @@ from hashlib import blake2b
 import msgspec
 import sqlalchemy as sa
 
-from fleetwire_consumers.rules.engine.memory import Label, Memory
+from fleetwire_consumers.rules.engine.memory import StateId, WorkingMemory
 from fleetwire_consumers.rules.store.tables import seen, waiting
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.database import upsert_into
@@ -19,23 +19,23 @@ _KEY = ("runner", "ruleset", "rule", "kind", "key")
 _DELETE = waiting.delete().where(*(waiting.c[name] == sa.bindparam(name) for name in _KEY))
 
 
-def load(connection: sa.Connection, runner: str) -> Iterator[tuple[Label, str, bytes]]:
+def load(connection: sa.Connection, runner: str) -> Iterator[tuple[StateId, str, bytes]]:
     for row in connection.execute(sa.select(waiting).filter_by(runner=runner)):
-        yield Label(row.ruleset, row.rule, row.kind), row.key, row.value
+        yield StateId(row.ruleset, row.rule, row.kind), row.key, row.value
 
 
-def save(connection: sa.Connection, runner: str, memory: Memory) -> None:
+def save(connection: sa.Connection, runner: str, memory: WorkingMemory) -> None:
     changes = memory.changes.items()
     write(connection, runner, {at: value and msgspec.json.encode(value) for at, value in changes})
     memory.changes.clear()
 
 
 def write(
-    connection: sa.Connection, runner: str, changes: Mapping[tuple[Label, str], bytes | None]
+    connection: sa.Connection, runner: str, changes: Mapping[tuple[StateId, str], bytes | None]
 ) -> None:
     kept, removed = [], []
-    for (label, key), value in changes.items():
-        row = dict(zip(_KEY, (runner, *label, key), strict=True))
+    for (state_id, key), value in changes.items():
+        row = dict(zip(_KEY, (runner, *state_id, key), strict=True))
         if value is None:
             removed.append(row)
         else:

@@ -1,6 +1,6 @@
 """Finds a runner from before the leases that is still at work, so that an upgrade waits for it.
 
-Its term fences it like any other. The wait only saves its running actions from running twice.
+Its epoch fences it like any other. The wait only saves its running actions from running twice.
 """
 
 import fcntl

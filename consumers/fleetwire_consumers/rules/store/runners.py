@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.memory import ORPHAN
-from fleetwire_consumers.rules.queue.job import Status
+from fleetwire_consumers.rules.queue.job import JobStatus
 from fleetwire_consumers.rules.store import holders, jobs, old_lock
 from fleetwire_consumers.rules.store.lease import LEASE_SECONDS, NOW, is_held
 from fleetwire_consumers.rules.store.tables import actions, leases, runners, seen, waiting
@@ -63,8 +63,8 @@ def listing(database: Database) -> list[dict[str, Any]]:
     counts = {
         "waiting": count(waiting, waiting.c.kind != ORPHAN, ~waiting.c.kind.contains("@")),
         "orphaned": count(waiting, waiting.c.kind == ORPHAN),
-        "queuedActions": count(actions, actions.c.status != Status.FAILED),
-        "failedActions": count(actions, actions.c.status == Status.FAILED),
+        "queuedActions": count(actions, actions.c.status != JobStatus.FAILED),
+        "failedActions": count(actions, actions.c.status == JobStatus.FAILED),
     }
     query = _everyone().add_columns(*(each.label(name) for name, each in counts.items()))
     with database.reading() as connection:

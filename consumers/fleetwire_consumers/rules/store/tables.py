@@ -16,10 +16,10 @@ runners = sa.Table(
     "rule_runners",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("term", sa.BigInteger, nullable=False),  # rises with each takeover
+    sa.Column("term", sa.BigInteger, nullable=False),  # the epoch, which rises with each takeover
     sa.Column("topics", sa.JSON, nullable=False),  # by consumer, the patterns that it has followed
-    sa.Column("holder", sa.Text, nullable=False),  # of this term; empty if it had no lease
-    sa.Column("outline", sa.JSON),  # the rulebook's names and conditions, as last run
+    sa.Column("holder", sa.Text, nullable=False),  # of this epoch; empty if it had no lease
+    sa.Column("outline", sa.JSON),  # a snapshot of the rulebook, as last run
     sa.Column("clocks", sa.JSON),  # the hubs' skews
     sa.Column("retention", sa.Double),  # this runner's own, in seconds
     sa.Column("absent_since", sa.Double),  # when another runner first found it long gone

@@ -116,6 +116,7 @@ def _parsed(text: str) -> nodes.Template:
 @lru_cache(maxsize=4096)
 def _compiled(text: str) -> Callable[[Mapping[str, Any]], Any]:
     tree = _parsed(text)
+    # Tracing makes a template several times slower, and one that cannot loop needs no limit.
     limited = time_limit if any(True for _ in tree.find_all(_CAN_LOOP)) else nullcontext
     whole = False
     match tree.body:

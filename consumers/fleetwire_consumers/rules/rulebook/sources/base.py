@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document
-from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, Event, Filter
+from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, Event, EventFilter
 from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
 from fleetwire_consumers.rules.templating.templates import TemplateError, names_used, templates_in
 from fleetwire_runtime.text import did_you_mean
@@ -13,7 +13,7 @@ def short_name(plugin: str) -> str:
     return plugin.removeprefix("ansible.eda.").removeprefix("eda.builtin.")
 
 
-class Source:
+class EventSource:
     """Its arguments are rendered only when it is opened, so a check or a test needs no secret."""
 
     given_by_flags: ClassVar[tuple[str, ...]] = ()
@@ -23,7 +23,7 @@ class Source:
         self.variables = variables
         self.filter_names: list[str] = []
         self._identity = {"name": str(written["name"].data or plugin), "type": plugin}
-        self._filters: list[Filter] = []
+        self._filters: list[EventFilter] = []
         for each in written["filters"].items("filters") if written["filters"].data else []:
             self._add_filter(each)
 
@@ -46,7 +46,7 @@ class Source:
         raise NotImplementedError
 
     def events(self, event: Event, now: float, uuid: str) -> list[Event]:
-        """What the rules see of one event. Raises `Unfit`."""
+        """What the rules see of one event. Raises `FilterFailed`."""
         events = [event]
         for each in self._filters:
             events = [result for one in events for result in each.apply(one)]

@@ -18,16 +18,16 @@ Event = dict[str, Any]
 _NOT_A_WORD = re.compile(r"\W+")
 
 
-class Unfit(Exception):
+class FilterFailed(Exception):
     """The event lacks what a filter needs, and is set aside."""
 
 
-class Filter(Keys):
+class EventFilter(Keys):
     def apply(self, event: Event) -> list[Event]:
         return [event]
 
 
-class JsonFilter(Filter):
+class JsonFilter(EventFilter):
     exclude_keys: list[str] | None = None
     include_keys: list[str] | None = None
 
@@ -48,14 +48,14 @@ def _among(key: str, globs: list[str] | None) -> bool:
     return any(key == glob or fnmatchcase(key, glob) for glob in globs or ())
 
 
-class DashesToUnderscores(Filter):
+class DashesToUnderscores(EventFilter):
     overwrite: bool = True
 
     def apply(self, event: Event) -> list[Event]:
         return [_renamed(event, lambda key: key.replace("-", "_"), self.overwrite)]
 
 
-class NormalizeKeys(Filter):
+class NormalizeKeys(EventFilter):
     overwrite: bool = True
 
     def apply(self, event: Event) -> list[Event]:
@@ -75,7 +75,7 @@ def _renamed(value: Any, rename: Callable[[str], str], overwrite: bool) -> Any:
     return renamed
 
 
-class InsertHostsToMeta(Filter):
+class InsertHostsToMeta(EventFilter):
     host_path: str | None = None
     host_separator: str | None = None
     path_separator: str = Field(".", min_length=1)
@@ -91,13 +91,13 @@ class InsertHostsToMeta(Filter):
         if isinstance(hosts, str) and self.host_separator:
             hosts = hosts.split(self.host_separator)
         if not all(isinstance(host, str) for host in as_list(hosts)):
-            raise Unfit(f"{self.host_path} holds something other than host names")
+            raise FilterFailed(f"{self.host_path} holds something other than host names")
         meta = event.get("meta")
         meta = meta if isinstance(meta, dict) else {}
         return [{**event, "meta": {**meta, "hosts": as_list(hosts)}}]
 
 
-class EventSplitter(Filter):
+class EventSplitter(EventFilter):
     splitter_key: str
     attributes_key_map: dict[str, str] | None = None
     extras: dict[str, Any] | None = None
@@ -108,7 +108,7 @@ class EventSplitter(Filter):
         if items is ABSENT or items is None:
             return _lacking(event, self.splitter_key, self.raise_error, warn=True)
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            raise Unfit(f"{self.splitter_key} is not a list of maps")
+            raise FilterFailed(f"{self.splitter_key} is not a list of maps")
         copied = {key: dotted(path)(event) for key, path in (self.attributes_key_map or {}).items()}
         added = {key: value for key, value in copied.items() if value is not ABSENT}
         return [item | added | (self.extras or {}) for item in items]
@@ -116,19 +116,19 @@ class EventSplitter(Filter):
 
 def _lacking(event: Event, path: str, refuse: bool, warn: bool) -> list[Event]:
     if refuse:
-        raise Unfit(f"the event has no {path}")
+        raise FilterFailed(f"the event has no {path}")
     if warn:
         log.warning("an event lacks what a filter reads", path=path)
     return [event]
 
 
-FILTERS: dict[str, type[Filter]] = {
+FILTERS: dict[str, type[EventFilter]] = {
     "json_filter": JsonFilter,
     "dashes_to_underscores": DashesToUnderscores,
     "normalize_keys": NormalizeKeys,
     "insert_hosts_to_meta": InsertHostsToMeta,
     "event_splitter": EventSplitter,
-    "insert_meta_info": Filter,
-    "noop": Filter,
+    "insert_meta_info": EventFilter,
+    "noop": EventFilter,
 }
 RESHAPING = frozenset({"event_splitter"})

@@ -13,7 +13,7 @@ from pydantic import Field
 from fleetwire_consumers.rules.conditions.values import as_list
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
-from fleetwire_consumers.rules.rulebook.sources.base import Source
+from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_consumers.rules.rulebook.sources.filters import Event
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES
 
@@ -21,7 +21,7 @@ Script = Iterator[Event | float]
 """Events, and the seconds to wait between them."""
 
 
-class GeneratedSource(Source):
+class GeneratedSource(EventSource):
     def script(self) -> Script:
         """Raises `Failure` at once if the arguments are wrong."""
         raise NotImplementedError

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, field_validator, model_validator
 from fleetwire_consumers.rules.conditions.patterns import Pattern
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.schema import Keys
-from fleetwire_consumers.rules.rulebook.sources.base import Source
+from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 
@@ -87,7 +87,7 @@ class Subscription:
     named_topics: tuple[str, ...]
 
 
-class KafkaSource(Source):
+class KafkaSource(EventSource):
     given_by_flags = (*_ADDRESS, *_SECURITY, *_WITHOUT_EFFECT)
 
     def __init__(self, plugin: str, written: Document, variables: dict[str, Any]) -> None:
