@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.actions import ActionError, Outcome
+from fleetwire_consumers.rules.actions.base import Result
 from fleetwire_consumers.rules.edits.adoption import adopt
 from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.engine.clocks import HubClocks, KnownSkews
@@ -18,7 +19,7 @@ from fleetwire_consumers.rules.engine.memory import WorkingMemory
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.queue.job import ActionJob
-from fleetwire_consumers.rules.queue.workers import Result, Workers, is_crowded
+from fleetwire_consumers.rules.queue.workers import Workers, is_crowded
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.store import jobs, memory, runners
 from fleetwire_consumers.rules.store.lease import RunnerLease

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -105,12 +105,10 @@ def _ask(request: "Request", ids: list[int] | None, db: str, name: str | None) -
 @contextmanager
 def _opened(location: str, name: str | None) -> Iterator["Database"]:
     from fleetwire_consumers.rules.store import runners, tables
-    from fleetwire_consumers.storage.database import Database
 
     if name and not name.isprintable():
         raise UsageError(f"--name: {name!r} is not a runner's name")
-    with closing(Database(location, must_exist=True)) as database:
-        tables.require(database)
+    with tables.opened(location) as database:
         if name:
             with database.reading() as connection:
                 known = runners.names(connection)

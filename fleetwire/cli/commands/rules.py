@@ -5,8 +5,6 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -26,7 +24,6 @@ from fleetwire_schemas.topics import EVENTS_PREFIX
 
 if TYPE_CHECKING:
     from fleetwire_consumers.rules.engine.match import Match
-    from fleetwire_consumers.storage.database import Database
 
 _FIRING = ("time", "ruleset", "rule", "hub", "cluster", "actions")
 _RUNNER = (
@@ -244,9 +241,9 @@ def list_runners(
     db: options.Database = options.DEFAULT_DATABASE, output: Output = Format.TABLE
 ) -> None:
     """Show the runners that have state in the database."""
-    from fleetwire_consumers.rules.store import runners
+    from fleetwire_consumers.rules.store import runners, tables
 
-    with _opened(db) as database:
+    with tables.opened(db) as database:
         rows = runners.listing(database)
     show(rows, output, _RUNNER, empty="No runner has state in this database.")
 
@@ -259,24 +256,14 @@ def forget(
     ] = False,
 ) -> None:
     """Drop all that is kept for a retired runner. An active one is refused."""
-    from fleetwire_consumers.rules.store import runners
+    from fleetwire_consumers.rules.store import runners, tables
 
     if not name.isprintable():
         raise UsageError(f"{name!r} is not a runner's name")
-    with _opened(db) as database:
+    with tables.opened(db) as database:
         waiting, actions, letters = runners.forget(database, name, with_actions=force)
     counts = f"Waiting: {waiting}. Actions: {actions}. Dead letters: {letters}."
     print(f"Forgot {name}. {counts}", file=sys.stderr)
-
-
-@contextmanager
-def _opened(location: str) -> Iterator["Database"]:
-    from fleetwire_consumers.rules.store import tables
-    from fleetwire_consumers.storage.database import Database
-
-    with closing(Database(location, must_exist=True)) as database:
-        tables.require(database)
-        yield database
 
 
 def _retention(text: str) -> float:

@@ -107,6 +107,9 @@ class Outcome:
     """The keys of repeats to stop."""
 
 
+Result = Outcome | ActionError
+
+
 class ActionArguments(BaseModel):
     """Secrets are `SecretStr`, so a dump of the model is safe to show."""
 
@@ -159,9 +162,9 @@ class Action(ABC, Generic[A]):
     def run(self, arguments: A, firing: Firing) -> Outcome:
         """Do it, or raise an `ActionError`."""
 
-    def run_batch(self, calls: Sequence[tuple[A, Firing]]) -> list[Outcome | ActionError]:
+    def run_batch(self, calls: Sequence[tuple[A, Firing]]) -> list[Result]:
         """One result for each call, in order."""
-        results: list[Outcome | ActionError] = []
+        results: list[Result] = []
         for arguments, firing in calls:
             try:
                 results.append(self.run(arguments, firing))

@@ -17,6 +17,7 @@ from fleetwire_consumers.rules.actions.base import (
     Firing,
     Outcome,
     Rejected,
+    Result,
     RetryLater,
 )
 from fleetwire_consumers.rules.actions.cloud_events import cloud_event, structured
@@ -30,8 +31,6 @@ MAX_REQUEST_BYTES = 1_000_000
 _COLLECTOR = "/services/collector"
 _ACCEPTED = (0, 24, 25)
 _WRONG_INDEX = 7
-
-Result = Outcome | ActionError
 
 
 class SplunkArguments(HttpArguments):

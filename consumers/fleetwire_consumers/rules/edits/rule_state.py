@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_consumers.rules.conditions.values import getter
 from fleetwire_consumers.rules.edits.snapshot import RuleVersion
+from fleetwire_consumers.rules.engine.match import hub_named_in
 from fleetwire_consumers.rules.engine.memory import ORPHAN, Item, orphan_key
 from fleetwire_consumers.rules.engine.orphans import Orphan
 from fleetwire_consumers.rules.engine.ruleset import state_kinds_of
@@ -18,8 +18,6 @@ Rows = dict[tuple[str, str], bytes]
 
 MAX_SHADOWS = 5
 """Of one rule. Each holds a copy of its state."""
-
-_HUB = getter(("body", "leafHubName"))
 
 
 @dataclass
@@ -117,7 +115,7 @@ def _began(kind: str, value: Item | Window) -> float:
 
 def _with_its_hub(item: Item) -> bytes:
     """Events were stored without one before snapshots were kept."""
-    hub = _HUB(item.data)
+    hub = hub_named_in(item.data)
     if isinstance(hub, str) and not item.fact:
         item.hub = item.hub or hub
     return msgspec.json.encode(item)

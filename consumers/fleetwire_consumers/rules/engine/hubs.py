@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
-from fleetwire_consumers.rules.conditions.values import getter
+from fleetwire_consumers.rules.engine.match import hub_named_in
 from fleetwire_consumers.rules.engine.memory import Item
 
 _NAME_A_HUB = (("body", "leafHubName"), ("meta", "headers", "ce_source"))
 _BELONG_TO_ONE_HUB = (*_NAME_A_HUB, ("body", "object", "uid"), ("body", "policyId"))
-_HUB = getter(_NAME_A_HUB[0])
 
 
 def hubs_that_settle(
@@ -30,7 +29,11 @@ def hubs_that_settle(
     def of(opener: Item) -> frozenset[str] | None:
         if len(tied) < 2:
             return frozenset(named) or None
-        own = {each for each in (opener.hub, _HUB(opener.data)) if each and isinstance(each, str)}
+        own = {
+            each
+            for each in (opener.hub, hub_named_in(opener.data))
+            if each and isinstance(each, str)
+        }
         return frozenset(named | own) if own else None
 
     return of

@@ -9,10 +9,11 @@ from typing import Any
 from fleetwire_consumers.rules.conditions.values import as_list, getter
 from fleetwire_consumers.rules.templating.variables import Events
 
+hub_named_in = getter(("body", "leafHubName"))
+
 _KEYS = uuid.UUID("0f1ee7a1-4e5c-4c1e-9d55-7a0c1b6d2e93")
 _CLUSTER = getter(("body", "clusterName"))
 _SUBJECT = getter(("meta", "headers", "ce_subject"))
-_HUB = getter(("body", "leafHubName"))
 _HOSTS = getter(("meta", "hosts"))
 
 
@@ -35,7 +36,7 @@ class Match:
 
     @property
     def hub(self) -> str | None:
-        return self._first_text(_HUB)
+        return self._first_text(hub_named_in)
 
     @property
     def lane(self) -> str:

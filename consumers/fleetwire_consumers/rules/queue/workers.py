@@ -17,12 +17,11 @@ from fleetwire_consumers.rules.actions import (
     Rejected,
     RetryLater,
 )
+from fleetwire_consumers.rules.actions.base import Result
 from fleetwire_consumers.rules.engine.match import hosts_of
 from fleetwire_consumers.rules.queue.job import ActionJob
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
-
-Result = Outcome | ActionError
 
 OVERRUN_SECONDS = 10.0
 """How long past its time limit an action has to end by itself, before it is abandoned."""

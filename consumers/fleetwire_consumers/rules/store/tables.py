@@ -1,5 +1,7 @@
 """The rule runner's tables. Times are seconds since the epoch."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -93,3 +95,11 @@ def migrate(database: Database) -> None:
 
 def require(database: Database) -> None:
     database.require("rules", _MIGRATIONS, "`fleetwire rules run`")
+
+
+@contextmanager
+def opened(location: str) -> Iterator[Database]:
+    """For a command that looks at what runners have stored. It creates and migrates nothing."""
+    with closing(Database(location, must_exist=True)) as database:
+        require(database)
+        yield database
