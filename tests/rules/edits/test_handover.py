@@ -11,8 +11,8 @@ from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
 from fleetwire_consumers.rules.plan import Plan
+from tests.rules.edits.test_adoption import COMPLETED, HOURLY, STARTED, mistyped
 from tests.rules.support import IMPORTED, loaded, overdue, rule
-from tests.rules.test_edits import COMPLETED, HOURLY, STARTED, mistyped
 
 MINUTE, DAY = 60, 86400
 GOOD = overdue("1 hour")

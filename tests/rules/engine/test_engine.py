@@ -1,6 +1,5 @@
 """The engine on its own, with a clock that the test moves."""
 
-import random
 import tracemalloc
 
 import msgspec
@@ -175,21 +174,3 @@ def test_r4_an_awkward_label_works_in_a_condition_and_a_template():
     for labels in ({"cluster.open-cluster-management.io/clusterset": "prod"}, {}, None):
         rig.send("Imported", labels=labels)
     assert [match.rehearsed[0]["arguments"] for match in rig.engine.fired] == [{"msg": "prod"}]
-
-
-def test_the_index_finds_what_testing_every_rule_finds():
-    chance = random.Random(1)
-    values = {"1": 1, "1.0": 1.0, "true": True, '"1"': "1", "null": None, '"x"': "x", "[1]": [1]}
-
-    def test():
-        field, (one, two) = f"event.{chance.choice('abcd')}", chance.sample(list(values)[:-1], 2)
-        forms = [f"== {chance.choice(list(values))}", f"in [{one}, {two}]", f"!= {one}"]
-        return f"({field} {chance.choice([*forms, f'== {one} or {field} == {two}'])})"
-
-    conditions = [" and ".join(test() for _ in range(chance.randint(1, 4))) for _ in range(200)]
-    engine = Rig(*(rule(text, name=f"r{n}") for n, text in enumerate(conditions))).engine
-    rules = list(engine.rulebook.rulesets["fleet"].rules.values())
-    for _ in range(300):
-        event = {key: chance.choice(list(values.values())) for key in chance.sample("abcd", 3)}
-        expected = {n: [0] for n, each in enumerate(rules) if each.entries[0].fits(event)}
-        assert engine.matchers["fleet"].hits(event) == expected

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from fleetwire_consumers.rules.actions import Outcome, Repeat
+from tests.rules.queue.test_queue import queued, rounds
 from tests.rules.support import IMPORTED, Target, rule
-from tests.rules.test_queue import queued, rounds
 from tests.servers.waiting import eventually
 from tests.support import cluster_event
 

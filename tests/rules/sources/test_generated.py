@@ -1,0 +1,59 @@
+"""Whole runs on the sources that need no Kafka."""
+
+import json
+import threading
+
+import yaml
+
+from fleetwire_consumers.rules.runner import Runner
+from fleetwire_consumers.rules.settings import RunnerSettings
+from tests.rules.support import rule, ruleset
+
+
+def printed(tmp_path, *rulesets, variables=None):
+    path, variables_path, lines = tmp_path / "rules.yml", tmp_path / "vars.json", []
+    path.write_text(yaml.safe_dump(list(rulesets)))
+    variables_path.write_text(json.dumps(variables or {}))
+    settings = RunnerSettings(rulebook=path, database=f"{path}.db", vars_file=variables_path)
+    Runner(settings, write=lambda text: lines.extend(text.split("\n"))).run(threading.Event())
+    return lines
+
+
+def generic(payload, **more):
+    return [{"eda.builtin.generic": {"payload": payload, **more}}]
+
+
+def test_printed_text_cannot_steer_a_terminal_and_is_never_rendered_again(tmp_path):
+    payload = tmp_path / "payload.json"
+    payload.write_text(json.dumps({"text": "\x1b[2J\x9b{{ 6 * 7 }}\nfake line"}))
+    copy = {"post_event": {"event": {"copy": "{{ event.text }}"}}}
+    show = [
+        {"debug": {"msg": "{{ event.copy }} {{ api_token }}"}},
+        {"debug": {"var": "event.copy"}},
+    ]
+    rules = [
+        rule("event.text is defined", copy),
+        rule(True, [*show, {"debug": None}, {"print_event": None}], "show"),
+    ]
+    sources = generic(None, payload_file="payload.json")
+
+    lines = printed(tmp_path, ruleset(*rules, sources=sources), variables={"api_token": "s3cret"})
+
+    assert len(lines) == 4
+    assert all(line.isprintable() and "{{ 6 * 7 }}" in line for line in lines)
+    assert "s3cret" not in "".join(lines)
+
+
+def test_generated_sources_feed_rulesets_that_can_reach_each_other(tmp_path):
+    hand_over = {"post_event": {"ruleset": "second", "event": {"from": "{{ event.i }}"}}}
+    first = ruleset(rule("event.i > 0", hand_over), sources=[{"range": {"limit": 3}}])
+    say = [
+        {"debug": {"msg": "{{ event.from }}"}},
+        {"print_event": {"var_root": "meta.source.type"}},
+    ]
+    sources = generic([{"from": "own"}], loop_count=2, shutdown_after=600)
+    second = ruleset(rule("event.from is defined", say), name="second", sources=sources)
+
+    lines = printed(tmp_path, first, second)
+
+    assert lines == ["1", '"internal"', "2", '"internal"', *["own", '"eda.builtin.generic"'] * 2]
