@@ -228,3 +228,9 @@ def test_a_typo_in_a_variable_orphans_too_and_a_secret_one_is_not_stored(name, o
     book.edit(written, variables={name: "typo"})
     book.edit(written, variables={name: STARTED})
     assert book.wait(60) == ["overdue a"]
+
+
+def test_a_snapshot_keeps_the_names_that_databases_hold():
+    stored = msgspec.json.decode(Book(GOOD).stored)
+    for its in stored["rulesets"]["fleet"]["rules"].values():
+        assert its.keys() == {"edition"}
