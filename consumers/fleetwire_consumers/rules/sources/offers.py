@@ -15,10 +15,7 @@ from fleetwire_consumers.rules.sources.routing import TopicRouter
 from fleetwire_consumers.rules.sources.watermarks import Watermarks
 from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import memory
-from fleetwire_consumers.toolkit.records import (
-    Batch,
-    Record,
-)
+from fleetwire_consumers.toolkit.records import Batch, Record
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.topics import is_hub_name
 
@@ -71,10 +68,9 @@ class OfferMaker:
     def sample_clocks(self, batch: Batch, now: float) -> None:
         """An event that fits no rule still shows its hub's clock."""
         for record in {each.topic: each for each in batch.records}.values():
+            hub, _ = self._router.lookup(record.topic)
             with suppress(Malformed):
-                if decoded := read_record(
-                    record, self._router.lookup(record.topic)[0], "utf-8", now
-                ):
+                if decoded := read_record(record, hub, "utf-8", now):
                     self._read_clock(record, decoded, batch)
 
     def _read_clock(
@@ -83,9 +79,8 @@ class OfferMaker:
         """And whose it is."""
         headers = decoded.event["meta"]["headers"]
         hub = self._router.lookup(record.topic)[0] or ""
-        if record.topic == self._router.shared_topic and is_hub_name(
-            source := headers.get("ce_source", "")
-        ):
+        source = headers.get("ce_source", "")
+        if record.topic == self._router.shared_topic and is_hub_name(source):
             hub = source
         span = None if batch.replayed else (self._watermarks.written_after(record), time.time())
         return hub, self._state.clocks.read(record, headers, hub, decoded.arrived, span)
