@@ -1,9 +1,9 @@
 """The public Python API, which `fleetwire` passes on."""
 
-from fleetwire_consumers.toolkit.dispatch import NeverValid, RetryLater
-from fleetwire_consumers.toolkit.handlers import Handlers
 from fleetwire_consumers.toolkit.records import Record, SetAside
-from fleetwire_consumers.toolkit.subscription import subscribe
+from fleetwire_consumers.toolkit.subscribing.dispatch import NeverValid, RetryLater
+from fleetwire_consumers.toolkit.subscribing.handlers import Handlers
+from fleetwire_consumers.toolkit.subscribing.subscription import subscribe
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.events import (
     ClusterEvent,

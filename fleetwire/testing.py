@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from fleetwire_consumers.toolkit.awaiting import Finish, in_own_loop, in_this_loop
-from fleetwire_consumers.toolkit.dispatch import Dispatcher, RetryLater
-from fleetwire_consumers.toolkit.handlers import Handlers
+from fleetwire_consumers.toolkit.subscribing.dispatch import Dispatcher, RetryLater
+from fleetwire_consumers.toolkit.subscribing.event_loop import Finish, in_own_loop, in_this_loop
+from fleetwire_consumers.toolkit.subscribing.handlers import Handlers
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.events import ClusterEvent, Event, EventBody, PolicyEvent
 

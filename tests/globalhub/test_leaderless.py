@@ -7,7 +7,8 @@ from datetime import timedelta
 import pytest
 from confluent_kafka import Producer
 
-from fleetwire_consumers.toolkit import discovery, stream
+from fleetwire_consumers.toolkit import stream
+from fleetwire_consumers.toolkit.stream import discovery
 from fleetwire_runtime.errors import Unavailable
 from tests.globalhub.fleet import Fleet, Ledger, cluster, execute, fields, prepare
 from tests.servers.kafka import KafkaCluster

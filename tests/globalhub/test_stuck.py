@@ -12,7 +12,7 @@ import pytest
 from fleetwire_consumers.globalhub.jobs import scheduler
 from fleetwire_consumers.globalhub.web.access import Access
 from fleetwire_consumers.globalhub.web.listener import Listener
-from fleetwire_consumers.toolkit import discovery
+from fleetwire_consumers.toolkit.stream import discovery
 from fleetwire_runtime import watchdog
 from fleetwire_runtime.probes import Address
 from tests.globalhub.fleet import cluster, fields, prepare

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from fleetwire_consumers.storage import dead_letters, positions
-from fleetwire_consumers.storage.pump import Pump, saved_positions
+from fleetwire_consumers.storage.pump import Pump, saved_offsets
 from fleetwire_consumers.toolkit.records import Advance, Partition, Position, Record, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.errors import Unavailable
@@ -42,7 +42,7 @@ class Copier:
         return set_aside
 
     def pump(self, apply=None, **options):
-        load = saved_positions(self._database, "copier")
+        load = saved_offsets(self._database, "copier")
         settings = KafkaSettings(self._kafka.bootstrap)
         stream = Stream(settings, self._topic.__eq__, name="copier", load=load)
         self._cleanup.enter_context(stream)

@@ -5,8 +5,8 @@ from confluent_kafka import Message
 
 from fleetwire_consumers.toolkit.go.chunks import place_of
 from fleetwire_consumers.toolkit.go.reading import is_from_an_agent
-from fleetwire_consumers.toolkit.messages import unpack
 from fleetwire_consumers.toolkit.records import Record, is_routine
+from fleetwire_consumers.toolkit.stream.messages import unpack
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.formats import avro_as_json
 from fleetwire_schemas.go import wire

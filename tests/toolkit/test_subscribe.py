@@ -9,7 +9,8 @@ import pytest
 from prometheus_client import REGISTRY
 
 import fleetwire
-from fleetwire_consumers.toolkit import discovery, subscription
+from fleetwire_consumers.toolkit.stream import discovery
+from fleetwire_consumers.toolkit.subscribing import subscription
 from tests.servers.kafka import KafkaServer
 from tests.servers.ports import reserve_port
 from tests.servers.waiting import eventually

@@ -11,7 +11,8 @@ from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.decoding import report
 from fleetwire_consumers.toolkit.records import Batch, Partition, Position, SetAside
-from fleetwire_consumers.toolkit.stream import LoadPositions, Stream
+from fleetwire_consumers.toolkit.stream import Stream
+from fleetwire_consumers.toolkit.stream.assignment import LoadOffsets
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.logs import get_logger
@@ -27,7 +28,7 @@ _REPLAY_CHECK_SECONDS = 2.0
 _BURST_RECORDS = 400
 
 
-def saved_positions(database: Database, consumer: str) -> LoadPositions:
+def saved_offsets(database: Database, consumer: str) -> LoadOffsets:
     def load(_: Collection[Partition]) -> Mapping[Partition, Position]:
         with database.reading() as connection:
             return positions.load(connection, consumer)
@@ -106,7 +107,7 @@ class Pump:
             self.step(timeout=0.1)
             if self._stream.problem:
                 raise Unavailable(self._stream.problem)
-            if self._stream.reached_the_present or self._stream.obstacle:
+            if self._stream.reached_snapshot or self._stream.obstacle:
                 return
 
     def step(self, timeout: float = 0.25) -> None:

@@ -18,7 +18,7 @@ from fleetwire_consumers.globalhub.ingest import audit
 from fleetwire_consumers.globalhub.ingest.ingest import Ingest
 from fleetwire_consumers.storage import positions
 from fleetwire_consumers.storage.database import Database
-from fleetwire_consumers.storage.pump import Pump, saved_positions
+from fleetwire_consumers.storage.pump import Pump, saved_offsets
 from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import KafkaSettings
@@ -87,7 +87,7 @@ class Reader:
             self._note_rate(self._records_since_review / seconds)
             if Share.STATE in self._share:
                 self._review(repair=None)
-            self._follow_saved_positions()
+            self._follow_saved_offsets()
             self._note_progress()
             self._reviewed_at, self._records_since_review = time.monotonic(), 0
 
@@ -104,7 +104,7 @@ class Reader:
             settled |= {name for name, each in owned.items() if each in self.pump.at_end}
             settled |= {name for name, each in owned.items() if each.topic in unreadable}
             taken = self._review(repair=owned.keys() - repaired)
-            self._follow_saved_positions()
+            self._follow_saved_offsets()
             repaired |= {name for name, step in taken.items() if step is audit.Step.REPAIR}
             if replays := {name for name, step in taken.items() if step in audit.REPLAYS}:
                 settled -= replays
@@ -133,7 +133,7 @@ class Reader:
         return has_events and Share.EVENTS in self._share
 
     def _load(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
-        saved = saved_positions(self._database, CONSUMER)(partitions)
+        saved = saved_offsets(self._database, CONSUMER)(partitions)
         self._reached.update({partition: saved.get(partition) for partition in partitions})
         return saved
 
@@ -179,8 +179,8 @@ class Reader:
                     hubs.save(connection, hub)
         return taken
 
-    def _follow_saved_positions(self) -> None:
+    def _follow_saved_offsets(self) -> None:
         """A repair, a hub's return or a restored database moves them, even on a quiet topic."""
         partitions = self.stream.partitions
-        saved = saved_positions(self._database, CONSUMER)(partitions)
+        saved = saved_offsets(self._database, CONSUMER)(partitions)
         self.stream.rewind([each for each in partitions if saved.get(each) != self._reached[each]])

@@ -17,7 +17,7 @@ log = get_logger(__name__)
 _COMMIT_SECONDS = 1.0
 
 
-class Bookmarks:
+class OffsetStore:
     """In memory: they last as long as the subscription."""
 
     def __init__(self, before_commit: Callable[[], None]) -> None:
@@ -45,7 +45,7 @@ class Bookmarks:
         """There is nowhere to."""
 
 
-class GroupBookmarks(Bookmarks):
+class GroupOffsetStore(OffsetStore):
     """In the consumer group's offsets, with the topic's id as their metadata.
 
     The stream's starts count only for a new group: to an older one, a topic with no offset is a

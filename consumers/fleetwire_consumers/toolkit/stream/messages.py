@@ -12,15 +12,15 @@ from fleetwire_runtime.kafka.headers import headers_of
 _TRUNCATION = re.compile(r"truncation detected at .* broker end offset is (\d+)")
 
 
-class End(NamedTuple):
-    """Of a partition. It lies past the last record when transaction markers follow that."""
+class PartitionEof(NamedTuple):
+    """The end of a partition. It lies past the last record when transaction markers follow that."""
 
     topic: str
     partition: int
     offset: int
 
 
-class Halt(NamedTuple):
+class OffsetReset(NamedTuple):
     """The client has stopped fetching a partition, and leaves it to us where to go on."""
 
     partition: Partition
@@ -30,23 +30,23 @@ class Halt(NamedTuple):
     """Where the log of a new leader parts from the one that we read."""
 
 
-def halt_of(message: Message, cause: str) -> Halt:
+def offset_reset_of(message: Message, cause: str) -> OffsetReset:
     """The client gives every cause the same code, so its words must tell them apart."""
     truncation = _TRUNCATION.search(cause)
-    return Halt(
+    return OffsetReset(
         Partition(message.topic() or "", message.partition() or 0),
         message.offset() if "Offset out of range" in cause else None,
         int(truncation[1]) if truncation else None,
     )
 
 
-def unpack(messages: Iterable[Message]) -> list[Record | End]:
+def unpack(messages: Iterable[Message]) -> list[Record | PartitionEof]:
     """Each message is a record, or the end of a partition."""
-    unpacked: list[Record | End] = []
+    unpacked: list[Record | PartitionEof] = []
     for each in messages:
         topic, number, offset = each.topic() or "", each.partition() or 0, each.offset() or 0
         if each.error() is not None:
-            unpacked.append(End(topic, number, offset))
+            unpacked.append(PartitionEof(topic, number, offset))
             continue
         headers = headers_of(each)
         clock, stamp = each.timestamp()

@@ -3,8 +3,8 @@
 import inspect
 from collections.abc import Callable, Sequence
 
-from fleetwire_consumers.toolkit.awaiting import Finish
-from fleetwire_consumers.toolkit.routes import Route
+from fleetwire_consumers.toolkit.subscribing.event_loop import Finish
+from fleetwire_consumers.toolkit.subscribing.routes import HandlerRoute
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_schemas.events import Event
 
@@ -32,7 +32,7 @@ class Dispatcher:
 
     def __init__(
         self,
-        routes: Sequence[Route],
+        routes: Sequence[HandlerRoute],
         *,
         finish: Finish,
         wait: Callable[[RetryLater, float], None],
@@ -41,7 +41,7 @@ class Dispatcher:
         self._finish = finish
         self._wait = wait
         self._reject = reject
-        self._pending: dict[Route, list[Event]] = {route: [] for route in routes}
+        self._pending: dict[HandlerRoute, list[Event]] = {route: [] for route in routes}
         self._failure: BaseException | None = None
 
     def take(self, event: Event) -> None:
@@ -63,7 +63,7 @@ class Dispatcher:
             if pending:
                 self._deliver_batch(route)
 
-    def _deliver_batch(self, route: Route) -> None:
+    def _deliver_batch(self, route: HandlerRoute) -> None:
         try:
             self._deliver(route, self._pending[route])
         except BaseException as failure:
@@ -71,7 +71,7 @@ class Dispatcher:
             raise
         self._pending[route].clear()
 
-    def _deliver(self, route: Route, events: list[Event]) -> None:
+    def _deliver(self, route: HandlerRoute, events: list[Event]) -> None:
         try:
             self._call_with_retries(route, events)
         except NeverValid as error:
@@ -82,7 +82,7 @@ class Dispatcher:
             self._deliver(route, events[:middle])
             self._deliver(route, events[middle:])
 
-    def _call_with_retries(self, route: Route, events: list[Event]) -> None:
+    def _call_with_retries(self, route: HandlerRoute, events: list[Event]) -> None:
         backoff = Backoff()
         while True:
             try:

@@ -17,26 +17,26 @@ NO_LEADER = -1
 _END: OffsetSpec = OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 
-class Whereabouts(NamedTuple):
+class Location(NamedTuple):
     topic_id: str
     leader: int
 
 
-class Sighting(NamedTuple):
+class EndOffset(NamedTuple):
     """Every record that was committed before `at` lies before `end`."""
 
     at: float
     end: Position
 
 
-class _Question(NamedTuple):
+class _Request(NamedTuple):
     partition: Partition
     topic_id: str
     at: float
     answer: Future[Any]
 
 
-class Ends:
+class EndOffsets:
     """Each broker is asked apart, so that a silent one holds up only its own partitions.
 
     Any thread may call it.
@@ -44,18 +44,18 @@ class Ends:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._partitions: Mapping[Partition, Whereabouts] = {}
-        self._questions: list[_Question] = []
-        self._latest: dict[Partition, Sighting] = {}
+        self._partitions: Mapping[Partition, Location] = {}
+        self._requests: list[_Request] = []
+        self._latest: dict[Partition, EndOffset] = {}
         self._unanswered_since: dict[Partition, float] = {}
 
-    def follow(self, partitions: Mapping[Partition, Whereabouts]) -> None:
+    def follow(self, partitions: Mapping[Partition, Location]) -> None:
         with self._lock:
             self._partitions = partitions
             self._latest = {
-                each: sighting
-                for each, sighting in self._latest.items()
-                if self._is_current(each, sighting.end.topic_id)
+                each: known
+                for each, known in self._latest.items()
+                if self._is_current(each, known.end.topic_id)
             }
             for gone in self._unanswered_since.keys() - partitions.keys():
                 del self._unanswered_since[gone]
@@ -64,8 +64,8 @@ class Ends:
         """About each partition for which no answer from that time on has come, or is due."""
         with self._lock:
             self._collect()
-            covered = {each for each, sighting in self._latest.items() if sighting.at >= since}
-            covered |= {question.partition for question in self._questions if question.at >= since}
+            covered = {each for each, known in self._latest.items() if known.at >= since}
+            covered |= {request.partition for request in self._requests if request.at >= since}
             by_leader: dict[int, dict[TopicPartition, OffsetSpec]] = defaultdict(dict)
             for each in self._partitions.keys() - covered:
                 self._unanswered_since.setdefault(each, time.monotonic())
@@ -80,11 +80,11 @@ class Ends:
                 )
                 for it, answer in answers.items():
                     each = Partition(it.topic, it.partition)
-                    self._questions.append(
-                        _Question(each, self._partitions[each].topic_id, now, answer)
+                    self._requests.append(
+                        _Request(each, self._partitions[each].topic_id, now, answer)
                     )
 
-    def latest(self) -> Mapping[Partition, Sighting]:
+    def latest(self) -> Mapping[Partition, EndOffset]:
         with self._lock:
             self._collect()
             return self._latest
@@ -100,23 +100,23 @@ class Ends:
             }
 
     def has_leader(self, partition: Partition) -> bool:
-        whereabouts = self._partitions.get(partition)
-        return whereabouts is not None and whereabouts.leader != NO_LEADER
+        location = self._partitions.get(partition)
+        return location is not None and location.leader != NO_LEADER
 
     def _collect(self) -> None:
         """A failure is passed over: the next round asks again."""
-        questions, self._questions = self._questions, []
-        news: dict[Partition, Sighting] = {}
-        for question in questions:
-            each, topic_id, at, answer = question
+        requests, self._requests = self._requests, []
+        answered: dict[Partition, EndOffset] = {}
+        for request in requests:
+            each, topic_id, at, answer = request
             if not answer.done():
                 if time.time() - at < 2 * REQUEST_SECONDS:  # else its client was closed
-                    self._questions.append(question)
+                    self._requests.append(request)
             elif _gives_an_offset(answer) and self._is_current(each, topic_id):
-                news[each] = Sighting(at, Position(topic_id, answer.result().offset))
+                answered[each] = EndOffset(at, Position(topic_id, answer.result().offset))
                 self._unanswered_since.pop(each, None)
-        if news:
-            self._latest = self._latest | news  # a new one, since callers hold the old
+        if answered:
+            self._latest = self._latest | answered  # a new one, since callers hold the old
 
     def _is_current(self, partition: Partition, topic_id: str) -> bool:
         return partition in self._partitions and self._partitions[partition].topic_id == topic_id

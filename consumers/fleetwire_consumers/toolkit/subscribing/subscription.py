@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 
 from fleetwire_consumers.toolkit import metrics
-from fleetwire_consumers.toolkit.bookmarks import Bookmarks, GroupBookmarks
 from fleetwire_consumers.toolkit.decoding import read_events, report
 from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Record, SetAside
-from fleetwire_consumers.toolkit.routes import as_set, has_reason
 from fleetwire_consumers.toolkit.stream import Stream
+from fleetwire_consumers.toolkit.subscribing.offset_store import GroupOffsetStore, OffsetStore
+from fleetwire_consumers.toolkit.subscribing.routes import as_set, has_reason
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable, UsageError
 from fleetwire_runtime.kafka import KafkaSettings
@@ -92,16 +92,16 @@ def subscribe(
         settings_of(kafka, kafka_config, schema_registry),
         wanted_topic,
         name=_NAME,
-        load=lambda partitions: bookmarks.load(partitions),
+        load=lambda partitions: store.load(partitions),
         group=group or None,
         from_beginning=from_beginning,
         expected=[topics.events(hub) for hub in sorted(wanted_hubs) or ["*"]],
     )
     with stream, watching(_LOOP, lambda: not stream.problem, _PATIENCE_SECONDS) as watch:
-        bookmarks = GroupBookmarks(stream, before_commit) if group else Bookmarks(before_commit)
-        records = _records(stream, bookmarks, watch, once, stop or threading.Event())
+        store = GroupOffsetStore(stream, before_commit) if group else OffsetStore(before_commit)
+        records = _records(stream, store, watch, once, stop or threading.Event())
         try:
-            for outcome in _outcomes(records, bookmarks, topics):
+            for outcome in _outcomes(records, store, topics):
                 match outcome:
                     case Event() as event if is_wanted(event.hub):
                         if has_reason(event, wanted_reasons):
@@ -111,26 +111,26 @@ def subscribe(
                         if on_set_aside:
                             on_set_aside(aside)
         finally:
-            bookmarks.commit()
+            store.commit()
 
 
 def _outcomes(
-    records: Iterator[Record], bookmarks: Bookmarks, topics: Topics
+    records: Iterator[Record], store: OffsetStore, topics: Topics
 ) -> Iterator[Event | SetAside]:
     """A Go agent's batch is finished with its last event."""
     for record in records:
-        for each in bookmarks.chunks.take(record):
+        for each in store.chunks.take(record):
             yield from read_events(each, topics, _NAME) if isinstance(each, Record) else [each]
 
 
 def _records(
-    stream: Stream, bookmarks: Bookmarks, watch: Watch, once: bool, stop: threading.Event
+    stream: Stream, store: OffsetStore, watch: Watch, once: bool, stop: threading.Event
 ) -> Iterator[Record]:
     """A record is finished when the next one is asked for."""
     if once:
         stream.aim_at_the_present()
     limit = 1
-    while not stop.is_set() and not (once and stream.reached_the_present):
+    while not stop.is_set() and not (once and stream.reached_snapshot):
         batch = _next_batch(stream, limit, watch, once, stop)
         began, done = time.monotonic(), 0
         for record in batch.records:
@@ -139,15 +139,15 @@ def _records(
                 break
             yield record
             position = Position(stream.topic_id(record.topic), record.offset + 1)
-            bookmarks.finish(Partition(record.topic, record.partition), position)
+            store.finish(Partition(record.topic, record.partition), position)
             done += 1
         else:
             for partition, advance in batch.advances.items():
-                bookmarks.finish(partition, advance.after)
+                store.finish(partition, advance.after)
         if done:
             pace = done / max(time.monotonic() - began, 1e-6)
             limit = max(1, min(int(pace * _BATCH_SECONDS), limit * 2, _MOST_RECORDS))
-        bookmarks.commit()  # before the next poll, which may hand partitions to another member
+        store.commit()  # before the next poll, which may hand partitions to another member
 
 
 def _next_batch(

@@ -6,9 +6,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import TypeVar, Unpack
 
-from fleetwire_consumers.toolkit.awaiting import in_own_loop, in_this_loop
-from fleetwire_consumers.toolkit.consuming import RunOptions, consume
-from fleetwire_consumers.toolkit.routes import Filter, Kind, Route, filter_of
+from fleetwire_consumers.toolkit.subscribing.event_loop import in_own_loop, in_this_loop
+from fleetwire_consumers.toolkit.subscribing.handler_loop import RunOptions, consume
+from fleetwire_consumers.toolkit.subscribing.routes import (
+    EventFilter,
+    HandlerRoute,
+    Kind,
+    filter_of,
+)
 from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.events import Event
 
@@ -25,7 +30,7 @@ class Handlers:
     """
 
     def __init__(self) -> None:
-        self.routes: list[Route] = []
+        self.routes: list[HandlerRoute] = []
 
     def on(
         self,
@@ -81,9 +86,11 @@ class Handlers:
                 await work
             raise
 
-    def _adder(self, wanted: Filter, batch_size: int | None) -> Callable[[_Function], _Function]:
+    def _adder(
+        self, wanted: EventFilter, batch_size: int | None
+    ) -> Callable[[_Function], _Function]:
         def add(handler: _Function) -> _Function:
-            self.routes.append(Route(wanted, handler, batch_size))
+            self.routes.append(HandlerRoute(wanted, handler, batch_size))
             return handler
 
         return add

@@ -8,8 +8,8 @@ from fnmatch import filter as matching
 from typing import NamedTuple
 
 from fleetwire_consumers.toolkit import metrics
-from fleetwire_consumers.toolkit.ends import Ends, Whereabouts
 from fleetwire_consumers.toolkit.records import Partition
+from fleetwire_consumers.toolkit.stream.end_offsets import EndOffsets, Location
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.kafka.connection import is_mock
@@ -38,7 +38,7 @@ class Discovery:
         connection: Connection,
         wanted: Callable[[str], bool],
         expected: Collection[str],
-        ends: Ends,
+        ends: EndOffsets,
         consumer_name: str,
     ) -> None:
         self._ends = ends
@@ -70,7 +70,7 @@ class Discovery:
         ids = self._connection.topic_ids(metadata, list(sizes))
         self._ends.follow(
             {
-                Partition(name, number): Whereabouts(topic_id, partition.leader)
+                Partition(name, number): Location(topic_id, partition.leader)
                 for name, topic_id in ids.items()
                 for number, partition in metadata.topics[name].partitions.items()
             }

@@ -7,12 +7,12 @@ from os import PathLike
 from typing import Any, TypedDict
 
 from fleetwire_consumers.toolkit import metrics
-from fleetwire_consumers.toolkit.awaiting import Finish
-from fleetwire_consumers.toolkit.dead_letter_topic import DeadLetterTopic
-from fleetwire_consumers.toolkit.dispatch import Dispatcher
 from fleetwire_consumers.toolkit.records import SetAside
-from fleetwire_consumers.toolkit.routes import Route
-from fleetwire_consumers.toolkit.subscription import settings_of, subscribe
+from fleetwire_consumers.toolkit.subscribing.dead_letter_topic import DeadLetterTopic
+from fleetwire_consumers.toolkit.subscribing.dispatch import Dispatcher
+from fleetwire_consumers.toolkit.subscribing.event_loop import Finish
+from fleetwire_consumers.toolkit.subscribing.routes import HandlerRoute
+from fleetwire_consumers.toolkit.subscribing.subscription import settings_of, subscribe
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable, UsageError
 from fleetwire_runtime.logs import get_logger
@@ -42,7 +42,7 @@ class _Stopped(Exception):
 
 
 def consume(
-    routes: Sequence[Route],
+    routes: Sequence[HandlerRoute],
     finish: Finish,
     kafka: str | None,
     options: RunOptions,

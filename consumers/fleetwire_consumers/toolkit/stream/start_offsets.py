@@ -5,18 +5,18 @@ from collections.abc import Callable, Collection
 
 from confluent_kafka import Consumer, TopicPartition
 
-from fleetwire_consumers.toolkit.ends import Ends
 from fleetwire_consumers.toolkit.records import Partition, Position
+from fleetwire_consumers.toolkit.stream.end_offsets import EndOffsets
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, checked
 
 _ANSWER_SECONDS = 0.02
 
 
-class Starts:
+class StartOffsets:
     """Making one waits for the partitions that have a leader. The rest are `found_late`."""
 
     def __init__(
-        self, partitions: Collection[Partition], ends: Ends, ask: Callable[[float], None]
+        self, partitions: Collection[Partition], ends: EndOffsets, ask: Callable[[float], None]
     ) -> None:
         self._ends = ends
         self.began_at = time.time()

@@ -1,0 +1,1 @@
+"""The public `subscribe` and `Handlers`: typed events for other people's programs."""
