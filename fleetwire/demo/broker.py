@@ -10,7 +10,7 @@ from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
 
 
-class Broker:
+class MockBroker:
     def __init__(self, topics: Iterable[str]) -> None:
         """The topics exist from the start, so no consumer has to wait to discover them."""
         try:

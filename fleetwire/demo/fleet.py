@@ -11,7 +11,7 @@ SPEED = 120
 POLICIES = 10
 
 
-class Hub(NamedTuple):
+class DemoHub(NamedTuple):
     name: str
     about: str
     clusters: int
@@ -34,7 +34,7 @@ class Hub(NamedTuple):
 
 
 HUBS = (
-    Hub("hub-cloud", "ACM with Hive", 45, CLOUD, (Scene.INSTALL_ENDS, Scene.INSTALL_FAILS)),
-    Hub("hub-edge", "ACM with agent installs", 35, EDGE, (Scene.INSTALL_STARTS, Scene.DRIFT)),
-    Hub("hub-ocm", "plain OCM", 20, PLAIN_OCM, (Scene.DETACH,)),
+    DemoHub("hub-cloud", "ACM with Hive", 45, CLOUD, (Scene.INSTALL_ENDS, Scene.INSTALL_FAILS)),
+    DemoHub("hub-edge", "ACM with agent installs", 35, EDGE, (Scene.INSTALL_STARTS, Scene.DRIFT)),
+    DemoHub("hub-ocm", "plain OCM", 20, PLAIN_OCM, (Scene.DETACH,)),
 )

@@ -12,8 +12,8 @@ from rich.console import Console
 
 from fleetwire import subscribe
 from fleetwire.demo import database, framing
-from fleetwire.demo.broker import Broker
-from fleetwire.demo.fleet import HUBS, Hub
+from fleetwire.demo.broker import MockBroker
+from fleetwire.demo.fleet import HUBS, DemoHub
 from fleetwire.demo.narrator import Narrator
 from fleetwire.demo.parts import Part, Parts
 from fleetwire.demo.rules import FORWARDING, rule_runner
@@ -53,7 +53,7 @@ class Show:
             self._listener = Listener(listen, Access(token=read_token(None)))
             scenery.callback(self._listener.close)
             self._folder = Path(scenery.enter_context(TemporaryDirectory(prefix="fleetwire-")))
-            self._broker = scenery.enter_context(closing(Broker(_EVENT_TOPICS + _STATE_TOPICS)))
+            self._broker = scenery.enter_context(closing(MockBroker(_EVENT_TOPICS + _STATE_TOPICS)))
             address, url = self._broker.address, self._listener.url
             print(framing.header(self._seed, address, self._db, url, ending), flush=True)
             for hub in HUBS:
@@ -63,7 +63,7 @@ class Show:
             self._perform(lasting)
             print(framing.summary(self._narrator, self._db))
 
-    def _set_up(self, hub: Hub, server: ApiServer) -> None:
+    def _set_up(self, hub: DemoHub, server: ApiServer) -> None:
         story = hub.story(self._seed, datetime.now(UTC))
         for write in story.baseline():
             server.apply(write)

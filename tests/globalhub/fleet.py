@@ -119,10 +119,10 @@ class Fleet:
     def hub(self, name, **state_config):
         return Exporter(self, name, {"cleanup.policy": "compact", **state_config})
 
-    def global_hub(self, database, **upkeep):
-        settings = UpkeepSettings(**{"alerts_topic": self.alerts_topic} | upkeep)
+    def global_hub(self, database, **jobs):
+        settings = UpkeepSettings(**{"alerts_topic": self.alerts_topic} | jobs)
         kafka = KafkaSettings(self.kafka.bootstrap)
-        return GlobalHub(kafka, database, topics=self.topics, upkeep=settings)
+        return GlobalHub(kafka, database, topics=self.topics, jobs=settings)
 
     def serve_once(self, database):
         self.global_hub(database).run_once(threading.Event())

@@ -4,7 +4,7 @@ import itertools
 import time
 
 from fleetwire_consumers.globalhub.db import tables
-from fleetwire_consumers.globalhub.ingest.ingest import Ingest
+from fleetwire_consumers.globalhub.ingest.batch import Ingest
 from fleetwire_consumers.globalhub.jobs import rollups
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
@@ -55,8 +55,8 @@ class Offline:
 
     def fold(self):
         with self.database.writing() as connection:
-            backlog = rollups.backlog(connection)
-            while rollups.step(connection, backlog):
+            pending = rollups.pending(connection)
+            while rollups.step(connection, pending):
                 pass
 
     def ask(self, question, *arguments, **filters):

@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY
 
 from fleetwire_consumers.globalhub.alerts import findings
 from fleetwire_consumers.globalhub.db import hubs
-from fleetwire_consumers.globalhub.ingest import audit, ingest
+from fleetwire_consumers.globalhub.ingest import audit, dating
 from fleetwire_consumers.globalhub.queries import trends
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, Record
@@ -90,7 +90,7 @@ class East:
             if self.way == WITNESSED:
                 batch.written_after = {Partition(topic, 0): at - 2}
                 then = SimpleNamespace(time=lambda: at)
-                patch.setattr(f"{ingest.__package__}.dating.time", then)
+                patch.setattr(dating, "time", then)
             self.offline.apply(batch)
         return batch
 
@@ -245,7 +245,7 @@ def test_a_backlog_of_a_clock_that_is_behind_begins_no_history_early(east):
 @ONE_DATABASE
 def test_a_forgotten_hub_comes_back_by_what_reached_the_broker_since(east, skew, way):
     def comes_back():
-        return audit.next_step(east.hub(), at_end=True, may_repair=True) is audit.Step.REVIVE
+        return audit.next_step(east.hub(), at_end=True, may_repair=True) is audit.AuditStep.REVIVE
 
     east.skew, east.way = skew, way
     east.publish(3)
@@ -267,7 +267,7 @@ def test_a_replay_goes_on_past_a_heartbeat_from_before_the_clock_was_set_back(ea
     last = east.publish(11, cluster("b"))
     heard = east.hub().fresh_at
     first.advances = {Partition(STATE, 0): Advance(None, Position("", 2))}
-    for batch, step in ((first, None), (last, audit.Step.SWEEP)):
+    for batch, step in ((first, None), (last, audit.AuditStep.SWEEP)):
         east.offline.apply(batch)
         assert audit.next_step(east.hub(), at_end=False, may_repair=True) is step
     assert east.hub().fresh_at == heard

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fleetwire_consumers.globalhub.db import hubs, tables
 from fleetwire_consumers.globalhub.ingest import inventory
-from fleetwire_consumers.globalhub.ingest.ingest import Ingest
+from fleetwire_consumers.globalhub.ingest.batch import Ingest
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage.database import Database

@@ -43,19 +43,19 @@ def test_state_goes_on_while_events_wait_and_nothing_is_judged_meanwhile(fleet, 
     east, global_hub = fleet.hub("east"), fleet.global_hub(url)
     east.publish(cluster("a"))
     with running(global_hub):
-        eventually(lambda: (it := global_hub._upkeep.caught_up) and it.everywhere)
+        eventually(lambda: (it := global_hub._scheduler.ingest.progress) and it.everywhere)
         east.emit(cluster_event("east", "b"))
         assert waiting.wait(60)
         held_since = datetime.now(UTC)
         east.publish(cluster("b"))
         eventually(lambda: fields(url, "clusters", "name") == ["a", "b"])
         *_, of_state = global_hub._readers._all
-        eventually(lambda: of_state.caught_up.everywhere > held_since)
-        assert global_hub._upkeep.caught_up.everywhere < held_since
+        eventually(lambda: of_state.progress.everywhere > held_since)
+        assert global_hub._scheduler.ingest.progress.everywhere < held_since
         assert fields(url, "events", "cluster") == []
 
         free.set()
-        eventually(lambda: global_hub._upkeep.caught_up.everywhere > held_since)
+        eventually(lambda: global_hub._scheduler.ingest.progress.everywhere > held_since)
         assert fields(url, "events", "cluster") == ["b"]
 
 

@@ -113,7 +113,7 @@ def test_once_ends_although_the_hub_stays_out_of_sync(fleet, hub, sqlite):
 def test_a_difference_counts_only_at_the_last_heartbeat():
     hub = Hub("east", closing_heartbeat=Ledger("east").heartbeat(count=1).value, in_sync=True)
     assert audit.next_step(hub, at_end=False, may_repair=True) is None
-    assert audit.next_step(hub, at_end=True, may_repair=True) is audit.Step.FLAG
+    assert audit.next_step(hub, at_end=True, may_repair=True) is audit.AuditStep.FLAG
 
 
 @pytest.mark.parametrize(("failed", "seconds"), [(1, 30), (2, 60), (3, 120), (5000, 3600)])

@@ -19,21 +19,21 @@ def test_dead_letters_go_after_the_retention_period(fleet, sqlite):
         assert [each["id"] for each in letters(sqlite)] == left
 
 
-def test_folding_waits_for_a_burst_but_not_for_ever(offline, monkeypatch):
+def test_roll_ups_wait_for_a_burst_but_not_for_ever(offline, monkeypatch):
     monkeypatch.setattr(scheduler, "_PATIENCE_SECONDS", 0.5)
     offline.publish("east", replica("a", "cis"))
     work = scheduler.Upkeep(offline.database, None, UpkeepSettings(alerts_topic=""))
 
     def burst(stop):
         while not stop.wait(0.05):
-            work.note_rate(1e6)
+            work.ingest.note_rate(1e6)
 
-    def folded():
+    def rolled_up():
         with offline.database.reading() as connection:
             return not rollups.is_due(connection)
 
-    work.note_rate(1e6)
+    work.ingest.note_rate(1e6)
     began = time.monotonic()
     with in_thread(burst), work.running(lambda: True):
-        eventually(folded)
+        eventually(rolled_up)
     assert time.monotonic() - began >= 0.5

@@ -4,7 +4,7 @@ import itertools
 import json
 
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
-from fleetwire_consumers.globalhub.ingest.ingest import Ingest
+from fleetwire_consumers.globalhub.ingest.batch import Ingest
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage import chunks

@@ -25,7 +25,7 @@ _UNREADABLE = Gauge("fleetwire_hub_unreadable", "1 while a partition holds it up
 _UNREAD = Gauge("fleetwire_hub_unread_records", "Live state records that were set aside.", ["hub"])
 _ALERTS = Gauge("fleetwire_alerts_open", "Alerts that are open.", ["hub", "alert"])
 _UNSENT = Gauge("fleetwire_alerts_unpublished", "Alert events that wait for Kafka.")
-UPKEEP_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["job"])
+JOB_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["job"])
 
 _KNOWN_WORDS = frozenset([*KNOWN_REASONS, *Compliance, POLICY_REMOVED])
 

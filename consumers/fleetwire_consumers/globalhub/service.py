@@ -36,12 +36,12 @@ class GlobalHub:
         *,
         topics: Topics = DEFAULT_TOPICS,
         group: str | None = None,
-        upkeep: UpkeepSettings | None = None,
+        jobs: UpkeepSettings | None = None,
     ) -> None:
         if topics.events_hub(topics.state("a")) or topics.state_hub(topics.events("a")):
             raise UsageError("--events-prefix and --state-prefix would name the same topics")
-        upkeep = upkeep or UpkeepSettings()
-        if (ours := upkeep.alerts_topic) and (topics.events_hub(ours) or topics.state_hub(ours)):
+        jobs = jobs or UpkeepSettings()
+        if (ours := jobs.alerts_topic) and (topics.events_hub(ours) or topics.state_hub(ours)):
             raise UsageError(
                 f"the alerts' topic {ours} would be taken for a hub's: see --alerts-topic"
             )
@@ -50,7 +50,7 @@ class GlobalHub:
         self._database = Database(database)
         self._topics = topics
         self._group = group
-        self._upkeep = Upkeep(self._database, kafka, upkeep, topics)
+        self._scheduler = Upkeep(self._database, kafka, jobs, topics)
         self._readers: Readers | None = None
         self._idle_because = "starting"
 
@@ -66,18 +66,18 @@ class GlobalHub:
         """
         with (
             self._reading(stop, once=False) as readers,
-            self._upkeep.running(readers.kafka_answers),
+            self._scheduler.running(readers.kafka_answers),
         ):
             readers.run(stop, on_start)
 
     def run_once(self, stop: threading.Event, on_start: Callable[[], None] = lambda: None) -> None:
-        """Catches up with what is there now, compares and repairs, then does the upkeep.
+        """Catches up with what is there now, compares and repairs, then runs each job once.
 
         A partition that cannot be read is an error only after that, so the other hubs are served.
         """
         with self._reading(stop, once=True) as readers:
             obstacle = readers.catch_up(stop)
-            self._upkeep.run_once(stop)
+            self._scheduler.run_once(stop)
             if obstacle:
                 raise Unavailable(obstacle)
             if not stop.is_set():
@@ -96,9 +96,11 @@ class GlobalHub:
     def _connect(self, once: bool) -> Readers:
         try:
             tables.migrate(self._database)
-            self._upkeep.prepare()
+            self._scheduler.prepare()
             group = None if once else self._group or self._own_group()
-            readers = Readers(self._kafka, self._database, self._topics, group, self._upkeep)
+            readers = Readers(
+                self._kafka, self._database, self._topics, group, self._scheduler.ingest
+            )
         except Unavailable as fault:
             self._idle_because = str(fault)
             raise

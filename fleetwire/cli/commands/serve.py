@@ -95,7 +95,7 @@ def serve(
         db,
         topics=topics,
         group=group,
-        upkeep=settings,
+        jobs=settings,
     )
 
     def on_start() -> None:

@@ -23,7 +23,7 @@ from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Complian
 log = get_logger(__name__)
 
 
-class Format(StrEnum):
+class LineFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
 
@@ -49,9 +49,9 @@ def tail(
     from_beginning: options.FromBeginning = False,
     once: options.Once = False,
     output: Annotated[
-        Format,
+        LineFormat,
         typer.Option("--output", "-o", case_sensitive=False, help="json: one CloudEvent a line."),
-    ] = Format.TEXT,
+    ] = LineFormat.TEXT,
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
 ) -> None:
     """Show the live stream of events."""
@@ -82,7 +82,7 @@ def tail(
     try:
         with closing(events), suppress(BrokenPipeError):
             for event in events:
-                if output is Format.JSON:
+                if output is LineFormat.JSON:
                     print(json.dumps(to_structured(event)), flush=True)
                 else:
                     with console.capture() as line:  # on a closed pipe, rich would exit with 1

@@ -23,7 +23,7 @@ _DRIFT = 3
 _MOST_ERAS = 50
 
 
-class Arrival(NamedTuple):
+class ArrivalTime(NamedTuple):
     """When a record reached the broker."""
 
     earliest: float
@@ -91,7 +91,7 @@ class Clock(Struct, frozen=True):
             return replace(self, guess=None)
         return replace(self, eras=(*self.eras, Era(since, rounded))[-_MOST_ERAS:], guess=None)
 
-    def measured(self, stamp: float, arrival: Arrival, since: float) -> Self:
+    def measured(self, stamp: float, arrival: ArrivalTime, since: float) -> Self:
         """After a heartbeat that does not say what the skew is."""
         earliest, latest = arrival.bounds
         skew = self.skew or 0

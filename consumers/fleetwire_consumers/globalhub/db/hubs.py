@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import marks, tables, values
-from fleetwire_consumers.globalhub.db.clock import Arrival, Clock
+from fleetwire_consumers.globalhub.db.clock import ArrivalTime, Clock
 from fleetwire_consumers.globalhub.db.staleness import GO_GRACE, STALE_AFTER
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.columns import storable
@@ -93,13 +93,13 @@ class Hub:
             return heartbeat.time >= self.last_seen
         return topic_id != self.heard_topic_id or offset > self.heard_offset
 
-    def reached(self, stamp: datetime, arrival: Arrival) -> datetime:
+    def reached(self, stamp: datetime, arrival: ArrivalTime) -> datetime:
         """When a record that it stamped so reached the broker, as nearly as we can tell."""
         skew = self.clock.skew_at(stamp.timestamp(), arrival.latest)
         return datetime.fromtimestamp(arrival.nearest(stamp.timestamp() - skew), UTC)
 
-    def feel_pulse(
-        self, stamp: datetime, skew: float | None, arrival: Arrival, *, watching: bool
+    def note_heartbeat_time(
+        self, stamp: datetime, skew: float | None, arrival: ArrivalTime, *, watching: bool
     ) -> None:
         """Of a new heartbeat. `skew` is what it says of the clock that stamped it."""
         now = datetime.fromtimestamp(arrival.latest, UTC)
@@ -120,7 +120,7 @@ class Hub:
             reached = self.reached(stamp, arrival)
             self.fresh_at = min(max(self.fresh_at or reached, reached), now)
 
-    def hear(self, heartbeat: Heartbeat) -> None:
+    def note_health(self, heartbeat: Heartbeat) -> None:
         """What it says of the exporter."""
         self.go_agent = self.info = self.security_alerts = None
         self.problem = None if heartbeat.healthy else values.text(_why_unhealthy(heartbeat))

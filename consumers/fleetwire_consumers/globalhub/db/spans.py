@@ -32,14 +32,16 @@ class Span(NamedTuple):
     ended: int = FOREVER
 
 
-class Present(NamedTuple):
+class CurrentVerdict(NamedTuple):
     """What the state topic says."""
 
     compliance: str
     since: int | None
 
 
-def rebuilt(known: Iterable[Span], present: Present | None, now: int, pruned: int) -> list[Span]:
+def rebuilt(
+    known: Iterable[Span], present: CurrentVerdict | None, now: int, pruned: int
+) -> list[Span]:
     """`known` is the stored spans, and one for each new event. Before `pruned` nothing is made up.
 
     The last span always agrees with `present`. Where only that dates the difference, the span is a
@@ -105,7 +107,7 @@ def _led_to(span: Span, verdict: Span) -> bool:
     return span.arrival is not None and goes_on and published_first and is_close
 
 
-def _mending(firm: list[Span], stored: list[Span], present: Present, now: int) -> Span:
+def _mending(firm: list[Span], stored: list[Span], present: CurrentVerdict, now: int) -> Span:
     verdict, since = present
     if since is not None and (not firm or since > firm[-1].began):
         return Span(since, FROM_STATE, 0, verdict)

@@ -12,7 +12,7 @@ from fleetwire_consumers.storage.columns import Json, Name, RowId, UtcTime
 from fleetwire_consumers.storage.database import Database
 
 CONSUMER = "global-hub"
-"""Its name among the positions and the dead letters."""
+"""Its name among the offsets and the dead letters."""
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -315,7 +315,7 @@ spans = sa.Table(
         "spans_by_beginning",
         *("began", "hub", "cluster", "policy_namespace", "policy_name", "previous", "compliance"),
     ),
-    # Folding compares a cluster's verdicts with its state, however long its history is.
+    # A roll-up compares a cluster's verdicts with its state, however long its history is.
     sa.Index(
         "open_spans",
         *("hub", "cluster", "ended", "compliance"),

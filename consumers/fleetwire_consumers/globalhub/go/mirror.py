@@ -52,31 +52,31 @@ class Memory(msgspec.Struct):
 
 
 class Mirror:
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, kept: Memory) -> None:
+        self.kept = kept
         self.writes: dict[str, State | None] = {}
 
     def take(self, message: AgentMessage) -> None:
         """Raises `Malformed` before it changes anything."""
-        memory, data = self.memory, message.record.value
+        kept, data = self.kept, message.record.value
         stamp = Stamp(message.version(), message.time, crc32(data or b""))
-        if (last := memory.handled.get(message.type)) and stamp.is_behind(last):
+        if (last := kept.handled.get(message.type)) and stamp.is_behind(last):
             return
         if message.type == wire.CLUSTERS:
-            self._take_objects(CLUSTER_RESOURCE, memory.clusters, data, objects.reduce_cluster)
+            self._take_objects(CLUSTER_RESOURCE, kept.clusters, data, objects.reduce_cluster)
         elif message.type == wire.POLICIES:
-            before = dict(memory.policies)
-            self._take_objects(POLICY_RESOURCE, memory.policies, data, objects.reduce_policy)
+            before = dict(kept.policies)
+            self._take_objects(POLICY_RESOURCE, kept.policies, data, objects.reduce_policy)
             self._follow_policies(before)
         elif message.type == wire.COMPLIANCE:
             self._set_verdicts(_verdicts(data), message.time)
-            memory.listed = stamp.version.value
+            kept.listed = stamp.version.value
         else:
             dependency = message.version("extdependencyversion").value
-            memory.waiting = Waiting(dependency, _verdicts(data), message.time)
-        memory.handled[message.type] = stamp
-        if memory.waiting and memory.waiting.dependency == memory.listed:
-            self._complete(memory.waiting)
+            kept.waiting = Waiting(dependency, _verdicts(data), message.time)
+        kept.handled[message.type] = stamp
+        if kept.waiting and kept.waiting.dependency == kept.listed:
+            self._complete(kept.waiting)
 
     def _take_objects(
         self,
@@ -115,7 +115,7 @@ class Mirror:
 
     def _follow_policies(self, before: Mapping[str, str]) -> None:
         """Verdicts are shown while their policy is known, whichever of the two came first."""
-        verdicts, after = self.memory.verdicts, self.memory.policies
+        verdicts, after = self.kept.verdicts, self.kept.policies
         for name, policy_id in before.items() - after.items():
             self._show(name, dict.fromkeys(verdicts.get(policy_id, ())), None)
         for name, policy_id in after.items() - before.items():
@@ -124,19 +124,19 @@ class Mirror:
     def _complete(self, waiting: Waiting) -> None:
         """It adds and deletes nothing. What it leaves out is compliant."""
         verdicts = {}
-        for policy_id, clusters in self.memory.verdicts.items():
+        for policy_id, clusters in self.kept.verdicts.items():
             exceptions = waiting.exceptions.get(policy_id, {})
             verdicts[policy_id] = {n: exceptions.get(n, Compliance.COMPLIANT) for n in clusters}
         self._set_verdicts(verdicts, waiting.time)
-        self.memory.waiting = None
+        self.kept.waiting = None
 
     def _set_verdicts(self, verdicts: Verdicts, time: datetime) -> None:
-        for name, policy_id in self.memory.policies.items():
-            old, new = self.memory.verdicts.get(policy_id, {}), verdicts.get(policy_id, {})
+        for name, policy_id in self.kept.policies.items():
+            old, new = self.kept.verdicts.get(policy_id, {}), verdicts.get(policy_id, {})
             if old != new:
                 self._show(name, dict.fromkeys(old.keys() - new.keys()), None)
                 self._show(name, dict(new.items() - old.items()), time)
-        self.memory.verdicts = verdicts
+        self.kept.verdicts = verdicts
 
     def _show(
         self, policy: str, verdicts: Mapping[str, Compliance | None], since: datetime | None

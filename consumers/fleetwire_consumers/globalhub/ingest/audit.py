@@ -22,7 +22,7 @@ FIRST_WAIT = timedelta(seconds=30)
 LONGEST_WAIT = timedelta(hours=1)
 
 
-class Step(Enum):
+class AuditStep(Enum):
     REVIVE = auto()
     SWEEP = auto()
     CONFIRM = auto()
@@ -30,13 +30,13 @@ class Step(Enum):
     REPAIR = auto()
 
 
-REPLAYS = (Step.REVIVE, Step.REPAIR)
+REPLAYS = (AuditStep.REVIVE, AuditStep.REPAIR)
 
 
-def next_step(hub: Hub, *, at_end: bool, may_repair: bool) -> Step | None:
+def next_step(hub: Hub, *, at_end: bool, may_repair: bool) -> AuditStep | None:
     """`at_end`: the rows hold the state topic up to its last record."""
     if hub.forgotten_at is not None:
-        return Step.REVIVE if hub.fresh_at and hub.fresh_at > hub.forgotten_at else None
+        return AuditStep.REVIVE if hub.fresh_at and hub.fresh_at > hub.forgotten_at else None
     if hub.closing_heartbeat is None:
         return None
     heartbeat = read_heartbeat(hub.closing_heartbeat)
@@ -46,12 +46,12 @@ def next_step(hub: Hub, *, at_end: bool, may_repair: bool) -> Step | None:
     if not at_end and not (matches and heartbeat.time == hub.last_seen):
         return None
     if hub.replaying:
-        return None if _is_taking_baseline(heartbeat) else Step.SWEEP
+        return None if _is_taking_baseline(heartbeat) else AuditStep.SWEEP
     if matches:
-        return None if hub.in_sync else Step.CONFIRM
+        return None if hub.in_sync else AuditStep.CONFIRM
     if hub.in_sync is not False:
-        return Step.FLAG
-    return Step.REPAIR if may_repair else None
+        return AuditStep.FLAG
+    return AuditStep.REPAIR if may_repair else None
 
 
 def repair_is_due(hub: Hub, now: datetime) -> bool:
@@ -62,27 +62,27 @@ def repair_is_due(hub: Hub, now: datetime) -> bool:
     return now - hub.repaired_at >= min(wait, LONGEST_WAIT)
 
 
-def take(connection: sa.Connection, step: Step, hub: Hub, topics: Topics) -> None:
-    """A replay is asked for by dropping the saved position, which survives a crash."""
+def take(connection: sa.Connection, step: AuditStep, hub: Hub, topics: Topics) -> None:
+    """A replay is asked for by dropping the saved offset, which survives a crash."""
     match step:
-        case Step.REVIVE:
+        case AuditStep.REVIVE:
             log.info("a forgotten hub is back", hub=hub.name)
             hubs.lock(connection, [hub.name], hubs.Lock.EVERYTHING)
             hub.forgotten_at = hub.closing_heartbeat = None
             for topic in (topics.state(hub.name), topics.events(hub.name)):
                 positions.forget(connection, CONSUMER, topic)
-        case Step.SWEEP if hub.closing_heartbeat:
+        case AuditStep.SWEEP if hub.closing_heartbeat:
             heartbeat = read_heartbeat(hub.closing_heartbeat)
             inventory.sweep(connection, hub)
-            hub.hear(heartbeat)
+            hub.note_health(heartbeat)
             if not hub.tally.matches(heartbeat):
                 log.warning("the state topic contradicts its own heartbeat", hub=hub.name)
-        case Step.CONFIRM:
+        case AuditStep.CONFIRM:
             log.info("in sync", hub=hub.name, records=hub.record_count)
             hub.in_sync, hub.repairs, hub.repaired_at = True, 0, None
-        case Step.FLAG:
+        case AuditStep.FLAG:
             hub.in_sync = False
-        case Step.REPAIR:
+        case AuditStep.REPAIR:
             log.warning("out of sync; replaying its state", hub=hub.name, attempt=hub.repairs + 1)
             metrics.REPAIRS.labels(hub.name).inc()
             hub.repairs += 1

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from fleetwire_consumers.globalhub.db.clock import Arrival, Clock, shifted
+from fleetwire_consumers.globalhub.db.clock import ArrivalTime, Clock, shifted
 from fleetwire_consumers.toolkit.records import Advance, Partition, Record
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS as NOTICEABLE
 from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of
@@ -33,10 +33,10 @@ class Delivery:
         self._advances = advances
         self._written_after = written_after
 
-    def arrival(self, record: Record) -> Arrival:
+    def arrival(self, record: Record) -> ArrivalTime:
         after = self._written_after.get(Partition(record.topic, record.partition), -math.inf)
         stamp = record.timestamp_ms if record.stamped_by_broker else None
-        return Arrival(after, self.now, stamp and stamp / 1000)
+        return ArrivalTime(after, self.now, stamp and stamp / 1000)
 
     def topic_id(self, record: Record) -> str:
         advance = self._advances.get(Partition(record.topic, record.partition))
@@ -71,7 +71,7 @@ class Dating:
         return self._happened(stamp, self._reached(record, None), None, of_policy=True)
 
     def _needs_nothing(self, record: Record, stamp: datetime) -> bool:
-        """Nearly every record's case, so it must be quick."""
+        """Nearly every record's case. Working its time out all the same adds a tenth to ingest."""
         published = record.timestamp_ms or 0
         return self._is_right and stamp.timestamp() * 1000 - 1 <= published <= self._now_ms
 

@@ -14,13 +14,13 @@ from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.events import Event, PolicyEvent
 from fleetwire_schemas.fast_decode import Skimmed
 
-Entry = tuple[Record, Event | Skimmed]
+DecodedEvent = tuple[Record, Event | Skimmed]
 
 _POLICY_TYPE = PolicyEvent.event_type
 
 
 def append(
-    connection: sa.Connection, events: Iterable[Entry], by_hub: Mapping[str, Dating]
+    connection: sa.Connection, events: Iterable[DecodedEvent], by_hub: Mapping[str, Dating]
 ) -> None:
     """An event that is there already is passed over."""
     watched: dict[str, int] = {}
@@ -39,7 +39,7 @@ def _numbered(rows: Iterable[dict[str, Any]], first: int) -> Iterator[dict[str, 
 
 
 def _rows(
-    events: Iterable[Entry], by_hub: Mapping[str, Dating], watched: dict[str, int]
+    events: Iterable[DecodedEvent], by_hub: Mapping[str, Dating], watched: dict[str, int]
 ) -> Iterator[dict[str, Any]]:
     """`watched` gets the first second in which they show that each hub's exporter was at work."""
     first_ms: dict[str, int] = {}

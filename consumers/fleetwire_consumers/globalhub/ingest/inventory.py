@@ -54,7 +54,7 @@ def apply(
             if record.partition != 0:
                 raise Malformed("state belongs in partition 0: a state topic has only one")
             if record.key == _HEARTBEAT_KEY:
-                watched.append(_hear(hub, record, delivery, second_try))
+                watched.append(_apply_heartbeat(hub, record, delivery, second_try))
             elif hub.forgotten_at is None:
                 changes.append(change := read_change(record, hub.name))
                 if not second_try:
@@ -125,7 +125,9 @@ def _drop_hidden_copies(connection: sa.Connection, hub: Hub) -> None:
     connection.execute(objects.delete().filter_by(hub=hub.name).where(hidden))
 
 
-def _hear(hub: Hub, record: Record, delivery: Delivery, second_try: bool) -> datetime | None:
+def _apply_heartbeat(
+    hub: Hub, record: Record, delivery: Delivery, second_try: bool
+) -> datetime | None:
     """The heartbeat's time, if its exporter had seen all of the hub's verdicts by then."""
     if record.value is None:
         return None
@@ -143,9 +145,11 @@ def _hear(hub: Hub, record: Record, delivery: Delivery, second_try: bool) -> dat
     is_later = arrival.is_known and hub.reached(heartbeat.time, arrival) > (hub.fresh_at or _NEVER)
     is_news = is_later or hub.is_news(heartbeat, topic_id, record.offset)
     if is_news or not (second_try or hub.replaying):
-        hub.hear(heartbeat)
+        hub.note_health(heartbeat)
     if is_news:
-        hub.feel_pulse(heartbeat.time, heartbeat.clock_skew, arrival, watching=delivery.watching)
+        hub.note_heartbeat_time(
+            heartbeat.time, heartbeat.clock_skew, arrival, watching=delivery.watching
+        )
     if is_news and not second_try:
         hub.heard_topic_id, hub.heard_offset = topic_id, record.offset
     if not second_try:

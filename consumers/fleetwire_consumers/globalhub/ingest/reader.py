@@ -15,7 +15,7 @@ from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import audit
-from fleetwire_consumers.globalhub.ingest.ingest import Ingest
+from fleetwire_consumers.globalhub.ingest.batch import Ingest
 from fleetwire_consumers.storage import positions
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.pump import Pump, saved_offsets
@@ -30,7 +30,7 @@ _REVIEW_SECONDS = 0.5
 _LULL_SECONDS = 5.0
 
 
-class Share(Flag):
+class TopicKind(Flag):
     """Which of each hub's topics a reader takes."""
 
     EVENTS = auto()
@@ -45,13 +45,13 @@ class Reader:
         kafka: KafkaSettings,
         database: Database,
         topics: Topics,
-        share: Share,
+        kinds: TopicKind,
         group: str | None,
         note_rate: Callable[[float], None],
     ) -> None:
         self.behind = False
-        self.caught_up: IngestProgress | None = None
-        self._share = share
+        self.progress: IngestProgress | None = None
+        self._kinds = kinds
         self._note_rate = note_rate
         self._database = database
         self._topics = topics
@@ -59,8 +59,8 @@ class Reader:
         self._reached: dict[Partition, Position | None] = {}
         self._reviewed_at = 0.0
         self._records_since_review = 0
-        patterns = {Share.EVENTS: topics.events("*"), Share.STATE: topics.state("*")}
-        expected = [patterns[each] for each in share]
+        patterns = {TopicKind.EVENTS: topics.events("*"), TopicKind.STATE: topics.state("*")}
+        expected = [patterns[each] for each in kinds]
         self.stream = Stream(
             kafka, self._wanted, name=CONSUMER, load=self._load, group=group, expected=expected
         )
@@ -78,14 +78,14 @@ class Reader:
             self._review_when_due()
             also()
 
-        what = " and ".join(str(each.name).lower() for each in self._share)
+        what = " and ".join(str(each.name).lower() for each in self._kinds)
         self.pump.run(stop, between_batches, loop=f"the reader of {what}")
 
     def _review_when_due(self) -> None:
         self._ingest.committed()
         if (seconds := time.monotonic() - self._reviewed_at) >= _REVIEW_SECONDS:
             self._note_rate(self._records_since_review / seconds)
-            if Share.STATE in self._share:
+            if TopicKind.STATE in self._kinds:
                 self._review(repair=None)
             self._follow_saved_offsets()
             self._note_progress()
@@ -105,7 +105,7 @@ class Reader:
             settled |= {name for name, each in owned.items() if each.topic in unreadable}
             taken = self._review(repair=owned.keys() - repaired)
             self._follow_saved_offsets()
-            repaired |= {name for name, step in taken.items() if step is audit.Step.REPAIR}
+            repaired |= {name for name, step in taken.items() if step is audit.AuditStep.REPAIR}
             if replays := {name for name, step in taken.items() if step in audit.REPLAYS}:
                 settled -= replays
                 deadline = None
@@ -122,15 +122,15 @@ class Reader:
         times, unreadable = stream.read_up_to(), stream.unreadable
         everyone = frozenset(filter(None, map(self._topics.state_hub, times)))
         others = everyone - self._state_partitions().keys()
-        self.caught_up = IngestProgress(self._topics, times, listed_at, unreadable, others)
+        self.progress = IngestProgress(self._topics, times, listed_at, unreadable, others)
         self.behind = not stream.caught_up
 
     def _wanted(self, topic: str) -> bool:
         topics = self._topics
         if topics.state_hub(topic):
-            return Share.STATE in self._share
+            return TopicKind.STATE in self._kinds
         has_events = bool(topics.events_hub(topic)) or topic == topics.shared
-        return has_events and Share.EVENTS in self._share
+        return has_events and TopicKind.EVENTS in self._kinds
 
     def _load(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
         saved = saved_offsets(self._database, CONSUMER)(partitions)
@@ -149,7 +149,7 @@ class Reader:
             if partition.number == 0 and (name := self._topics.state_hub(partition.topic))
         }
 
-    def _review(self, repair: Collection[str] | None) -> dict[str, audit.Step]:
+    def _review(self, repair: Collection[str] | None) -> dict[str, audit.AuditStep]:
         """The last step taken for each hub. `repair` names those that may be, in place of time."""
         with self._database.reading() as connection:
             known = hubs.load_all(connection)

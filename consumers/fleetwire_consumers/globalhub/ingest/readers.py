@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
-from fleetwire_consumers.globalhub.ingest.reader import Reader, Share
-from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
+from fleetwire_consumers.globalhub.ingest.reader import Reader, TopicKind
+from fleetwire_consumers.globalhub.ingest.status import IngestStatus
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.topics import Topics
@@ -25,15 +25,15 @@ class Readers:
         database: Database,
         topics: Topics,
         group: str | None,
-        upkeep: Upkeep,
+        status: IngestStatus,
     ) -> None:
-        self._upkeep = upkeep
+        self._status = status
         side_by_side = group and database.is_postgres
-        shares = list(Share) if side_by_side else [Share.EVENTS | Share.STATE]
+        by_reader = list(TopicKind) if side_by_side else [TopicKind.EVENTS | TopicKind.STATE]
         self._all: list[Reader] = []
         with ExitStack() as streams:
-            for share in shares:
-                self._all.append(Reader(kafka, database, topics, share, group, upkeep.note_rate))
+            for kinds in by_reader:
+                self._all.append(Reader(kafka, database, topics, kinds, group, status.note_rate))
                 streams.enter_context(self._all[-1].stream)
             self._streams = streams.pop_all()
 
@@ -62,8 +62,8 @@ class Readers:
                 nonlocal started
                 for ended in (each for each in runs if each.done()):
                     ended.result()
-                self._tell_upkeep()
-                if not started and (it := self._upkeep.caught_up) and it.where_readable:
+                self._update_status()
+                if not started and (it := self._status.progress) and it.where_readable:
                     on_start()
                     started = True
 
@@ -76,11 +76,11 @@ class Readers:
         """
         [reader] = self._all
         reader.catch_up(stop)
-        self._tell_upkeep()
+        self._update_status()
         return reader.stream.obstacle
 
-    def _tell_upkeep(self) -> None:
-        self._upkeep.behind = any(each.behind for each in self._all)
-        known = [each.caught_up for each in self._all if each.caught_up]
+    def _update_status(self) -> None:
+        self._status.behind = any(each.behind for each in self._all)
+        known = [each.progress for each in self._all if each.progress]
         if len(known) == len(self._all):
-            self._upkeep.caught_up = IngestProgress.of_all(known)
+            self._status.progress = IngestProgress.of_all(known)

@@ -1,4 +1,4 @@
-"""Folds new events and changed replicas into the spans and the roll-ups, a little at a time."""
+"""Rolls new events and changed replicas up into the spans and the counts, a little at a time."""
 
 import time
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import arrivals, beginnings, marks
 from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
-from fleetwire_consumers.globalhub.db.spans import FOREVER, Present, Span, rebuilt
+from fleetwire_consumers.globalhub.db.spans import FOREVER, CurrentVerdict, Span, rebuilt
 from fleetwire_consumers.globalhub.db.tables import (
     events,
     hourly,
@@ -29,7 +29,7 @@ EVENTS_AT_A_TIME = 5000
 _REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
 _COLUMNS = (*_REPLICA, *Span._fields)
 _KEY = [column.name for column in spans.primary_key]
-_GONE = Present(POLICY_REMOVED, None)
+_GONE = CurrentVerdict(POLICY_REMOVED, None)
 
 _BASELINE_SECONDS = 60
 
@@ -38,16 +38,16 @@ Gains = Counter[tuple[str, str, int, str, str]]
 """By the key of `policy_hourly`, whose end is that of `hourly`."""
 
 
-class Backlog(NamedTuple):
+class PendingWork(NamedTuple):
     """Where the work ended at one time, so that hubs that never pause cannot make it endless."""
 
     last_arrival: int
     last_note: int
 
 
-def backlog(connection: sa.Connection) -> Backlog:
+def pending(connection: sa.Connection) -> PendingWork:
     last_note = connection.scalar(sa.select(sa.func.max(touched.c.id))) or 0
-    return Backlog(arrivals.last_arrival(connection), last_note)
+    return PendingWork(arrivals.last_arrival(connection), last_note)
 
 
 def is_due(connection: sa.Connection) -> bool:
@@ -56,15 +56,15 @@ def is_due(connection: sa.Connection) -> bool:
     return has_notes or bool(newest > marks.read(connection, marks.FOLDED))
 
 
-def step(connection: sa.Connection, backlog: Backlog) -> bool:
+def step(connection: sa.Connection, pending: PendingWork) -> bool:
     """Whether there was anything to do. Events go first, so that state has little to mend."""
     marks.take_turn(connection)
-    return _fold_events(connection, backlog.last_arrival) or _fold_state(
-        connection, backlog.last_note
+    return _roll_up_events(connection, pending.last_arrival) or _roll_up_state(
+        connection, pending.last_note
     )
 
 
-def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
+def _roll_up_events(connection: sa.Connection, last_arrival: int) -> bool:
     later = events.c.arrival > marks.read(connection, marks.FOLDED)
     first = connection.scalar(sa.select(sa.func.min(events.c.arrival)).where(later))
     if first is None or first > last_arrival:
@@ -87,7 +87,7 @@ def _fold_events(connection: sa.Connection, last_arrival: int) -> bool:
     return True
 
 
-def _fold_state(connection: sa.Connection, last_note: int) -> bool:
+def _roll_up_state(connection: sa.Connection, last_note: int) -> bool:
     query = sa.select(touched).where(touched.c.id <= last_note).order_by("id").limit(1000)
     notes = connection.execute(query).all()
     if not notes:
@@ -124,7 +124,7 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
         stored[row[:4]].append(Span(*row[4:]))
     of_state = sa.select(*objects.c[*_REPLICA, "compliance", "since"]).where(SHOWN_REPLICA)
     present = {
-        row[:4]: Present(row[4], row[5] and second_of(row[5]))
+        row[:4]: CurrentVerdict(row[4], row[5] and second_of(row[5]))
         for row in bulk.find(connection, of_state, objects.c[_REPLICA].values(), news)
     }
     # A hub that sends only events has no state to contradict them.
@@ -162,7 +162,9 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     bulk.add(connection, hourly, "replicas", by_hub)
 
 
-def _as_first_seen(state: Present, first: int, now: int, *, go_agent: bool) -> Present:
+def _as_first_seen(
+    state: CurrentVerdict, first: int, now: int, *, go_agent: bool
+) -> CurrentVerdict:
     """A verdict that is dated only by its coming is no change, if it came with its hub's others."""
     seen = now if state.since is None else state.since
     if (go_agent or state.since is None) and first < seen <= first + _BASELINE_SECONDS:

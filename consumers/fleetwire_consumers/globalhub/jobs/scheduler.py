@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -16,6 +17,7 @@ from fleetwire_consumers.globalhub.db import hubs, marks
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import inventory
+from fleetwire_consumers.globalhub.ingest.status import IngestStatus
 from fleetwire_consumers.globalhub.jobs import retention, rollups
 from fleetwire_consumers.globalhub.jobs.sent_tasks import SentTasks
 from fleetwire_consumers.globalhub.report import daily
@@ -30,20 +32,28 @@ from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
 log = get_logger(__name__)
 
+_PUBLISHING, _TASKS = "publishing alerts", "reading tasks"
+
 _ROUND_SECONDS = 0.25
 _RETRY_SECONDS = 5.0
-_JUDGE_SECONDS = 2.0
+_REVIEW_SECONDS = 2.0
 _STUCK_SECONDS = 60.0
 """Longer than a job waits for Kafka, which must not make the dashboard unready."""
 _PRUNE_SECONDS = 3600.0
-_BURST_RECORDS_A_SECOND = 2000
-_BURST_OVER_SECONDS = 2.0
 _PATIENCE_SECONDS = 30.0
 """How long one round of work waits for bursts to pass, in all."""
 
 
 Beat = Callable[[], None]
 """Tells the watchdog that a long job is moving."""
+
+
+class PeriodicJob(NamedTuple):
+    name: str
+    """For the log, the probes and the metric of faults."""
+    run: Callable[[Beat], None]
+    close: Callable[[], None] = lambda: None
+    """Called in the job's own thread, since no other may use its clients."""
 
 
 class Upkeep:
@@ -54,24 +64,16 @@ class Upkeep:
         settings: UpkeepSettings,
         topics: Topics = DEFAULT_TOPICS,
     ) -> None:
-        self.caught_up: IngestProgress | None = None
-        """The readers set it."""
-        self.behind = False
-        """While a reader says so, the work here takes a small share of the time."""
+        self.ingest = IngestStatus()
+        """For the readers to keep up to date."""
         self._database = database
         self._kafka = kafka
         self._settings = settings
         self._rounds = Rounds(database, settings)
         self._sent_tasks = SentTasks(database, kafka, topics)
-        self._judged: IngestProgress | None = None
-        self._next_judging = self._next_pruning = 0.0
-        self._burst_until = 0.0
+        self._reviewed: IngestProgress | None = None
+        self._next_review = self._next_pruning = 0.0
         self._faults: dict[str, str] = {}
-
-    def note_rate(self, records_a_second: float) -> None:
-        """Of ingest. A burst of it has the processor to itself for a while."""
-        if records_a_second >= _BURST_RECORDS_A_SECOND:
-            self._burst_until = time.monotonic() + _BURST_OVER_SECONDS
 
     def prepare(self) -> None:
         """Before ingest starts."""
@@ -85,27 +87,26 @@ class Upkeep:
     @contextmanager
     def running(self, kafka_answers: Callable[[], bool]) -> Iterator[None]:
         done = threading.Event()
-        jobs: dict[str, Callable[[Beat], None]] = {
-            "roll-ups and alerts": partial(self._keep_up, done),
-            "publishing alerts": lambda _: self._send(),
-            "reading tasks": lambda _: self._sent_tasks.keep_up(),
-            "pruning": partial(self._prune, done),
-            "the daily report": lambda _: self._report(),
-        }
+        jobs = [
+            PeriodicJob("roll-ups and alerts", partial(self._roll_up_and_alert, done)),
+            PeriodicJob(_PUBLISHING, lambda _: self._publish_alerts()),
+            PeriodicJob(_TASKS, lambda _: self._sent_tasks.keep_up(), self._sent_tasks.close),
+            PeriodicJob("pruning", partial(self._prune, done)),
+            PeriodicJob("the daily report", lambda _: self._report()),
+        ]
 
         def servers_answer() -> bool:
             return kafka_answers() and self._database.answers()
 
-        def repeat(name: str) -> None:
-            with watching(f'the job "{name}"', servers_answer, _STUCK_SECONDS) as watch:
-                job = partial(jobs[name], watch.beat)
-                while not done.wait(_ROUND_SECONDS if self._try(name, job) else _RETRY_SECONDS):
+        def repeat(job: PeriodicJob) -> None:
+            with watching(f'the job "{job.name}"', servers_answer, _STUCK_SECONDS) as watch:
+                run = partial(job.run, watch.beat)
+                while not done.wait(_ROUND_SECONDS if self._try(job.name, run) else _RETRY_SECONDS):
                     watch.beat()
-            if name == "reading tasks":  # here, since no other thread may use its clients
-                self._sent_tasks.close()
+            job.close()
 
         threads = [
-            threading.Thread(target=repeat, args=[name], name=name, daemon=True) for name in jobs
+            threading.Thread(target=repeat, args=[job], name=job.name, daemon=True) for job in jobs
         ]
         for thread in threads:
             thread.start()
@@ -117,9 +118,9 @@ class Upkeep:
                 thread.join(_RETRY_SECONDS)
 
     def run_once(self, stop: threading.Event) -> None:
-        self._keep_up(stop, rest=False)
-        self._try("publishing alerts", self._send)
-        self._try("reading tasks", partial(self._sent_tasks.catch_up, stop))
+        self._roll_up_and_alert(stop, rest=False)
+        self._try(_PUBLISHING, self._publish_alerts)
+        self._try(_TASKS, partial(self._sent_tasks.catch_up, stop))
         self._report()
         self._prune(stop, rest=False)
 
@@ -127,7 +128,7 @@ class Upkeep:
         try:
             job()
         except Exception as fault:  # a thread that died would end this work for good, unseen
-            metrics.UPKEEP_FAULTS.labels(name).inc()
+            metrics.JOB_FAULTS.labels(name).inc()
             if str(fault) != self._faults.get(name):
                 unforeseen = not isinstance(fault, Failure)
                 log.warning(f"{name} must wait", cause=str(fault), exc_info=unforeseen)
@@ -136,33 +137,35 @@ class Upkeep:
         self._faults.pop(name, None)
         return True
 
-    def _keep_up(self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True) -> None:
-        caught_up = self.caught_up
+    def _roll_up_and_alert(
+        self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True
+    ) -> None:
+        progress = self.ingest.progress
         with self._database.reading() as connection:
             due = rollups.is_due(connection)
         if due:
             with self._database.writing() as connection:
-                backlog = rollups.backlog(connection)
-            self._in_steps(partial(rollups.step, backlog=backlog), stop, beat, rest)
-        is_news = caught_up != self._judged and time.monotonic() >= self._next_judging
-        if caught_up and is_news and not stop.is_set():
-            self._rounds.make(caught_up, last=not rest)
-            self._judged = caught_up
-            self._next_judging = time.monotonic() + (_JUDGE_SECONDS if rest else 0)
+                pending = rollups.pending(connection)
+            self._in_steps(partial(rollups.step, pending=pending), stop, beat, rest)
+        is_news = progress != self._reviewed and time.monotonic() >= self._next_review
+        if progress and is_news and not stop.is_set():
+            self._rounds.make(progress, last=not rest)
+            self._reviewed = progress
+            self._next_review = time.monotonic() + (_REVIEW_SECONDS if rest else 0)
 
-    def _send(self) -> None:
+    def _publish_alerts(self) -> None:
         if topic := self._settings.alerts_topic:
             outbox.send(self._database, self._kafka, topic)
 
     def _report(self) -> None:
         """It is written once, so it waits for every hub."""
-        if self._settings.report_dir and self._judged and (until := self._judged.everywhere):
+        if self._settings.report_dir and self._reviewed and (until := self._reviewed.everywhere):
             folder, zone = self._settings.report_dir, self._settings.timezone
             daily.write_missing(self._database, folder, zone, until)
 
     def _prune(self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True) -> None:
         is_due = time.monotonic() >= self._next_pruning
-        if self._settings.retention and is_due and self._judged and self._judged.where_readable:
+        if self._settings.retention and is_due and self._reviewed and self._reviewed.where_readable:
             horizon = datetime.now(UTC) - self._settings.retention
             expiry.expire(self._database, CONSUMER, horizon)
             self._in_steps(partial(retention.step, horizon=horizon), stop, beat, rest)
@@ -171,11 +174,14 @@ class Upkeep:
     def _in_steps(
         self, step: Callable[[sa.Connection], bool], stop: threading.Event, beat: Beat, rest: bool
     ) -> None:
-        """The rest between steps is ingest's turn at the processor, and at SQLite's one lock."""
+        """The rest between steps is ingest's turn at the processor, and at SQLite's one lock.
+
+        It is longer while ingest is behind, and a burst has the processor to itself for a while.
+        """
         patience = _PATIENCE_SECONDS if rest else 0
         while not stop.is_set():
             beat()
-            if patience > 0 and time.monotonic() < self._burst_until:
+            if patience > 0 and self.ingest.in_a_burst:
                 stop.wait(_ROUND_SECONDS)
                 patience -= _ROUND_SECONDS
                 continue
@@ -184,4 +190,4 @@ class Upkeep:
                 if not step(connection):
                     return
             if rest:
-                stop.wait((time.monotonic() - began) * (4 if self.behind else 0.5))
+                stop.wait((time.monotonic() - began) * (4 if self.ingest.behind else 0.5))

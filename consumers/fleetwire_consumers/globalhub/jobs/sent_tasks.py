@@ -33,7 +33,7 @@ _SILENCE_SECONDS = 20.0
 
 
 class SentTasks:
-    """Several processes may run it: a topic's position is stored with its rows, under one lock."""
+    """Several processes may run it: a topic's offset is stored with its rows, under one lock."""
 
     def __init__(self, database: Database, kafka: KafkaSettings, topics: Topics) -> None:
         self._database = database
@@ -93,7 +93,7 @@ class SentTasks:
         self._topic_ids, self._follower = ids, Follower(connection) if ids else None
         gone = sent_tasks.c.topic_id.not_in(ids.values())
         with self._database.reading() as database:
-            starts = {topic: self._position(database, topic) for topic in ids}
+            starts = {topic: self._next_offset(database, topic) for topic in ids}
             outdated = database.scalar(sa.select(sa.exists().where(gone)))
         if outdated:
             with self._database.writing() as database:
@@ -128,17 +128,17 @@ class SentTasks:
 
     def _store(self, database: sa.Connection, topic: str, records: Sequence[Message]) -> None:
         hub, topic_id = self._hub_of(topic), self._topic_ids[topic]
-        position = self._position(database, topic)
-        for record in (each for each in records if (each.offset() or 0) >= position):
-            position = (record.offset() or 0) + 1
+        next_offset = self._next_offset(database, topic)
+        for record in (each for each in records if (each.offset() or 0) >= next_offset):
+            next_offset = (record.offset() or 0) + 1
             with suppress(Malformed):  # a tombstone, or a record that its hub will refuse
                 task = decode_task(headers_of(record), record.value() or b"")
                 if not _withdraw(database, hub, task):
                     place = {"hub": hub, "topic_id": topic_id, "record_offset": record.offset()}
                     bulk.upsert(database, sent_tasks, [place | _row(task, record)])
-        marks.write(database, marks.TASKS_READ + topic_id, position)
+        marks.write(database, marks.TASKS_READ + topic_id, next_offset)
 
-    def _position(self, database: sa.Connection, topic: str) -> int:
+    def _next_offset(self, database: sa.Connection, topic: str) -> int:
         return int(marks.read(database, marks.TASKS_READ + self._topic_ids[topic]))
 
     def _hub_of(self, topic: str) -> str:

@@ -1,4 +1,4 @@
-"""Writes the state messages of one batch, inside the pump's transaction."""
+"""Writes one batch's state messages of Go agents, inside the pump's transaction."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -78,7 +78,7 @@ def _apply_to(
 def _note(hub: Hub, message: AgentMessage, delivery: Delivery) -> None:
     if message.type == wire.HEARTBEAT:
         arrival = delivery.arrival(message.record)
-        hub.feel_pulse(message.time, None, arrival, watching=delivery.watching)
+        hub.note_heartbeat_time(message.time, None, arrival, watching=delivery.watching)
     elif message.type == wire.HUB_INFO:
         hub.info = _storable(wire.decode(message.record.value, wire.HubInfo))
     else:
@@ -101,7 +101,7 @@ def _load(connection: sa.Connection, hub: Hub) -> mirror.Mirror:
 
 
 def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror, delivery: Delivery) -> None:
-    row = {"hub": hub.name, "memory": msgspec.json.encode(followed.memory)}
+    row = {"hub": hub.name, "memory": msgspec.json.encode(followed.kept)}
     connection.execute(go_memory.insert(), row)
     source: Headers = [("ce_source", hub.name.encode())]
     records = [

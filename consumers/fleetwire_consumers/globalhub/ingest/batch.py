@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.db import hubs, losses
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
-from fleetwire_consumers.globalhub.go import status as go_status
-from fleetwire_consumers.globalhub.ingest import history, inventory
+from fleetwire_consumers.globalhub.ingest import go_state, history, inventory
 from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
 from fleetwire_consumers.toolkit.decoding import read_events
 from fleetwire_consumers.toolkit.records import Batch, Record, SetAside
@@ -85,7 +84,7 @@ class Ingest:
     ) -> list[SetAside]:
         if not by_topic:
             return []
-        set_aside = go_status.apply(connection, chain(*by_topic.values()), self._topics, delivery)
+        set_aside = go_state.apply(connection, chain(*by_topic.values()), self._topics, delivery)
         owned = {hub: its for it, its in by_topic.items() if (hub := self._topics.events_hub(it))}
         shared = [*self._read(by_topic.get(self._topics.shared or "", []), None, set_aside)]
         names = {*owned, *(event.hub for _, event in shared)}
@@ -94,16 +93,16 @@ class Ingest:
             name: Dating(hub.clock, delivery) for name, hub in known.items() if not hub.forgotten_at
         }
         # Read only as they are written, so that PostgreSQL works meanwhile.
-        entries = chain(
-            (entry for entry in shared if entry[1].hub in wanted),
+        events = chain(
+            ((record, event) for record, event in shared if event.hub in wanted),
             *(self._read(its, hub, set_aside) for hub, its in owned.items() if hub in wanted),
         )
-        history.append(connection, self._counted(entries), wanted)
+        history.append(connection, self._counted(events), wanted)
         return set_aside
 
     def _read(
         self, records: list[Record], owner: str | None, set_aside: list[SetAside]
-    ) -> Iterator[history.Entry]:
+    ) -> Iterator[history.DecodedEvent]:
         for record in records:
             if owner and (event := skim(record.key, record.value, record.headers, owner)):
                 yield record, event
@@ -114,8 +113,7 @@ class Ingest:
                 else:
                     set_aside.append(outcome)
 
-    def _counted(self, entries: Iterable[history.Entry]) -> Iterator[history.Entry]:
-        for entry in entries:
-            _, event = entry
+    def _counted(self, events: Iterable[history.DecodedEvent]) -> Iterator[history.DecodedEvent]:
+        for record, event in events:
             self._uncounted[event.hub, event.transition or event.reason] += 1
-            yield entry
+            yield record, event
