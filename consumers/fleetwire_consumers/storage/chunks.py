@@ -44,12 +44,7 @@ def abandon(
     taking = chunks.delete().where(whose, chunks.c.heard_ms < horizon_ms)
     rows = connection.execute(taking.returning(chunks.c.consumer, chunks.c.groups))
     return [
-        (
-            consumer,
-            SetAside(
-                group.first, f"a piece of a message of {group.size} bytes, whose rest never came"
-            ),
-        )
+        (consumer, group.abandoned())
         for consumer, stored in rows
         for group in msgspec.msgpack.decode(stored, type=dict[str, Group]).values()
         if not group.complete

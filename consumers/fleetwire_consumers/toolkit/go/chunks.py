@@ -34,6 +34,10 @@ class Group:
     def first(self) -> Record:
         return min(self.pieces.values(), key=lambda piece: piece.offset)
 
+    def abandoned(self) -> SetAside:
+        why = f"a piece of a message of {self.size} bytes, whose rest never came"
+        return SetAside(self.first, why)
+
     def admits(self, end: int, piece: Record) -> bool:
         """False for a piece of another message: versions start again when an agent does."""
         known = self.pieces.get(end)
@@ -126,8 +130,4 @@ def _in_the_way(groups: dict[str, Group], size: int) -> list[str]:
 
 
 def _dropped(groups: dict[str, Group], names: list[str]) -> list[Record | SetAside]:
-    return [
-        SetAside(group.first, f"a piece of a message of {group.size} bytes, whose rest never came")
-        for group in map(groups.pop, names)
-        if not group.complete
-    ]
+    return [group.abandoned() for group in map(groups.pop, names) if not group.complete]

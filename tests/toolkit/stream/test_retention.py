@@ -46,7 +46,7 @@ def read_on(stream):
     """The offsets read, and the losses told of."""
     batches = []
     stream.aim_at_the_present()
-    eventually(lambda: batches.append(stream.poll(0.1)) or stream.reached_the_present)
+    eventually(lambda: batches.append(stream.poll(0.1)) or stream.reached_snapshot)
     offsets = [record.offset for batch in batches for record in batch.records]
     return offsets, [count for batch in batches for count in batch.lost.values()]
 
