@@ -11,16 +11,18 @@ from datetime import UTC, datetime
 from fleetwire_exporter import metrics
 from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange
 from fleetwire_exporter.clock import BrokerClock
-from fleetwire_exporter.diff.differ import Differ, DiffResult, DiffRules
+from fleetwire_exporter.diff.differ import Differ, DiffRules
 from fleetwire_exporter.diff.restore import RestoreSuspected
+from fleetwire_exporter.diff.result import DiffResult
 from fleetwire_exporter.kinds.base import Instant
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.kube.source import Source
 from fleetwire_exporter.kube.watcher import Watcher
 from fleetwire_exporter.publish.baseline import open_ledger
-from fleetwire_exporter.publish.batch import RECORD_OVERHEAD, OutgoingBatch
+from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.restore_flags import ACCEPT_DELETES, REBASELINE, RestoreFlag
 from fleetwire_exporter.publish.sink import Sink
+from fleetwire_exporter.publish.wire import RECORD_OVERHEAD
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.result_outbox import ResultOutbox
 from fleetwire_exporter.tasks.tasks import Tasks
@@ -57,8 +59,8 @@ class Session:
         self._flag = flag
         self._ledger, dropped = open_ledger(sink, settings, hub_uid, flag)
         rules = DiffRules(
+            kinds=settings.kinds,
             backfill=None if settings.rebaseline else settings.backfill,
-            filters=settings.filters,
             max_state_bytes=sink.topics.max_record_bytes - RECORD_OVERHEAD,
         )
         self._differ = Differ(settings.hub, instance, self._ledger, rules)

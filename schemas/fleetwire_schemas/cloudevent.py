@@ -16,6 +16,7 @@ import msgspec
 from pydantic import ValidationError
 
 from fleetwire_schemas.events import BODY_OF_TYPE, Event
+from fleetwire_schemas.outgoing import AnyEvent, as_json
 
 Headers = list[tuple[str, bytes | None]]
 
@@ -60,8 +61,9 @@ def binary_headers(attributes: Mapping[str, str], content_type: str = JSON) -> H
     return headers
 
 
-def attributes_of(event: Event) -> dict[str, str]:
-    attributes = _shared_attributes(event.hub, event.type, event.time) | {"id": event.id}
+def attributes_of(event: AnyEvent) -> dict[str, str]:
+    attributes = _shared_attributes(event.hub, event.body.event_type, event.time)
+    attributes["id"] = event.id
     if event.subject:
         attributes["subject"] = event.subject
     return attributes
@@ -79,23 +81,27 @@ def _shared_attributes(hub: str, event_type: str, time: datetime) -> dict[str, s
 
 
 @lru_cache(maxsize=16)  # the events of a batch have one time
-def _shared_headers(hub: str, event_type: str, time: datetime) -> Headers:
-    return binary_headers(_shared_attributes(hub, event_type, time))
+def _shared_headers(
+    hub: str, event_type: str, time: datetime, content_type: str, *more: tuple[str, str]
+) -> Headers:
+    return binary_headers(_shared_attributes(hub, event_type, time) | dict(more), content_type)
 
 
-def event_message(
-    event_id: str, hub: str, event_type: str, subject: str | None, time: datetime, body: bytes
+def binary_message(
+    event: AnyEvent, data: bytes, content_type: str, more: Mapping[str, str]
 ) -> Message:
-    headers = [("ce_id", event_id.encode()), *_shared_headers(hub, event_type, time)]
-    if not subject:
-        return Message(None, body, headers)
-    key = subject.encode()
-    return Message(key, body, [("ce_subject", key), *headers])
+    """`data` is the event's body, encoded, and `more` are further attributes."""
+    kind = event.body.event_type
+    shared = _shared_headers(event.hub, kind, event.time, content_type, *more.items())
+    headers = [("ce_id", event.id.encode()), *shared]
+    if not event.subject:
+        return Message(None, data, headers)
+    key = event.subject.encode()
+    return Message(key, data, [("ce_subject", key), *headers])
 
 
-def encode_event(event: Event) -> Message:
-    body = event.body.model_dump_json().encode()
-    return event_message(event.id, event.hub, event.type, event.subject, event.time, body)
+def encode_event(event: AnyEvent) -> Message:
+    return binary_message(event, as_json(event.body), JSON, {})
 
 
 def to_structured(event: Event) -> dict[str, Any]:

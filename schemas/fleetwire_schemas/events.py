@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
+from msgspec import Meta, Struct
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
@@ -118,6 +119,57 @@ class PolicyEvent(EventBody):
     cluster_labels: dict[str, str] | None = None
     id_claim: str | None = Field(default=None, exclude_if=_is_none)
     """What the cluster gives as its id, if `cluster_id` had to be made from it."""
+
+
+MAX_NAME_CHARS = 128
+
+_Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
+_Stamp = TypeVar("_Stamp", datetime, str)
+
+
+class _Closed(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    pass
+
+
+class PolicyReference(_Closed):
+    """`ObjectReference`, for a `PolicyBody`."""
+
+    api_version: str
+    kind: str
+    namespace: str | None
+    name: str
+    uid: str
+
+
+class PolicyBody(_Closed, Generic[_Stamp], kw_only=True):
+    """`PolicyEvent`, field for field: these come in floods, and the model is far slower.
+
+    It gives the same JSON. It reads only the usual, with short names and its time left as text.
+    """
+
+    event_type: ClassVar[str] = PolicyEvent.event_type
+
+    leaf_hub_name: str
+    cluster_name: _Name | None
+    reason: _Name
+    message: str
+    created_at: _Stamp
+    object: PolicyReference | None
+    cluster_id: str | None
+    policy_id: str | None
+    policy_name: _Name | None
+    policy_namespace: _Name | None
+    compliance: Compliance
+    previous_compliance: Compliance | None
+    transition: _Name | None = None
+    template: str | None
+    severity: str | None
+    remediation_action: str | None
+    standards: tuple[str, ...]
+    categories: tuple[str, ...]
+    controls: tuple[str, ...]
+    cluster_labels: dict[str, str] | None
+    id_claim: str | None = None
 
 
 class UpgradeEvent(_KubernetesStyleEvent):

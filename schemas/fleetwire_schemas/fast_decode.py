@@ -5,7 +5,6 @@ It refuses nothing: whatever is at all unusual is left to `decode_event`. The te
 
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated
 
 import msgspec
 from pydantic import TypeAdapter
@@ -17,13 +16,11 @@ from fleetwire_schemas.cloudevent import (
     Malformed,
     parse_time,
 )
-from fleetwire_schemas.events import PolicyEvent, Time
-from fleetwire_schemas.vocabulary import POLICY_REASON, Compliance
+from fleetwire_schemas.events import PolicyBody, PolicyEvent, Time
+from fleetwire_schemas.vocabulary import Compliance
 
 MAX_BYTES = 16_384
-MAX_NAME_CHARS = 128
 
-_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
 _TYPE = PolicyEvent.event_type.encode()
 _JSON = JSON.encode()
 _HEADERS = frozenset(
@@ -32,44 +29,6 @@ _HEADERS = frozenset(
         *("ce_sendmode", "ce_extversion", "ce_subject", "content-type"),
     )
 )
-
-
-class _Closed(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True, gc=False):
-    pass
-
-
-class _Reference(_Closed, kw_only=True):
-    api_version: str
-    kind: str
-    namespace: str | None = None
-    name: str
-    uid: str
-
-
-class PolicyBody(_Closed, kw_only=True):
-    """The fields of `PolicyEvent`."""
-
-    leaf_hub_name: str = ""
-    cluster_name: _Name | None = None
-    reason: _Name = POLICY_REASON
-    message: str = ""
-    created_at: str
-    object: _Reference | None = None
-    cluster_id: str | None = None
-    policy_id: str | None = None
-    policy_name: _Name | None = None
-    policy_namespace: _Name | None = None
-    compliance: Compliance
-    previous_compliance: Compliance | None = None
-    transition: _Name | None = None
-    template: str | None = None
-    severity: str | None = None
-    remediation_action: str | None = None
-    standards: tuple[str, ...] = ()
-    categories: tuple[str, ...] = ()
-    controls: tuple[str, ...] = ()
-    cluster_labels: dict[str, str] | None = None
-    id_claim: str | None = None
 
 
 class Skimmed(msgspec.Struct, gc=False):
@@ -90,7 +49,7 @@ class Skimmed(msgspec.Struct, gc=False):
     """The body as it came."""
 
 
-_decode_body = msgspec.json.Decoder(PolicyBody).decode
+_decode_body = msgspec.json.Decoder(PolicyBody[str]).decode
 # Neighbours in a burst share their stamps.
 _created_at = lru_cache(1024)(TypeAdapter[datetime](Time).validator.validate_strings)
 

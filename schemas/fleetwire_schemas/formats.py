@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -15,10 +16,11 @@ from fleetwire_schemas.cloudevent import (
     Message,
     attributes_of,
     binary_headers,
-    encode_event,
+    binary_message,
     open_envelope,
 )
-from fleetwire_schemas.events import Event, EventBody
+from fleetwire_schemas.events import EventBody
+from fleetwire_schemas.outgoing import AnyEvent, Body, as_json, as_model
 
 AVRO = "application/avro"
 STRUCTURED = "application/cloudevents+json"
@@ -45,40 +47,29 @@ class Encoding:
     extensions: Mapping[str, str] = field(default_factory=dict)
     """More attributes, for every event."""
 
-    @property
-    def is_plain(self) -> bool:
-        return self.format is Format.JSON and self.mode is Mode.BINARY and not self.extensions
-
-    def encode(self, event: Event) -> Message:
-        if self.is_plain:
-            return encode_event(event)
-        key = event.subject.encode() if event.subject else None
-        attributes = {**attributes_of(event), **self.extensions}
-        content_type, data = self._body(event.body)
-        if content_type == AVRO:
-            attributes["dataschema"] = schema_uri(type(event.body))
+    def encode(self, event: AnyEvent) -> Message:
+        content_type, data, more = self._encoded(event.body)
         if self.mode is Mode.BINARY:
-            return Message(key, data, binary_headers(attributes, content_type))
+            return binary_message(event, data, content_type, more)
         member: Mapping[str, object] = (
             {"data": msgspec.Raw(data)}
             if content_type == JSON
             else {"data_base64": base64.b64encode(data).decode()}
         )
-        whole = msgspec.json.encode({**attributes, "datacontenttype": content_type, **member})
-        return Message(key, whole, [("content-type", STRUCTURED.encode())])
+        whole = {**attributes_of(event), **more, "datacontenttype": content_type, **member}
+        key = event.subject.encode() if event.subject else None
+        return Message(key, msgspec.json.encode(whole), [("content-type", STRUCTURED.encode())])
 
-    def _body(self, body: EventBody) -> tuple[str, bytes]:
+    def _encoded(self, body: Body) -> tuple[str, bytes, Mapping[str, str]]:
+        """Its content type, its bytes, and the attributes beside the usual ones."""
         if self.format is Format.AVRO:
             from fleetwire_schemas import avro  # loads fastavro
 
-            try:
-                return AVRO, avro.encode_body(body, self.schema_ids.get(type(body)))
-            except avro.Unrepresentable:
-                pass  # such as a number past 64 bits: better in JSON than lost
-        return JSON, body.model_dump_json().encode()
-
-
-DEFAULT_ENCODING = Encoding()
+            model = as_model(body)
+            with suppress(avro.Unrepresentable):  # such as a number past 64 bits: better in JSON
+                data = avro.encode_body(model, self.schema_ids.get(type(model)))
+                return AVRO, data, {**self.extensions, "dataschema": schema_uri(type(model))}
+        return JSON, as_json(body), self.extensions
 
 
 def avro_as_json(

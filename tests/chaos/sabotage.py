@@ -5,7 +5,8 @@ import time
 from dataclasses import replace
 
 from fleetwire.cli import main
-from fleetwire_exporter.publish.kafka.writer import Receipt, WireBatch, Writer
+from fleetwire_exporter.publish.kafka.writer import Receipt, Writer
+from fleetwire_exporter.publish.wire import WireBatch
 from tests.skewed_clock import shift
 
 _write_together = Writer.write

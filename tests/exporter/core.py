@@ -4,10 +4,11 @@ import json
 
 from fleetwire_exporter.changes import ChangeSet, CompleteList, read_change
 from fleetwire_exporter.diff.differ import Differ, DiffRules
-from fleetwire_exporter.diff.outgoing import OutgoingEvent
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.kinds.base import Instant
+from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_schemas.cloudevent import encode_event
 from tests.objects import HubObject, moment
 
 KIND_NAMED = {kind.name: kind for kind in KINDS}
@@ -18,15 +19,17 @@ def words(events):
     return [event.transition or "-" for event in events]
 
 
-def events_of(outcome):
+def events_of(result):
     """Whatever wrote a body, it must be what its model writes."""
-    events = [each.as_event() for each in outcome.events]
-    assert [OutgoingEvent.of(each) for each in events] == outcome.events
+    events = [each.as_event() for each in result.events]
+    assert [*map(encode_event, events)] == [*map(encode_event, result.events)]
+    assert [each.transition or each.reason for each in events] == [it.word for it in result.events]
     return events
 
 
 class Core:
-    def __init__(self, baselined=True, **rules):
+    def __init__(self, baselined=True, filters=None, **rules):
+        self.filters = filters or ObjectFilter()
         self.rules = DiffRules(**rules)
         self.now = 100_000
         self.skew = 0
@@ -85,19 +88,17 @@ class Core:
     def change(self, obj, deleted=False):
         plain = obj.snapshot() if isinstance(obj, HubObject) else obj
         raw = json.dumps(plain).encode()
-        return read_change(
-            KIND_NAMED[plain["kind"]], raw, self.rules.filters.wanted, deleted=deleted
-        )
+        return read_change(KIND_NAMED[plain["kind"]], raw, self.filters.wanted, deleted=deleted)
 
     def deliver(self, delivery):
         return self.commit(self.differ.diff(delivery, self.clocks))
 
-    def commit(self, outcomes):
+    def commit(self, results):
         events, self.writes = [], []
-        for outcome in outcomes:
-            events += events_of(outcome)
-            self.writes += outcome.writes
-            self.refused += outcome.refused
-            self.topic.update(outcome.writes)
+        for result in results:
+            events += events_of(result)
+            self.writes += result.writes
+            self.refused += result.refused
+            self.topic.update(result.writes)
         self.events += events
         return events

@@ -50,7 +50,7 @@ def test_an_event_of_a_cluster_that_we_know_nothing_of_has_an_id_too():
         now,
     )
     made = EventMaker("hub", "test", Joins()).make(occurred, "epoch", now)
-    assert len(Manager("hub", [made.as_message()]).events) == 1
+    assert len(Manager("hub", [encode_event(made)]).events) == 1
 
 
 def test_an_agents_odd_id_is_one_uuid_in_events_and_lists_too(reader):

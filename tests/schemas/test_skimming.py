@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetwire_schemas.cloudevent import decode_event, encode_event, open_envelope
-from fleetwire_schemas.events import ObjectReference, PolicyEvent
-from fleetwire_schemas.fast_decode import PolicyBody, Skimmed, skim
+from fleetwire_schemas.events import ObjectReference, PolicyBody, PolicyEvent
+from fleetwire_schemas.fast_decode import Skimmed, skim
 from tests.globalhub.fleet import policy_event
 
 REFERENCE = ObjectReference(api_version="v1", kind="Policy", name="cis", uid="u")

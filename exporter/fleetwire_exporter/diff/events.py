@@ -1,14 +1,12 @@
 """Makes an event of a transition, with the fields that it borrows from other objects."""
 
 import uuid
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from msgspec import UNSET, Struct, UnsetType, json
+from msgspec import Struct
 
 from fleetwire_exporter.diff.joins import Joins
-from fleetwire_exporter.diff.outgoing import OutgoingEvent
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.resources.upgrade import (
     COMPLETED,
@@ -28,16 +26,16 @@ from fleetwire_exporter.ledger.ledger import REVIVED
 from fleetwire_schemas.cluster import Cluster
 from fleetwire_schemas.events import (
     ClusterEvent,
-    Event,
-    EventBody,
     ObjectReference,
-    PolicyEvent,
+    PolicyBody,
+    PolicyReference,
     Provision,
     ResourceEvent,
     UpgradeEvent,
 )
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import ObjectKey
+from fleetwire_schemas.outgoing import Body, OutgoingEvent
 from fleetwire_schemas.state import (
     ClusterState,
     InstallerState,
@@ -46,7 +44,7 @@ from fleetwire_schemas.state import (
     State,
     cluster_named,
 )
-from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason, Compliance
+from fleetwire_schemas.vocabulary import POLICY_REASON, ClusterReason
 
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "events.fleetwire.io")
 _CONTROLLER = "fleetwire"
@@ -64,74 +62,35 @@ class ObjectTransition(Struct, frozen=True, gc=False):
     at: datetime
 
 
-class _Reference(Struct, rename="camel", gc=False):
-    api_version: str
-    kind: str
-    namespace: str | None
-    name: str
-    uid: str
-
-
-class _PolicyBody(Struct, rename="camel", gc=False):
-    """The fields of `PolicyEvent`, in its order."""
-
-    leaf_hub_name: str
-    cluster_name: str
-    reason: str
-    message: str
-    created_at: datetime
-    object: _Reference
-    cluster_id: str | None
-    policy_id: str | None
-    policy_name: str
-    policy_namespace: str
-    compliance: Compliance
-    previous_compliance: Compliance | None
-    transition: str | UnsetType
-    template: str | None
-    severity: str | None
-    remediation_action: str | None
-    standards: Sequence[str]
-    categories: Sequence[str]
-    controls: Sequence[str]
-    cluster_labels: Mapping[str, str] | None
-    id_claim: str | UnsetType
-
-
 @dataclass(frozen=True, slots=True)
 class EventMaker:
     hub: str
     instance: str
     joins: Joins
 
-    def make(self, occurred: ObjectTransition, epoch: str, now: datetime) -> OutgoingEvent:
-        transition, state = occurred.transition, occurred.state
-        event_id = self._id(occurred, epoch)
+    def make(self, found: ObjectTransition, epoch: str, now: datetime) -> OutgoingEvent:
+        transition, state = found.transition, found.state
+        event_id = self._id(found, epoch)
+        body: Body
         if isinstance(transition, PolicyTransition):
             assert isinstance(state, ReplicaState)
-            subject = state.cluster or f"{occurred.key.namespace}/{occurred.key.name}"
-            word = transition.transition or POLICY_REASON
-            data = self._policy_body(occurred, transition, state)
-            return OutgoingEvent(event_id, self.hub, subject, now, PolicyEvent, word, data)
-        body: EventBody
-        if isinstance(transition, ClusterTransition):
-            body = self._cluster_body(occurred, transition, event_id)
+            body = self._policy_body(found, transition, state)
+        elif isinstance(transition, ClusterTransition):
+            body = self._cluster_body(found, transition, event_id)
         else:
             assert isinstance(state, ResourceState)
-            if isinstance(occurred.kind, ClusterGroupUpgrade):
-                body = self._upgrade_body(occurred, transition, state, event_id)
+            if isinstance(found.kind, ClusterGroupUpgrade):
+                body = self._upgrade_body(found, transition, state, event_id)
             else:
-                body = self._resource_body(occurred, transition, state)
-        assert body.object is not None
-        subject = body.cluster_name or f"{body.object.namespace or ''}/{body.object.name}"
-        return OutgoingEvent.of(Event(event_id, self.hub, subject, now, body))
+                body = self._resource_body(found, transition, state)
+        return OutgoingEvent(event_id, self.hub, subject_of(body), now, body)
 
-    def _id(self, occurred: ObjectTransition, epoch: str) -> str:
-        transition = occurred.transition
+    def _id(self, found: ObjectTransition, epoch: str) -> str:
+        transition = found.transition
         reason = POLICY_REASON if isinstance(transition, PolicyTransition) else transition.reason
         parts = [
             self.hub,
-            occurred.state.uid or str(occurred.key),
+            found.state.uid or str(found.key),
             reason,
             transition.occurrence.stamp,
         ]
@@ -141,11 +100,11 @@ class EventMaker:
 
     def _cluster_body(
         self,
-        occurred: ObjectTransition,
+        found: ObjectTransition,
         transition: ClusterTransition,
         event_id: str,
     ) -> ClusterEvent:
-        name, state = occurred.key.name, occurred.state
+        name, state = found.key.name, found.state
         cluster: Cluster | None
         if isinstance(state, ResourceState):
             name = state.cluster or name
@@ -159,9 +118,9 @@ class EventMaker:
             cluster_name=name,
             reason=transition.reason.value,
             message=transition.message,
-            created_at=occurred.at,
-            object=_reference(occurred),
-            event_namespace=occurred.key.namespace or name,
+            created_at=found.at,
+            object=_reference(found),
+            event_namespace=found.key.namespace or name,
             event_name=_event_name(name, event_id),
             reporting_controller=_CONTROLLER,
             reporting_instance=self.instance,
@@ -173,22 +132,22 @@ class EventMaker:
             cloud=cluster.cloud if cluster else None,
             region=cluster.region if cluster else None,
             version=cluster.version if cluster else None,
-            provision=self._provision(occurred, transition),
+            provision=self._provision(found, transition),
         )
 
     def _provision(
-        self, occurred: ObjectTransition, transition: ClusterTransition
+        self, found: ObjectTransition, transition: ClusterTransition
     ) -> Provision | None:
         provision = transition.provision
         if provision is None or transition.reason not in _FAILURES:
             return provision
-        log = self.joins.install_log(occurred.key, occurred.state.uid, provision.attempt)
+        log = self.joins.install_log(found.key, found.state.uid, provision.attempt)
         return provision.model_copy(update={"install_log": log})
 
     def _resource_body(
-        self, occurred: ObjectTransition, transition: ResourceTransition, state: ResourceState
+        self, found: ObjectTransition, transition: ResourceTransition, state: ResourceState
     ) -> ResourceEvent:
-        about = transition.about or _reference(occurred)
+        about = transition.about or _reference(found)
         name = transition.member or state.cluster
         cluster = self.joins.cluster(name) if name else None
         return ResourceEvent(
@@ -196,7 +155,7 @@ class EventMaker:
             cluster_name=name,
             reason=transition.reason,
             message=transition.message,
-            created_at=occurred.at,
+            created_at=found.at,
             object=about,
             api_version=about.api_version,
             kind=about.kind,
@@ -211,7 +170,7 @@ class EventMaker:
 
     def _upgrade_body(
         self,
-        occurred: ObjectTransition,
+        found: ObjectTransition,
         transition: ResourceTransition,
         state: ResourceState,
         event_id: str,
@@ -222,51 +181,57 @@ class EventMaker:
             cluster_name=member,
             reason=transition.reason,
             message=transition.message,
-            created_at=occurred.at,
-            object=_reference(occurred),
-            event_namespace=occurred.key.namespace,
-            event_name=_event_name(occurred.key.name, event_id),
+            created_at=found.at,
+            object=_reference(found),
+            event_namespace=found.key.namespace,
+            event_name=_event_name(found.key.name, event_id),
             reporting_controller=_CONTROLLER,
             reporting_instance=self.instance,
             type=_type(transition),
-            cgu_name=occurred.key.name,
+            cgu_name=found.key.name,
             event_annotations={SCOPE_ANNOTATION: "cluster" if member else "global"},
             completed_clusters=clusters_that(state, COMPLETED, member),
             timed_out_clusters=clusters_that(state, TIMED_OUT, member),
         )
 
     def _policy_body(
-        self, occurred: ObjectTransition, transition: PolicyTransition, state: ReplicaState
-    ) -> bytes:
-        """The JSON of a `PolicyEvent`. These come in floods, so the model is left out."""
+        self, found: ObjectTransition, transition: PolicyTransition, state: ReplicaState
+    ) -> PolicyBody[datetime]:
         cluster = self.joins.cluster(state.cluster)
         root = self.joins.root(state.policy_namespace, state.policy_name)
         own, inherited = transition.facts or _NO_FACTS, root or _NO_FACTS
-        kind, key = occurred.kind, occurred.key
-        body = _PolicyBody(
-            self.hub,
-            state.cluster,
-            POLICY_REASON,
-            transition.message,
-            occurred.at,
-            _Reference(kind.api_version, kind.name, key.namespace or None, key.name, state.uid),
-            (cluster.cluster_id or None) if cluster else None,
-            (root.uid or None) if root else None,
-            state.policy_name,
-            state.policy_namespace,
-            transition.compliance,
-            transition.previous,
-            transition.transition or UNSET,
-            transition.template,
-            own.severity or inherited.severity,
-            own.remediation_action or inherited.remediation_action,
-            own.standards or inherited.standards,
-            own.categories or inherited.categories,
-            own.controls or inherited.controls,
-            cluster.labels if cluster else None,
-            (cluster.id_claim or UNSET) if cluster else UNSET,
+        kind, key = found.kind, found.key
+        return PolicyBody(
+            leaf_hub_name=self.hub,
+            cluster_name=state.cluster,
+            reason=POLICY_REASON,
+            message=transition.message,
+            created_at=found.at,
+            object=PolicyReference(
+                kind.api_version, kind.name, key.namespace or None, key.name, state.uid
+            ),
+            cluster_id=(cluster.cluster_id or None) if cluster else None,
+            policy_id=(root.uid or None) if root else None,
+            policy_name=state.policy_name,
+            policy_namespace=state.policy_namespace,
+            compliance=transition.compliance,
+            previous_compliance=transition.previous,
+            transition=transition.transition,
+            template=transition.template,
+            severity=own.severity or inherited.severity,
+            remediation_action=own.remediation_action or inherited.remediation_action,
+            standards=own.standards or inherited.standards,
+            categories=own.categories or inherited.categories,
+            controls=own.controls or inherited.controls,
+            cluster_labels=cluster.labels if cluster else None,
+            id_claim=(cluster.id_claim or None) if cluster else None,
         )
-        return json.encode(body)
+
+
+def subject_of(body: Body) -> str:
+    """The key of its record, which keeps each cluster's events in order."""
+    assert body.object is not None
+    return body.cluster_name or f"{body.object.namespace or ''}/{body.object.name}"
 
 
 def _type(transition: ClusterTransition | ResourceTransition) -> str:
@@ -277,13 +242,13 @@ def _event_name(name: str, event_id: str) -> str:
     return f"{name}.{event_id.replace('-', '')[:16]}"
 
 
-def _reference(occurred: ObjectTransition) -> ObjectReference:
-    state = occurred.state
+def _reference(found: ObjectTransition) -> ObjectReference:
+    state = found.state
     served = state.api_version if isinstance(state, InstallerState | ResourceState) else None
     return ObjectReference(
-        api_version=served or occurred.kind.api_version,
-        kind=occurred.kind.name,
-        namespace=occurred.key.namespace or None,
-        name=occurred.key.name,
-        uid=occurred.state.uid,
+        api_version=served or found.kind.api_version,
+        kind=found.kind.name,
+        namespace=found.key.namespace or None,
+        name=found.key.name,
+        uid=found.state.uid,
     )

@@ -3,9 +3,13 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from operator import itemgetter
 
+from fleetwire_exporter.changes import ObjectChange
 from fleetwire_exporter.diff.events import ObjectTransition
 from fleetwire_exporter.kinds.transitions import ClusterTransition
+from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_schemas.state import State
 from fleetwire_schemas.vocabulary import ClusterReason as Reason
 
 _STAGES = (
@@ -22,17 +26,20 @@ _Ranked = tuple[tuple[bool, int, datetime], ObjectTransition]
 
 
 def in_lifecycle_order(
-    by_object: Iterable[tuple[Sequence[ObjectTransition], str | None]],
-) -> list[ObjectTransition]:
-    """Each name comes with its happenings in order, and the uid that holds the name now."""
-    ranked = [_ranked(transitions, uid) for transitions, uid in by_object]
-    return [occurred for _, occurred in heapq.merge(*ranked, key=lambda each: each[0])]
+    ledger: Ledger, changes: Iterable[ObjectChange], transitions: Iterable[ObjectTransition]
+) -> Iterator[ObjectTransition]:
+    """Once the ledger has the changes. Each object's own transitions keep their order."""
+    by_key: dict[str, list[ObjectTransition]] = {change.key: [] for change in changes}
+    for each in transitions:
+        by_key[str(each.key)].append(each)
+    ranked = [_ranked(its, ledger.get(key)) for key, its in by_key.items() if its]
+    return (each for _, each in heapq.merge(*ranked, key=itemgetter(0)))
 
 
-def _ranked(transitions: Sequence[ObjectTransition], current_uid: str | None) -> Iterator[_Ranked]:
-    for occurred in transitions:
-        transition = occurred.transition
+def _ranked(transitions: Sequence[ObjectTransition], current: State | None) -> Iterator[_Ranked]:
+    for each in transitions:
+        transition = each.transition
         stage = _STAGE_OF[transition.reason] if isinstance(transition, ClusterTransition) else 0
         # The end of an object that was replaced comes before the beginnings of the new cluster.
-        is_latest = current_uid in (None, occurred.state.uid)
-        yield (is_latest, stage, occurred.at), occurred
+        is_latest = current is None or current.uid == each.state.uid
+        yield (is_latest, stage, each.at), each

@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange, read_change
-from fleetwire_exporter.diff.differ import Differ, DiffResult, DiffRules
+from fleetwire_exporter.diff.differ import Differ, DiffRules
+from fleetwire_exporter.diff.result import DiffResult
 from fleetwire_exporter.explain.manifests import Manifest
 from fleetwire_exporter.kinds.base import AnyKind, Instant
 from fleetwire_exporter.kinds.filters import ObjectFilter
@@ -34,7 +35,7 @@ def explain(manifests: Iterable[Manifest], hub: str, kinds: Sequence[AnyKind] = 
     kinds = kinds or built_in_kinds()
     ledger = Ledger()
     ledger.baselined = {kind.resource for kind in kinds}
-    differ = Differ(hub, "explain", ledger, DiffRules())
+    differ = Differ(hub, "explain", ledger, DiffRules(tuple(kinds)))
     explanation, ours = Explanation(), datetime.now(UTC)
     now = Instant(hub=ours, broker=ours)
     latest: dict[str, ObjectChange] = {}

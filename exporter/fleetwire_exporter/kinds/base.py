@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.transitions import Transition
-from fleetwire_schemas.state import Condition, State
+from fleetwire_schemas.state import Condition, InstallerState, State
 
 MAX_LABELS = 256
 MAX_WORD_CHARS = 256
@@ -128,17 +128,15 @@ class Instant(Struct, frozen=True, gc=False):
 
 
 class DiffContext(Struct, frozen=True, gc=False):
-    """What a differ may know besides the object itself."""
+    """What `Kind.diff` may know besides the object itself."""
 
     now: Instant
-    asleep: bool = False
-    """The cluster is hibernating, or has only just resumed."""
     quiet: bool = False
     """The object is new to us but not to the hub, as in a baseline."""
-    running_since: datetime | None = None
-    """Hibernation explains no outage that began after this."""
     watched: bool = False
     """A watch brought it, so no write came between this one and the one before."""
+    installer: InstallerState | None = None
+    """Of the cluster that has the object's name."""
 
 
 class Kind(ABC, Generic[Observed, Kept]):
@@ -200,6 +198,16 @@ class Kind(ABC, Generic[Observed, Kept]):
     def vanish(self, name: str, before: Kept) -> Sequence[Transition]:
         """What it means that the object is gone."""
         return ()
+
+    def to_recheck(self, observed: Observed | None, state: Kept) -> Observed | None:
+        """If time alone may bring news of the object, what to diff again once it `is_due`.
+
+        After a start only the state is known.
+        """
+        return None
+
+    def is_due(self, state: Kept, context: DiffContext) -> bool:
+        return False
 
     @abstractmethod
     def describe(self, observed: Observed, state: Kept) -> dict[str, Any]:

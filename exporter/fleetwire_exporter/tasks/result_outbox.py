@@ -1,28 +1,24 @@
 """Where the agent's thread hands its results to the exporter's, which commits them."""
 
 import threading
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.diff.differ import DiffResult
-from fleetwire_exporter.diff.outgoing import OutgoingEvent
+from fleetwire_exporter.diff.result import DiffResult
 from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_exporter.tasks.events import event_of
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Malformed
-from fleetwire_schemas.events import Event, ObjectReference, ResourceEvent
 from fleetwire_schemas.ledger import encode_state
-from fleetwire_schemas.tasks import TASK_API_VERSION, TASK_KIND, TASK_RESOURCE, Result, Status
+from fleetwire_schemas.tasks import TASK_RESOURCE, Result
 
 log = get_logger(__name__)
 
-_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "tasks.fleetwire.io")
 _MESSAGE_ROOM = 4096
 _SHORT_MESSAGE_CHARS = 200
 
@@ -72,9 +68,7 @@ class ResultOutbox:
             value = encode_state(state) if state else None
             self._ledger.put(key, value, state)
             self._collected += 1
-            events = (
-                [OutgoingEvent.of(self._event(key, result, reason))] if result and reason else []
-            )
+            events = [event_of(self._hub, key, result, reason)] if result and reason else []
             yield DiffResult(events, [(key, value)])
 
     def note_commit(self) -> None:
@@ -124,32 +118,6 @@ class ResultOutbox:
         if _size(result) > self._max_state_bytes:
             return replace(result, message=result.message[:_SHORT_MESSAGE_CHARS])
         return result
-
-    def _event(self, key: str, result: Result, reason: str) -> Event:
-        stamp = (self._hub, key, result.id, result.notes.topic, result.notes.events, reason)
-        target = result.target
-        body = ResourceEvent(
-            leaf_hub_name=self._hub,
-            cluster_name=result.cluster,
-            reason=reason,
-            message=result.summary,
-            created_at=(now := datetime.now(UTC)),
-            object=ObjectReference(
-                api_version=target.api_version if target else TASK_API_VERSION,
-                kind=target.kind if target else TASK_KIND,
-                namespace=target.namespace if target else None,
-                name=target.name if target else result.id,
-                uid=(target.uid or "") if target else result.id,
-            ),
-            api_version=TASK_API_VERSION,
-            kind=TASK_KIND,
-            name=result.id,
-            current=result.public(),
-            type="Warning" if result.status in (Status.REFUSED, Status.FAILED) else "Normal",
-        )
-        assert body.object is not None
-        subject = result.cluster or f"{body.object.namespace or ''}/{body.object.name}"
-        return Event(str(uuid.uuid5(_ID_NAMESPACE, repr(stamp))), self._hub, subject, now, body)
 
 
 def _size(result: Result) -> int:

@@ -9,8 +9,8 @@ import pytest
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME
 
 from fleetwire_exporter.clock import BrokerClock, ClockSample
-from fleetwire_exporter.diff.outgoing import OutgoingEvent
 from fleetwire_exporter.publish.batch import OutgoingBatch
+from fleetwire_exporter.publish.wire import encode_batch
 from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of
 from fleetwire_schemas.cloudevent import open_envelope
 from fleetwire_schemas.formats import Encoding, Format, Mode
@@ -142,11 +142,7 @@ def test_each_encoding_carries_a_noticeable_skew_and_no_other(mode, body_format)
     def encoded(skew):
         ledger = {"id": "1", "instance": "i", "hub_uid": "u", "epoch": "e", "count": 0}
         heartbeat = Heartbeat(**ledger, digest="0", time=event.time, clock_skew=skew)
-        [message] = (
-            OutgoingBatch([OutgoingEvent.of(event)])
-            .encode("east", heartbeat, 10**6, encoding)
-            .events
-        )
+        [message] = encode_batch(OutgoingBatch([event]), "east", heartbeat, 10**6, encoding).events
         return open_envelope(message.headers, message.value).attributes
 
     assert encoded(-600.4) == {**encoded(None), SKEW_ATTRIBUTE: "-600"}

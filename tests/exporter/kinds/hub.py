@@ -32,7 +32,7 @@ class Hub(Core):
     def change(self, obj, deleted=False):
         plain = obj.snapshot() if isinstance(obj, HubObject) else obj
         raw = json.dumps(plain).encode()
-        return read_change(self.kind_of(plain), raw, self.rules.filters.wanted, deleted=deleted)
+        return read_change(self.kind_of(plain), raw, self.filters.wanted, deleted=deleted)
 
     def list(self, *objects):
         """A complete list of one kind."""

@@ -108,12 +108,19 @@ def torn_down(name: str, before: InstallerState) -> Sequence[Transition]:
     return say.transitions
 
 
-def is_asleep(installer: InstallerState, now: datetime) -> bool:
+def is_asleep(installer: InstallerState | None, now: datetime) -> bool:
     """Whether hibernation explains why the cluster does not answer."""
+    if installer is None:
+        return False
     if installer.hibernating or installer.power_state in _POWERING_DOWN:
         return True
     at = installer.resumed_at or installer.power_since  # all that the first release stored
     return bool(ClusterReason.RESUMED in installer.announced and at and now - at < WAKING_TIME)
+
+
+def running_since(installer: InstallerState | None) -> datetime | None:
+    """Hibernation explains no outage that began after this."""
+    return installer.power_since if installer and installer.power_state == "Running" else None
 
 
 def _is_waking(state: InstallerState) -> bool:

@@ -19,6 +19,7 @@ from fleetwire_exporter.kinds.base import (
     kept_labels,
 )
 from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL, phase_since
+from fleetwire_exporter.kinds.clusters.installer import is_asleep, running_since
 from fleetwire_exporter.kinds.transitions import Announcer, Transition
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import ClusterState, Condition
@@ -148,6 +149,14 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
         say.once(ClusterReason.DETACHED, None, f"{name} is detached from the hub")
         return say.transitions
 
+    def to_recheck(self, observed: ClusterState | None, state: ClusterState) -> ClusterState | None:
+        """An outage that hibernation explains is news once it does not."""
+        unannounced = state.phase is Phase.UNAVAILABLE and state.available is not False
+        return state if unannounced else None
+
+    def is_due(self, state: ClusterState, context: DiffContext) -> bool:
+        return not is_asleep(context.installer, context.now.broker)
+
     def describe(self, observed: ClusterState, state: ClusterState) -> dict[str, Any]:
         return {
             "imported": state.imported,
@@ -158,10 +167,6 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             "openshiftVersion": state.openshift_version,
             "clusterSet": state.cluster_set,
         }
-
-
-def has_unannounced_outage(state: ClusterState) -> bool:
-    return state.phase is Phase.UNAVAILABLE and state.available is not False
 
 
 def is_restored(state: ClusterState) -> bool:
@@ -249,7 +254,8 @@ def _availability(
     if condition is None or old.detaching or not _availability_counts(old, new, condition):
         return old.available
     up = condition.status == "True"
-    if not up and context.asleep and not _is_before(context.running_since, condition.since):
+    asleep = is_asleep(context.installer, context.now.broker)
+    if not up and asleep and not _is_before(running_since(context.installer), condition.since):
         return old.available is not False  # one that is first seen asleep wakes with no news too
     known = old.availability if old.availability and old.available is not None else condition
 
@@ -262,7 +268,7 @@ def _availability(
         # A restore of etcd brings an old stamp back, which would date this before what it ends.
         went_back = _is_before(condition.since, known.since)
         announce(up, None if went_back else condition.since, condition.message)
-    elif _left_and_returned(old.availability, condition) and not context.asleep:
+    elif _left_and_returned(old.availability, condition) and not asleep:
         announce(not up, None, "seen only afterwards, from the time of its next change")
         announce(up, condition.since, condition.message)
     return up

@@ -16,7 +16,12 @@ from fleetwire_exporter.kinds.base import (
     Shape,
     word,
 )
-from fleetwire_exporter.kinds.policies.compliance import Replica, diff_replica, verdict_named
+from fleetwire_exporter.kinds.policies.compliance import (
+    BLANK_GRACE,
+    Replica,
+    diff_replica,
+    verdict_named,
+)
 from fleetwire_exporter.kinds.policies.history import RawHistoryEntry
 from fleetwire_exporter.kinds.policies.template import Template
 from fleetwire_exporter.kinds.transitions import (
@@ -206,6 +211,16 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
             transition=POLICY_REMOVED,
         )
         return [removal]
+
+    def to_recheck(
+        self, observed: Root | Replica | None, state: PolicyState | ReplicaState
+    ) -> Root | Replica | None:
+        """A verdict outlasts a blank status only for a while. Every start lists these again."""
+        return observed if isinstance(state, ReplicaState) and state.blank_since else None
+
+    def is_due(self, state: PolicyState | ReplicaState, context: DiffContext) -> bool:
+        since = state.blank_since if isinstance(state, ReplicaState) else None
+        return since is not None and since + BLANK_GRACE <= context.now.broker
 
     def describe(
         self, observed: Root | Replica, state: PolicyState | ReplicaState

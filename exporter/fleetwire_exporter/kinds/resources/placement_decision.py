@@ -6,7 +6,9 @@ import msgspec
 
 from fleetwire_exporter.kinds.base import Metadata, Shape
 from fleetwire_exporter.kinds.resources.reading import Member, Reading
-from fleetwire_exporter.kinds.resources.resource import ResourceKind
+from fleetwire_exporter.kinds.resources.sliced import SlicedKind
+from fleetwire_exporter.kinds.transitions import ResourceTransition
+from fleetwire_schemas.state import ResourceState
 from fleetwire_schemas.vocabulary import ResourceReason
 
 _PLACEMENT_LABEL = "cluster.open-cluster-management.io/placement"
@@ -25,9 +27,7 @@ class _Object(Shape):
     status: _Status | None = None
 
 
-class PlacementDecision(ResourceKind):
-    """Reads one object. `Placements` keeps only the events that hold for all of a placement's."""
-
+class PlacementDecision(SlicedKind):
     name = "PlacementDecision"
     group = "cluster.open-cluster-management.io"
     version = "v1beta1"
@@ -44,3 +44,11 @@ class PlacementDecision(ResourceKind):
             fields={"placement": labels.get(_PLACEMENT_LABEL) or decision.metadata.name},
             members=dict.fromkeys(filter(None, chosen), Member("Selected")),
         )
+
+    def set_of(self, name: str, state: ResourceState) -> str:
+        return str(state.fields.get("placement", name))
+
+    def message_for_set(self, transition: ResourceTransition) -> str:
+        placement = (transition.current or transition.previous or {}).get("placement")
+        verb = "no longer selects" if transition.current is None else "now selects"
+        return f"The placement {placement} {verb} {transition.member}"

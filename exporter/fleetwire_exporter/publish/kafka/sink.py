@@ -15,7 +15,8 @@ from fleetwire_exporter.publish.kafka.encoding import prepare_encoding
 from fleetwire_exporter.publish.kafka.fencing import take_over
 from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
 from fleetwire_exporter.publish.kafka.topics import prepare_topics
-from fleetwire_exporter.publish.kafka.writer import Receipt, StartOver, WireBatch, Writer, fenced
+from fleetwire_exporter.publish.kafka.writer import Receipt, StartOver, Writer, fenced
+from fleetwire_exporter.publish.wire import WireBatch, encode_batch
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Unavailable
@@ -76,7 +77,7 @@ class KafkaSink:
         heartbeat = replace(heartbeat, clock_skew=skew, transactional_id=self._transactional_id)
         self._log_skew(skew)
         limit = self.topics.max_record_bytes
-        wire = batch.encode(self._settings.hub, heartbeat, limit, self._encoding)
+        wire = encode_batch(batch, self._settings.hub, heartbeat, limit, self._encoding)
         if self._connection.outdated():
             self._drop_writer()
         backoff = Backoff(longest=2.0)

@@ -10,6 +10,7 @@ from confluent_kafka import Message as Report
 
 from fleetwire_exporter.clock import ClockSample
 from fleetwire_exporter.publish.kafka.topics import HubTopics
+from fleetwire_exporter.publish.wire import WireBatch
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection, error_of
@@ -32,13 +33,6 @@ class IdRefused(Unavailable):
 
 class StartOver(Exception):
     """What is in memory no longer fits the topics. Load the ledger again."""
-
-
-@dataclass(frozen=True, slots=True)
-class WireBatch:
-    events: Sequence[Message]
-    states: Sequence[Message]
-    heartbeat: Message
 
 
 @dataclass(frozen=True, slots=True)

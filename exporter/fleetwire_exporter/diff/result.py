@@ -1,0 +1,16 @@
+"""What a diff hands to the batch."""
+
+from msgspec import Struct
+
+from fleetwire_exporter.changes import ObjectChange
+from fleetwire_exporter.ledger.ledger import Write
+from fleetwire_schemas.outgoing import OutgoingEvent
+
+
+class DiffResult(Struct):
+    """Events and the state that they lead to. They are published together or not at all."""
+
+    events: list[OutgoingEvent] = []
+    writes: list[Write] = []
+    refused: list[tuple[ObjectChange, str]] = []
+    """The objects that cannot be exported, and why."""
