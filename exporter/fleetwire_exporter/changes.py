@@ -97,10 +97,10 @@ def read_change(
     kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = False, listed: bool = False
 ) -> ObjectChange:
     try:
-        metadata, observed = kind.in_one_pass(raw) or (_header(raw).metadata, None)
+        metadata, observed = _header(raw).metadata, None
         if not wanted(kind, metadata):
-            change_type, observed = ChangeType.FILTERED, None
-        elif observed is None and (observed := kind.reduce(metadata, raw)) is None:
+            change_type = ChangeType.FILTERED
+        elif (observed := kind.reduce(metadata, raw)) is None:
             change_type = ChangeType.IGNORED
         else:
             change_type = ChangeType.SEEN

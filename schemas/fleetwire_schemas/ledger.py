@@ -15,8 +15,6 @@ HEARTBEAT_SECONDS = 15
 STATE_TYPE = "io.fleetwire.state"
 HEARTBEAT_TYPE = "io.fleetwire.heartbeat"
 
-_HASHER = blake2b(digest_size=8)
-
 
 class NewerFormat(Exception):
     """A later release wrote the record. An upgrade will read it."""
@@ -89,9 +87,7 @@ def _shared_headers(hub: str, kind: str) -> Headers:
 
 def fingerprint(key: bytes, value: bytes) -> int:
     """A hash of one raw record, in 63 bits so that it fits a database's BIGINT."""
-    hasher = _HASHER.copy()  # quicker than making one
-    hasher.update(key + b"\0" + value)
-    return int.from_bytes(hasher.digest()) >> 1
+    return int.from_bytes(blake2b(key + b"\0" + value, digest_size=8).digest()) >> 1
 
 
 @dataclass(slots=True)

@@ -1,8 +1,18 @@
 import pytest
 
+from fleetwire_exporter.kinds import messages, redaction
 from fleetwire_exporter.kinds.messages import MAX_MESSAGE_CHARS, clean_message
 
 SECRET = "s3cr3tValue9"
+
+
+@pytest.fixture(autouse=True, params=["as shipped", "plain"])
+def _both_ways(request, monkeypatch):
+    """Every test also runs with no cache, and with each pattern tried on each text."""
+    if request.param == "plain":
+        always = [("", pattern) for _, pattern in redaction._CREDENTIALS]
+        monkeypatch.setattr(redaction, "_CREDENTIALS", always)
+        monkeypatch.setattr(messages, "_cleaned_before", messages._cleaned)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from msgspec import json, structs
 
 from fleetwire_exporter.changes import ChangeSet, ChangeType
 from fleetwire_exporter.kinds.filters import ObjectFilter
+from fleetwire_exporter.kinds.policies.policy import _read_before
 from fleetwire_exporter.ledger.by_key import ByKey
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.ledger.packing import pack, unpack
@@ -77,6 +78,20 @@ def test_changes_that_come_together_give_what_they_give_apart(history):
     for act in history:
         hub.act(*act)
     both_ways(hub.unsent)
+
+
+@given(st.lists(acts | policy_acts, min_size=10, max_size=60))
+def test_what_is_remembered_of_specs_and_clusters_changes_nothing(history):
+    hub, usual, forgetful = ModelHub(), Core(), Core()
+    for act in history:
+        hub.act(*act)
+    for each in hub.unsent:
+        usual.deliver(ChangeSet([usual.change(*each)]))
+    for each in hub.unsent:
+        _read_before.cache_clear()
+        forgetful.differ.joins._joined.clear()
+        forgetful.deliver(ChangeSet([forgetful.change(*each)]))
+    assert (usual.events, usual.topic) == (forgetful.events, forgetful.topic)
 
 
 def test_a_refused_replica_takes_none_of_its_neighbours_along():

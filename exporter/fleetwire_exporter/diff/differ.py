@@ -44,8 +44,9 @@ class _Update(Struct, gc=False):
     change: ObjectChange
     before: State | None
     after: State | None
-    value: bytes | None
     transitions: list[ObjectTransition]
+    value: bytes | None = None
+    """The record of `after`."""
 
 
 class Differ:
@@ -130,18 +131,18 @@ class Differ:
         for run in runs:
             # A loop for each step stays in the processor's cache: one loop costs a quarter more.
             stored = [self.ledger.get(change.key) for change in run]
-            updates = [
-                self._update(change, state, now, watched, result)
+            compared = [
+                self._compare(change, state, now, watched, result)
                 for change, state in zip(run, stored, strict=True)
             ]
-            for update in filter(None, updates):
+            for update in [each for each in compared if each and self._encode(each, result)]:
                 result.writes += self._store(update, now)
                 transitions += update.transitions
         epoch = self.ledger.epoch
         result.events = [self._maker.make(each, epoch, now.hub) for each in arrange(transitions)]
         return result
 
-    def _update(
+    def _compare(
         self,
         change: ObjectChange,
         stored: State | None,
@@ -154,20 +155,24 @@ class Differ:
             result.refused.append((change, change.problem))
             return None
         try:
-            state, transitions = self._comparer.compare(change, stored, now, watched)
-            return _Update(change, stored, state, self._encoded(state), transitions)
+            return _Update(change, stored, *self._comparer.compare(change, stored, now, watched))
         except (OverflowError, ValueError) as error:
-            result.refused.append((change, f"its status cannot be exported: {error}"))
+            result.refuse(change, error)
             if change.type is ChangeType.DELETED and change.observed is not None:
-                return self._update(replace(change, observed=None), stored, now, watched, result)
+                return self._compare(replace(change, observed=None), stored, now, watched, result)
             return None
 
-    def _encoded(self, state: State | None) -> bytes | None:
-        value = None if state is None else encode_state(state)
+    def _encode(self, update: _Update, result: DiffResult) -> bool:
+        """False if the object is refused."""
         limit = self._max_state_bytes
-        if value is not None and len(value) > limit:
-            raise ValueError(f"its state has {len(value)} bytes, and the topic takes {limit}")
-        return value
+        try:
+            value = update.value = None if update.after is None else encode_state(update.after)
+            if value is not None and len(value) > limit:
+                raise ValueError(f"its state has {len(value)} bytes, and the topic takes {limit}")
+        except (OverflowError, ValueError) as error:
+            result.refuse(update.change, error)
+            return False
+        return True
 
     def _store(self, update: _Update, now: Instant) -> list[Write]:
         change, after = update.change, update.after

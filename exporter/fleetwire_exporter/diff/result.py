@@ -14,3 +14,6 @@ class DiffResult(Struct):
     writes: list[Write] = []
     refused: list[tuple[ObjectChange, str]] = []
     """The objects that cannot be exported, and why."""
+
+    def refuse(self, change: ObjectChange, error: Exception) -> None:
+        self.refused.append((change, f"its status cannot be exported: {error}"))

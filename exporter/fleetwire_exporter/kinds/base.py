@@ -185,10 +185,6 @@ class Kind(ABC, Generic[Observed, Kept]):
         Raises `msgspec.ValidationError` or `Unreadable` for an unexpected shape.
         """
 
-    def in_one_pass(self, raw: Json) -> tuple[Metadata, Observed] | None:
-        """For a kind that comes in floods. After None, the metadata is read first, as usual."""
-        return None
-
     @abstractmethod
     def diff(
         self, name: str, before: Kept | None, observed: Observed, context: DiffContext

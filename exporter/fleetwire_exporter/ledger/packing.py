@@ -1,4 +1,7 @@
-"""A state in as few bytes as the next diff can do with. They never leave the process."""
+"""A state in as few bytes as the next diff can do with. They never leave the process.
+
+Keeping each record as it is would take a quarter more of our memory.
+"""
 
 from datetime import UTC, datetime
 

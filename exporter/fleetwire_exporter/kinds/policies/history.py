@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec import Struct
@@ -13,7 +12,6 @@ from fleetwire_schemas.vocabulary import Compliance
 
 HUB_KEEPS = 10
 _HASH_BYTES = 6
-_HASHER = blake2b(digest_size=_HASH_BYTES)
 _ONE_HASH = re.compile(rb"(?s).{%d}" % _HASH_BYTES)
 
 
@@ -38,14 +36,10 @@ class HistoryEntry(Struct, frozen=True, order=True, gc=False):
 
 def verdict_of(message: str | None) -> Compliance:
     """As the hub reads it: whatever is not compliant or pending is a violation."""
-    return _verdict_of_start((message or "").lstrip()[:9])
-
-
-@lru_cache(maxsize=64)
-def _verdict_of_start(start: str) -> Compliance:
-    if start.lower() == "compliant":
+    start = (message or "").lstrip()[:9].lower()
+    if start == "compliant":
         return Compliance.COMPLIANT
-    return Compliance.PENDING if start.lower().startswith("pending") else Compliance.NON_COMPLIANT
+    return Compliance.PENDING if start.startswith("pending") else Compliance.NON_COMPLIANT
 
 
 def read_history(newest_first: Sequence[RawHistoryEntry]) -> list[HistoryEntry]:
@@ -77,9 +71,7 @@ def remember(seen: Collection[bytes], entries: Sequence[HistoryEntry]) -> bytes:
 
 
 def _hash(data: bytes) -> bytes:
-    hasher = _HASHER.copy()  # quicker than making one
-    hasher.update(data)
-    return hasher.digest()
+    return blake2b(data, digest_size=_HASH_BYTES).digest()
 
 
 def _nanoseconds(event_name: str | None) -> int:

@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.kinds.base import (
-    BAD_SHAPES,
     DiffContext,
     Json,
     Kind,
@@ -110,7 +109,7 @@ class _Copied(Shape):
     spec: _Spec | None = None
 
 
-class _RawMetadata(Metadata):
+class _RawMetadata(Shape):
     annotations: msgspec.Raw = _NULL
 
 
@@ -148,18 +147,7 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
     listed_first = f"!{_ROOT_LABEL}"
 
     def reduce(self, metadata: Metadata, raw: Json) -> Root | Replica | None:
-        return self._reduced(_decode(raw))
-
-    def in_one_pass(self, raw: Json) -> tuple[Metadata, Root | Replica] | None:
-        try:
-            policy = _decode(raw)
-            reduced = self._reduced(policy)
-            return (policy.metadata, reduced) if reduced else None
-        except BAD_SHAPES:
-            return None  # it is no fault in an object that a filter leaves out
-
-    def _reduced(self, policy: _Object) -> Root | Replica | None:
-        metadata = policy.metadata
+        policy = _decode(raw)
         status, demands = policy.status or _Status(), _demands_of(policy)
         verdict = verdict_named(status.compliant)
         root = _root_of(metadata)
@@ -272,6 +260,7 @@ def _lowered(value: object) -> str | None:
 
 
 def _demands_of(policy: _Object) -> _Demands:
+    """A root's replicas all have its spec, and reading that would be a sixth of their cost."""
     copied = b'{"metadata":{"annotations":%b},"spec":%b}' % (
         policy.metadata.annotations,
         policy.spec,

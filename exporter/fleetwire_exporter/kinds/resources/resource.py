@@ -21,9 +21,10 @@ from fleetwire_exporter.kinds.base import (
     kept_labels,
     word,
 )
+from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.resources.payloads import opened
 from fleetwire_exporter.kinds.resources.reading import Reading, Signal
-from fleetwire_exporter.kinds.resources.values import clean_fields, clean_text, clean_word
+from fleetwire_exporter.kinds.resources.values import clean_fields, clean_word
 from fleetwire_exporter.kinds.transitions import (
     Occurrence,
     ResourceTransition,
@@ -88,7 +89,7 @@ class ResourceKind(Kind[Observed, ResourceState]):
         except (Unreadable, msgspec.ValidationError):
             raise
         except Exception as error:  # a plugin's fault must not stop the other objects
-            raise Unreadable(clean_text(f"{type(error).__name__}: {error}")) from None
+            raise Unreadable(clean_message(f"{type(error).__name__}: {error}")) from None
 
     def _observed(self, metadata: Metadata, found: dict[str, Any], reading: Reading) -> Observed:
         members = {
@@ -105,7 +106,7 @@ class ResourceKind(Kind[Observed, ResourceState]):
             api_server=api_server_of(cluster) if by_url else None,
             status=clean_word(reading.status),
             healthy=None if reading.healthy is None else bool(reading.healthy),
-            message=clean_text(reading.message),
+            message=clean_message(reading.message),
             since=_aware(reading.since),
             labels=kept_labels(metadata),
             fields=clean_fields(reading.fields),
@@ -115,7 +116,7 @@ class ResourceKind(Kind[Observed, ResourceState]):
             replace(
                 each,
                 reason=clean_word(each.reason),
-                message=clean_text(each.message),
+                message=clean_message(each.message),
                 at=_aware(each.at),
                 key=digest(str(each.key)) if each.key else "",
                 cluster=each.cluster and word(each.cluster),

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.kinds.base import MAX_WORD_CHARS, Unreadable, word
+from fleetwire_exporter.kinds.base import Unreadable, word
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.redaction import REDACTED, names_a_secret
 from fleetwire_schemas.cloudevent import format_time
@@ -17,17 +16,9 @@ MAX_FIELD_BYTES = 16 * 1024
 MAX_DEPTH = 10
 TOO_LARGE = "[too large]"
 
-# The same few words come with every object.
-_clean_short = lru_cache(maxsize=1024)(clean_message)
-_is_secret_name = lru_cache(maxsize=1024)(names_a_secret)
-
-
-def clean_text(text: str) -> str:
-    return _clean_short(text) if len(text) <= MAX_WORD_CHARS else clean_message(text)
-
 
 def clean_word(text: str) -> str:
-    return word(clean_text(text))
+    return word(clean_message(text))
 
 
 def clean_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,15 +43,15 @@ def _clean_map(values: Mapping[Any, Any], depth: int) -> dict[str, Any]:
     for key in sorted(values, key=str):
         name, value = word(str(key)), values[key]
         telltale = word(str(values.get("name"))) if name == "value" else name  # as in `env`
-        hidden = isinstance(value, str) and _is_secret_name(telltale)
-        cleaned[clean_text(name)] = REDACTED if hidden else _clean(value, depth + 1)
+        hidden = isinstance(value, str) and names_a_secret(telltale)
+        cleaned[clean_message(name)] = REDACTED if hidden else _clean(value, depth + 1)
     return cleaned
 
 
 def _clean(value: object, depth: int) -> Any:
     match value:
         case str():
-            return clean_text(value)
+            return clean_message(value)
         case None | bool() | int():
             return value
         case float():

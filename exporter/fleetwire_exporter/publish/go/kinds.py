@@ -44,11 +44,6 @@ class _DetailedPolicy(Policy):
         state = msgspec.structs.replace(reduced.state, details=_details(metadata, raw))
         return replace(reduced, state=state)
 
-    def in_one_pass(self, raw: Json) -> tuple[Metadata, Root | Replica] | None:
-        """Only replicas come in floods."""
-        found = super().in_one_pass(raw)
-        return None if found and isinstance(found[1], Root) else found
-
 
 def for_a_manager(kinds: Iterable[AnyKind]) -> tuple[AnyKind, ...]:
     fuller: dict[AnyKind, AnyKind] = {
