@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -15,17 +15,13 @@ from fleetwire_exporter import metrics
 from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.kube.lease import Lease, LeaseLost
-from fleetwire_exporter.publish.go.kinds import for_a_manager
-from fleetwire_exporter.publish.go.sink import GoSink
-from fleetwire_exporter.publish.kafka.sink import KafkaSink
-from fleetwire_exporter.publish.kafka.writer import Fenced, StartOver
 from fleetwire_exporter.publish.restore_flags import RestoreFlag
-from fleetwire_exporter.publish.sink import Sink
+from fleetwire_exporter.publish.sink import Fenced, StartOver
+from fleetwire_exporter.publish.sinks import sink_for
 from fleetwire_exporter.session import Session
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
-from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.startup import retry_until_up
 from fleetwire_runtime.watchdog import Watch, watching
@@ -43,9 +39,8 @@ class _Stopped(Exception):
 
 class Exporter:
     def __init__(self, settings: ExportSettings) -> None:
-        if settings.go:
-            settings = replace(settings, kinds=for_a_manager(settings.kinds))
-        self._settings = settings
+        self._sink_type = sink_for(settings)
+        self._settings = replace(settings, kinds=self._sink_type.kinds_for(settings.kinds))
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
         self._flag = RestoreFlag(settings)
         self._lease: Lease | None = None
@@ -73,8 +68,7 @@ class Exporter:
 
     def run(self, stop: threading.Event) -> None:
         self._stop = stop
-        if self._settings.go is None:  # which may learn of Kafka from the hub
-            self._settings.kafka.resolve()  # a standby must not find out only when its turn comes
+        self._sink_type.check_settings(self._settings)
         client = HubClient(self._settings.kubeconfig, self._settings.context)
         self._loop_thread = threading.current_thread()
         servers_answer = partial(self._servers_answer, client)
@@ -85,15 +79,13 @@ class Exporter:
                 self._publish(client)
 
     def _servers_answer(self, client: HubClient) -> bool:
-        """Raises if one does not. A Go agent's stand-in beats all through its waits for Kafka."""
+        """Raises if one does not."""
         client.identity()
-        if self._settings.go is None:
-            with closing(Connection(self._settings.kafka)) as connection:
-                connection.metadata()
+        self._sink_type.ping(self._settings)
         return True
 
     def _beat(self) -> None:
-        # The thread that carries out tasks asks to carry on too, and must not vouch for the loop.
+        # The thread of the tasks checks for cancellation too, and must not vouch for the loop.
         if self._watch is not None and threading.current_thread() is self._loop_thread:
             self._watch.beat()
 
@@ -154,7 +146,10 @@ class Exporter:
             self._session, self._has_run, self._fault = session, True, "starting"
             log.info("exporting", hub=self._settings.hub, api=client.address)
             try:
-                session.run(self._stop)
+                if self._settings.once:
+                    session.list_once(self._stop)
+                else:
+                    session.follow(self._stop)
             except _Stopped:
                 _report_undelivered(*session.undelivered)
             finally:
@@ -167,11 +162,7 @@ class Exporter:
         self._raise_if_cancelled()
         hub_uid = client.identity()
         clock = BrokerClock()
-        sink: Sink
-        if go := self._settings.go:
-            sink = GoSink(self._settings, go, client, self._raise_if_cancelled)
-        else:
-            sink = KafkaSink(self._settings, clock, self._raise_if_cancelled)
+        sink = self._sink_type(self._settings, client, clock, self._raise_if_cancelled)
         ending.callback(sink.close)
         return Session(self._settings, client, hub_uid, sink, self._instance, clock, self._flag)
 

@@ -4,8 +4,8 @@ import threading
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
@@ -16,7 +16,9 @@ from fleetwire_exporter.diff.restore import RestoreSuspected
 from fleetwire_exporter.diff.result import DiffResult
 from fleetwire_exporter.kinds.base import Instant
 from fleetwire_exporter.kube.client import HubClient
-from fleetwire_exporter.kube.source import Source
+from fleetwire_exporter.kube.follower import HubFollower
+from fleetwire_exporter.kube.lister import HubLister
+from fleetwire_exporter.kube.reader import HubReader
 from fleetwire_exporter.kube.watcher import Watcher
 from fleetwire_exporter.publish.baseline import open_ledger
 from fleetwire_exporter.publish.batch import OutgoingBatch
@@ -24,7 +26,6 @@ from fleetwire_exporter.publish.restore_flags import ACCEPT_DELETES, REBASELINE,
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.publish.wire import RECORD_OVERHEAD
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_exporter.tasks.result_outbox import ResultOutbox
 from fleetwire_exporter.tasks.tasks import Tasks
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
@@ -64,12 +65,17 @@ class Session:
             max_state_bytes=sink.topics.max_record_bytes - RECORD_OVERHEAD,
         )
         self._differ = Differ(settings.hub, instance, self._ledger, rules)
-        self._outbox = ResultOutbox(
-            settings.hub, self._ledger, rules.max_state_bytes, sink.raise_if_cancelled
+        self._tasks = Tasks(
+            settings,
+            client,
+            hub_uid,
+            self._ledger,
+            clock,
+            rules.max_state_bytes,
+            sink.raise_if_cancelled,
         )
-        self._agent = Tasks(settings, client, hub_uid, self._ledger, self._outbox, clock)
         self._batch = OutgoingBatch(writes=dict.fromkeys(dropped))
-        self._source: Source | None = None
+        self._reader: HubReader | None = None
         self._taken: deque[ChangeSet] = deque()
         self._listed: set[str] = set()
         self._refusals: set[tuple[str, str]] = set()
@@ -83,11 +89,11 @@ class Session:
     def undelivered(self) -> tuple[int, int]:
         """The events that Kafka has not confirmed, and the changes that wait behind them."""
         taken = sum(len(change_set.changes) for change_set in self._taken.copy())
-        return len(self._batch.events), taken + (self._source.inbox.size if self._source else 0)
+        return len(self._batch.events), taken + (self._reader.inbox.size if self._reader else 0)
 
     def problems(self) -> list[str]:
         """A kind counts as synced only once a committed heartbeat says so."""
-        problems = [self._why_paused, self._sink.problem, self._agent.problem]
+        problems = [self._why_paused, self._sink.retries.problem, self._tasks.problem]
         for kind, health in self._health().items():
             if health.status == "failing":
                 problems.append(f"{kind}: {health.cause}")
@@ -95,78 +101,105 @@ class Session:
                 problems.append(f"{kind}: the first sync is not committed yet")
         return [problem for problem in problems if problem]
 
-    def run(self, stop: threading.Event) -> None:
-        """Until stopped, or under `once` until every kind is synced."""
-        with closing(self._agent):
-            self._run(stop)
-
-    def _run(self, stop: threading.Event) -> None:
-        while True:
+    def list_once(self, stop: threading.Event) -> None:
+        """Until every kind is synced and the tasks that wait are done, or until stopped."""
+        with closing(self._tasks):
             try:
-                self._follow_hub(stop)
-                if self._settings.once and not stop.is_set():
+                self._list_hub(stop)
+                if not stop.is_set():
                     self._finish_tasks(stop)
-                if stop.is_set() or not self._outbox.relist_wanted.is_set():
-                    break
             except RestoreSuspected as suspicion:
                 self._pause(suspicion)
-                if self._rest(stop):
-                    return
-        if self._settings.once and not stop.is_set():
+                raise Failure(self._why_paused) from None
+            if stop.is_set():
+                return
             self._add(self._differ.overdue(self._now()))
             self._commit()
-            problems = self.problems()
-            if self._flag.ignored == REBASELINE and (count := self._events_published):
-                problems.append(f"{count} events were published: {self._flag.why_ignored}")
-            if problems:
-                raise Failure("; ".join(problems))
-            log.info("caught up", objects=self._ledger.tally.count, events=self._events_published)
+        problems = self.problems()
+        if self._flag.ignored == REBASELINE and (count := self._events_published):
+            problems.append(f"{count} events were published: {self._flag.why_ignored}")
+        if problems:
+            raise Failure("; ".join(problems))
+        log.info("caught up", objects=self._ledger.tally.count, events=self._events_published)
 
-    def _rest(self, stop: threading.Event) -> bool:
-        """For a heartbeat's interval. True if stopped."""
+    def follow(self, stop: threading.Event) -> None:
+        """Until stopped. It lists the hub again when a task asks, and while it is paused."""
+        with closing(self._tasks):
+            while True:
+                try:
+                    self._follow_hub(stop)
+                except RestoreSuspected as suspicion:
+                    if self._paused is None:
+                        log.error(f"{suspicion}{self._flag.advice}", hub=self._settings.hub)
+                    self._pause(suspicion)
+                    self._rest(stop)
+                if stop.is_set():
+                    return
+
+    def _rest(self, stop: threading.Event) -> None:
+        """For a heartbeat's interval."""
         until = time.monotonic() + self._settings.heartbeat_every.total_seconds()
         while not stop.wait(_TICK_SECONDS) and time.monotonic() < until:
             self._sink.raise_if_cancelled()
-        return stop.is_set()
 
     def _finish_tasks(self, stop: threading.Event) -> None:
         """Then lists again, so that what they changed is published by this run too."""
-        self._agent.let_act(True)
-        while self._agent.running and not stop.wait(_TASK_TICK_SECONDS):
+        settings = self._settings
+        # A run that only settles a restore must not refuse what the service would carry out.
+        only_settles = (settings.rebaseline or settings.accept_deletes) and not settings.allow_tasks
+        if self._sink.has_tasks and not only_settles:
+            self._tasks.drain()
+        while self._tasks.running and not stop.wait(_TASK_TICK_SECONDS):
             self._sink.raise_if_cancelled()
             self._commit_if_due()
         self._commit_if_due()
-        if self._agent.has_acted and not stop.is_set():
-            self._follow_hub(stop)
+        if self._tasks.has_acted and not stop.is_set():
+            self._list_hub(stop)
+
+    def _list_hub(self, stop: threading.Event) -> None:
+        with self._reading(HubLister) as reader:
+            while self._turn(reader, stop):
+                pass
 
     def _follow_hub(self, stop: threading.Event) -> None:
-        self._outbox.relist_wanted.clear()
-        source = self._source = Source(self._client, self._hub_uid, self._settings)
-        self._taken.clear()
-        try:
-            while True:
-                self._sink.raise_if_cancelled()
-                self._sink.tick()
-                if stop.is_set() or self._outbox.relist_wanted.is_set():
-                    source.close()
-                last_turn = source.inbox.closed
-                tick = _TASK_TICK_SECONDS if self._agent.busy else _TICK_SECONDS
-                self._taken.extend(source.inbox.take(tick))
-                while self._taken:
-                    self._digest(self._taken.popleft())
-                self._commit_if_due()
-                if last_turn:
-                    break
+        with self._reading(HubFollower) as reader:
+            while self._turn(reader, stop):
                 # A task must not erase a transition that we have yet to see.
                 synced = _STARTING not in self._heartbeat.watchers.values()
-                self._agent.let_act(synced and not (self._paused or self._settings.once))
-        finally:
-            self._agent.let_act(False)
-            source.close()
-        if source.error is not None:
-            raise source.error
+                if synced and not self._paused and self._sink.has_tasks:
+                    self._tasks.follow()
+                else:
+                    self._tasks.pause()
 
-    def _digest(self, change_set: ChangeSet) -> None:
+    @contextmanager
+    def _reading(self, reader_type: type[HubReader]) -> Iterator[HubReader]:
+        self._tasks.relist_wanted.clear()
+        reader = self._reader = reader_type(self._client, self._hub_uid, self._settings)
+        self._taken.clear()
+        try:
+            reader.start()
+            yield reader
+        finally:
+            self._tasks.pause()
+            reader.close()
+        if reader.error is not None:
+            raise reader.error
+
+    def _turn(self, reader: HubReader, stop: threading.Event) -> bool:
+        """Diffs what has come, and commits it. False once the reader has nothing more to give."""
+        self._sink.raise_if_cancelled()
+        self._sink.tick()
+        if stop.is_set() or self._tasks.relist_wanted.is_set():
+            reader.close()
+        is_last = reader.inbox.closed
+        tick = _TASK_TICK_SECONDS if self._tasks.busy else _TICK_SECONDS
+        self._taken.extend(reader.inbox.take(tick))
+        while self._taken:
+            self._diff(self._taken.popleft())
+        self._commit_if_due()
+        return not is_last
+
+    def _diff(self, change_set: ChangeSet) -> None:
         listed = {listing.kind.label for listing in change_set.listings}
         parts = (it for it in self._settings.kinds if it.is_cluster_part and not it.optional)
         if self._paused and not listed >= {kind.label for kind in parts}:
@@ -199,7 +232,7 @@ class Session:
 
     def _commit_if_due(self) -> None:
         self._add(self._differ.settled(self._now()))
-        self._add(self._outbox.results())
+        self._add(self._tasks.results())
         interval = self._settings.heartbeat_every.total_seconds()
         if time.monotonic() - self._looked_for_overdue_at >= interval:
             self._looked_for_overdue_at = time.monotonic()
@@ -238,7 +271,7 @@ class Session:
             decisions=self._flag.record,
         )
         self._sink.commit(self._batch, heartbeat)
-        self._outbox.note_commit()
+        self._tasks.note_commit()
         self._flag.note_commit()
         self._heartbeat, self._committed_at = heartbeat, time.monotonic()
         batch, self._batch = self._batch, OutgoingBatch()
@@ -248,21 +281,17 @@ class Session:
             metrics.EVENTS.labels(hub, reason).inc(count)
 
     def _pause(self, suspicion: RestoreSuspected) -> None:
-        if self._paused is None and not self._settings.once:
-            log.error(f"{suspicion}{self._flag.advice}", hub=self._settings.hub)
         self._paused = str(suspicion)
         self._commit()
-        if self._settings.once:
-            raise Failure(self._why_paused)
 
     @property
     def _why_paused(self) -> str | None:
         return self._paused and self._paused + self._flag.advice
 
     def _health(self) -> dict[str, WatcherHealth]:
-        if self._source is None:
+        if self._reader is None:
             return {kind.label: _STARTING for kind in self._settings.kinds}
-        return {each.kind.label: self._health_of(each) for each in self._source.watchers}
+        return {each.kind.label: self._health_of(each) for each in self._reader.watchers}
 
     def _health_of(self, watcher: Watcher) -> WatcherHealth:
         health = watcher.health
@@ -289,7 +318,7 @@ class Session:
         metrics.PAUSED.labels(hub).set(self._paused is not None)
         if (skew := self._clock.skew()) is not None:
             metrics.CLOCK_SKEW.labels(hub).set(skew)
-        for watcher in self._source.watchers if self._source else ():
+        for watcher in self._reader.watchers if self._reader else ():
             labels = (hub, watcher.kind.label)
             metrics.WATCH_AGE.labels(*labels).set(time.monotonic() - watcher.heard_at)
             metrics.WATCH_HEALTHY.labels(*labels).set(self._health_of(watcher).healthy)

@@ -46,7 +46,7 @@ EventSendMode = Annotated[SendMode | None, _option("Events in arrays (the defaul
 
 
 def settings(name: Name, natives: dict[str, object], **flags: Any) -> "GoSettings | None":
-    """`natives` has the values of the flags that only our own dialect has."""
+    """`natives` has the values of the flags that only our own sink has."""
     from fleetwire_exporter.settings import GoSettings
 
     if name is Name.NATIVE:
@@ -78,7 +78,7 @@ def hub_name(go: "GoSettings | None", kubeconfig: Path | None, context: str | No
 
 
 def applied(go: "GoSettings | None", native: "ExportSettings") -> "ExportSettings":
-    """Watches only the kinds that the dialect can tell of."""
+    """Watches only the kinds that a Go manager can be told of."""
     if go is None:
         return native
     others = ("Policy", "ClusterGroupUpgrade")

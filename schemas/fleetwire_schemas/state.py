@@ -69,7 +69,7 @@ class ClusterState(ClusterPart, frozen=True, kw_only=True, tag="cluster"):
     rejoined_at: datetime | None = None
     """When we saw it join the hub that it was restored to, by the broker's clock."""
     annotations: dict[str, str] | None = None
-    """Only in the Go dialect."""
+    """Only in a Go agent's place."""
 
 
 class Failure(_Record, frozen=True, kw_only=True):
@@ -137,7 +137,7 @@ class PolicyState(_Record, frozen=True, kw_only=True, tag="policy"):
     categories: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
     details: PolicyDetails | None = None
-    """Only in the Go dialect."""
+    """Only in a Go agent's place."""
 
 
 class TemplateState(_Record, frozen=True, array_like=True):

@@ -1,4 +1,4 @@
-"""The bounded queue between the watches and the publisher."""
+"""The bounded queue between the watches and the session."""
 
 import threading
 

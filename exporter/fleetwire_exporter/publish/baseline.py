@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from fleetwire_exporter import metrics
 from fleetwire_exporter.diff.kept_verdicts import KEPT_RESOURCE
 from fleetwire_exporter.ledger.ledger import Ledger
-from fleetwire_exporter.publish.kafka.ledger_topic import StoredLedger, newer_release
+from fleetwire_exporter.publish.ledger_store import StoredLedger, newer_release
 from fleetwire_exporter.publish.restore_flags import REBASELINE, RestoreFlag, restore_id
 from fleetwire_exporter.publish.sink import Sink
 from fleetwire_exporter.settings import ExportSettings
@@ -33,8 +33,8 @@ def open_ledger(
     # Identity comes before fencing, so that a wrong kubeconfig cannot stop the right exporter.
     last = sink.ledger_store.last_heartbeat(committed=False)
     _check_identity(last, settings, hub_uid, flag)
-    # An id names both hubs, and a ledger file is locked by its writer.
-    if last and last.hub_uid != hub_uid and not (settings.restore_id or settings.go):
+    sure = settings.restore_id or sink.ledger_store.is_locked  # an id names both hubs
+    if last and last.hub_uid != hub_uid and not sure:
         _check_abandoned(last, sink, settings, hub_uid)
     sink.take_over()
     stored = sink.ledger_store.load()

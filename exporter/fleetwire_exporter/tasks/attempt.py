@@ -1,6 +1,6 @@
 """One try at one task."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -9,25 +9,30 @@ from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.tasks.allowance import Allowance, TaskVerb, check_allowed
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.outcomes import Done, TaskRefused
+from fleetwire_exporter.tasks.records import QueuedTask
+from fleetwire_exporter.tasks.result_store import ResultStore
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.tasks import Target, Task
 
 
 @dataclass
 class TaskAttempt:
-    task: Task
+    entry: QueuedTask
     api: Api
     place: Located
     intent: Object | None
     """What an earlier try saved before it began to change the hub."""
-    save: Callable[[Target, Object], None]
-    """Returns once the intent is committed in the ledger."""
+    store: ResultStore
     clock: BrokerClock
     allowances: tuple[Allowance, ...]
     is_repeat: bool
     """The task has worked before."""
     lost_track: bool
     """The task is older than the ledger, which knows nothing of it."""
+
+    @property
+    def task(self) -> Task:
+        return self.entry.task
 
     @property
     def target(self) -> Target:
@@ -46,7 +51,8 @@ class TaskAttempt:
             raise ledger_lost()
 
     def begin(self, intent: Object) -> None:
-        self.save(self.target, intent)
+        """Returns once the intent is committed in the ledger."""
+        self.store.save_intent(self.entry, self.target, intent)
         self.intent = intent
 
     def note_uid(self, found: Object) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from datetime import datetime
 
-from fleetwire_exporter.tasks.reader import TaskRecord
+from fleetwire_exporter.tasks.records import TaskRecord
 from fleetwire_schemas.tasks import KEPT_AFTER_EXPIRY, Task, is_one_off_key
 
 

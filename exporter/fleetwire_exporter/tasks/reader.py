@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from datetime import datetime
 
 from confluent_kafka import KafkaError, Message
 
 from fleetwire_exporter.settings import ExportSettings
+from fleetwire_exporter.tasks.records import TaskRecord
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.kafka.follower import Follower, sent_at
@@ -19,17 +18,6 @@ from fleetwire_schemas.tasks import Task, decode_task
 LOOK_SECONDS = 5.0
 _SILENCE_SECONDS = 20.0
 _SEND_MS = 10_000
-
-
-@dataclass(frozen=True, slots=True)
-class TaskRecord:
-    topic: str
-    """The topic's id."""
-    offset: int
-    sent_at: datetime
-    key: str
-    content: Task | Malformed | None
-    """None for a tombstone."""
 
 
 class TaskReader:

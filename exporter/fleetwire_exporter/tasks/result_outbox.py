@@ -1,4 +1,4 @@
-"""Where the agent's thread hands its results to the exporter's, which commits them."""
+"""Where the worker's thread hands its results to the exporter's, which commits them."""
 
 import threading
 from collections import deque
@@ -81,7 +81,7 @@ class ResultOutbox:
             self.closed.set()
             self._changed.notify_all()
 
-    # The agent's side
+    # The worker's side
 
     def report(self, key: str, result: Result, reason: str | None) -> None:
         if reason:

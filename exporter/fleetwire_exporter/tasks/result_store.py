@@ -1,4 +1,4 @@
-"""The agent's copy of the results in the ledger, and which records still call for work."""
+"""The worker's copy of the results in the ledger, and which records still call for work."""
 
 from collections.abc import Container
 from datetime import UTC, datetime
@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.ledger.ledger import Ledger
-from fleetwire_exporter.tasks.reader import TaskRecord
+from fleetwire_exporter.tasks.api import Object
+from fleetwire_exporter.tasks.outcomes import TaskRefused
+from fleetwire_exporter.tasks.records import QueuedTask, TaskRecord
 from fleetwire_exporter.tasks.result_outbox import ResultOutbox
 from fleetwire_schemas.tasks import (
     KEPT_AFTER_EXPIRY,
@@ -36,6 +38,13 @@ class ResultStore:
     def result_of(self, task: Task) -> Result | None:
         known = self.results.get(task.key)
         return known if known and known.id == task.id else None
+
+    def progress(self, task: Task) -> tuple[Target | None, Object | None]:
+        """A task that has begun stays with the object that it began on."""
+        known = self.result_of(task)
+        if known and known.notes.intent is not None:
+            return known.target, known.notes.intent
+        return task.target, None
 
     def is_unfinished(self, task: Task) -> bool:
         known = self.result_of(task)
@@ -81,14 +90,36 @@ class ResultStore:
             )
             self._put(one_off_key(task_id), result, "Refused")
 
-    def draft(
-        self,
-        record: TaskRecord,
-        task: Task,
-        target: Target | None,
-        intent: dict[str, Any] | None,
-        **outcome: Any,
+    def record(
+        self, entry: QueuedTask, target: Target | None, intent: Object | None, **outcome: Any
+    ) -> None:
+        self._keep(entry.task, self._draft(entry, target, intent, **outcome))
+
+    def save_intent(self, entry: QueuedTask, target: Target, intent: Object) -> None:
+        """Returns once it is committed in the ledger."""
+        outcome = {"status": Status.RUNNING, "reason": "Started", "message": f"began on {target}"}
+        result = self._draft(entry, target, intent, **outcome)
+        if not self._outbox.has_room_for(result):
+            raise TaskRefused("TooLarge", f"{target} is too large to be saved in the state topic")
+        self._keep(entry.task, result)
+        self._outbox.wait_until_committed()
+
+    def forget_old(self, waiting: Container[str]) -> list[str]:
+        """An expired task cannot run. A delete or a cancel is passed over by its offset."""
+        now = self._clock.now()
+        old = [key for key, it in self.results.items() if _is_old(it, now) and key not in waiting]
+        for key in old:
+            notes = self.results.pop(key).notes
+            if notes.forget_at is None:
+                known = self._answered.get(notes.topic, -1)
+                self._answered[notes.topic] = max(known, notes.last_offset)
+            self._outbox.forget(key, dict(self._answered))
+        return old
+
+    def _draft(
+        self, entry: QueuedTask, target: Target | None, intent: Object | None, **outcome: Any
     ) -> Result:
+        record, task = entry.record, entry.task
         known = self.results.get(task.key)
         notes = _in_topic(known.notes if known else Notes(), record.topic)
         same = self.result_of(task)
@@ -116,7 +147,7 @@ class ResultStore:
             **outcome,
         )
 
-    def record(self, task: Task, result: Result) -> None:
+    def _keep(self, task: Task, result: Result) -> None:
         """A try that ends as the last one did is no news."""
         known = self.result_of(task)
         if known and result.reason in ("Unchanged", "Absent") and known.succeeded:
@@ -126,18 +157,6 @@ class ResultStore:
                 self._put(task.key, replace(known, notes=result.notes), None)
         else:
             self._put(task.key, result, result.status.title())
-
-    def forget_old(self, waiting: Container[str]) -> list[str]:
-        """An expired task cannot run. A delete or a cancel is passed over by its offset."""
-        now = self._clock.now()
-        old = [key for key, it in self.results.items() if _is_old(it, now) and key not in waiting]
-        for key in old:
-            notes = self.results.pop(key).notes
-            if notes.forget_at is None:
-                known = self._answered.get(notes.topic, -1)
-                self._answered[notes.topic] = max(known, notes.last_offset)
-            self._outbox.forget(key, dict(self._answered))
-        return old
 
     def _put(self, key: str, result: Result, news: str | None) -> None:
         if news:

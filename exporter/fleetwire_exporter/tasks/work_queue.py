@@ -1,33 +1,10 @@
 """The tasks that wait, and whose turn it is."""
 
 import time
-from dataclasses import dataclass, field
 
-from fleetwire_exporter.tasks.reader import TaskRecord
+from fleetwire_exporter.tasks.records import QueuedTask, TaskRecord
 from fleetwire_exporter.tasks.result_store import ResultStore
-from fleetwire_runtime.backoff import Backoff
 from fleetwire_schemas.tasks import Action, Status, Task
-
-# Compaction keeps each object's last record, so these can lie behind the objects that need them.
-_FOUNDATIONS = ("Namespace", "CustomResourceDefinition.apiextensions.k8s.io")
-_LONGEST_WAIT_SECONDS = 30.0
-
-
-@dataclass(eq=False)
-class QueuedTask:
-    record: TaskRecord
-    task: Task
-    due: float = 0.0
-    backoff: Backoff = field(default_factory=lambda: Backoff(0.5, _LONGEST_WAIT_SECONDS))
-
-    @property
-    def rank(self) -> int:
-        """A cancel lies behind the task that it must stop."""
-        if self.task.action is Action.CANCEL:
-            return 0
-        target = self.task.target
-        applies = self.task.action is Action.APPLY
-        return 1 if applies and target and target.resource in _FOUNDATIONS else 2
 
 
 class WorkQueue:
@@ -78,6 +55,10 @@ class WorkQueue:
         ready = [each for each in self.waiting.values() if each.due <= now]
         return sorted(ready, key=lambda each: each.rank)
 
+    def has_due_within(self, seconds: float) -> bool:
+        soon = time.monotonic() + seconds
+        return any(each.due <= soon for each in self.waiting.values())
+
     def may_yet_run(self) -> list[QueuedTask]:
         """Those that wait, and those that a resync would repeat."""
         standing = {key: QueuedTask(*each) for key, each in self._desired.items()}
@@ -90,7 +71,7 @@ class WorkQueue:
         entry.due = time.monotonic() + entry.backoff.next()
 
     def finish(self, entry: QueuedTask) -> None:
-        """Once its result is in the book."""
+        """Once its result is in the store."""
         if self.is_waiting(entry):
             del self.waiting[entry.task.key]
         if not self._book.is_standing(entry.task):

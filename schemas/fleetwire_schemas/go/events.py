@@ -21,7 +21,7 @@ _VERDICTS = tuple(Compliance)
 
 
 class RootPolicyEvent(EventBody):
-    """A Kubernetes Event about a root policy, which only a Go agent's dialect has."""
+    """A Kubernetes Event about a root policy, which only a Go agent sends."""
 
     event_type = wire.ROOT_POLICY_EVENT
 

@@ -147,7 +147,7 @@ def test_accept_deletes_is_not_spent_by_a_run_that_ends_before_its_first_sync(ri
     rig.once()
     rig.client.clear()
     with monkeypatch.context() as crashing:
-        crashing.setattr(Session, "run", lambda *_: None)
+        crashing.setattr(Session, "list_once", lambda *_: None)
         rig.once(accept_deletes=True)
     rig.once(accept_deletes=True)
     assert rig.transitions() == {each.name: ["Detached"] for each in clusters}

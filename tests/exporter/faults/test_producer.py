@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from fleetwire_exporter.kube import inbox, source
+from fleetwire_exporter.kube import follower, inbox
 from fleetwire_exporter.publish.kafka.writer import Writer
 from tests.exporter.faults.rig import IMPATIENT, complains, names
 from tests.objects import ClusterDeployment, ManagedCluster, Policy
@@ -58,7 +58,7 @@ def test_p1_an_outage_past_every_timeout_loses_nothing_and_bounds_the_backlog(ri
 
 def test_what_piles_up_behind_a_broker_outage_goes_out_in_lifecycle_order(rig, monkeypatch):
     monkeypatch.setattr(inbox, "CAPACITY", 1)
-    monkeypatch.setattr(source, "_STALL_SECONDS", 0.5)
+    monkeypatch.setattr(follower, "_STALL_SECONDS", 0.5)
     [other] = rig.add_clusters("other")
     with rig.running(properties=IMPATIENT) as exporter:
         rig.kafka.proxy.cut()
@@ -72,7 +72,7 @@ def test_what_piles_up_behind_a_broker_outage_goes_out_in_lifecycle_order(rig, m
             installer.metadata["labels"]["step"] = secrets.token_hex(4)
             installer.write(rig.client)
         installer.complete(2000).mark_installed().write(rig.client)
-        eventually(lambda: not any(each._response for each in exporter._session._source.watchers))
+        eventually(lambda: not any(each._response for each in exporter._session._reader.watchers))
         rig.kafka.proxy.heal()
         life = ["ProvisionStarted", "ProvisionCompleted", "Imported"]
         rig.expect({"a": life, "other": ["Available", "Unavailable"]})

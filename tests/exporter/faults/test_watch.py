@@ -173,7 +173,7 @@ def test_a_gap_that_the_hub_remembers_is_replayed_step_by_step(rig):
 
 
 def test_a_kind_that_answers_a_moment_late_keeps_its_place_in_the_order(rig, monkeypatch):
-    monkeypatch.setattr("fleetwire_exporter.kube.source._STRAGGLER_SECONDS", 30)
+    monkeypatch.setattr("fleetwire_exporter.kube.reader._STRAGGLER_SECONDS", 30)
     rig.once()
     live_through_a_life(rig)
     account, kubeconfig = rig.account(without("clusterdeployments"))

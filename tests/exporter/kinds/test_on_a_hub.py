@@ -10,7 +10,7 @@ import yaml
 
 from fleetwire_exporter.kinds.registry import kinds_named, load_kinds
 from fleetwire_exporter.kube.client import HubClient
-from fleetwire_exporter.kube.source import Source
+from fleetwire_exporter.kube.follower import HubFollower
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.kafka import KafkaSettings
 from tests.exporter.kinds.stories import STORIES, at, thing
@@ -205,8 +205,9 @@ def test_an_optional_kinds_trouble_leaves_the_other_watches_alone(gadget, allow,
     settings = ExportSettings(
         hub="hub", kafka=KafkaSettings("unused:1"), kinds=kinds, watch_timeout=timedelta(hours=1)
     )
-    with closing(Source(client, client.identity(), settings)) as source:
-        policies, gadgets = source.watchers
+    with closing(HubFollower(client, client.identity(), settings)) as follower:
+        follower.start()
+        policies, gadgets = follower.watchers
         first_watch = eventually(lambda: policies._response)
         eventually(lambda: gadgets.health.status == "failing")
         allow("list", "watch")

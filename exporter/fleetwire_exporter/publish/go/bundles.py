@@ -45,7 +45,7 @@ class Edit(NamedTuple):
 
 
 class Fleet:
-    """The ledger, as the objects and lists of the Go dialect."""
+    """The ledger, as the objects and lists that a Go manager takes."""
 
     def __init__(self, hub: str) -> None:
         self.changed: set[str] = set()

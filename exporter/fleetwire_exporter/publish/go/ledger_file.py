@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fleetwire_exporter.ledger.ledger import Ledger
-from fleetwire_exporter.publish.kafka.ledger_topic import StoredLedger, newer_release
+from fleetwire_exporter.publish.ledger_store import StoredLedger, read_heartbeat
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.private_files import create_database, narrow_database
-from fleetwire_schemas.cloudevent import Malformed
-from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat, decode_heartbeat, encode_state
+from fleetwire_schemas.ledger import HEARTBEAT_KEY, encode_state
 from fleetwire_schemas.state import Heartbeat
 
 Unsent = tuple[str, bytes]
@@ -30,6 +29,8 @@ _SCHEMA = f"""
 class LedgerFile:
     """One process has it at a time. With no path it is in memory."""
 
+    is_locked = True
+
     def __init__(self, path: Path | None, hub: str) -> None:
         self.name = str(path or "memory")
         if path:
@@ -45,12 +46,7 @@ class LedgerFile:
             narrow_database(path)
 
     def last_heartbeat(self, *, committed: bool) -> Heartbeat | None:
-        try:
-            return decode_heartbeat(self.note(HEARTBEAT_KEY) or b"")
-        except Malformed:
-            return None
-        except NewerFormat as error:
-            raise newer_release(self.name, error) from None
+        return read_heartbeat(self.note(HEARTBEAT_KEY), self.name)
 
     def load(self) -> StoredLedger:
         return StoredLedger(

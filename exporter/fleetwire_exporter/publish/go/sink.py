@@ -1,26 +1,26 @@
-"""The outlet that speaks as a Go agent."""
+"""The sink that speaks as a Go agent."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
-from fleetwire_exporter import metrics
-from fleetwire_exporter.kube.client import HubClient, HubError
+from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.kube.client import HubError
 from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.go import events
 from fleetwire_exporter.publish.go.bundles import ComplianceLists, Fleet, Objects, bundles
 from fleetwire_exporter.publish.go.framing import Framer
 from fleetwire_exporter.publish.go.hub_info import hub_info
+from fleetwire_exporter.publish.go.kinds import for_a_manager
 from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import Link
 from fleetwire_exporter.publish.go.transport import read_transport
-from fleetwire_exporter.publish.kafka.topics import MAX_RECORD_BYTES, HubTopics
-from fleetwire_exporter.settings import ExportSettings, GoSettings
-from fleetwire_runtime.backoff import Backoff
-from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_exporter.publish.sink import MAX_RECORD_BYTES, HubTopics, Sink
+from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import Message
 from fleetwire_schemas.go import wire
@@ -40,21 +40,27 @@ _SOURCES = {
 }
 
 
-class GoSink:
-    """A batch is safe once the ledger file has it. Every start sends the whole state again."""
+class GoSink(Sink):
+    """A batch is safe once the ledger file has it. Every start sends the whole state again.
 
-    def __init__(
-        self,
-        settings: ExportSettings,
-        go: GoSettings,
-        client: HubClient,
-        raise_if_cancelled: Callable[[], None],
-    ) -> None:
-        self.raise_if_cancelled = raise_if_cancelled
-        self.problem: str | None = None
-        self._settings, self._go, self._client = settings, go, client
-        self._transport = read_transport(settings, go, client)
-        self._link: Link | None = Link(self._transport, settings.hub, raise_if_cancelled)
+    It may learn of Kafka only from the hub, and its waits for Kafka never look like a stuck loop.
+    """
+
+    ledger_store: LedgerFile
+
+    @staticmethod
+    def kinds_for(kinds: tuple[AnyKind, ...]) -> tuple[AnyKind, ...]:
+        return for_a_manager(kinds)
+
+    def _open(self) -> None:
+        settings, go = self._settings, self._settings.go
+        assert go is not None
+        self._go = go
+        # A single run sends its state with each batch, and stays for no request.
+        self._longest_rest = 0.0 if settings.once else _LONGEST_REST_SECONDS
+        self._listens = not (settings.once or go.standalone)
+        self._transport = read_transport(settings, go, self._client)
+        self._link: Link | None = Link(self._transport, settings.hub, self.raise_if_cancelled)
         self.ledger_store = LedgerFile(go.ledger, settings.hub)
         if go.ledger is None:
             log.warning("with no --ledger, what happens while the exporter is down gives no events")
@@ -69,7 +75,6 @@ class GoSink:
         self._baselined: tuple[str, ...] = ()
         """As of the last batch: the one that completes a baseline is still part of it."""
         self._asked: set[str] = set()
-        self._has_sent = False
         self._next_heartbeat = self._next_resync = self._next_state = 0.0
 
     def take_over(self) -> None:
@@ -93,8 +98,6 @@ class GoSink:
             self._ready = {
                 kind for kind, source in _SOURCES.items() if source in heartbeat.baselined
             }
-        if self._settings.once:
-            self._next_state = 0.0
         self.tick()
         if unsent := file.unsent():
             # A crash here sends them again as they are, and a manager ignores a repeat.
@@ -121,14 +124,14 @@ class GoSink:
             began = time.monotonic()
             self._send_state()
             rest = (time.monotonic() - began) * _REST_PER_WORK
-            self._next_state = time.monotonic() + min(rest, _LONGEST_REST_SECONDS)
+            self._next_state = time.monotonic() + min(rest, self._longest_rest)
 
     def close(self) -> None:
         self._drop_link()
         self.ledger_store.close()
 
     def _beat(self) -> None:
-        if self._has_sent:
+        if self.retries.has_succeeded:
             self._follow_transport()
         self._send(self._framer.whole(wire.HEARTBEAT, b"[]"))
         with suppress(HubError):  # which the watches report; the next beat tries again
@@ -162,38 +165,21 @@ class GoSink:
         self._told[kind] = now
 
     def _send(self, messages: Iterable[Message]) -> None:
-        """Only the first, or one under `once`, gives up."""
-        waiting = list(messages)
-        for _ in self._attempts() if waiting else ():
-            try:
-                if self._link is None:
-                    self._link = Link(self._transport, self._settings.hub, self.raise_if_cancelled)
-                    self._listen()
-                self._link.send(waiting)
-                break
-            except Unavailable as fault:
-                self._drop_link()
-                if self._settings.once or not self._has_sent:
-                    raise
-                if self.problem is None:
-                    log.warning("waiting for Kafka; nothing is lost", cause=str(fault))
-                self.problem = str(fault)
-        if waiting:
-            self._has_sent, self.problem = True, None
+        if waiting := list(messages):
+            self.retries.until_written(partial(self._attempt, waiting), self._drop_link)
 
-    def _attempts(self) -> Iterator[None]:
-        backoff = Backoff(longest=2.0)
-        while True:
-            self.raise_if_cancelled()
-            yield
-            metrics.RETRIES.labels(self._settings.hub, "kafka").inc()
-            time.sleep(backoff.next())
+    def _attempt(self, messages: list[Message]) -> None:
+        if self.retries.problem is not None:
             self._follow_transport()
+        self.raise_if_cancelled()
+        if self._link is None:
+            self._link = Link(self._transport, self._settings.hub, self.raise_if_cancelled)
+            self._listen()
+        self._link.send(messages)
 
     def _listen(self) -> None:
         """A request may have passed while we did not."""
-        wanted = not (self._settings.once or self._go.standalone)
-        if wanted and self._link is not None and self._link.listen():
+        if self._listens and self._link is not None and self._link.listen():
             self._asked.update(_SOURCES)
 
     def _follow_transport(self) -> None:
@@ -209,7 +195,7 @@ class GoSink:
                 self._transport, self._link = transport, link
                 self._listen()
         except Failure as failure:
-            if self.problem is None:
+            if self.retries.problem is None:
                 log.warning("the Kafka settings stay as they were", cause=str(failure))
 
     def _drop_link(self) -> None:

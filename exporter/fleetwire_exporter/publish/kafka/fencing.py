@@ -9,8 +9,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
-from fleetwire_exporter.publish.kafka.topics import HubTopics
 from fleetwire_exporter.publish.kafka.writer import IdRefused, Writer
+from fleetwire_exporter.publish.sink import HubTopics
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import Connection

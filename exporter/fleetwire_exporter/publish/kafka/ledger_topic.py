@@ -3,17 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from fleetwire_exporter.ledger.ledger import Ledger, Write
-from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_exporter.publish.ledger_store import StoredLedger, read_heartbeat
+from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
 from fleetwire_runtime.progress import Progress
-from fleetwire_schemas.cloudevent import Malformed
-from fleetwire_schemas.ledger import HEARTBEAT_KEY, NewerFormat, decode_heartbeat
+from fleetwire_schemas.ledger import HEARTBEAT_KEY
 from fleetwire_schemas.state import Heartbeat
 
 _TAIL_RECORDS = 64
@@ -33,16 +32,10 @@ _NO_LEADER_YET = (
 )
 
 
-@dataclass(frozen=True)
-class StoredLedger:
-    ledger: Ledger
-    heartbeat: Heartbeat | None
-    sealed: bool
-    """The heartbeat is the last record."""
-
-
 class LedgerTopic:
     """`raise_if_cancelled` is called while reading, and raises to end it."""
+
+    is_locked = False
 
     def __init__(
         self, connection: Connection, topic: str, raise_if_cancelled: Callable[[], None]
@@ -63,7 +56,7 @@ class LedgerTopic:
                 value for key, value in self._read(start, end, committed) if key == HEARTBEAT_KEY
             ]
             if values or start == first:
-                return self._heartbeat(values[-1] if values else None)
+                return read_heartbeat(values[-1] if values else None, self._topic)
             span *= 16
 
     def load(self) -> StoredLedger:
@@ -78,7 +71,7 @@ class LedgerTopic:
             else:
                 ledger.load(key, value)
         progress.finish()
-        return StoredLedger(ledger, self._heartbeat(heartbeat), sealed)
+        return StoredLedger(ledger, read_heartbeat(heartbeat, self._topic), sealed)
 
     def confirm_end(self, ours: int, last_offset: int) -> None:
         """Nothing may lie between what we last read and our `ours` records up to `last_offset`.
@@ -94,14 +87,6 @@ class LedgerTopic:
     def has_records(self, topic: str) -> bool:
         partitions = self._connection.metadata(topic).topics[topic].partitions
         return any(self._bounds(topic, number)[1] > 0 for number in partitions)
-
-    def _heartbeat(self, value: bytes | None) -> Heartbeat | None:
-        try:
-            return None if value is None else decode_heartbeat(value)
-        except Malformed:
-            return None
-        except NewerFormat as error:
-            raise newer_release(self._topic, error) from None
 
     def _consumer(self, committed: bool) -> closing[Consumer]:
         isolation = "read_committed" if committed else "read_uncommitted"
@@ -162,7 +147,3 @@ class LedgerTopic:
         raise Unavailable(
             f"cannot read {self._topic} to its end: Kafka is silent, or a transaction is open"
         )
-
-
-def newer_release(topic: str, error: NewerFormat) -> Failure:
-    return Failure(f"a later release of Fleetwire wrote {topic} ({error}); upgrade this one")

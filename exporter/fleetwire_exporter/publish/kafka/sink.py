@@ -1,25 +1,22 @@
 """Commits batches one after another, each exactly once, through any outage."""
 
-import time
 import uuid
-from collections.abc import Callable
+from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 
 from msgspec.structs import replace
 
-from fleetwire_exporter import metrics
-from fleetwire_exporter.clock import BrokerClock, wall_lead
+from fleetwire_exporter.clock import wall_lead
 from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.kafka.encoding import prepare_encoding
 from fleetwire_exporter.publish.kafka.fencing import take_over
 from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
 from fleetwire_exporter.publish.kafka.topics import prepare_topics
-from fleetwire_exporter.publish.kafka.writer import Receipt, StartOver, Writer, fenced
+from fleetwire_exporter.publish.kafka.writer import Receipt, Writer, fenced
+from fleetwire_exporter.publish.sink import Sink, StartOver
 from fleetwire_exporter.publish.wire import WireBatch, encode_batch
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_runtime.backoff import Backoff
-from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
@@ -30,34 +27,38 @@ log = get_logger(__name__)
 _STEP_SECONDS = 2.0
 
 
-class KafkaSink:
-    """`raise_if_cancelled` is called before every write and during every wait."""
+class KafkaSink(Sink):
+    """Our own topics. The ledger is one of them, so one transaction holds a whole batch."""
 
-    def __init__(
-        self, settings: ExportSettings, clock: BrokerClock, raise_if_cancelled: Callable[[], None]
-    ) -> None:
-        self._clock = clock
-        self._settings = settings
-        self.raise_if_cancelled = raise_if_cancelled
+    has_tasks = True
+    ledger_store: LedgerTopic
+
+    @staticmethod
+    def check_settings(settings: ExportSettings) -> None:
+        settings.kafka.resolve()
+
+    @staticmethod
+    def ping(settings: ExportSettings) -> None:
+        with closing(Connection(settings.kafka)) as connection:
+            connection.metadata()
+
+    def _open(self) -> None:
         self._writer: Writer | None = None
         self._transactional_id: str | None = None
         self._committed: Heartbeat | None = None
         self._logged_skew = 0.0
         self._offset: int | None = None
         self._markers: int | None = None
-        self.problem: str | None = None
-        self._encoding = prepare_encoding(settings)
+        self._encoding = prepare_encoding(self._settings)
         self._connect()
 
     def take_over(self) -> None:
-        """From here on no earlier exporter of this hub can commit."""
         self.raise_if_cancelled()
         self._writer, self._transactional_id = take_over(
             self._connection, self._settings, self.topics, self.raise_if_cancelled
         )
 
     def commit(self, batch: OutgoingBatch, heartbeat: Heartbeat) -> None:
-        """Returns once Kafka has the batch. Only the first, or one under `once`, gives up."""
         lead = wall_lead()
         while self._committed and self._clock.in_doubt:
             self._commit(OutgoingBatch(), _again(self._committed, heartbeat.time), skew=None)
@@ -80,23 +81,8 @@ class KafkaSink:
         wire = encode_batch(batch, self._settings.hub, heartbeat, limit, self._encoding)
         if self._connection.outdated():
             self._drop_writer()
-        backoff = Backoff(longest=2.0)
-        while True:
-            try:
-                self._attempt(wire, heartbeat)
-                break
-            except Unavailable as fault:
-                self._drop_writer()
-                if self._settings.once or self._committed is None:
-                    raise
-                if self.problem is None:
-                    log.warning("waiting for Kafka; nothing is lost", cause=str(fault))
-                self.problem = str(fault)
-                metrics.RETRIES.labels(self._settings.hub, "kafka").inc()
-                time.sleep(backoff.next())
-        if self.problem is not None:
-            log.info("Kafka is back")
-        self._committed, self.problem = heartbeat, None
+        self.retries.until_written(partial(self._attempt, wire, heartbeat), self._drop_writer)
+        self._committed = heartbeat
 
     def _log_skew(self, skew: float | None) -> None:
         if skew is None or abs(skew - self._logged_skew) < NOTICEABLE_SKEW_SECONDS:

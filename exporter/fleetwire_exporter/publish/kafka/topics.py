@@ -1,10 +1,10 @@
 """Creates a hub's topics, or checks that they will not lose data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from confluent_kafka.admin import NewTopic
 
+from fleetwire_exporter.publish.sink import MAX_RECORD_BYTES, HubTopics
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection
@@ -22,7 +22,6 @@ from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
 
-MAX_RECORD_BYTES = 1_000_000
 SMALLEST_RECORD_LIMIT = 8192
 _HOUR_MS = 3_600_000
 EVENTS_CONFIG = {
@@ -37,17 +36,6 @@ STATE_CONFIG = {
     "segment.bytes": str(64 * 1024 * 1024),
 }
 _DAY_MS = 24 * _HOUR_MS
-
-
-@dataclass(frozen=True)
-class HubTopics:
-    events: str
-    state: str
-    max_record_bytes: int
-    transactions: bool
-    mock: bool = False
-    obstacle: str | None = None
-    """Why a write would have failed when they were checked."""
 
 
 def prepare_topics(connection: Connection, settings: ExportSettings) -> HubTopics:

@@ -9,10 +9,10 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, KafkaError, KafkaExceptio
 from confluent_kafka import Message as Report
 
 from fleetwire_exporter.clock import ClockSample
-from fleetwire_exporter.publish.kafka.topics import HubTopics
+from fleetwire_exporter.publish.sink import Fenced, HubTopics, StartOver
 from fleetwire_exporter.publish.wire import WireBatch
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_runtime.errors import Failure, Unavailable
+from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, error_of
 from fleetwire_schemas.cloudevent import Message
 
@@ -23,16 +23,8 @@ _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PR
 _BY_KEY = -1
 
 
-class Fenced(Failure):
-    """Another exporter has started under this hub's name."""
-
-
 class IdRefused(Unavailable):
     """We have no right to the transactional id."""
-
-
-class StartOver(Exception):
-    """What is in memory no longer fits the topics. Load the ledger again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,10 @@
+"""Chooses the sink."""
+
+from fleetwire_exporter.publish.go.sink import GoSink
+from fleetwire_exporter.publish.kafka.sink import KafkaSink
+from fleetwire_exporter.publish.sink import Sink
+from fleetwire_exporter.settings import ExportSettings
+
+
+def sink_for(settings: ExportSettings) -> type[Sink]:
+    return GoSink if settings.go else KafkaSink
