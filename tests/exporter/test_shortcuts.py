@@ -14,7 +14,7 @@ from fleetwire_exporter.ledger.packing import pack, unpack
 from fleetwire_schemas.state import ReplicaState, TemplateState
 from fleetwire_schemas.vocabulary import Compliance
 from tests.exporter.core import Core
-from tests.exporter.test_any_history import ModelHub, acts
+from tests.exporter.diff.test_any_history import ModelHub, acts
 from tests.objects import Policy, moment
 
 

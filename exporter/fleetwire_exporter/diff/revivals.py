@@ -44,7 +44,7 @@ class DeletedObjects:
         self._older: set[int] = set()
         self._youngest: dict[str, datetime] = {}
         """By kind, the latest creation among the objects that were listed or have gone."""
-        self._bereaved: set[str] = set()
+        self._with_deletes: set[str] = set()
 
     def __contains__(self, change: ObjectChange) -> bool:
         if hash(change.uid) in self._newer or hash(change.uid) in self._older:
@@ -60,7 +60,7 @@ class DeletedObjects:
             self._older, self._newer = self._newer, set()
         if state.uid:
             self._newer.add(hash(state.uid))
-        self._bereaved.add(resource)
+        self._with_deletes.add(resource)
         if isinstance(state, ClusterPart):
             self._note_creation(resource, state.created_at)
 
@@ -69,19 +69,23 @@ class DeletedObjects:
         for change in change_set.changes:
             if change.listed or change.type is ChangeType.DELETED:
                 self._note_creation(change.kind.resource, change.created_at)
-        if self._bereaved and not change_set.is_page:
+        if self._with_deletes and not change_set.is_page:
             deleted = [each for each in change_set.changes if each.type is ChangeType.DELETED]
             marks: list[ObjectChange | CompleteList] = [*deleted, *change_set.listings]
             for each in marks:
                 self._move_on(each.kind.resource, revision_of(each.resource_version))
-            self._bereaved -= {listing.kind.resource for listing in change_set.listings}
+            self._with_deletes -= {listing.kind.resource for listing in change_set.listings}
 
     def _note_creation(self, resource: str, at: datetime | None) -> None:
         if at is not None:
             self._youngest[resource] = max(at, self._youngest.get(resource, at))
 
     def _move_on(self, resource: str, revision: int) -> None:
-        if resource in self._bereaved and revision and (youngest := self._youngest.get(resource)):
+        if (
+            resource in self._with_deletes
+            and revision
+            and (youngest := self._youngest.get(resource))
+        ):
             known = self._horizons.get(resource, Horizon(youngest, revision))
             self._horizons[resource] = Horizon(max(youngest, known.created_at), revision)
 

@@ -51,18 +51,22 @@ class RewindMonitor:
             if error.status == 0 or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
                 self._timeline.note_doubt(str(error))
             return
-        self._hear_witnesses()
+        self._check_recent_changes()
 
-    def _hear_witnesses(self) -> None:
+    def _check_recent_changes(self) -> None:
         """They show a restore after which the hub has already counted past our versions."""
-        witnesses = self._timeline.witnesses
-        for witness in witnesses.kept:
+        recent_changes = self._timeline.recent_changes
+        for recent in recent_changes.kept:
             try:
-                undone = self._watchers[witness.kind].has_undone(witness)
+                undone = self._watchers[recent.kind].has_undone(recent)
             except (HubError, Malformed):
-                witnesses.dismiss(witness.kind)
+                recent_changes.forget(recent.kind)
                 continue
             # An object that is gone may have been deleted just now. Its watch then says so.
-            if undone and not self._closed.wait(_WATCH_LAG_SECONDS) and witness in witnesses.kept:
-                self._timeline.note_rewind(int(witness.version))
+            if (
+                undone
+                and not self._closed.wait(_WATCH_LAG_SECONDS)
+                and recent in recent_changes.kept
+            ):
+                self._timeline.note_rewind(int(recent.version))
                 return

@@ -10,7 +10,7 @@ import math
 import threading
 import time
 
-from fleetwire_exporter.kube.witnesses import Witnesses
+from fleetwire_exporter.kube.recent_changes import RecentChanges
 
 _BETWEEN_BREAKS_SECONDS = 300.0
 
@@ -23,11 +23,11 @@ class Timeline:
         self.doubted_at = -math.inf
         """A list that began before this may be of another history."""
         self.doubt = ""
-        self.haunted: set[str] = set()
+        self.replaying_undone: set[str] = set()
         """The kinds whose watches replay changes that were undone."""
         self.cache_is_stale = False
-        """Some kind has been haunted since kube-apiserver last restarted."""
-        self.witnesses = Witnesses()
+        """Some watch has replayed undone changes since kube-apiserver last restarted."""
+        self.recent_changes = RecentChanges()
         self.look_now = threading.Event()
         self._undone_up_to = 0
         self._distrusted_until = -math.inf
@@ -67,5 +67,5 @@ class Timeline:
 
     def note_change(self, revision: int) -> None:
         """Only a kube-apiserver that was restarted tells of a revision for the second time."""
-        if 0 < revision <= self._undone_up_to and not self.haunted:
+        if 0 < revision <= self._undone_up_to and not self.replaying_undone:
             self._undone_up_to, self._distrusted_until = 0, -math.inf

@@ -20,8 +20,8 @@ from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kube import protocol
 from fleetwire_exporter.kube.client import HubClient, HubError, Severed
 from fleetwire_exporter.kube.discovery import Collection, Discovery
+from fleetwire_exporter.kube.recent_changes import RecentChange
 from fleetwire_exporter.kube.timeline import Timeline
-from fleetwire_exporter.kube.witnesses import Witness
 from fleetwire_exporter.ledger.by_key import ByKey
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_schemas.cloudevent import Malformed
@@ -32,7 +32,7 @@ Deliver = Callable[[ChangeSet], None]
 
 WATCHING = WatcherHealth(status="watching")
 _ABSENT = WatcherHealth(status="absent")
-_HAUNTED = WatcherHealth(
+_REPLAYS_UNDONE = WatcherHealth(
     status="failing",
     cause="etcd was restored under a running kube-apiserver, whose watches replay changes that "
     "were undone: restart it. Until then, changes are found by listing",
@@ -46,7 +46,7 @@ _DEAD_ENDS = (
 )
 
 
-class _Ghosts(Exception):
+class _UndoneChanges(Exception):
     """Ends a watch, and drops what it has just told."""
 
 
@@ -75,13 +75,15 @@ class Watcher:
         self._list_began_at = time.monotonic()
         self._revision = 0
         """The highest that the hub has told us of."""
-        self._looked_for_ghosts = False
+        self._looked_for_undone = False
 
     @property
     def health(self) -> WatcherHealth:
         if self._health == WATCHING and self.in_doubt:
             return WatcherHealth(status="failing", cause=f"{self._timeline.doubt}; listing again")
-        return _HAUNTED if self._health == WATCHING and self._is_haunted else self._health
+        return (
+            _REPLAYS_UNDONE if self._health == WATCHING and self._replays_undone else self._health
+        )
 
     @health.setter
     def health(self, health: WatcherHealth) -> None:
@@ -97,8 +99,8 @@ class Watcher:
         return self._health == WATCHING and not self.in_doubt
 
     @property
-    def _is_haunted(self) -> bool:
-        return self.kind.resource in self._timeline.haunted
+    def _replays_undone(self) -> bool:
+        return self.kind.resource in self._timeline.replaying_undone
 
     def listing(self) -> Iterator[ChangeSet]:
         """A page at a time. Only the last delivery says that the list is complete."""
@@ -107,7 +109,7 @@ class Watcher:
         if self.kind.optional:
             # Discovery lags behind a server that has just started, so only a list shows absence.
             self._collection = self._discovery.locate(self.kind) or Collection(self.kind.path)
-        self._timeline.witnesses.dismiss(self.kind)
+        self._timeline.recent_changes.forget(self.kind)
         try:
             began = self._prepare_to_list()
             for selector in [self.kind.listed_first, None] if self.kind.listed_first else [None]:
@@ -135,7 +137,7 @@ class Watcher:
             elif error.status != HTTPStatus.NOT_FOUND or keys:
                 raise
             self.resource_version = version = None
-            self._timeline.haunted.discard(self.kind.resource)
+            self._timeline.replaying_undone.discard(self.kind.resource)
         self._list_began_at, self._revision = began, revision_of(version)
         self.listed_at = self.heard_at = time.monotonic()
         self.health = WATCHING if version is not None else absence
@@ -148,7 +150,7 @@ class Watcher:
     def watch(self, deliver: Deliver, seconds: int, interrupted: threading.Event) -> None:
         """One request, from the resourceVersion."""
         assert self.resource_version is not None
-        if self._is_haunted:
+        if self._replays_undone:
             interrupted.wait(seconds)
             return
         self._hung_up = False
@@ -163,7 +165,7 @@ class Watcher:
                 for lines in protocol.watch_lines(response):
                     self._handle(lines, deliver)
                 self.heard_at = time.monotonic()
-        except _Ghosts:
+        except _UndoneChanges:
             return
         except HubError as error:
             if self._hung_up:
@@ -193,15 +195,15 @@ class Watcher:
             self._revision = revision
         return revision
 
-    def has_undone(self, witness: Witness) -> bool:
+    def has_undone(self, recent: RecentChange) -> bool:
         """Whether the object is older than its watch said, or is gone."""
-        key = ObjectKey.parse(witness.key)
+        key = ObjectKey.parse(recent.key)
         page = protocol.list_one(self._client, self._collection, key.namespace, key.name)
-        if not (revision_of(witness.version) and revision_of(page.metadata.resource_version)):
+        if not (revision_of(recent.version) and revision_of(page.metadata.resource_version)):
             return False
         if not page.items:
-            return not witness.deleted
-        return 0 < revision_of(protocol.version_of(page.items[0])) < int(witness.version)
+            return not recent.deleted
+        return 0 < revision_of(protocol.version_of(page.items[0])) < int(recent.version)
 
     def is_still_absent(self) -> bool:
         """Nearly free: one answer from discovery serves every kind that waits."""
@@ -220,29 +222,27 @@ class Watcher:
         """Returns when the list begins: after any doubt that it has raised itself."""
         if self._revision:
             self.ask_revision()
-        self._looked_for_ghosts = False
-        if self._timeline.is_rewound or self._is_haunted:
-            self._look_for_ghosts()
+        self._looked_for_undone = False
+        if self._timeline.is_rewound or self._replays_undone:
+            self._look_for_undone()
         return time.monotonic()
 
-    def _look_for_ghosts(self, heard: str | None = None) -> None:
-        """A ghost is a change that a watch tells of, at a revision that the hub has not reached."""
+    def _look_for_undone(self, heard: str | None = None) -> None:
+        """Whether a watch tells of changes at a revision that the hub has not reached."""
         now = self.ask_revision()
         replayed = protocol.last_replayed(self._client, self._collection, str(now)) if now else None
         latest = max(revision_of(heard), revision_of(replayed))
         if 0 < now < latest and self.ask_revision() < latest:
-            self._timeline.haunted.add(self.kind.resource)
+            self._timeline.replaying_undone.add(self.kind.resource)
             self._timeline.cache_is_stale = True
             self._timeline.note_rewind(latest)
         else:
-            self._timeline.haunted.discard(self.kind.resource)
-        self._looked_for_ghosts = True
+            self._timeline.replaying_undone.discard(self.kind.resource)
+        self._looked_for_undone = True
 
-    def _may_be_a_ghost(self, witness: Witness) -> bool:
+    def _may_be_undone(self, recent: RecentChange) -> bool:
         try:
-            return 0 < self.ask_revision() < revision_of(witness.version) or self.has_undone(
-                witness
-            )
+            return 0 < self.ask_revision() < revision_of(recent.version) or self.has_undone(recent)
         except (HubError, Malformed):
             return True
 
@@ -266,20 +266,20 @@ class Watcher:
                 resource_version = changes[-1].resource_version or resource_version
         finally:  # what came before an error did happen
             if changes:
-                self._vouch_for(changes)
+                self._check_not_undone(changes)
                 deliver(ChangeSet(changes))
             self.resource_version = resource_version
             self._revision = max(self._revision, revision_of(resource_version))
 
-    def _vouch_for(self, changes: list[ObjectChange]) -> None:
-        """Ghosts come first or not at all, so one look after each list is enough."""
+    def _check_not_undone(self, changes: list[ObjectChange]) -> None:
+        """Undone changes come first or not at all, so one look after each list is enough."""
         version = changes[-1].resource_version
         # The look takes a while, in which other kinds' changes would overtake ours.
-        if not self._looked_for_ghosts and self._may_be_a_ghost(Witness.of(changes[-1])):
-            self._look_for_ghosts(version)
-        self._looked_for_ghosts = True
-        if self._is_haunted:
-            raise _Ghosts
+        if not self._looked_for_undone and self._may_be_undone(RecentChange.of(changes[-1])):
+            self._look_for_undone(version)
+        self._looked_for_undone = True
+        if self._replays_undone:
+            raise _UndoneChanges
         if not self.in_doubt:
-            self._timeline.witnesses.note(changes)
+            self._timeline.recent_changes.note(changes)
             self._timeline.note_change(revision_of(version))

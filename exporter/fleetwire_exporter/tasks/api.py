@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import api_root
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.tasks.api_errors import objection
+from fleetwire_exporter.tasks.api_errors import explain_refusal
 from fleetwire_exporter.tasks.outcomes import RetryLater, TaskFailed, TaskRefused
 from fleetwire_schemas.tasks import Target
 
@@ -128,7 +128,7 @@ class Api:
         except HubError as error:
             if error.status in (0, HTTPStatus.UNAUTHORIZED):  # told in our own words
                 raise RetryLater("HubUnavailable", str(error)) from None
-            status, message = objection(error.status, error.answer)
+            status, message = explain_refusal(error.status, error.answer)
             if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
                 raise RetryLater("HubUnavailable", message) from None
             raise TaskFailed(_REASONS.get(status, "Rejected"), message, status) from None

@@ -82,7 +82,7 @@ class _Status(msgspec.Struct):
     details: _Details = msgspec.field(default_factory=_Details)
 
 
-def objection(code: int, answer: bytes) -> tuple[int, str]:
+def explain_refusal(code: int, answer: bytes) -> tuple[int, str]:
     """The status to go by, and what may be told."""
     status = _decoded(answer)
     # A manifest that does not fit the schema gets a 500, and yet is the sender's fault.

@@ -8,7 +8,7 @@ from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.executor import Executor
-from fleetwire_exporter.tasks.leftovers import Leftovers
+from fleetwire_exporter.tasks.one_offs import OneOffs
 from fleetwire_exporter.tasks.reader import LOOK_SECONDS, Reopen, TaskReader
 from fleetwire_exporter.tasks.result_outbox import NoLongerLeading, ResultOutbox
 from fleetwire_exporter.tasks.result_store import ResultStore
@@ -48,7 +48,7 @@ class TaskWorker:
         self._clock = clock
         store = ResultStore(outbox, ledger, clock)
         self._queue = WorkQueue(store)
-        self._leftovers = Leftovers()
+        self._one_offs = OneOffs()
         self._executor = Executor(
             settings.allow_tasks, client, outbox, store, self._queue, clock, ledger.lost_at
         )
@@ -97,7 +97,7 @@ class TaskWorker:
         while not self._outbox.closed.is_set():
             for record in reader.read(_TICK_SECONDS):
                 self._queue.take(record)
-                self._leftovers.note(record)
+                self._one_offs.note(record)
             if reader.caught_up:
                 return True
         return False
@@ -122,11 +122,11 @@ class TaskWorker:
     def _tidy(self, reader: TaskReader) -> None:
         self._tidy_at = time.monotonic() + _TIDY_EVERY_SECONDS
         self._queue.forget_old()
-        if spent := self._leftovers.spent(self._clock.now(), self._queue.waiting)[:_MOST_AT_ONCE]:
+        if spent := self._one_offs.spent(self._clock.now(), self._queue.waiting)[:_MOST_AT_ONCE]:
             self._outbox.wait_until_committed()
             try:
                 reader.delete(spent)
-                self._leftovers.drop(spent)
+                self._one_offs.drop(spent)
             except Unavailable as error:
                 self._tidy_at += _TIDY_AGAIN_AFTER_FAULT_SECONDS
                 if self._settings.allow_tasks:

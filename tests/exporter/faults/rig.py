@@ -80,7 +80,7 @@ class Rig:
         return clusters
 
     def expire_history(self, *kinds):
-        """A change to a CRD ends its watches, and makes every earlier cursor too old."""
+        """A change to a CRD ends its watches, and makes every earlier resourceVersion too old."""
         for kind in kinds:
             column = {"name": f"c{time.time_ns()}", "type": "string", "jsonPath": ".spec.x"}
             [version] = self.client.get(CRD, HUB_CRDS[kind])["spec"]["versions"]

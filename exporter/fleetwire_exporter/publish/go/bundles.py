@@ -44,7 +44,7 @@ class Edit(NamedTuple):
     clusters: list[str]
 
 
-class Fleet:
+class ManagerView:
     """The ledger, as the objects and lists that a Go manager takes."""
 
     def __init__(self, hub: str) -> None:

@@ -12,7 +12,7 @@ from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kube.client import HubError
 from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.go import events
-from fleetwire_exporter.publish.go.bundles import ComplianceLists, Fleet, Objects, bundles
+from fleetwire_exporter.publish.go.bundles import ComplianceLists, ManagerView, Objects, bundles
 from fleetwire_exporter.publish.go.framing import Framer
 from fleetwire_exporter.publish.go.hub_info import hub_info
 from fleetwire_exporter.publish.go.kinds import for_a_manager
@@ -67,7 +67,7 @@ class GoSink(Sink):
         status = self._transport.status_topic
         self.topics = HubTopics(status, self.ledger_store.name, MAX_RECORD_BYTES, transactions=True)
         self._framer = Framer(settings.hub)
-        self._fleet = Fleet(settings.hub)
+        self._view = ManagerView(settings.hub)
         self._compliance = ComplianceLists(self._framer)
         self._told: dict[str, Objects] = {}
         self._info: wire.HubInfo | None = None
@@ -79,7 +79,7 @@ class GoSink(Sink):
 
     def take_over(self) -> None:
         file = self.ledger_store
-        self._fleet.take(file.records())
+        self._view.take(file.records())
         for kind in (wire.CLUSTERS, wire.POLICIES):
             entries = msgspec.json.decode(file.note(kind) or b"[]", type=list[wire.Entry])
             self._told[kind] = dict.fromkeys(entries, b"")
@@ -88,11 +88,11 @@ class GoSink(Sink):
         file = self.ledger_store
         news = [each for event in batch.events for each in events.translate(event.as_event())]
         if POLICY_RESOURCE in self._baselined:
-            for edit in self._fleet.edits(batch.writes.items()):
+            for edit in self._view.edits(batch.writes.items()):
                 news += events.of_edit(edit, heartbeat.time)
         file.commit(batch.writes, news, heartbeat)
         self._baselined = heartbeat.baselined
-        self._fleet.take(batch.writes.items())
+        self._view.take(batch.writes.items())
         # A list of all that exists, sent half-way through the first sync, would delete the rest.
         if all(each.status != "starting" for each in heartbeat.watchers.values()):
             self._ready = {
@@ -145,17 +145,17 @@ class GoSink(Sink):
     def _send_state(self) -> None:
         for kind in _SOURCES:
             resync = kind in self._asked
-            if kind in self._ready and (resync or kind in self._fleet.changed):
+            if kind in self._ready and (resync or kind in self._view.changed):
                 self._asked.discard(kind)
-                self._fleet.changed.discard(kind)
+                self._view.changed.discard(kind)
                 if kind == wire.COMPLIANCE:
-                    self._send(self._compliance.messages(self._fleet.verdicts(), resync=resync))
+                    self._send(self._compliance.messages(self._view.verdicts(), resync=resync))
                 else:
                     self._send_objects(kind, resync)
 
     def _send_objects(self, kind: str, resync: bool) -> None:
         told = self._told[kind]
-        now = self._fleet.clusters() if kind == wire.CLUSTERS else self._fleet.policies()
+        now = self._view.clusters() if kind == wire.CLUSTERS else self._view.policies()
         # The file always names all that a manager may hold, so that no crash can lose a delete.
         if now.keys() - told.keys():
             self.ledger_store.write_note(kind, msgspec.json.encode([*{**told, **now}]))

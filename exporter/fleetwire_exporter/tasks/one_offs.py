@@ -7,7 +7,7 @@ from fleetwire_exporter.tasks.records import TaskRecord
 from fleetwire_schemas.tasks import KEPT_AFTER_EXPIRY, Task, is_one_off_key
 
 
-class Leftovers:
+class OneOffs:
     """No other key is ever deleted: a tombstone could overtake a new task for that object."""
 
     def __init__(self) -> None:

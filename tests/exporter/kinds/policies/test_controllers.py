@@ -14,7 +14,7 @@ from fleetwire_schemas.ledger import decode_state, encode_state
 from tests.exporter.core import Core, words
 from tests.objects import Policy, moment
 
-CASES = Path(__file__).parent / "cases"
+CASES = Path(__file__).parents[1] / "cases"
 C, N, P = "Compliant", "NonCompliant", "Pending"
 
 

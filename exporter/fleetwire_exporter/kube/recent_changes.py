@@ -11,7 +11,7 @@ _KEPT = 3
 _LULL_SECONDS = 0.5
 
 
-class Witness(NamedTuple):
+class RecentChange(NamedTuple):
     kind: AnyKind
     key: str
     version: str
@@ -24,22 +24,22 @@ class Witness(NamedTuple):
         )
 
 
-class Witnesses:
+class RecentChanges:
     """Nothing changes while etcd is being restored, so the last change before a lull tells most."""
 
     def __init__(self) -> None:
-        self.kept: list[Witness] = []
+        self.kept: list[RecentChange] = []
         self._lock = threading.Lock()
         self._noted_at = 0.0
 
     def note(self, changes: list[ObjectChange]) -> None:
-        witness, keys = Witness.of(changes[-1]), {each.key for each in changes}
+        recent, keys = RecentChange.of(changes[-1]), {each.key for each in changes}
         with self._lock:
             now = time.monotonic()
             earlier = self.kept[:-1] if now - self._noted_at < _LULL_SECONDS else self.kept
-            self.kept = [*(each for each in earlier if each.key not in keys), witness][-_KEPT:]
+            self.kept = [*(each for each in earlier if each.key not in keys), recent][-_KEPT:]
             self._noted_at = now
 
-    def dismiss(self, kind: AnyKind) -> None:
+    def forget(self, kind: AnyKind) -> None:
         with self._lock:
             self.kept = [each for each in self.kept if each.kind is not kind]

@@ -8,9 +8,9 @@ import pytest
 
 from fleetwire_exporter.explain.manifests import read_sightings
 from fleetwire_exporter.explain.offline import explain
-from tests.exporter.test_any_history import is_subsequence
+from tests.exporter.diff.test_any_history import is_subsequence
 
-RECORDINGS = Path(__file__).parents[3] / "shared" / "recordings" / "ocm"
+RECORDINGS = Path(__file__).parents[4] / "shared" / "recordings" / "ocm"
 
 pytestmark = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="../shared has no recordings")
 

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.exporter.core import words
+from tests.exporter.diff.test_restores import DAY, HOUR, rebaseline, restored
+from tests.exporter.kinds.clusters.test_cluster_deployment import installed
 from tests.exporter.kinds.hub import Hub
 from tests.exporter.kinds.stories import decision
-from tests.exporter.test_installs import installed
-from tests.exporter.test_restores import DAY, HOUR, rebaseline, restored
 from tests.objects import ManagedCluster, Policy
 
 pytestmark = pytest.mark.parametrize(("before", "after"), [(-30 * DAY, 0), (0, -30 * DAY)])
