@@ -23,7 +23,7 @@ class ChangeType(Enum):
     """The object is there, in a shape that we do not expect. Its last state stands."""
 
 
-class ObjectChange(Struct, frozen=True, gc=False):
+class ObservedChange(Struct, frozen=True, gc=False):
     kind: AnyKind
     type: ChangeType
     key: str
@@ -52,7 +52,7 @@ class CompleteList:
 
 @dataclass(slots=True)
 class ChangeSet:
-    changes: list[ObjectChange] = field(default_factory=list)
+    changes: list[ObservedChange] = field(default_factory=list)
     listings: list[CompleteList] = field(default_factory=list)
     after_gap: bool = False
     """It holds all that the cluster kinds did while we were away, in no order across kinds."""
@@ -95,7 +95,7 @@ def key_of(kind: AnyKind, namespace: str | None, name: str) -> str:
 
 def read_change(
     kind: AnyKind, raw: Json, wanted: Wanted, *, deleted: bool = False, listed: bool = False
-) -> ObjectChange:
+) -> ObservedChange:
     try:
         metadata, observed = _header(raw).metadata, None
         if not wanted(kind, metadata):
@@ -106,7 +106,7 @@ def read_change(
             change_type = ChangeType.SEEN
     except BAD_SHAPES as error:
         return _unreadable(kind, raw, str(error), deleted)
-    return ObjectChange(
+    return ObservedChange(
         kind,
         ChangeType.DELETED if deleted else change_type,
         key_of(kind, metadata.namespace, metadata.name),
@@ -118,12 +118,12 @@ def read_change(
     )
 
 
-def _unreadable(kind: AnyKind, raw: Json, problem: str, deleted: bool) -> ObjectChange:
+def _unreadable(kind: AnyKind, raw: Json, problem: str, deleted: bool) -> ObservedChange:
     try:
         metadata = _bare_header(raw).metadata
     except (msgspec.ValidationError, UnicodeError):
         metadata = _BareMetadata()
-    return ObjectChange(
+    return ObservedChange(
         kind,
         ChangeType.DELETED if deleted else ChangeType.UNREADABLE,
         key_of(kind, metadata.namespace, metadata.name or ""),

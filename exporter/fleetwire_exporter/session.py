@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 from fleetwire_exporter import metrics
-from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObservedChange
 from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.diff.differ import Differ, DiffRules
 from fleetwire_exporter.diff.restore import RestoreSuspected
@@ -302,7 +302,7 @@ class Session:
             return WatcherHealth(status="failing", cause=health.cause or cause + self._flag.advice)
         return health
 
-    def _report_refusal(self, change: ObjectChange, problem: str) -> None:
+    def _report_refusal(self, change: ObservedChange, problem: str) -> None:
         metrics.REFUSED.labels(self._settings.hub, change.kind.label).inc()
         if (change.key, problem) not in self._refusals:
             log.warning(

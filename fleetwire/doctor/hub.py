@@ -10,7 +10,7 @@ from fleetwire.doctor.clocks import api_server_skew, check_api_server_clock
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.kube.discovery import Discovery
+from fleetwire_exporter.kube.discovery import ApiDiscovery
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_exporter.tasks.api import Api
@@ -56,7 +56,7 @@ class HubChecks:
             yield self._identity()
             self.clock_skew = api_server_skew(self._client)
             yield check_api_server_clock(self.clock_skew)
-            catalog = Discovery(self._client, seconds=60)
+            catalog = ApiDiscovery(self._client, seconds=60)
             yield from (self._kind(kind, catalog) for kind in self._settings.kinds)
             tasks = Api(self._client, lambda: None, {})
             for allowance in self._settings.allow_tasks:
@@ -89,7 +89,7 @@ class HubChecks:
             return check.failed("we may not get the namespace kube-system", self._grant([right]))
         return check.ok(f"kube-system has the uid {self.uid}")
 
-    def _kind(self, kind: AnyKind, catalog: Discovery) -> Finding:
+    def _kind(self, kind: AnyKind, catalog: ApiDiscovery) -> Finding:
         check = Check("hub", kind.label)
         found = catalog.locate(kind)
         asked_for = self._all_named or kind.expected

@@ -11,7 +11,7 @@ from fleetwire.simulator.api_server import ApiServer
 from fleetwire.simulator.story import Story
 from fleetwire.simulator.writer import HubWriter
 from fleetwire.simulator.writes import MANAGED_CLUSTER, Verb, Write
-from fleetwire_exporter.explain.manifests import Manifest
+from fleetwire_exporter.explain.manifests import LoadedManifest
 from fleetwire_exporter.explain.offline import explain
 from fleetwire_exporter.service import Exporter, ExportSettings
 from fleetwire_runtime.kafka import KafkaSettings
@@ -40,9 +40,9 @@ def published(events):
 @pytest.mark.parametrize(("seed", "policies"), [(0, 2), (1, 3), (2, 6)])
 def test_each_write_gives_the_transitions_that_it_stands_for(seed, policies):
     story = Story("east", seed=seed, start=START, clusters=20, policies=policies)
-    baseline = [Manifest("baseline", write.object) for write in story.baseline()]
+    baseline = [LoadedManifest("baseline", write.object) for write in story.baseline()]
     writes = story.advance(START + timedelta(days=4))
-    later = [Manifest("story", write.object, write.verb is Verb.REMOVE) for write in writes]
+    later = [LoadedManifest("story", write.object, write.verb is Verb.REMOVE) for write in writes]
     explained = explain(baseline + later, "east")
     events = explained.events[len(explain(baseline, "east").events) :]
     assert explained.unreadable == []

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from fleetwire.simulator.story import Story
 from fleetwire.simulator.writes import ADD_ON, MANAGED_CLUSTER, WORKLOAD_KINDS, Verb
-from fleetwire_exporter.explain.manifests import Manifest
+from fleetwire_exporter.explain.manifests import LoadedManifest
 from fleetwire_exporter.explain.offline import explain
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -17,7 +17,9 @@ def test_the_exporter_reads_workloads_that_fail_and_mend_and_leave_with_their_cl
     writes = played()
     assert writes == played()
     ours = [each for each in writes if each.kind in WORKLOAD_KINDS]
-    explained = explain([Manifest("story", w.object, w.verb is Verb.REMOVE) for w in ours], "east")
+    explained = explain(
+        [LoadedManifest("story", w.object, w.verb is Verb.REMOVE) for w in ours], "east"
+    )
     assert explained.unreadable == explained.skipped == []
     assert {event.reason for event in explained.events} == {
         *("AddOnAvailable", "AddOnUnavailable"),

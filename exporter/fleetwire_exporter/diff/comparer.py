@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, timedelta
 
-from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObservedChange
 from fleetwire_exporter.diff.events import ObjectTransition
 from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.diff.kept_verdicts import KeptVerdicts
@@ -32,7 +32,7 @@ class Comparer:
         self._deleted = DeletedObjects(ledger.horizons)
 
     def compare(
-        self, change: ObjectChange, state: State | None, now: Instant, watched: bool
+        self, change: ObservedChange, state: State | None, now: Instant, watched: bool
     ) -> tuple[State | None, list[ObjectTransition]]:
         """The state to keep, if any, and what is to be published. Changes no record."""
         kind, key = change.kind, ObjectKey.parse(change.key)
@@ -62,7 +62,7 @@ class Comparer:
             transitions += self._gone(kind, key, state, now)
         return state if change.type is ChangeType.SEEN else None, transitions
 
-    def note(self, change: ObjectChange) -> None:
+    def note(self, change: ObservedChange) -> None:
         """Once the ledger has it."""
         self._left_out.note(change)
 

@@ -11,7 +11,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObservedChange
 from fleetwire_exporter.diff.comparer import Comparer
 from fleetwire_exporter.diff.events import EventMaker, ObjectTransition
 from fleetwire_exporter.diff.grouping import Run, by_cluster, in_runs
@@ -41,7 +41,7 @@ class DiffRules:
 class _Update(Struct, gc=False):
     """What one change does to its record, and what is to be published with that."""
 
-    change: ObjectChange
+    change: ObservedChange
     before: State | None
     after: State | None
     transitions: list[ObjectTransition]
@@ -66,7 +66,7 @@ class Differ:
             key = ObjectKey.parse(text)
             self.joins.note(key, state)
             if kind := kinds.get(key.resource):
-                self._rechecks.note(ObjectChange(kind, ChangeType.SEEN, text, state.uid), state)
+                self._rechecks.note(ObservedChange(kind, ChangeType.SEEN, text, state.uid), state)
 
     def diff(
         self, change_set: ChangeSet, now: Instant, *, accept_deletes: bool = False
@@ -102,7 +102,7 @@ class Differ:
         yield from self._as_they_came(self._rechecks.due(now), now)
 
     def _as_they_came(
-        self, changes: Iterable[ObjectChange], now: Instant, watched: bool = False
+        self, changes: Iterable[ObservedChange], now: Instant, watched: bool = False
     ) -> Iterator[DiffResult]:
         for run in in_runs(changes):
             first = run[0]
@@ -111,7 +111,7 @@ class Differ:
             else:
                 yield self._apply([run], now, watched=watched)
 
-    def _by_cluster(self, changes: list[ObjectChange], now: Instant) -> Iterator[DiffResult]:
+    def _by_cluster(self, changes: list[ObservedChange], now: Instant) -> Iterator[DiffResult]:
         for group in by_cluster(changes):
             yield self._apply(in_runs(group), now, partial(in_lifecycle_order, self.ledger, group))
 
@@ -144,7 +144,7 @@ class Differ:
 
     def _compare(
         self,
-        change: ObjectChange,
+        change: ObservedChange,
         stored: State | None,
         now: Instant,
         watched: bool,

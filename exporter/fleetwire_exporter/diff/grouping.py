@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from fleetwire_exporter.changes import ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeType, ObservedChange
 from fleetwire_exporter.kinds import MANAGED_CLUSTER
 from fleetwire_exporter.kinds.policies.compliance import Replica
 from fleetwire_schemas.state import cluster_named
 
-Run = list[ObjectChange]
+Run = list[ObservedChange]
 """Changes none of which rests on another."""
 
 _LONGEST_RUN = 100  # what the processor's cache can hold
 
 
-def in_runs(changes: Iterable[ObjectChange]) -> Iterator[Run]:
+def in_runs(changes: Iterable[ObservedChange]) -> Iterator[Run]:
     """Nothing borrows from a replica, so different ones go together. All else goes alone."""
-    run: dict[str, ObjectChange] = {}
+    run: dict[str, ObservedChange] = {}
     for change in changes:
         is_replica = isinstance(change.observed, Replica) and change.type is ChangeType.SEEN
         if run and (not is_replica or change.key in run or len(run) == _LONGEST_RUN):
@@ -30,8 +30,8 @@ def in_runs(changes: Iterable[ObjectChange]) -> Iterator[Run]:
         yield list(run.values())
 
 
-def by_cluster(changes: Iterable[ObjectChange]) -> Iterator[list[ObjectChange]]:
-    groups: defaultdict[str, list[ObjectChange]] = defaultdict(list)
+def by_cluster(changes: Iterable[ObservedChange]) -> Iterator[list[ObservedChange]]:
+    groups: defaultdict[str, list[ObservedChange]] = defaultdict(list)
     for change in changes:
         borrowed = change.observed and not change.kind.named_after_cluster
         name = change.observed.state.cluster if borrowed else change.key.rpartition("/")[2]

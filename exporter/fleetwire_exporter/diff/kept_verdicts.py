@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from fleetwire_exporter.changes import ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeType, ObservedChange
 from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.kinds import POLICY
 from fleetwire_exporter.kinds.clusters.managed_cluster import is_rejoining
@@ -36,8 +36,8 @@ class KeptVerdicts:
         return isinstance(state, ReplicaState) and self._is_rejoining(state.cluster, now)
 
     def sift(
-        self, missing: Iterable[ObjectChange], now: datetime
-    ) -> tuple[list[ObjectChange], list[Write]]:
+        self, missing: Iterable[ObservedChange], now: datetime
+    ) -> tuple[list[ObservedChange], list[Write]]:
         """Of what a list lacks, what is to be deleted; and the records that are set aside."""
         deleted, writes = [], []
         for change in list(missing):
@@ -64,12 +64,12 @@ class KeptVerdicts:
                 self._awaited[cluster][key] = kept.uid
                 yield from self._ledger.write(key, kept.replica)
 
-    def never_came_back(self, now: datetime) -> Iterator[ObjectChange]:
+    def never_came_back(self, now: datetime) -> Iterator[ObservedChange]:
         """The deletes of the replicas that have had their time."""
         for cluster in [each for each in self._awaited if not self._is_rejoining(each, now)]:
             for key, uid in self._awaited.pop(cluster).items():
                 if (state := self._ledger.get(key)) and state.uid == uid:
-                    yield ObjectChange(POLICY, ChangeType.DELETED, key)
+                    yield ObservedChange(POLICY, ChangeType.DELETED, key)
 
     def expire(self, now: datetime) -> Iterator[list[Write]]:
         """Drops what was set aside for clusters that no restore has brought."""

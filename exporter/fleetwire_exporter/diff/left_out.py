@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import datetime
 
-from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObservedChange
 
 
 class LeftOut:
@@ -18,14 +18,14 @@ class LeftOut:
         self._objects: defaultdict[str, dict[str, tuple[str, datetime | None]]] = defaultdict(dict)
         self._listed: set[str] = set()
 
-    def __contains__(self, change: ObjectChange) -> bool:
+    def __contains__(self, change: ObservedChange) -> bool:
         resource = change.kind.resource
         if known := self._objects[resource].get(change.key):
             return known[0] == change.uid
         newest = None if resource in self._listed else self._newest.get(resource)
         return bool(newest and change.created_at and change.created_at <= newest)
 
-    def note(self, change: ObjectChange) -> None:
+    def note(self, change: ObservedChange) -> None:
         objects = self._objects[change.kind.resource]
         if change.type is ChangeType.FILTERED:
             objects[change.key] = (change.uid, change.created_at)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from operator import itemgetter
 
-from fleetwire_exporter.changes import ObjectChange
+from fleetwire_exporter.changes import ObservedChange
 from fleetwire_exporter.diff.events import ObjectTransition
 from fleetwire_exporter.kinds.transitions import ClusterTransition
 from fleetwire_exporter.ledger.ledger import Ledger
@@ -26,7 +26,7 @@ _Ranked = tuple[tuple[bool, int, datetime], ObjectTransition]
 
 
 def in_lifecycle_order(
-    ledger: Ledger, changes: Iterable[ObjectChange], transitions: Iterable[ObjectTransition]
+    ledger: Ledger, changes: Iterable[ObservedChange], transitions: Iterable[ObjectTransition]
 ) -> Iterator[ObjectTransition]:
     """Once the ledger has the changes. Each object's own transitions keep their order."""
     by_key: dict[str, list[ObjectTransition]] = {change.key: [] for change in changes}

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 from msgspec import structs
 
-from fleetwire_exporter.changes import ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeType, ObservedChange
 from fleetwire_exporter.diff.events import ObjectTransition
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.resources.sliced import SlicedKind
@@ -29,7 +29,7 @@ class Move:
 
     kind: SlicedKind
     due: datetime
-    changes: dict[str, ObjectChange] = field(default_factory=dict)
+    changes: dict[str, ObservedChange] = field(default_factory=dict)
     before: set[str] = field(default_factory=set)
     after: set[str] = field(default_factory=set)
 
@@ -59,10 +59,10 @@ class Moves:
                     self._slices[_set_of(kind, key, self._stored(key))].add(key)
 
     @property
-    def held(self) -> list[ObjectChange]:
+    def held(self) -> list[ObservedChange]:
         return [change for move in self._held.values() for change in move.changes.values()]
 
-    def take(self, kind: SlicedKind, change: ObjectChange, now: datetime) -> Iterator[Move]:
+    def take(self, kind: SlicedKind, change: ObservedChange, now: datetime) -> Iterator[Move]:
         """The moves that are ready. Each must be applied before the next is asked for."""
         state = change.observed.state if change.observed else self._stored(change.key)
         whole = _set_of(kind, change.key, state)
@@ -107,5 +107,5 @@ def _set_of(kind: SlicedKind, key: str, state: ResourceState | None) -> ObjectKe
     return own._replace(name=kind.set_of(own.name, state)) if state else own
 
 
-def _members(change: ObjectChange) -> set[str]:
+def _members(change: ObservedChange) -> set[str]:
     return set(change.observed.state.members) if change.type is ChangeType.SEEN else set()

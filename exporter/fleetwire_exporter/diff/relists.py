@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from fleetwire_exporter.changes import ChangeType, CompleteList, ObjectChange
+from fleetwire_exporter.changes import ChangeType, CompleteList, ObservedChange
 from fleetwire_exporter.ledger.ledger import Ledger
 
 
@@ -16,11 +16,11 @@ def is_believable(ledger: Ledger, listing: CompleteList, accept_deletes: bool) -
 
 
 def missed_deletes(
-    ledger: Ledger, listings: Sequence[CompleteList], coming: Sequence[ObjectChange]
-) -> Iterator[ObjectChange]:
+    ledger: Ledger, listings: Sequence[CompleteList], coming: Sequence[ObservedChange]
+) -> Iterator[ObservedChange]:
     """`coming` are the changes that the ledger has yet to take."""
     for listing in listings:
         its = (each.key for each in coming if each.kind is listing.kind)
         known = chain(ledger.keys(listing.kind.resource), its)
         for key in dict.fromkeys(key for key in known if key not in listing.keys):
-            yield ObjectChange(listing.kind, ChangeType.DELETED, key)
+            yield ObservedChange(listing.kind, ChangeType.DELETED, key)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from fleetwire_exporter.changes import ObjectChange
+from fleetwire_exporter.changes import ObservedChange
 from fleetwire_exporter.ledger.ledger import Write
 from fleetwire_schemas.outgoing import OutgoingEvent
 
@@ -12,8 +12,8 @@ class DiffResult(Struct):
 
     events: list[OutgoingEvent] = []
     writes: list[Write] = []
-    refused: list[tuple[ObjectChange, str]] = []
+    refused: list[tuple[ObservedChange, str]] = []
     """The objects that cannot be exported, and why."""
 
-    def refuse(self, change: ObjectChange, error: Exception) -> None:
+    def refuse(self, change: ObservedChange, error: Exception) -> None:
         self.refused.append((change, f"its status cannot be exported: {error}"))

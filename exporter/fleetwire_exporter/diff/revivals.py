@@ -13,7 +13,7 @@ from fleetwire_exporter.changes import (
     ChangeSet,
     ChangeType,
     CompleteList,
-    ObjectChange,
+    ObservedChange,
     revision_of,
 )
 from fleetwire_exporter.kinds.transitions import (
@@ -46,7 +46,7 @@ class DeletedObjects:
         """By kind, the latest creation among the objects that were listed or have gone."""
         self._with_deletes: set[str] = set()
 
-    def __contains__(self, change: ObjectChange) -> bool:
+    def __contains__(self, change: ObservedChange) -> bool:
         if hash(change.uid) in self._newer or hash(change.uid) in self._older:
             return True
         horizon = self._horizons.get(change.kind.resource)
@@ -71,7 +71,7 @@ class DeletedObjects:
                 self._note_creation(change.kind.resource, change.created_at)
         if self._with_deletes and not change_set.is_page:
             deleted = [each for each in change_set.changes if each.type is ChangeType.DELETED]
-            marks: list[ObjectChange | CompleteList] = [*deleted, *change_set.listings]
+            marks: list[ObservedChange | CompleteList] = [*deleted, *change_set.listings]
             for each in marks:
                 self._move_on(each.kind.resource, revision_of(each.resource_version))
             self._with_deletes -= {listing.kind.resource for listing in change_set.listings}

@@ -16,13 +16,13 @@ _WATCH_EVENTS = ("ADDED", "MODIFIED", "DELETED")
 
 
 @dataclass(frozen=True)
-class Manifest:
+class LoadedManifest:
     place: str
     object: dict[str, Any]
     deleted: bool = False
 
 
-def read_sightings(path: Path) -> Iterator[Manifest]:
+def read_sightings(path: Path) -> Iterator[LoadedManifest]:
     """YAML or JSON: documents, lists or lines, of objects or of watch events."""
     text = read_yaml_text(path, MAX_FILE_BYTES)
     # A hub's own JSON may nest deeper than a file that people write.
@@ -43,7 +43,7 @@ def read_sightings(path: Path) -> Iterator[Manifest]:
         )
         if "/" in key or not key.isprintable():
             raise Failure(f"{place} has a name or namespace that Kubernetes would not take")
-        yield Manifest(place, found, deleted)
+        yield LoadedManifest(place, found, deleted)
 
 
 def _flatten(values: list[Any]) -> Iterator[tuple[Any, bool]]:

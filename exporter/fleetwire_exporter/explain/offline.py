@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.changes import ChangeSet, ChangeType, ObjectChange, read_change
+from fleetwire_exporter.changes import ChangeSet, ChangeType, ObservedChange, read_change
 from fleetwire_exporter.diff.differ import Differ, DiffRules
 from fleetwire_exporter.diff.result import DiffResult
-from fleetwire_exporter.explain.manifests import Manifest
+from fleetwire_exporter.explain.manifests import LoadedManifest
 from fleetwire_exporter.kinds.base import AnyKind, Instant
 from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_exporter.kinds.registry import built_in_kinds
@@ -31,14 +31,16 @@ class Explanation:
     unreadable: list[str] = field(default_factory=list)
 
 
-def explain(manifests: Iterable[Manifest], hub: str, kinds: Sequence[AnyKind] = ()) -> Explanation:
+def explain(
+    manifests: Iterable[LoadedManifest], hub: str, kinds: Sequence[AnyKind] = ()
+) -> Explanation:
     kinds = kinds or built_in_kinds()
     ledger = Ledger()
     ledger.baselined = {kind.resource for kind in kinds}
     differ = Differ(hub, "explain", ledger, DiffRules(tuple(kinds)))
     explanation, ours = Explanation(), datetime.now(UTC)
     now = Instant(hub=ours, broker=ours)
-    latest: dict[str, ObjectChange] = {}
+    latest: dict[str, ObservedChange] = {}
     records: dict[str, bytes | None] = {}
 
     def take(result: DiffResult) -> None:
@@ -79,14 +81,14 @@ def _kind_of(found: dict[str, Any], kinds: Sequence[AnyKind]) -> AnyKind | None:
     return next((kind for kind in named if first in ("", kind.group or kind.version)), None)
 
 
-def _as_json(manifest: Manifest) -> bytes:
+def _as_json(manifest: LoadedManifest) -> bytes:
     try:
         return msgspec.json.encode(manifest.object)
     except (RecursionError, TypeError, UnicodeError, OverflowError) as error:
         raise Failure(f"{manifest.place} cannot be a Kubernetes object: {error}") from None
 
 
-def _describe(differ: Differ, change: ObjectChange, state: State) -> dict[str, Any]:
+def _describe(differ: Differ, change: ObservedChange, state: State) -> dict[str, Any]:
     key = ObjectKey.parse(change.key)
     described: dict[str, Any] = {
         "apiVersion": change.kind.api_version,

@@ -1,4 +1,4 @@
-"""The three main kinds. `registry` adds the optional ones."""
+"""What each kind's objects mean. Here are the three main kinds; `registry` adds the others."""
 
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.clusters.cluster_deployment import ClusterDeployment

@@ -46,6 +46,12 @@ class Metadata(Shape):
     labels: dict[str, str] | None = None
 
 
+class AnnotatedMetadata(Shape):
+    """Apart from `Metadata`, since annotations can be large and few kinds read them."""
+
+    annotations: dict[str, str] | None = None
+
+
 class RawCondition(Shape):
     type: str = ""
     status: str = "Unknown"

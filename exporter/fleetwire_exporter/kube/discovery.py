@@ -15,7 +15,7 @@ class Collection(NamedTuple):
     path: str
 
 
-class Discovery:
+class ApiDiscovery:
     """Safe to share between threads. An answer is used again for `seconds`."""
 
     def __init__(self, client: HubClient, seconds: float) -> None:

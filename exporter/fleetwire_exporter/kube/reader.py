@@ -13,7 +13,7 @@ from functools import cache
 from fleetwire_exporter import metrics
 from fleetwire_exporter.changes import ChangeSet
 from fleetwire_exporter.kube.client import HubClient, HubError
-from fleetwire_exporter.kube.discovery import Discovery
+from fleetwire_exporter.kube.discovery import ApiDiscovery
 from fleetwire_exporter.kube.inbox import Closed, Inbox
 from fleetwire_exporter.kube.timeline import Timeline
 from fleetwire_exporter.kube.watcher import Deliver, Watcher
@@ -36,7 +36,7 @@ class HubReader(ABC):
         self.error: Exception | None = None
         """What ended it, if it failed."""
         watch_seconds = settings.watch_timeout.total_seconds()
-        discovery = Discovery(client, watch_seconds / 2)
+        discovery = ApiDiscovery(client, watch_seconds / 2)
         timeline = self._timeline = Timeline(watch_seconds)
         wanted = settings.filters.wanted
         self.watchers = [

@@ -4,7 +4,7 @@ import threading
 import time
 from typing import NamedTuple, Self
 
-from fleetwire_exporter.changes import ChangeType, ObjectChange
+from fleetwire_exporter.changes import ChangeType, ObservedChange
 from fleetwire_exporter.kinds.base import AnyKind
 
 _KEPT = 3
@@ -18,7 +18,7 @@ class RecentChange(NamedTuple):
     deleted: bool
 
     @classmethod
-    def of(cls, change: ObjectChange) -> Self:
+    def of(cls, change: ObservedChange) -> Self:
         return cls(
             change.kind, change.key, change.resource_version, change.type is ChangeType.DELETED
         )
@@ -32,7 +32,7 @@ class RecentChanges:
         self._lock = threading.Lock()
         self._noted_at = 0.0
 
-    def note(self, changes: list[ObjectChange]) -> None:
+    def note(self, changes: list[ObservedChange]) -> None:
         recent, keys = RecentChange.of(changes[-1]), {each.key for each in changes}
         with self._lock:
             now = time.monotonic()

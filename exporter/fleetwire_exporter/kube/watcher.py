@@ -11,7 +11,7 @@ from urllib3 import BaseHTTPResponse
 from fleetwire_exporter.changes import (
     ChangeSet,
     CompleteList,
-    ObjectChange,
+    ObservedChange,
     Wanted,
     read_change,
     revision_of,
@@ -19,7 +19,7 @@ from fleetwire_exporter.changes import (
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kube import protocol
 from fleetwire_exporter.kube.client import HubClient, HubError, Severed
-from fleetwire_exporter.kube.discovery import Collection, Discovery
+from fleetwire_exporter.kube.discovery import ApiDiscovery, Collection
 from fleetwire_exporter.kube.recent_changes import RecentChange
 from fleetwire_exporter.kube.timeline import Timeline
 from fleetwire_exporter.ledger.by_key import ByKey
@@ -56,7 +56,7 @@ class Watcher:
         client: HubClient,
         kind: AnyKind,
         wanted: Wanted,
-        discovery: Discovery,
+        discovery: ApiDiscovery,
         timeline: Timeline,
     ) -> None:
         self.kind = kind
@@ -103,7 +103,7 @@ class Watcher:
         return self.kind.resource in self._timeline.replaying_undone
 
     def listing(self) -> Iterator[ChangeSet]:
-        """A page at a time. Only the last delivery says that the list is complete."""
+        """A page at a time. Only the last one says that the list is complete."""
         keys: ByKey[None] = ByKey()
         version, absence, began = None, _ABSENT, time.monotonic()
         if self.kind.optional:
@@ -254,7 +254,7 @@ class Watcher:
 
     def _handle(self, lines: list[bytes], deliver: Deliver) -> None:
         self.heard_at = time.monotonic()
-        changes: list[ObjectChange] = []
+        changes: list[ObservedChange] = []
         resource_version = self.resource_version
         try:
             for event in map(protocol.watch_event, lines):
@@ -271,7 +271,7 @@ class Watcher:
             self.resource_version = resource_version
             self._revision = max(self._revision, revision_of(resource_version))
 
-    def _check_not_undone(self, changes: list[ObjectChange]) -> None:
+    def _check_not_undone(self, changes: list[ObservedChange]) -> None:
         """Undone changes come first or not at all, so one look after each list is enough."""
         version = changes[-1].resource_version
         # The look takes a while, in which other kinds' changes would overtake ours.

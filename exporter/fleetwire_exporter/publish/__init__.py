@@ -1,1 +1,1 @@
-"""Commits batches to a sink: our topics in `kafka/`, or a Go agent's in `go/`."""
+"""Commits batches to a `Sink`: our topics in `kafka/`, or a Go agent's in `go/`."""

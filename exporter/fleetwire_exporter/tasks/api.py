@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fleetwire_exporter.kinds.base import api_root
 from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.tasks.api_errors import explain_refusal
-from fleetwire_exporter.tasks.outcomes import RetryLater, TaskFailed, TaskRefused
+from fleetwire_exporter.tasks.outcomes import TaskDeferred, TaskFailed, TaskRefused
 from fleetwire_schemas.tasks import Target
 
 Object = dict[str, Any]
@@ -88,7 +88,7 @@ class Api:
         for group, version in self._versions(target):
             try:
                 resources = self._discover(api_root(group, version)).get("resources") or ()
-            except RetryLater:
+            except TaskDeferred:
                 if target.group is not None:
                     raise
                 continue  # one broken extension server must not hide every other group
@@ -127,10 +127,10 @@ class Api:
             answer: Object = self._client.json(method, url, body, content_type=style)
         except HubError as error:
             if error.status in (0, HTTPStatus.UNAUTHORIZED):  # told in our own words
-                raise RetryLater("HubUnavailable", str(error)) from None
+                raise TaskDeferred("HubUnavailable", str(error)) from None
             status, message = explain_refusal(error.status, error.answer)
             if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-                raise RetryLater("HubUnavailable", message) from None
+                raise TaskDeferred("HubUnavailable", message) from None
             raise TaskFailed(_REASONS.get(status, "Rejected"), message, status) from None
         return answer
 

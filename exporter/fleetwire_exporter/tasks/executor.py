@@ -19,7 +19,7 @@ from fleetwire_exporter.tasks.allowance import (
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry, check_same, ledger_lost
 from fleetwire_exporter.tasks.cancel import withdraw
-from fleetwire_exporter.tasks.outcomes import Done, NotDone, RetryLater, TaskFailed, TaskRefused
+from fleetwire_exporter.tasks.outcomes import Done, NotDone, TaskDeferred, TaskFailed, TaskRefused
 from fleetwire_exporter.tasks.records import QueuedTask
 from fleetwire_exporter.tasks.result_outbox import NoLongerLeading, ResultOutbox
 from fleetwire_exporter.tasks.result_store import ResultStore
@@ -103,7 +103,7 @@ class Executor:
         """The hub is asked first, so that a typo is not answered with advice to allow more."""
         try:
             place = api.locate(target)
-        except (TaskFailed, RetryLater) as fault:  # which would leave it waiting
+        except (TaskFailed, TaskDeferred) as fault:  # which would leave it waiting
             if not verbs_on(self.allowances, target):
                 raise TaskRefused("NotAllowed", f"{fault}, and no --allow-tasks names it") from None
             raise
@@ -126,7 +126,7 @@ class Executor:
         target, intent = self.store.progress(task)
         status = Status.REFUSED if isinstance(outcome, TaskRefused) else Status.FAILED
         may_pass = isinstance(outcome, TaskFailed) and outcome.reason in PASSING_FAILURES
-        again = isinstance(outcome, RetryLater) or (task.is_desired and may_pass)
+        again = isinstance(outcome, TaskDeferred) or (task.is_desired and may_pass)
         # The intent must outlive a start with the wrong flags, or a hub that lacks its CRD.
         if intent is not None and outcome.reason in ("NotAllowed", "UnknownKind", "Unexpected"):
             again = True

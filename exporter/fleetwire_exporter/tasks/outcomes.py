@@ -28,5 +28,5 @@ class TaskFailed(NotDone):
         """The HTTP status, if that is how the hub said so."""
 
 
-class RetryLater(NotDone):
+class TaskDeferred(NotDone):
     """It is not over: try again in a while, and let other tasks pass meanwhile."""

@@ -21,7 +21,7 @@ log = get_logger(__name__)
 _IN_THE_HEADING = ("apiVersion", "kind", "namespace", "name", "uid", "labels")
 
 
-class Format(StrEnum):
+class ExplainOutput(StrEnum):
     TEXT = "text"
     JSON = "json"
 
@@ -37,7 +37,9 @@ def explain(
             metavar="FILE...", help="Objects in YAML or JSON, oldest first; - is stdin."
         ),
     ],
-    output: Annotated[Format, typer.Option("--output", "-o", case_sensitive=False)] = Format.TEXT,
+    output: Annotated[
+        ExplainOutput, typer.Option("--output", "-o", case_sensitive=False)
+    ] = ExplainOutput.TEXT,
     hub: Annotated[str, typer.Option(metavar="NAME", help="The hub's name in the events.")] = "hub",
     watch: options.Watch = None,
     kubernetes_events: options.KubernetesEvents = False,
@@ -55,7 +57,7 @@ def explain(
     result = offline.explain(manifests, options.hub_name(hub), kinds)
     for note in result.skipped:
         log.warning(note)
-    if output is Format.JSON:
+    if output is ExplainOutput.JSON:
         events = [to_structured(event) for event in result.events]
         print(json.dumps({"states": result.states, "events": events}, indent=2))
     else:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import (
+    AnnotatedMetadata,
     Conditions,
     DiffContext,
     Json,
@@ -66,12 +67,8 @@ class _Status(Shape):
     power_state: str | None = None
 
 
-class _Annotated(Shape):
-    annotations: dict[str, str] | None = None
-
-
 class _Object(Shape):
-    metadata: _Annotated
+    metadata: AnnotatedMetadata
     spec: _Spec | None = None
     status: _Status | None = None
 

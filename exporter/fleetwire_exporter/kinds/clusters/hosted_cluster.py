@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import (
+    AnnotatedMetadata,
     Conditions,
     Json,
     Metadata,
@@ -45,12 +46,8 @@ class _Spec(Shape):
     paused_until: str | None = None
 
 
-class _Annotated(Shape):
-    annotations: dict[str, str] | None = None
-
-
 class _Object(Shape):
-    metadata: _Annotated
+    metadata: AnnotatedMetadata
     spec: _Spec | None = None
     status: _Status | None = None
 

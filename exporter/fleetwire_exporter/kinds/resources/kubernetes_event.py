@@ -5,7 +5,15 @@ from typing import Any
 
 import msgspec
 
-from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape, Time, word
+from fleetwire_exporter.kinds.base import (
+    AnnotatedMetadata,
+    AnyKind,
+    Json,
+    Metadata,
+    Shape,
+    Time,
+    word,
+)
 from fleetwire_exporter.kinds.resources.reading import Reading, Signal
 from fleetwire_exporter.kinds.resources.resource import Observed, ResourceKind
 from fleetwire_exporter.kinds.resources.upgrade import SCOPE_ANNOTATION
@@ -42,12 +50,8 @@ class _Source(Shape):
     component: str | None = None
 
 
-class _Annotated(Shape):
-    annotations: dict[str, str] | None = None
-
-
 class _Event(_Subject):
-    metadata: _Annotated = msgspec.field(default_factory=_Annotated)
+    metadata: AnnotatedMetadata = msgspec.field(default_factory=AnnotatedMetadata)
     reason: str = ""
     message: str = ""
     type: str = "Normal"

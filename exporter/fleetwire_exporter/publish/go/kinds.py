@@ -8,7 +8,14 @@ from typing import Any
 import msgspec
 
 from fleetwire_exporter.kinds import MANAGED_CLUSTER, POLICY
-from fleetwire_exporter.kinds.base import AnyKind, Json, Metadata, Shape, kept_labels
+from fleetwire_exporter.kinds.base import (
+    AnnotatedMetadata,
+    AnyKind,
+    Json,
+    Metadata,
+    Shape,
+    kept_labels,
+)
 from fleetwire_exporter.kinds.clusters.managed_cluster import ManagedCluster
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.policies.compliance import Replica
@@ -17,12 +24,8 @@ from fleetwire_schemas.go.objects import DESCRIPTION, POLICY_PREFIX, QUERIED_ANN
 from fleetwire_schemas.state import ClusterState, PolicyDetails
 
 
-class _Annotated(Shape):
-    annotations: dict[str, str] | None = None
-
-
 class _Cluster(Shape):
-    metadata: _Annotated
+    metadata: AnnotatedMetadata
 
 
 class _Root(_Cluster):

@@ -14,7 +14,7 @@ from fleetwire_exporter.tasks.actions.guards import (
 from fleetwire_exporter.tasks.allowance import TaskVerb
 from fleetwire_exporter.tasks.api import APPLY, MANAGER, MERGE, Object, merged
 from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry, check_same
-from fleetwire_exporter.tasks.outcomes import Done, RetryLater, TaskFailed, TaskRefused
+from fleetwire_exporter.tasks.outcomes import Done, TaskDeferred, TaskFailed, TaskRefused
 
 _TAKE_OVER = "--force-conflicts takes them over"
 
@@ -33,7 +33,7 @@ def apply(attempt: TaskAttempt) -> Done:
     if not manifest["metadata"]["annotations"]:
         del manifest["metadata"]["annotations"]
     if current and current["metadata"].get("deletionTimestamp"):
-        raise RetryLater("Terminating", f"{target} is still being deleted")
+        raise TaskDeferred("Terminating", f"{target} is still being deleted")
     force = task.force_conflicts or bool(current and _overtakes_only_us(attempt, current, manifest))
     write = partial(_apply, attempt, manifest, force=force)
     preview = write(dry_run=True) if current or task.dry_run else manifest
@@ -132,10 +132,10 @@ def patch(attempt: TaskAttempt) -> Done:
     return attempt.done("Patched", "patched")
 
 
-def later_if_conflict(failure: TaskFailed) -> TaskFailed | RetryLater:
+def later_if_conflict(failure: TaskFailed) -> TaskFailed | TaskDeferred:
     """For a write that names the version which we read a moment ago."""
     return (
-        RetryLater("Conflict", str(failure)) if failure.status == HTTPStatus.CONFLICT else failure
+        TaskDeferred("Conflict", str(failure)) if failure.status == HTTPStatus.CONFLICT else failure
     )
 
 

@@ -27,7 +27,7 @@ from fleetwire_exporter.tasks.actions.installs import (
 from fleetwire_exporter.tasks.actions.objects import later_if_conflict, remove
 from fleetwire_exporter.tasks.api import MANAGER, MERGE, Object, merged
 from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry
-from fleetwire_exporter.tasks.outcomes import Done, RetryLater, TaskFailed, TaskRefused
+from fleetwire_exporter.tasks.outcomes import Done, TaskDeferred, TaskFailed, TaskRefused
 
 RETRY_TASK = "fleetwire.io/retry-task"
 
@@ -47,7 +47,7 @@ def retry_provision(attempt: TaskAttempt) -> Done:
     except TaskFailed as failure:
         if failure.status == HTTPStatus.NOT_FOUND and _namespace_is_gone(attempt, failure):
             raise
-        raise RetryLater(
+        raise TaskDeferred(
             failure.reason, str(failure)
         ) from None  # the ledger may hold the only copy
     attempt.note_uid(successor)
@@ -177,7 +177,7 @@ def _replace(attempt: TaskAttempt, manifest: Object, kept: dict[str, Object]) ->
     if found is None:
         return attempt.api.create(attempt.place.collection, manifest)
     if _is_the_failed_one(attempt, found):
-        raise RetryLater("Deprovisioning", f"waiting for Hive to remove {attempt.target}")
+        raise TaskDeferred("Deprovisioning", f"waiting for Hive to remove {attempt.target}")
     if (found["metadata"].get("annotations") or {}).get(RETRY_TASK) != attempt.task.id:
         raise TaskRefused("Replaced", f"something else has re-created {attempt.target}")
     return found
