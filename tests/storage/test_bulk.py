@@ -56,6 +56,13 @@ def test_values_come_back_as_they_went_in(opened):
             bulk.upsert(connection, THINGS, moved)
             assert stored(connection) == moved
 
+            for changed in (rows, moved):
+                query = sa.select(THINGS.c.name, bulk.address(connection))
+                where = dict(connection.execute(query).all())
+                changes = [row | {"address": where[row["name"]]} for row in changed]
+                bulk.update(connection, THINGS, changes)
+                assert stored(connection) == changed
+
             keys = [(row["name"],) for row in rows[::2]]
             found = bulk.find(connection, sa.select(THINGS), [THINGS.c.name], [*keys, ("absent",)])
             assert sorted(found) == [tuple(row.values()) for row in moved[::2]]
@@ -64,6 +71,17 @@ def test_values_come_back_as_they_went_in(opened):
             assert stored(connection) == moved[1::2]
             bulk.delete(connection, THINGS, moved)
             assert stored(connection) == []
+
+
+def test_rows_are_found_alike_by_one_column_and_by_two(opened):
+    rows = things(24, NOTES[1:])
+    with opened.writing() as connection:
+        bulk.insert(connection, THINGS, rows)
+        for by in (["note"], ["name"], ["name", "note"]):
+            keys = {tuple(row[name] for name in by) for row in rows}
+            query = sa.select(THINGS.c.name).where(THINGS.c.name != "0000")
+            found = bulk.find(connection, query, THINGS.c[*by].values(), keys)
+            assert sorted(found) == [(row["name"],) for row in rows[1:]]
 
 
 def test_sqlite_holds_the_bytes_that_sqlalchemy_would_write(tmp_path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -35,6 +34,7 @@ class _Stored(msgspec.Struct, gc=False):
     fingerprint: int
     unread: bool
     compliance: str | None
+    address: object
     identity: Identity
 
 
@@ -167,10 +167,10 @@ def _date_verdicts(changes: Collection[ObjectChange], dating: Dating) -> None:
 
 def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:
     columns = ("key", "fingerprint", "unread", "compliance", *Identity.__struct_fields__)
-    query = sa.select(*objects.c[columns])
+    query = sa.select(bulk.address(connection), *objects.c[columns])
     ours = query.filter_by(hub=hub.name, generation=hub.generation)
     rows = bulk.find(connection, ours, [objects.c.key], zip(keys))
-    return {row[0]: _Stored(row[1], row[2], row[3], Identity(*row[4:])) for row in rows}
+    return {row[1]: _Stored(row[2], row[3], row[4], row[0], Identity(*row[5:])) for row in rows}
 
 
 def _is_awaited(change: ObjectChange, stored: dict[str, _Stored]) -> bool:
@@ -195,33 +195,32 @@ def _write(
     stored: dict[str, _Stored],
 ) -> None:
     tally = hub.tally
-    gone, new, changed, counted_only = [], [], [], []
+    of_hub = {"hub": hub.name, "generation": hub.generation}
+    gone, new = [], []
+    changed: list[bulk.Row] = []
+    counted_only: list[bulk.Row] = []
     for change in changes:
-        row: dict[str, Any] = {"key": change.key, "hub": hub.name, "generation": hub.generation}
         if before := stored.get(change.key):
             tally.remove(before.fingerprint)
             hub.unread_count -= before.unread
         if change.fingerprint is None:
-            gone += [row] if before else []
+            gone += [change.key] if before else []
             continue
         tally.add(change.fingerprint)
         hub.unread_count += (unread := change.fault is not None)
-        row["fingerprint"], row["unread"] = change.fingerprint, unread
-        if before and change.columns is None:
-            counted_only.append(row)
-            continue
         identity, content = change.columns or NO_COLUMNS
-        row |= asdict(content)
-        if before and before.identity == identity:  # SQLite would write their indexes again
-            changed.append(row)
+        row = {} if before and change.columns is None else asdict(content)
+        row["fingerprint"], row["unread"] = change.fingerprint, unread
+        if before and (change.columns is None or before.identity == identity):
+            row["address"] = before.address
+            (changed if change.columns else counted_only).append(row)
         else:
-            gone += [row] if before else []
-            row |= asdict(identity)
-            new.append(row)
+            gone += [change.key] if before else []
+            new.append({**row, **asdict(identity), **of_hub, "key": change.key})
     hub.tally = tally
-    bulk.upsert(connection, objects, counted_only)
-    bulk.upsert(connection, objects, changed)
-    bulk.delete(connection, objects, gone)
+    bulk.update(connection, objects, counted_only)
+    bulk.update(connection, objects, changed)
+    bulk.delete(connection, objects, [{**of_hub, "key": key} for key in gone])
     bulk.insert(connection, objects, new)
     if not hub.replaying:
         _follow(connection, hub, changes, stored)

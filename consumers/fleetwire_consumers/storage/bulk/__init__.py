@@ -11,7 +11,19 @@ import sqlalchemy as sa
 from fleetwire_consumers.storage.bulk import postgres, sqlite
 from fleetwire_consumers.storage.bulk.backend import Backend, Query, Row
 
-__all__ = ["Row", "add", "among", "append", "delete", "find", "insert", "insert_new", "upsert"]
+__all__ = [
+    "Row",
+    "add",
+    "address",
+    "among",
+    "append",
+    "delete",
+    "find",
+    "insert",
+    "insert_new",
+    "update",
+    "upsert",
+]
 
 _BACKENDS: dict[str, Backend] = {"postgresql": postgres, "sqlite": sqlite}
 _SKIP_REPEATS = "ON CONFLICT DO NOTHING"
@@ -39,6 +51,17 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> N
     if rows:
         changes = [f"{name} = excluded.{name}" for name in rows[0] if not table.c[name].primary_key]
         _backend(connection).insert(connection, table, rows, _on_conflict(table, changes))
+
+
+def address(connection: sa.Connection) -> sa.ColumnElement[Any]:
+    """Where a row lies. It holds until the row is written, or the transaction ends."""
+    return _backend(connection).ADDRESS
+
+
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> None:
+    """Each row has its "address". On PostgreSQL `upsert` would add a tenth to ingest."""
+    if rows:
+        _backend(connection).update(connection, table, rows)
 
 
 def add(connection: sa.Connection, table: sa.Table, column: str, by_key: Mapping[Any, int]) -> None:

@@ -10,6 +10,8 @@ Query = sa.Select[*tuple[Any, ...]]
 
 
 class Backend(Protocol):
+    ADDRESS: sa.ColumnClause[Any]
+
     def insert(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[Row], on_conflict: str
     ) -> None:
@@ -19,6 +21,8 @@ class Backend(Protocol):
         self, connection: sa.Connection, table: sa.Table, rows: Iterable[Row], on_conflict: str
     ) -> None:
         """The same, for any number of rows among which a conflict is rare."""
+
+    def update(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> None: ...
 
     def delete(self, connection: sa.Connection, table: sa.Table, keys: Sequence[Row]) -> None: ...
 

@@ -16,6 +16,8 @@ from fleetwire_consumers.storage.columns import UtcTime
 from fleetwire_consumers.storage.database import FROZEN_SECONDS, Database
 from fleetwire_runtime.errors import Failure
 
+ADDRESS: sa.ColumnClause[Any] = sa.literal_column("ctid")
+
 _WORTH_A_COPY = 100
 _COPY_TYPES: dict[type, str] = {
     sa.Text: "text",
@@ -35,7 +37,7 @@ _END_FROZEN = sa.text("""
 def insert(
     connection: sa.Connection, table: sa.Table, rows: Sequence[Row], on_conflict: str
 ) -> None:
-    source = f"SELECT * FROM {_recordset(connection.dialect, table, rows[0])}"
+    source = _select(connection, table, rows[0], len(rows))
     statement = f"INSERT INTO {table.name} ({', '.join(rows[0])}) {source} {on_conflict}"
     connection.exec_driver_sql(statement, (_json(rows),))
 
@@ -58,17 +60,26 @@ def load(connection: sa.Connection, table: sa.Table, rows: Iterable[Row], on_con
             insert(connection, table, list(again), on_conflict)
 
 
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> None:
+    changes = ", ".join(f"{name} = given.{name}" for name in rows[0] if name != "address")
+    given = _select(connection, table, rows[0], len(rows))
+    statement = f"UPDATE {table.name} SET {changes} FROM ({given}) AS given WHERE ctid = address"
+    connection.exec_driver_sql(statement, (_json(rows),))
+
+
 def delete(connection: sa.Connection, table: sa.Table, keys: Sequence[Row]) -> None:
     names = table.primary_key.columns.keys()
     same = " AND ".join(f"{table.name}.{name} = given.{name}" for name in names)
-    given = _recordset(connection.dialect, table, names)
-    statement = f"DELETE FROM {table.name} USING {given} WHERE {same}"
+    given = _select(connection, table, names, len(keys))
+    statement = f"DELETE FROM {table.name} USING ({given}) AS given WHERE {same}"
     connection.exec_driver_sql(statement, (_json(keys),))
 
 
 def with_keys(query: Query, by: Sequence[sa.Column[Any]], keys: list[Sequence[str]]) -> Query:
-    document = sa.cast(sa.literal(_json(keys), sa.Text), JSONB)
-    given = sa.func.jsonb_array_elements(document).table_valued("value")
+    if len(by) == 1:  # one sorted pass through the index
+        texts = sa.func.jsonb_array_elements_text(_jsonb([text for (text,) in keys]))
+        return query.where(by[0] == sa.any_(sa.func.array(sa.select(texts).scalar_subquery())))
+    given = sa.func.jsonb_array_elements(_jsonb(keys)).table_valued("value")
     same = (column == given.c.value.op("->>")(n) for n, column in enumerate(by))
     # The OFFSET keeps the planner from making a join of it, for which it might scan the table.
     found = query.where(*same).offset(0).lateral()
@@ -117,9 +128,17 @@ def _copy(
         ) from error
 
 
-def _recordset(dialect: sa.Dialect, table: sa.Table, names: Iterable[str]) -> str:
-    columns = ", ".join(f"{name} {table.c[name].type.compile(dialect)}" for name in names)
-    return f"json_to_recordset(%s::json) AS given({columns})"
+def _select(connection: sa.Connection, table: sa.Table, names: Iterable[str], count: int) -> str:
+    """Of the rows in a JSON parameter. Told how few they are, the planner scans no table."""
+    columns = ", ".join(
+        f"{name} {'tid' if name == 'address' else table.c[name].type.compile(connection.dialect)}"
+        for name in names
+    )
+    return f"SELECT * FROM json_to_recordset(%s::json) AS given({columns}) LIMIT {count}"
+
+
+def _jsonb(value: object) -> sa.ColumnElement[Any]:
+    return sa.cast(sa.literal(_json(value), sa.Text), JSONB)
 
 
 def _json(value: object) -> str:

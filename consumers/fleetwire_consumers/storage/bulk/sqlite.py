@@ -14,6 +14,8 @@ import sqlalchemy as sa
 from fleetwire_consumers.storage.bulk.backend import Query, Row
 from fleetwire_consumers.storage.columns import UtcTime
 
+ADDRESS: sa.ColumnClause[Any] = sa.literal_column("rowid")
+
 _ROWS_AT_A_TIME = 500  # so that a batch is never held twice
 
 
@@ -29,6 +31,13 @@ def insert(
 
 
 load = insert
+
+
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> None:
+    names = [name for name in rows[0] if name != "address"]
+    changes = ", ".join(f"{name} = ?" for name in names)
+    statement = f"UPDATE {table.name} SET {changes} WHERE rowid = ?"
+    connection.exec_driver_sql(statement, _parameters(table, [*names, "address"], rows))
 
 
 def delete(connection: sa.Connection, table: sa.Table, keys: Sequence[Row]) -> None:
@@ -48,9 +57,10 @@ def among(column: sa.ColumnElement[str], texts: Collection[str]) -> sa.ColumnEle
 
 
 def _parameters(table: sa.Table, names: list[str], rows: Sequence[Row]) -> list[tuple[Any, ...]]:
+    encoders = {column.name: _ENCODERS.get(type(column.type)) for column in table.c}
     columns = []
     for name in names:
-        values, encode = map(itemgetter(name), rows), _ENCODERS.get(type(table.c[name].type))
+        values, encode = map(itemgetter(name), rows), encoders.get(name)
         columns.append(map(encode, values) if encode else values)
     return list(zip(*columns, strict=True))
 
