@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec import Struct
@@ -36,7 +37,12 @@ class HistoryEntry(Struct, frozen=True, order=True, gc=False):
 
 def verdict_of(message: str | None) -> Compliance:
     """As the hub reads it: whatever is not compliant or pending is a violation."""
-    start = (message or "").lstrip()[:9].lower()
+    return _verdict_of_start((message or "").lstrip()[:9])
+
+
+@lru_cache(maxsize=64)  # it is asked several times for each entry
+def _verdict_of_start(start: str) -> Compliance:
+    start = start.lower()
     if start == "compliant":
         return Compliance.COMPLIANT
     return Compliance.PENDING if start.startswith("pending") else Compliance.NON_COMPLIANT
