@@ -91,14 +91,17 @@ def read_heartbeat(value: bytes) -> Heartbeat:
 
 
 def _columns(key_text: str, value: bytes) -> Columns:
-    key, state = ObjectKey.parse(key_text), decode_state(value)
+    if key_text.count("/") != 2 or not key_text.isprintable():  # a replica needs none of its parts
+        ObjectKey.parse(key_text)  # says why not
+    state = decode_state(value)
     if isinstance(state, ReplicaState):
-        policy = values.name(state.policy_namespace), values.name(state.policy_name)
+        namespace, policy = values.name(state.policy_namespace), values.name(state.policy_name)
         verdict = values.VERDICTS[state.compliance]
         return (
-            Identity(values.name(state.cluster), *policy),
+            Identity(values.name(state.cluster), namespace, policy),
             Content(verdict, values.text(state.message), values.time(state.since)),
         )
+    key = ObjectKey.parse(key_text)
     # A name joins objects. Resources join none, and thousands of them can share one.
     name = None if isinstance(state, ResourceState) else values.name(cluster_named(key.name, state))
     # As it came, so that a later release finds the fields that this one does not know.

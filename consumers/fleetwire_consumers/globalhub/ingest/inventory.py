@@ -15,6 +15,7 @@ from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.ingest import counts, joins, resources
 from fleetwire_consumers.globalhub.ingest.changes import (
     NO_COLUMNS,
+    Content,
     Identity,
     ObjectChange,
     read_change,
@@ -195,7 +196,6 @@ def _write(
     stored: dict[str, _Stored],
 ) -> None:
     tally = hub.tally
-    of_hub = {"hub": hub.name, "generation": hub.generation}
     gone, new = [], []
     changed: list[bulk.Row] = []
     counted_only: list[bulk.Row] = []
@@ -209,21 +209,40 @@ def _write(
         tally.add(change.fingerprint)
         hub.unread_count += (unread := change.fault is not None)
         identity, content = change.columns or NO_COLUMNS
-        row = {} if before and change.columns is None else asdict(content)
-        row["fingerprint"], row["unread"] = change.fingerprint, unread
         if before and (change.columns is None or before.identity == identity):
-            row["address"] = before.address
+            row = asdict(content) if change.columns else {}
+            row.update(fingerprint=change.fingerprint, unread=unread, address=before.address)
             (changed if change.columns else counted_only).append(row)
         else:
             gone += [change.key] if before else []
-            new.append({**row, **asdict(identity), **of_hub, "key": change.key})
+            new.append(_new_row(hub, change, identity, content))
     hub.tally = tally
     bulk.update(connection, objects, counted_only)
     bulk.update(connection, objects, changed)
-    bulk.delete(connection, objects, [{**of_hub, "key": key} for key in gone])
+    keys = [{"key": key, "hub": hub.name, "generation": hub.generation} for key in gone]
+    bulk.delete(connection, objects, keys)
     bulk.insert(connection, objects, new)
     if not hub.replaying:
         _follow(connection, hub, changes, stored)
+
+
+def _new_row(hub: Hub, change: ObjectChange, identity: Identity, content: Content) -> bulk.Row:
+    return {
+        "key": change.key,
+        "hub": hub.name,
+        "generation": hub.generation,
+        "fingerprint": change.fingerprint,
+        "unread": change.fault is not None,
+        "cluster": identity.cluster,
+        "policy_namespace": identity.policy_namespace,
+        "policy_name": identity.policy_name,
+        "namespace": identity.namespace,
+        "name": identity.name,
+        "compliance": content.compliance,
+        "message": content.message,
+        "since": content.since,
+        "state": content.state,
+    }
 
 
 def _follow(
