@@ -9,9 +9,9 @@ from typing import TypeVar, Unpack
 from fleetwire_consumers.toolkit.subscribing.event_loop import in_own_loop, in_this_loop
 from fleetwire_consumers.toolkit.subscribing.handler_loop import RunOptions, consume
 from fleetwire_consumers.toolkit.subscribing.routes import (
-    EventFilter,
     HandlerRoute,
     Kind,
+    RouteFilter,
     filter_of,
 )
 from fleetwire_runtime.errors import UsageError
@@ -87,7 +87,7 @@ class Handlers:
             raise
 
     def _adder(
-        self, wanted: EventFilter, batch_size: int | None
+        self, wanted: RouteFilter, batch_size: int | None
     ) -> Callable[[_Function], _Function]:
         def add(handler: _Function) -> _Function:
             self.routes.append(HandlerRoute(wanted, handler, batch_size))

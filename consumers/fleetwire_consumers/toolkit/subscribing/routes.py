@@ -13,7 +13,7 @@ Kind = str | type[EventBody]
 
 
 @dataclass(frozen=True, slots=True)
-class EventFilter:
+class RouteFilter:
     """Every part must hold. One that is empty holds for all."""
 
     types: tuple[type[EventBody], ...]
@@ -34,7 +34,7 @@ class EventFilter:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class HandlerRoute:
-    filter: EventFilter
+    filter: RouteFilter
     handler: Callable[[Any], object]
     batch_size: int | None
     """None for a handler of single events."""
@@ -45,7 +45,7 @@ def filter_of(
     hubs: str | Collection[str] | None,
     labels: str,
     where: Callable[[Event], object] | None,
-) -> EventFilter:
+) -> RouteFilter:
     types = tuple(kind for kind in kinds if isinstance(kind, type) and issubclass(kind, EventBody))
     reasons = [kind.lower() for kind in kinds if isinstance(kind, str)]
     if len(types) + len(reasons) < len(kinds):
@@ -54,7 +54,7 @@ def filter_of(
         selector = Selector.parse(labels)
     except ValueError as error:
         raise UsageError(f"labels: {error}") from None
-    return EventFilter(types, frozenset(reasons), frozenset(as_set(hubs)), selector, where)
+    return RouteFilter(types, frozenset(reasons), frozenset(as_set(hubs)), selector, where)
 
 
 def has_reason(event: Event, lower_case: Collection[str]) -> bool:
