@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+from fleetwire_exporter.allowances import Allowance
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_exporter.kinds.registry import built_in_kinds
-from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.formats import Format, Mode
 from fleetwire_schemas.ledger import HEARTBEAT_SECONDS

@@ -14,7 +14,7 @@ from fleetwire_runtime.text import one_line
 from fleetwire_schemas.topics import is_hub_name
 
 if TYPE_CHECKING:
-    from fleetwire_exporter.tasks.allowance import Allowance
+    from fleetwire_exporter.allowances import Allowance
 
 Value = TypeVar("Value")
 
@@ -124,6 +124,6 @@ def each_of(values: list[str] | None) -> list[str]:
 
 
 def allowances(texts: list[str] | None) -> "tuple[Allowance, ...]":
-    from fleetwire_exporter.tasks.allowance import Allowance
+    from fleetwire_exporter.allowances import Allowance
 
     return parsed("--allow-tasks", ",".join(texts or ()), Allowance.parse_all) or ()

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from fleetwire.doctor.clocks import api_server_skew, check_api_server_clock
 from fleetwire.doctor.findings import Check, Finding
+from fleetwire_exporter.allowances import Allowance
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.kube.discovery import ApiDiscovery
 from fleetwire_exporter.settings import ExportSettings
-from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_exporter.tasks.api import Api
 from fleetwire_exporter.tasks.outcomes import NotDone, TaskRefused
 from fleetwire_exporter.tasks.rights import ON_THE_KIND, rights_for

@@ -4,9 +4,9 @@ import json
 
 import yaml
 
+from fleetwire_exporter.allowances import DEFAULT_VERBS, TaskVerb
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.tasks import rights
-from fleetwire_exporter.tasks.allowance import DEFAULT_VERBS, TaskVerb
 from tests.deploy.charts import (
     DEPLOY,
     EXPORTER,

@@ -10,9 +10,9 @@ import yaml
 
 from fleetwire_consumers.toolkit.manifests import read_manifests, target_of
 from fleetwire_consumers.toolkit.tasks import Order, TaskSender
+from fleetwire_exporter.allowances import Allowance
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.service import Exporter, ExportSettings
-from fleetwire_exporter.tasks.allowance import Allowance
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.ledger import decode_state
 from fleetwire_schemas.tasks import Action, Result

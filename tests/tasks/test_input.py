@@ -7,7 +7,7 @@ import pytest
 
 from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests, target_of
 from fleetwire_consumers.toolkit.tasks import Order
-from fleetwire_exporter.tasks.allowance import DEFAULT_VERBS, Allowance
+from fleetwire_exporter.allowances import DEFAULT_VERBS, Allowance
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml
 from fleetwire_schemas.tasks import Action

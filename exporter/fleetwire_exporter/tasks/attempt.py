@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from fleetwire_exporter.allowances import Allowance, TaskVerb
 from fleetwire_exporter.clock import BrokerClock
-from fleetwire_exporter.tasks.allowance import Allowance, TaskVerb, check_allowed
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.outcomes import Done, TaskRefused
+from fleetwire_exporter.tasks.permissions import check_allowed
 from fleetwire_exporter.tasks.records import QueuedTask
 from fleetwire_exporter.tasks.result_store import ResultStore
 from fleetwire_schemas.cloudevent import format_time

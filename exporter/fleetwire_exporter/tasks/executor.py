@@ -4,22 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from fleetwire_exporter.allowances import Allowance, TaskVerb, verbs_on
 from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kinds.messages import MAX_MESSAGE_CHARS
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.tasks.actions import installs, objects
 from fleetwire_exporter.tasks.actions.retry import retry_provision
-from fleetwire_exporter.tasks.allowance import (
-    Allowance,
-    TaskVerb,
-    check_allowed,
-    not_allowed,
-    verbs_on,
-)
 from fleetwire_exporter.tasks.api import Api, Located, Object
 from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry, check_same, ledger_lost
 from fleetwire_exporter.tasks.cancel import withdraw
 from fleetwire_exporter.tasks.outcomes import Done, NotDone, TaskDeferred, TaskFailed, TaskRefused
+from fleetwire_exporter.tasks.permissions import check_allowed, not_allowed
 from fleetwire_exporter.tasks.records import QueuedTask
 from fleetwire_exporter.tasks.result_outbox import NoLongerLeading, ResultOutbox
 from fleetwire_exporter.tasks.result_store import ResultStore

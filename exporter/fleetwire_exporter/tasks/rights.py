@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
+from fleetwire_exporter.allowances import TaskVerb
 from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT, MANAGED_CLUSTER
 from fleetwire_exporter.tasks.actions.clusters import HOLDERS
-from fleetwire_exporter.tasks.allowance import TaskVerb
 from fleetwire_schemas.tasks import Target
 
 ON_THE_KIND = {

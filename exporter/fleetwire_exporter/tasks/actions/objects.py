@@ -3,6 +3,7 @@
 from functools import partial
 from http import HTTPStatus
 
+from fleetwire_exporter.allowances import TaskVerb
 from fleetwire_exporter.tasks.actions.clusters import cluster_at_stake, may_hold_a_cluster
 from fleetwire_exporter.tasks.actions.guards import (
     CREATED_BY,
@@ -11,7 +12,6 @@ from fleetwire_exporter.tasks.actions.guards import (
     is_protected,
     lifted,
 )
-from fleetwire_exporter.tasks.allowance import TaskVerb
 from fleetwire_exporter.tasks.api import APPLY, MANAGER, MERGE, Object, merged
 from fleetwire_exporter.tasks.attempt import TaskAttempt, check_expiry, check_same
 from fleetwire_exporter.tasks.outcomes import Done, TaskDeferred, TaskFailed, TaskRefused

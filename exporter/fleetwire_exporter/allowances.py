@@ -1,12 +1,11 @@
 """What a hub's administrator lets tasks touch, and do."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
-from fleetwire_exporter.tasks.outcomes import TaskRefused
 from fleetwire_schemas.tasks import Target
 
 _WRITTEN = re.compile(
@@ -84,23 +83,3 @@ def _verb(word: str) -> TaskVerb:
 def verbs_on(allowances: Iterable[Allowance], target: Target) -> set[TaskVerb]:
     """Allowances add up, as RBAC's rules do."""
     return {verb for each in allowances if each.covers(target) for verb in each.verbs}
-
-
-def check_allowed(
-    allowances: Iterable[Allowance], target: Target, *verbs: TaskVerb, why: str = "not allowed"
-) -> None:
-    """With no verb, the target need only be in reach."""
-    granted = verbs_on(allowances, target)
-    missing = [verb for verb in verbs if verb not in granted]
-    if missing or not granted:
-        raise not_allowed(target, missing if granted else (), why)
-
-
-def not_allowed(
-    target: Target | None, verbs: Sequence[TaskVerb] = (), why: str = "not allowed"
-) -> TaskRefused:
-    flag = "--allow-tasks"
-    if target is not None:
-        scope = target.name if target.resource == "Namespace" else target.namespace or "*"
-        flag += f" {target.resource}:{scope}" + (f":{','.join(verbs)}" if verbs else "")
-    return TaskRefused("NotAllowed", f"{why}: the hub's agent runs without {flag}")
