@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from fleetwire_consumers.globalhub.service import GlobalHub
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.ledger.ledger import Ledger
-from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import Link
+from fleetwire_exporter.publish.ledger_file import LedgerFile
 from fleetwire_exporter.service import Exporter, ExportSettings
 from fleetwire_exporter.settings import GoSettings
 from fleetwire_runtime.errors import Failure, Unavailable

@@ -16,9 +16,9 @@ from fleetwire_consumers.toolkit.go.reading import open_message, read_events
 from fleetwire_exporter.publish.go import events
 from fleetwire_exporter.publish.go.bundles import ComplianceLists, ManagerView, bundles
 from fleetwire_exporter.publish.go.framing import Framer
-from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import resynced_by
 from fleetwire_exporter.publish.go.transport import read_transport
+from fleetwire_exporter.publish.ledger_file import LedgerFile
 from fleetwire_exporter.settings import ExportSettings, GoSettings
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings

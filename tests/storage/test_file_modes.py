@@ -10,7 +10,7 @@ import pytest
 from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.report import daily
 from fleetwire_consumers.storage.database import Database
-from fleetwire_exporter.publish.go.ledger_file import LedgerFile
+from fleetwire_exporter.publish.ledger_file import LedgerFile
 from fleetwire_runtime.errors import Failure
 
 PRIVATE = {"db": 0o600, "db-wal": 0o600, "db-shm": 0o600}

@@ -10,8 +10,8 @@ import msgspec
 
 from fleetwire_exporter.publish.go.bundles import Edit
 from fleetwire_exporter.publish.go.framing import Framer, in_portions
-from fleetwire_exporter.publish.go.ledger_file import Unsent
 from fleetwire_exporter.publish.go.objects import Json
+from fleetwire_exporter.publish.ledger_file import Unsent
 from fleetwire_schemas.cloudevent import Message, format_time
 from fleetwire_schemas.events import ClusterEvent, Event, PolicyEvent, UpgradeEvent
 from fleetwire_schemas.go import wire

@@ -16,9 +16,9 @@ from fleetwire_exporter.publish.go.bundles import ComplianceLists, ManagerView, 
 from fleetwire_exporter.publish.go.framing import Framer
 from fleetwire_exporter.publish.go.hub_info import hub_info
 from fleetwire_exporter.publish.go.kinds import for_a_manager
-from fleetwire_exporter.publish.go.ledger_file import LedgerFile
 from fleetwire_exporter.publish.go.link import Link
 from fleetwire_exporter.publish.go.transport import read_transport
+from fleetwire_exporter.publish.ledger_file import LedgerFile
 from fleetwire_exporter.publish.sink import MAX_RECORD_BYTES, HubTopics, Sink
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
