@@ -9,7 +9,7 @@ from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.filters import ObjectFilter
 from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_runtime.kafka import KafkaSettings
-from fleetwire_schemas.formats import Format, Mode
+from fleetwire_schemas.formats import BodyFormat, Mode
 from fleetwire_schemas.ledger import HEARTBEAT_SECONDS
 from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
@@ -52,7 +52,7 @@ class ExportSettings:
     transactions: bool = True
     go: GoSettings | None = None
     """With one, the exporter stands in for a Go agent."""
-    format: Format = Format.JSON
+    format: BodyFormat = BodyFormat.JSON
     mode: Mode = Mode.BINARY
 
     leader_elect: bool = False

@@ -12,7 +12,7 @@ class Role(StrEnum):
     READ = "read"
 
 
-class Status(StrEnum):
+class CheckStatus(StrEnum):
     OK = "ok"
     WARNING = "warning"
     FAILED = "failed"
@@ -23,7 +23,7 @@ class Status(StrEnum):
 class Finding:
     area: str
     check: str
-    status: Status
+    status: CheckStatus
     detail: str
     fix: str | None = None
 
@@ -36,13 +36,13 @@ class Check:
     name: str
 
     def ok(self, detail: str) -> Finding:
-        return Finding(self.area, self.name, Status.OK, detail)
+        return Finding(self.area, self.name, CheckStatus.OK, detail)
 
     def skipped(self, detail: str) -> Finding:
-        return Finding(self.area, self.name, Status.SKIPPED, detail)
+        return Finding(self.area, self.name, CheckStatus.SKIPPED, detail)
 
     def warning(self, detail: object, fix: str) -> Finding:
-        return Finding(self.area, self.name, Status.WARNING, str(detail), fix)
+        return Finding(self.area, self.name, CheckStatus.WARNING, str(detail), fix)
 
     def failed(self, detail: object, fix: str) -> Finding:
-        return Finding(self.area, self.name, Status.FAILED, str(detail), fix)
+        return Finding(self.area, self.name, CheckStatus.FAILED, str(detail), fix)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from fleetwire.doctor.broker import BrokerProbe, asking, grant
-from fleetwire.doctor.findings import Check, Finding, Status
+from fleetwire.doctor.findings import Check, CheckStatus, Finding
 from fleetwire.doctor.replicas import OFFSETS_TOPIC, check_replicas
 from fleetwire.doctor.writing import check_topic
 from fleetwire_schemas.topics import Topics, hub_of
@@ -34,8 +34,10 @@ def check_global_hub(
     if alerts_topic:
         writable = partial(check_topic, broker, alerts_topic, ["Write"])
         found = asking(Check("kafka", f"{alerts_topic} rights"), writable)
-        if found.status == Status.FAILED:  # serve carries on without it
-            found = replace(found, status=Status.WARNING, detail=f"{found.detail}, so alerts wait")
+        if found.status == CheckStatus.FAILED:  # serve carries on without it
+            found = replace(
+                found, status=CheckStatus.WARNING, detail=f"{found.detail}, so alerts wait"
+            )
         yield found
         yield from check_replicas(broker, alerts_topic, [alerts_topic])
 

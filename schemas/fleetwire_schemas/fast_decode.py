@@ -31,7 +31,7 @@ _HEADERS = frozenset(
 )
 
 
-class Skimmed(msgspec.Struct, gc=False):
+class FastPolicyEvent(msgspec.Struct, gc=False):
     """A sound policy event of at most `MAX_BYTES`, with short names and no NUL."""
 
     id: str
@@ -59,7 +59,9 @@ def _check_time(header: bytes) -> None:
     parse_time(header.decode())
 
 
-def skim(key: bytes | None, value: bytes | None, headers: Headers, hub: str) -> Skimmed | None:
+def decode_fast(
+    key: bytes | None, value: bytes | None, headers: Headers, hub: str
+) -> FastPolicyEvent | None:
     named = dict(headers)
     if not (
         len(headers) == len(_HEADERS)
@@ -83,7 +85,7 @@ def skim(key: bytes | None, value: bytes | None, headers: Headers, hub: str) -> 
     has_nul = "\\" in text and "\\u0000" in text  # one character is far quicker to look for
     if has_nul or not (0 < len(event_id) <= MAX_ATTRIBUTE_CHARS and event_id.isprintable()):
         return None
-    return Skimmed(
+    return FastPolicyEvent(
         event_id,
         hub,
         body.reason,

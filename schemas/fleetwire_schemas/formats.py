@@ -28,7 +28,7 @@ CONTAINER_MAGIC = b"Obj\x01"
 REGISTRY_MAGIC = b"\x00"
 
 
-class Format(StrEnum):
+class BodyFormat(StrEnum):
     JSON = "json"
     AVRO = "avro"
 
@@ -40,7 +40,7 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Encoding:
-    format: Format = Format.JSON
+    format: BodyFormat = BodyFormat.JSON
     mode: Mode = Mode.BINARY
     schema_ids: Mapping[type[EventBody], int] = field(default_factory=dict)
     """From a registry. An Avro body that has none carries its schema with it."""
@@ -62,7 +62,7 @@ class Encoding:
 
     def _encoded(self, body: Body) -> tuple[str, bytes, Mapping[str, str]]:
         """Its content type, its bytes, and the attributes beside the usual ones."""
-        if self.format is Format.AVRO:
+        if self.format is BodyFormat.AVRO:
             from fleetwire_schemas import avro  # loads fastavro
 
             model = as_model(body)

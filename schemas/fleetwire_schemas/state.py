@@ -72,7 +72,7 @@ class ClusterState(ClusterPart, frozen=True, kw_only=True, tag="cluster"):
     """Only in a Go agent's place."""
 
 
-class Failure(_Record, frozen=True, kw_only=True):
+class InstallFailure(_Record, frozen=True, kw_only=True):
     reason: str
     message: str = ""
     at: datetime | None = None
@@ -95,9 +95,9 @@ class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
     attempts_begun: int = 0
     attempts_failed: int = 0
     stage: Condition | None = None
-    failure: Failure | None = None
+    failure: InstallFailure | None = None
     """The latest failed attempt. The installer may still be retrying."""
-    gave_up: Failure | None = None
+    gave_up: InstallFailure | None = None
     blockers: dict[str, Condition] = {}
     waiting_for: str | None = None
     held: bool = False

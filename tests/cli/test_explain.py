@@ -5,7 +5,7 @@ import yaml
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 
-from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.explain.manifests import load_manifests
 from fleetwire_exporter.explain.offline import explain
 from fleetwire_runtime.errors import Failure
 from tests.objects import ClusterDeployment, ManagedCluster
@@ -79,7 +79,7 @@ def test_real_upgrades_and_provisions_are_read_as_an_operator_would(path):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_file_gives_the_same_result(form, tmp_path):
     (tmp_path / "objects").write_bytes(FORMS[form](history()))
-    result = explain(read_sightings(tmp_path / "objects"), "hub")
+    result = explain(load_manifests(tmp_path / "objects"), "hub")
     assert [event.reason for event in result.events] == [
         "ProvisionStarted",
         "ProvisionCompleted",
@@ -134,4 +134,4 @@ def test_an_odd_object_is_named_and_the_others_are_still_explained():
 def test_a_bad_file_is_refused_by_cause_and_place(text, complaint, tmp_path):
     (tmp_path / "objects").write_text(text)
     with pytest.raises(Failure, match=complaint):
-        list(read_sightings(tmp_path / "objects"))
+        list(load_manifests(tmp_path / "objects"))

@@ -8,7 +8,7 @@ import pytest
 from fleetwire import Failure
 from fleetwire_schemas.avro_schema import schema_text, subject_of
 from fleetwire_schemas.catalog import HUB_EVENTS
-from fleetwire_schemas.formats import Encoding, Format
+from fleetwire_schemas.formats import BodyFormat, Encoding
 from tests.schemas.releases import Newer, event_of
 from tests.servers.waiting import eventually
 from tests.support import ROOT, Service, fleetwire, fleetwire_json, read_topic
@@ -19,7 +19,9 @@ RULEBOOK = ROOT / "consumers/examples/imported.yml"
 
 def of_a_newer_release(registry, cluster):
     ids = {Newer: registry.add(subject_of(Newer), schema_text(Newer))}
-    return Encoding(Format.AVRO, schema_ids=ids).encode(event_of(Newer, "eu", cluster, novelty=1))
+    return Encoding(BodyFormat.AVRO, schema_ids=ids).encode(
+        event_of(Newer, "eu", cluster, novelty=1)
+    )
 
 
 def history(db):

@@ -9,7 +9,7 @@ import yaml
 from fleetwire.cli.output import Format, show
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests
-from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.explain.manifests import load_manifests
 from fleetwire_exporter.kinds.definitions.reader import read_definitions
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml, read_text, read_yaml
@@ -30,7 +30,7 @@ def rulebook(path):
     return Document.read(path).data
 
 
-READERS = [manifest, rulebook, read_yaml, read_definitions, lambda path: list(read_sightings(path))]
+READERS = [manifest, rulebook, read_yaml, read_definitions, lambda path: list(load_manifests(path))]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Skimming may pass over anything, but what it takes must be what decoding gives."""
+"""The fast way may pass over anything, but what it takes must be what decoding gives."""
 
 import json
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fleetwire_schemas.cloudevent import decode_event, encode_event, open_envelope
 from fleetwire_schemas.events import ObjectReference, PolicyBody, PolicyEvent
-from fleetwire_schemas.fast_decode import Skimmed, skim
+from fleetwire_schemas.fast_decode import FastPolicyEvent, decode_fast
 from tests.globalhub.fleet import policy_event
 
 REFERENCE = ObjectReference(api_version="v1", kind="Policy", name="cis", uid="u")
@@ -26,15 +26,15 @@ HEADER_VALUES = [None, b"", b"\xff", b"\n", b"x" * 513, b"west", b"application/c
 
 def agrees(value, headers):
     """Whether it was taken."""
-    skimmed = skim(USUAL.key, value, headers, "east")
-    if skimmed is None:
+    fast = decode_fast(USUAL.key, value, headers, "east")
+    if fast is None:
         return False
     event = decode_event(open_envelope(headers, value))
-    assert (skimmed.id, skimmed.hub) == (event.id, event.hub)
-    for field in set(Skimmed.__struct_fields__) - {"id", "hub", "json"}:
-        assert getattr(skimmed, field) == getattr(event.body, field)
-    assert PolicyEvent.model_validate_json(skimmed.json) == event.body
-    assert "\\u0000" not in skimmed.json
+    assert (fast.id, fast.hub) == (event.id, event.hub)
+    for field in set(FastPolicyEvent.__struct_fields__) - {"id", "hub", "json"}:
+        assert getattr(fast, field) == getattr(event.body, field)
+    assert PolicyEvent.model_validate_json(fast.json) == event.body
+    assert "\\u0000" not in fast.json
     return True
 
 
@@ -66,4 +66,4 @@ def test_any_damage(at, cut, put):
 
 
 def test_a_go_agents_record_is_passed_over():
-    assert skim(PolicyEvent.event_type.encode(), USUAL.value, USUAL.headers, "east") is None
+    assert decode_fast(PolicyEvent.event_type.encode(), USUAL.value, USUAL.headers, "east") is None

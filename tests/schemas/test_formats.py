@@ -16,14 +16,14 @@ from fleetwire_schemas.avro_schema import schema_text
 from fleetwire_schemas.catalog import PUBLIC_TOPICS, event_models
 from fleetwire_schemas.cloudevent import Malformed, decode_event, encode_event, open_envelope
 from fleetwire_schemas.events import ClusterEvent, Event, Provision
-from fleetwire_schemas.formats import Encoding, Format, Mode, avro_as_json
+from fleetwire_schemas.formats import BodyFormat, Encoding, Mode, avro_as_json
 from fleetwire_schemas.tasks import Action, Target, Task, encode_task
 from tests.schemas.bodies import bodies
 from tests.schemas.releases import Newer, NewerProvision, Older, event_of
 from tests.support import ROOT
 
 EVENT = event_of(ClusterEvent, labels={"env": "prod"})
-IN_CONTAINER = Encoding(Format.AVRO).encode(EVENT)
+IN_CONTAINER = Encoding(BodyFormat.AVRO).encode(EVENT)
 
 
 def published(path):
@@ -46,7 +46,7 @@ def test_every_event_round_trips_and_fits_its_published_schemas(model):
     [topic] = [each.name for each in PUBLIC_TOPICS if model in each.models]
     messages = published(f"asyncapi/{topic}.json")["channels"][topic]["messages"]
     headers = jsonschema.Draft7Validator(messages[model.__name__]["headers"])
-    forms = [(Format.JSON, {}), (Format.AVRO, {}), (Format.AVRO, {model: 258})]
+    forms = [(BodyFormat.JSON, {}), (BodyFormat.AVRO, {}), (BodyFormat.AVRO, {model: 258})]
 
     @given(bodies(model))
     def check(body):
@@ -63,11 +63,11 @@ def test_every_event_round_trips_and_fits_its_published_schemas(model):
             assert model.model_validate_json(envelope.data) == body
 
         # As a stock Avro library sees it.
-        framed = Encoding(Format.AVRO, schema_ids={model: 258}).encode(event).value
+        framed = Encoding(BodyFormat.AVRO, schema_ids={model: 258}).encode(event).value
         assert framed[:5] == b"\0\0\0\1\2"
         record = fastavro.schemaless_reader(io.BytesIO(framed[5:]), avro_schema)
         assert (record["reason"], record["createdAt"]) == (body.reason, body.created_at)
-        container = Encoding(Format.AVRO).encode(event).value
+        container = Encoding(BodyFormat.AVRO).encode(event).value
         assert list(fastavro.reader(io.BytesIO(container))) == [record]
 
     check()
@@ -83,19 +83,21 @@ def test_a_task_fits_its_published_schemas():
 
 
 def test_the_sdk_reads_structured_mode():
-    for form in Format:
+    for form in BodyFormat:
         message = Encoding(form, Mode.STRUCTURED).encode(EVENT)
         written = sdk.KafkaMessage(dict(message.headers), message.key, message.value)
         read = sdk.from_kafka(written, JSONFormat())
         assert (read.get_id(), read.get_datacontenttype()) == (EVENT.id, f"application/{form}")
-        expected = IN_CONTAINER.value if form is Format.AVRO else EVENT.body.model_dump(mode="json")
+        expected = (
+            IN_CONTAINER.value if form is BodyFormat.AVRO else EVENT.body.model_dump(mode="json")
+        )
         assert read.get_data() == expected
 
 
 @pytest.mark.parametrize("ids", [{}, {Older: 1, Newer: 2}], ids=["container", "registry"])
 def test_older_and_newer_releases_are_read(ids):
     def read(event):
-        message = Encoding(Format.AVRO, schema_ids=ids).encode(event)
+        message = Encoding(BodyFormat.AVRO, schema_ids=ids).encode(event)
         return decode_event(opened(message, {1: schema_text(Older), 2: schema_text(Newer)}.get))
 
     assert read(event_of(Older)).body.type == "Normal"
@@ -106,7 +108,7 @@ def test_older_and_newer_releases_are_read(ids):
 def test_a_body_that_avro_cannot_hold_goes_out_in_json():
     for fields in ({"provision": Provision(attempt=2**70)}, {"message": "x" * MAX_BODY_BYTES}):
         event = event_of(ClusterEvent, **fields)
-        instead, plain = Encoding(Format.AVRO).encode(event), encode_event(event)
+        instead, plain = Encoding(BodyFormat.AVRO).encode(event), encode_event(event)
         assert (instead.value, dict(instead.headers)) == (plain.value, dict(plain.headers))
 
 
@@ -117,7 +119,9 @@ def test_a_body_past_the_limit_is_refused():
 
 @given(st.booleans(), st.integers(1, 80), st.integers(0, 3), st.binary(max_size=6))
 def test_damaged_avro_is_read_or_called_malformed(framed, back, lost, noise):
-    message = Encoding(Format.AVRO, schema_ids={ClusterEvent: 1} if framed else {}).encode(EVENT)
+    message = Encoding(BodyFormat.AVRO, schema_ids={ClusterEvent: 1} if framed else {}).encode(
+        EVENT
+    )
     at = max(1, len(message.value) - back)
     damaged = message.value[:at] + noise + message.value[at + lost :]
     try:

@@ -22,7 +22,7 @@ class LoadedManifest:
     deleted: bool = False
 
 
-def read_sightings(path: Path) -> Iterator[LoadedManifest]:
+def load_manifests(path: Path) -> Iterator[LoadedManifest]:
     """YAML or JSON: documents, lists or lines, of objects or of watch events."""
     text = read_yaml_text(path, MAX_FILE_BYTES)
     # A hub's own JSON may nest deeper than a file that people write.

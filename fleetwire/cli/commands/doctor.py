@@ -10,7 +10,7 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Format, Output, show
-from fleetwire.doctor.findings import Finding, Role, Status
+from fleetwire.doctor.findings import CheckStatus, Finding, Role
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.text import one_line
@@ -19,7 +19,7 @@ from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, 
 
 _EXPORT = "As given to export"
 _SERVE = "As given to serve"
-_COLOURS = {Status.OK: "green", Status.WARNING: "yellow", Status.FAILED: "red"}
+_COLOURS = {CheckStatus.OK: "green", CheckStatus.WARNING: "yellow", CheckStatus.FAILED: "red"}
 
 
 def register(app: typer.Typer) -> None:
@@ -109,8 +109,8 @@ def doctor(
     if output != Format.TABLE:
         show([asdict(each) for each in findings], output, [each.name for each in fields(Finding)])
     counts = Counter(finding.status for finding in findings)
-    if counts[Status.FAILED]:
-        raise Failure(f"{counts[Status.FAILED]} of {len(findings)} checks failed")
+    if counts[CheckStatus.FAILED]:
+        raise Failure(f"{counts[CheckStatus.FAILED]} of {len(findings)} checks failed")
 
 
 def _print(finding: Finding) -> None:

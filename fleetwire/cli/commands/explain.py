@@ -46,14 +46,14 @@ def explain(
 ) -> None:
     """Show the states and events that objects in files would give. Needs no hub and no Kafka."""
     from fleetwire_exporter.explain import offline as offline
-    from fleetwire_exporter.explain.manifests import read_sightings
+    from fleetwire_exporter.explain.manifests import load_manifests
     from fleetwire_exporter.kinds.registry import load_kinds, with_kubernetes_events
 
     kinds = load_kinds(watch or ())
     if kubernetes_events:
         kinds = with_kubernetes_events(kinds)
     paths = [Path("/dev/stdin") if str(path) == "-" else path for path in files]
-    manifests = (each for path in paths for each in read_sightings(path))
+    manifests = (each for path in paths for each in load_manifests(path))
     result = offline.explain(manifests, options.hub_name(hub), kinds)
     for note in result.skipped:
         log.warning(note)

@@ -16,7 +16,7 @@ from fleetwire_runtime.probes import Address, serve_probes
 from fleetwire_runtime.selectors import Selector
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.tuning import tune_process
-from fleetwire_schemas.formats import Format, Mode
+from fleetwire_schemas.formats import BodyFormat, Mode
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics, is_hub_name
 
 if TYPE_CHECKING:
@@ -123,11 +123,11 @@ def export(
         _option(_KAFKA, "For brokers that have none. Events may then repeat.", "--no-transactions"),
     ] = False,
     body_format: Annotated[
-        Format,
+        BodyFormat,
         typer.Option(
             "--format", case_sensitive=False, help="Of events' bodies.", rich_help_panel=_KAFKA
         ),
-    ] = Format.JSON,
+    ] = BodyFormat.JSON,
     mode: Annotated[
         Mode,
         typer.Option(
@@ -180,7 +180,7 @@ def export(
             "--watch": watch,
             "--kubernetes-events": kubernetes_events,
             "--allow-tasks": allow_tasks,
-            "--format": body_format is not Format.JSON,
+            "--format": body_format is not BodyFormat.JSON,
             "--mode": mode is not Mode.BINARY,
         },
         ledger=ledger,

@@ -32,7 +32,7 @@ _SEVERITIES = ("critical", "high", "medium", "low")
 
 
 class Reduced(NamedTuple):
-    entry: wire.Entry
+    entry: wire.BundleEntry
     state: ClusterState | PolicyState
 
 
@@ -112,7 +112,7 @@ def reduce_cluster(raw: msgspec.Raw) -> Reduced:
         region=cluster.region,
         version=cluster.version,
     )
-    return Reduced(wire.Entry(claims.get(ID_CLAIM, ""), "", metadata.name), state)
+    return Reduced(wire.BundleEntry(claims.get(ID_CLAIM, ""), "", metadata.name), state)
 
 
 def reduce_policy(raw: msgspec.Raw) -> Reduced:
@@ -133,7 +133,7 @@ def reduce_policy(raw: msgspec.Raw) -> Reduced:
         categories=categories,
         controls=controls,
     )
-    return Reduced(wire.Entry(metadata.uid, metadata.namespace, metadata.name), state)
+    return Reduced(wire.BundleEntry(metadata.uid, metadata.namespace, metadata.name), state)
 
 
 def is_name(text: str) -> bool:

@@ -107,7 +107,7 @@ def is_number(text: str) -> bool:
     return text.isascii() and text.isdecimal() and len(text) <= 20 and int(text) < 2**64
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+class BundleEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     """Names an object. A cluster has no `ns`."""
 
     id: str = ""
@@ -123,10 +123,10 @@ class Bundle(msgspec.Struct, omit_defaults=True):
     update: list[msgspec.Raw] | None = None
     unclaimed: list[msgspec.Raw] | None = None
     """Ours: the clusters that a Go manager could not store, for want of an id of their own."""
-    delete: list[Entry] | None = None
-    resync_metadata: list[Entry] | None = None
+    delete: list[BundleEntry] | None = None
+    resync_metadata: list[BundleEntry] | None = None
     """All that exists. An empty list says nothing."""
-    unclaimed_metadata: list[Entry] | None = None
+    unclaimed_metadata: list[BundleEntry] | None = None
 
 
 class PolicyVerdicts(msgspec.Struct, rename="camel", omit_defaults=True):

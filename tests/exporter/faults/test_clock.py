@@ -13,7 +13,7 @@ from fleetwire_exporter.publish.batch import OutgoingBatch
 from fleetwire_exporter.publish.wire import encode_batch
 from fleetwire_schemas.clock import SKEW_ATTRIBUTE, skew_of
 from fleetwire_schemas.cloudevent import open_envelope
-from fleetwire_schemas.formats import Encoding, Format, Mode
+from fleetwire_schemas.formats import BodyFormat, Encoding, Mode
 from fleetwire_schemas.state import Heartbeat
 from tests.doctor.support import examine
 from tests.exporter.faults.rig import IMPATIENT, complains
@@ -135,7 +135,7 @@ def test_a_step_of_the_brokers_clock_is_followed():
 
 
 @pytest.mark.parametrize("mode", Mode)
-@pytest.mark.parametrize("body_format", Format)
+@pytest.mark.parametrize("body_format", BodyFormat)
 def test_each_encoding_carries_a_noticeable_skew_and_no_other(mode, body_format):
     event, encoding = cluster_event("east"), Encoding(body_format, mode)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.explain.manifests import load_manifests
 from fleetwire_exporter.explain.offline import explain
 from tests.exporter.diff.test_any_history import is_subsequence
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="../shared has n
 def test_a_recording_gives_its_transitions_and_its_gap_invents_none(path):
     scenario, _, gap = path.stem.partition(".")
     right = json.loads((RECORDINGS / f"{scenario}.expected.json").read_text())["expected"]
-    explained = explain(read_sightings(path), "hub")
+    explained = explain(load_manifests(path), "hub")
     told = defaultdict(list)
     for event in explained.events:
         about = event.body.object

@@ -14,7 +14,7 @@ from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
 from fleetwire_consumers.globalhub.db import hubs, marks
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_schemas.state import Condition, Failure
+from fleetwire_schemas.state import Condition, InstallFailure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.globalhub.fleet import (
     cluster,
@@ -121,7 +121,7 @@ def test_the_time_of_a_hold_does_not_count(offline):
 
 
 def test_a_failure_that_may_recover_is_an_alert_and_still_under_way(offline):
-    timed_out = Failure(reason="ClusterInstallationTimedOut", message="too slow")
+    timed_out = InstallFailure(reason="ClusterInstallationTimedOut", message="too slow")
     offline.publish("east", installer("sno", "ProvisionFailed", failure=timed_out, since=ago(5)))
     assert review(offline) == {("ProvisionFailed", "sno")}
     assert offline.fields("alerts", "message") == [
@@ -139,7 +139,7 @@ def test_a_wrong_threshold_is_refused(text):
 
 
 def test_a_second_install_of_the_same_name_is_a_new_alert(offline):
-    failure = Failure(reason="Quota", message="no\0room")
+    failure = InstallFailure(reason="Quota", message="no\0room")
     for uid in ("first", "second"):
         offline.publish("east", installer("a", "ProvisionFailed", uid=uid, gave_up=failure))
         assert review(offline) == {("ProvisionFailed", "a")}

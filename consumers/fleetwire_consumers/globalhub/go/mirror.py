@@ -157,11 +157,11 @@ class Mirror:
                 )
 
 
-def _name(entry: wire.Entry) -> str:
+def _name(entry: wire.BundleEntry) -> str:
     return f"{entry.ns}/{entry.name}"
 
 
-def _among(ids: Mapping[str, str], entries: list[wire.Entry]) -> set[str]:
+def _among(ids: Mapping[str, str], entries: list[wire.BundleEntry]) -> set[str]:
     """An entry goes by its id, or else by its name."""
     by_id = {entry.id for entry in entries if entry.id}
     by_name = {_name(entry) for entry in entries if not entry.id}

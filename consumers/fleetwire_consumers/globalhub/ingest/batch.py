@@ -15,7 +15,7 @@ from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
 from fleetwire_consumers.toolkit.decoding import read_events
 from fleetwire_consumers.toolkit.records import Batch, Record, SetAside
 from fleetwire_schemas.events import Event
-from fleetwire_schemas.fast_decode import skim
+from fleetwire_schemas.fast_decode import decode_fast
 from fleetwire_schemas.topics import Topics
 
 
@@ -104,7 +104,7 @@ class Ingest:
         self, records: list[Record], owner: str | None, set_aside: list[SetAside]
     ) -> Iterator[history.DecodedEvent]:
         for record in records:
-            if owner and (event := skim(record.key, record.value, record.headers, owner)):
+            if owner and (event := decode_fast(record.key, record.value, record.headers, owner)):
                 yield record, event
                 continue
             for outcome in read_events(record, self._topics, CONSUMER):

@@ -12,9 +12,9 @@ from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.toolkit.go.reading import is_from_an_agent
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.events import Event, PolicyEvent
-from fleetwire_schemas.fast_decode import Skimmed
+from fleetwire_schemas.fast_decode import FastPolicyEvent
 
-DecodedEvent = tuple[Record, Event | Skimmed]
+DecodedEvent = tuple[Record, Event | FastPolicyEvent]
 
 _POLICY_TYPE = PolicyEvent.event_type
 
@@ -44,7 +44,7 @@ def _rows(
     """`watched` gets the first second in which they show that each hub's exporter was at work."""
     first_ms: dict[str, int] = {}
     for record, event in events:
-        row = _skimmed_row(event) if isinstance(event, Skimmed) else _row(event)
+        row = _fast_row(event) if isinstance(event, FastPolicyEvent) else _row(event)
         of_policy = row["type"] == _POLICY_TYPE
         at, published = by_hub[event.hub].of_event(record, row["created_at"], of_policy)
         row["created_at"], row["created_second"] = at, int(at.timestamp())
@@ -79,7 +79,7 @@ def _row(event: Event) -> dict[str, Any]:
     }
 
 
-def _skimmed_row(event: Skimmed) -> dict[str, Any]:
+def _fast_row(event: FastPolicyEvent) -> dict[str, Any]:
     """Its values fit as they are."""
     return {
         "id": event.id,

@@ -10,7 +10,7 @@ from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
 from fleetwire_exporter.kinds.clusters.reconciling import ReconcilingInstaller, common_state
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_schemas.cluster import cloud_of, first_known
-from fleetwire_schemas.state import Failure, InstallerState
+from fleetwire_schemas.state import InstallerState, InstallFailure
 
 _SETTLING = timedelta(hours=1)
 _LONGEST_INSTALL = timedelta(days=1)
@@ -135,9 +135,9 @@ def _platform(spec: _Spec) -> str | None:
     return first_known(kind.removesuffix("Cluster").removesuffix("Managed"))
 
 
-def _failure(status: _Status) -> Failure:
+def _failure(status: _Status) -> InstallFailure:
     report = (status.deprecated or _Deprecated()).v1beta1 or status
-    return Failure(
+    return InstallFailure(
         reason=word(report.failure_reason or "UnknownError"),
         message=clean_message(report.failure_message or ""),
     )

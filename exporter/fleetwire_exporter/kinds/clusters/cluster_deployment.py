@@ -23,7 +23,7 @@ from fleetwire_exporter.kinds.clusters.installer import DEPROVISION_STAGES, Inst
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_schemas.cluster import cloud_of, first_known
-from fleetwire_schemas.state import Condition, Failure, InstallerState, Mark
+from fleetwire_schemas.state import Condition, InstallerState, InstallFailure, Mark
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 
 _PLATFORM_LABEL_OF_FIELD = {"agentBareMetal": "agent-baremetal", "none": "none-platform"}
@@ -176,10 +176,10 @@ def _platform(spec: _Spec) -> tuple[str | None, str | None]:
     return None, None
 
 
-def _failure(condition: RawCondition) -> Failure | None:
+def _failure(condition: RawCondition) -> InstallFailure | None:
     if not condition.true:
         return None
-    return Failure(
+    return InstallFailure(
         reason=word(condition.reason or "UnknownError"),
         message=clean_message(condition.message or ""),
         at=condition.last_probe_time or condition.last_transition_time,
@@ -187,7 +187,7 @@ def _failure(condition: RawCondition) -> Failure | None:
     )
 
 
-def _final_failure(conditions: Conditions) -> Failure | None:
+def _final_failure(conditions: Conditions) -> InstallFailure | None:
     provisioned, stopped = conditions["Provisioned"], conditions["ProvisionStopped"]
     # Every agent install that succeeds is "stopped" too. `Provisioned` tells them apart, unless
     # this Hive is too old to have it, or a deprovision has overwritten it.
@@ -197,7 +197,7 @@ def _final_failure(conditions: Conditions) -> Failure | None:
         return None
     causes = (conditions["ProvisionFailed"], conditions["DNSNotReady"], stopped)
     cause = next((each for each in causes if each.true), provisioned)
-    return Failure(
+    return InstallFailure(
         reason=word(cause.reason or "UnknownError"),
         message=clean_message(cause.message or ""),
         at=stopped.last_transition_time if stopped.true else provisioned.last_probe_time,

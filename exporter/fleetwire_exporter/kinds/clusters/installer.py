@@ -11,7 +11,7 @@ from fleetwire_exporter.kinds.clusters.common import phase_since
 from fleetwire_exporter.kinds.clusters.holds import allowing_for_holds, seconds_taken
 from fleetwire_exporter.kinds.transitions import Announcer, Transition
 from fleetwire_schemas.events import Provision
-from fleetwire_schemas.state import Failure, InstallerState
+from fleetwire_schemas.state import InstallerState, InstallFailure
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 
 DEPROVISION_STAGES = ("Deprovisioning", "DeprovisionFailed", "Deprovisioned")
@@ -154,7 +154,7 @@ def _provision(
     )
 
 
-def _explained(failure: Failure | None) -> str:
+def _explained(failure: InstallFailure | None) -> str:
     if failure is None:
         return ""
     return f" ({failure.reason})" + (f": {failure.message}" if failure.message else "")
@@ -166,7 +166,7 @@ def _blocked(name: str, old: InstallerState, new: InstallerState, say: Announcer
         if known and new.gave_up:  # its new reason is the cause of the failure
             continue
         if known is None or (known.reason, known.since) != (blocker.reason, blocker.since):
-            cause = Failure(reason=blocker.reason or condition_type, message=blocker.message)
+            cause = InstallFailure(reason=blocker.reason or condition_type, message=blocker.message)
             say.again(
                 ClusterReason.PROVISION_BLOCKED,
                 blocker.since if known is None or known.since != blocker.since else None,
@@ -241,7 +241,7 @@ def _ended(name: str, old: InstallerState, new: InstallerState, say: Announcer) 
         )
 
 
-def _gave_up_again(earlier: Failure, later: Failure) -> bool:
+def _gave_up_again(earlier: InstallFailure, later: InstallFailure) -> bool:
     return earlier.at is not None and later.at is not None and later.at > earlier.at
 
 

@@ -26,7 +26,7 @@ from fleetwire_schemas.state import (
 )
 from fleetwire_schemas.vocabulary import Compliance
 
-Objects = Mapping[wire.Entry, bytes]
+Objects = Mapping[wire.BundleEntry, bytes]
 
 
 class _Replica(NamedTuple):
@@ -89,12 +89,14 @@ class ManagerView:
             taken.add(claim)
             cluster = join_cluster(managed, self._joins.installer(name))
             whole = objects.managed_cluster(self._hub, name, cluster, managed, claim)
-            found[wire.Entry(claim, "", name)] = msgspec.json.encode(whole)
+            found[wire.BundleEntry(claim, "", name)] = msgspec.json.encode(whole)
         return found
 
     def policies(self) -> Objects:
         return {
-            wire.Entry(as_uuid(state.uid), *root): msgspec.json.encode(objects.policy(*root, state))
+            wire.BundleEntry(as_uuid(state.uid), *root): msgspec.json.encode(
+                objects.policy(*root, state)
+            )
             for root, state in sorted(self._roots.items())
         }
 

@@ -81,7 +81,7 @@ class GoSink(Sink):
         file = self.ledger_store
         self._view.take(file.records())
         for kind in (wire.CLUSTERS, wire.POLICIES):
-            entries = msgspec.json.decode(file.note(kind) or b"[]", type=list[wire.Entry])
+            entries = msgspec.json.decode(file.note(kind) or b"[]", type=list[wire.BundleEntry])
             self._told[kind] = dict.fromkeys(entries, b"")
 
     def commit(self, batch: OutgoingBatch, heartbeat: Heartbeat) -> None:

@@ -4,12 +4,12 @@ from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.schema_registry import SchemaRegistry
 from fleetwire_schemas.avro_schema import schema_text, subject_of
 from fleetwire_schemas.catalog import HUB_EVENTS
-from fleetwire_schemas.formats import Encoding, Format
+from fleetwire_schemas.formats import BodyFormat, Encoding
 
 
 def prepare_encoding(settings: ExportSettings) -> Encoding:
     """Every type is registered now, so that a running exporter never waits for the registry."""
-    if settings.format is Format.JSON or not settings.kafka.registry():
+    if settings.format is BodyFormat.JSON or not settings.kafka.registry():
         return Encoding(settings.format, settings.mode)
     registry = SchemaRegistry(settings.kafka.registry)
     ids = {

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from msgspec import json
 
-from fleetwire_exporter.explain.manifests import read_sightings
+from fleetwire_exporter.explain.manifests import load_manifests
 from fleetwire_exporter.explain.offline import explain
 from fleetwire_exporter.kinds import POLICY
 from fleetwire_exporter.kinds.base import DiffContext, Instant
@@ -39,7 +39,7 @@ def stored(core):
 
 
 def explained(case):
-    return explain(read_sightings(CASES / f"{case}.yaml"), "hub").events
+    return explain(load_manifests(CASES / f"{case}.yaml"), "hub").events
 
 
 # Old history
