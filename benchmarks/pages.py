@@ -21,7 +21,6 @@ from benchmarks.databases import EmptyDatabase, add_databases_flag
 from benchmarks.measuring import check, number, show
 from benchmarks.pages_fleet import BigFleet
 from fleetwire_consumers.globalhub.queries.listings import LISTS
-from fleetwire_consumers.globalhub.web.pages.frame import PATH_OF_LIST
 from tests.globalhub.fleet import Fleet
 from tests.servers.kafka import KafkaServer
 from tests.servers.waiting import eventually
@@ -34,7 +33,7 @@ TINY = [
 PAGES = [
     *("/", "/provisioning", "/compliance", "/report"),
     *("/clusters/hub-0/cluster-0000", "/policies/sec/policy-00"),
-    *PATH_OF_LIST.values(),
+    *(listing.path for listing in LISTS.values()),
     *(f"/api/v1/{name}" for name in LISTS),
 ]
 FILTERED = [

@@ -174,7 +174,7 @@ class Exporter(Ledger):
 
 def get(database, what, **filters):
     with closing(tables.open_existing(database)) as opened, opened.reading() as connection:
-        return listings.LISTS[what](connection, Filters(**filters)).rows
+        return listings.LISTS[what].answer(connection, Filters(**filters)).rows
 
 
 def fields(database, what, *names, **filters):

@@ -64,5 +64,5 @@ class Offline:
             return question(connection, Filters(**filters), *arguments)
 
     def fields(self, what, *names, **filters):
-        rows = self.ask(listings.LISTS[what], **filters).rows
+        rows = self.ask(listings.LISTS[what].answer, **filters).rows
         return [tuple(row[name] for name in names) if names[1:] else row[names[0]] for row in rows]

@@ -38,7 +38,7 @@ class Reader(Offline):
 
     def rows(self, what):
         with self.database.reading() as connection:
-            rows = listings.LISTS[what](connection, Filters()).rows
+            rows = listings.LISTS[what].answer(connection, Filters()).rows
         for row in rows:
             if isinstance(row.get("body"), str):
                 row["body"] = json.loads(row["body"])

@@ -113,7 +113,7 @@ def test_a_cancel_withdraws_what_has_not_run_and_what_a_resync_would_repeat(site
 
 def listed(site, database, **filters):
     with closing(tables.open_existing(database)) as opened, opened.reading() as connection:
-        rows = listings.LISTS["tasks"](connection, Filters(hubs=[site.hub], **filters)).rows
+        rows = listings.LISTS["tasks"].answer(connection, Filters(hubs=[site.hub], **filters)).rows
     return sorted((row["id"], row["status"]) for row in rows)
 
 

@@ -85,7 +85,7 @@ def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_pat
             *[("east", FLIPPED, None), ("quiet", NOW - DAY, None)]
         ]
         assert fed.fields("clusters", "clusterId") == [as_uuid("old-name")]
-        unseen = fed.ask(listings.list_compliance, as_of=FLIPPED - DAY)
+        unseen = fed.ask(listings.LISTS["compliance"].answer, as_of=FLIPPED - DAY)
         assert (unseen.rows, "history begins" in unseen.note) == ([], True)
         then = fed.fields("compliance", "compliance", as_of=NOW - DAY)
         assert then == ["Compliant", "NonCompliant"]

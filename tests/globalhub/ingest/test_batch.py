@@ -54,7 +54,7 @@ class Store:
 
     def get(self, what, *names, **filters):
         with self.database.reading() as connection:
-            rows = listings.LISTS[what](connection, Filters(**filters)).rows
+            rows = listings.LISTS[what].answer(connection, Filters(**filters)).rows
         return [tuple(row[name] for name in names) for row in rows] if names else rows
 
     def answers(self):

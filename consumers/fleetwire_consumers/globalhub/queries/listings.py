@@ -81,8 +81,6 @@ class Listing:
         answer: Answer = _function(self.query)(connection, filters)
         return answer
 
-    __call__ = answer
-
     def choices(self, connection: "Connection", filters: Filters) -> dict[str, Sequence[str]]:
         """By filter, the values that its form offers."""
         found = {name: _function(query)(connection, filters) for name, query in self.offers.items()}
@@ -259,7 +257,3 @@ _DECLARED = (
 )
 
 LISTS = {listing.name: listing for listing in _DECLARED}
-
-
-def list_compliance(connection: "Connection", filters: Filters) -> Answer:
-    return LISTS["compliance"].answer(connection, filters)

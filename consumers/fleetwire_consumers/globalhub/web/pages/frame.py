@@ -19,8 +19,6 @@ from fleetwire_consumers.globalhub.web.rendering import html
 from fleetwire_consumers.globalhub.web.state import state_of
 from fleetwire_runtime.errors import UsageError
 
-PATH_OF_LIST = {name: listing.path for name, listing in LISTS.items()}
-
 # The pages that are no lists, by their section. Each comes before the section's lists.
 _SUMMARIES = {
     "Overview": {"/": "Fleet"},
