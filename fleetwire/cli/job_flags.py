@@ -45,7 +45,7 @@ def settings(
     report_dir: Path | None,
     timezone: str | None,
 ) -> "UpkeepSettings":
-    from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
+    from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
     from fleetwire_consumers.globalhub.report.period import parse_zone
     from fleetwire_consumers.globalhub.settings import UpkeepSettings
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta, tzinfo
 from pathlib import Path
 
-from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
 from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
+from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
 from fleetwire_schemas.alerts import ALERTS_TOPIC
 
 

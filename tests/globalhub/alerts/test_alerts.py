@@ -8,11 +8,11 @@ import pytest
 from confluent_kafka.admin import NewTopic
 from prometheus_client import REGISTRY
 
+from fleetwire_consumers.globalhub.alerts.evaluator import AlertEvaluator
 from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
-from fleetwire_consumers.globalhub.alerts.rounds import Rounds
-from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
 from fleetwire_consumers.globalhub.db import hubs, marks
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
+from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
 from fleetwire_schemas.state import Condition, InstallFailure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
@@ -156,11 +156,14 @@ def test_a_silent_hubs_clock_stops(offline):
 
 @pytest.mark.parametrize("returns", [True, False])
 def test_a_hub_whose_partition_is_back_has_time_to_be_heard(offline, returns):
-    rounds, topic = Rounds(offline.database, UpkeepSettings()), DEFAULT_TOPICS.state("east")
+    evaluator, topic = (
+        AlertEvaluator(offline.database, UpkeepSettings()),
+        DEFAULT_TOPICS.state("east"),
+    )
 
     def judged(minutes_ago, unreadable=None):
         at = ago(minutes_ago).timestamp()
-        rounds.make(
+        evaluator.evaluate(
             IngestProgress(
                 DEFAULT_TOPICS, {topic: at}, at, {topic: unreadable} if unreadable else {}
             )

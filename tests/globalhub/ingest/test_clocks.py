@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.globalhub.alerts import findings
+from fleetwire_consumers.globalhub.alerts import checks
 from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.ingest import audit, dating
 from fleetwire_consumers.globalhub.queries import trends
@@ -101,7 +101,7 @@ class East:
 
     def alerts(self, later=0, **settings):
         with self.offline.database.reading() as connection:
-            found = findings.find(
+            found = checks.find(
                 connection, [self.hub()], self.ago(-later), UpkeepSettings(**settings)
             )
             return {(each.subject.name, each.subject.cluster) for each in found if each.opens}

@@ -1,1 +1,1 @@
-"""`rounds` times them, `findings` finds, `reconcile` stores and `outbox` publishes them."""
+"""`checks` finds alerts, `evaluator` says when, `reconcile` stores and `outbox` publishes them."""

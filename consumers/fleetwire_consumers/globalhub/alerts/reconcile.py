@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.alerts.findings import Subject, Symptom, find
+from fleetwire_consumers.globalhub.alerts.checks import Subject, Symptom, find
 from fleetwire_consumers.globalhub.db import hubs, marks, values
 from fleetwire_consumers.globalhub.db.tables import alerts, outbox
 from fleetwire_consumers.globalhub.settings import UpkeepSettings

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.alerts import outbox
-from fleetwire_consumers.globalhub.alerts.rounds import Rounds
+from fleetwire_consumers.globalhub.alerts.evaluator import AlertEvaluator
 from fleetwire_consumers.globalhub.db import hubs, marks
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
@@ -69,7 +69,7 @@ class Upkeep:
         self._database = database
         self._kafka = kafka
         self._settings = settings
-        self._rounds = Rounds(database, settings)
+        self._alert_evaluator = AlertEvaluator(database, settings)
         self._sent_tasks = SentTasks(database, kafka, topics)
         self._reviewed: IngestProgress | None = None
         self._next_review = self._next_pruning = 0.0
@@ -149,7 +149,7 @@ class Upkeep:
             self._in_steps(partial(rollups.step, pending=pending), stop, beat, rest)
         is_news = progress != self._reviewed and time.monotonic() >= self._next_review
         if progress and is_news and not stop.is_set():
-            self._rounds.make(progress, last=not rest)
+            self._alert_evaluator.evaluate(progress, last=not rest)
             self._reviewed = progress
             self._next_review = time.monotonic() + (_REVIEW_SECONDS if rest else 0)
 

@@ -9,7 +9,6 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.alerts.thresholds import Thresholds
 from fleetwire_consumers.globalhub.db import marks
 from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, installs
 from fleetwire_consumers.globalhub.queries.answer import Answer, Row
@@ -19,6 +18,7 @@ from fleetwire_consumers.globalhub.queries.events import PUBLISHED_ORDER, narrow
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.fleet import wanted_clusters
 from fleetwire_consumers.globalhub.queries.paging import page
+from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
 from fleetwire_schemas.events import ClusterEvent
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 

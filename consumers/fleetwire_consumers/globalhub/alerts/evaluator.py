@@ -15,14 +15,14 @@ from fleetwire_consumers.storage.database import Database
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
-class Rounds:
+class AlertEvaluator:
     def __init__(self, database: Database, settings: UpkeepSettings) -> None:
         self._database = database
         self._settings = settings
         self._evaluated_at: dict[str, datetime] = {}
         self._back_at: dict[str, datetime] = {}
 
-    def make(self, progress: IngestProgress, *, last: bool = False) -> None:
+    def evaluate(self, progress: IngestProgress, *, last: bool = False) -> None:
         """The `last` one of a run cannot wait for a hub, and leaves it to the next run."""
         with self._database.reading() as connection:
             ours = [hub for hub in hubs.load_all(connection) if hub.name not in progress.others]
