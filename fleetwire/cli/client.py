@@ -21,7 +21,7 @@ from fleetwire_schemas.cloudevent import format_time
 _TIMEOUT = urllib3.Timeout(connect=10, read=120)
 
 
-class Client:
+class ApiClient:
     def __init__(self, server: str, token_file: Path | None, authority: Path | None) -> None:
         self._server = _checked(server)
         token = read_token(token_file)

@@ -22,7 +22,7 @@ Row = Mapping[str, Any]
 """Values are what JSON can hold, or aware datetimes."""
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
     YAML = "yaml"
@@ -30,7 +30,8 @@ class Format(StrEnum):
 
 
 Output = Annotated[
-    Format, typer.Option("--output", "-o", case_sensitive=False, help="How to print the rows.")
+    OutputFormat,
+    typer.Option("--output", "-o", case_sensitive=False, help="How to print the rows."),
 ]
 
 _WIDEST_PADDING = 64  # one long value must not push every other row's cells away
@@ -41,7 +42,7 @@ _to_json = json.JSONEncoder(default=format_time).encode
 
 def show(
     rows: Sequence[Row],
-    output: Format,
+    output: OutputFormat,
     columns: Sequence[str],
     *,
     table: Sequence[str] | None = None,
@@ -53,17 +54,17 @@ def show(
     In place of a table with no rows, `empty` goes to stderr.
     """
     match output:
-        case Format.JSON:
+        case OutputFormat.JSON:
             print("[\n" + ",\n".join(map(_to_json, rows)) + "\n]" if rows else "[]")
-        case Format.YAML:
+        case OutputFormat.YAML:
             sys.stdout.writelines(map(_yaml_item, rows) if rows else ["[]\n"])
-        case Format.CSV:
+        case OutputFormat.CSV:
             writer = csv.writer(sys.stdout)
             writer.writerow(columns)
             writer.writerows([csv_cell(row.get(column)) for column in columns] for row in rows)
-        case Format.TABLE if rows:
+        case OutputFormat.TABLE if rows:
             sys.stdout.writelines(_table(rows, table or columns))
-        case Format.TABLE:
+        case OutputFormat.TABLE:
             print(empty, file=sys.stderr)
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fleetwire.cli import options
-from fleetwire.cli.output import Format, Output, show
+from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.files import read_yaml_text
@@ -84,7 +84,7 @@ class Sending:
     events_prefix: options.EventsPrefix = EVENTS_PREFIX
     state_prefix: options.StatePrefix = STATE_PREFIX
     tasks_prefix: options.TasksPrefix = TASKS_PREFIX
-    output: Output = Format.TABLE
+    output: Output = OutputFormat.TABLE
 
     def send(self, action: str, make: "Callable[[Order], Sequence[Task]]", **more: Any) -> None:
         from fleetwire_consumers.toolkit.tasks import Order
@@ -133,7 +133,7 @@ class Sending:
 
     def _show(self, rows: list[dict[str, Any]]) -> None:
         show(rows, self.output, _COLUMNS, table=_COLUMNS if self.wait else _COLUMNS[:-2])
-        for row in rows if self.output is Format.TABLE else ():
+        for row in rows if self.output is OutputFormat.TABLE else ():
             for line in (row["output"] or "").splitlines():
                 print(" " * (len(line) - len(line.lstrip())) + one_line(line))
         if not self.wait:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleetwire.cli.output import Format, show
+from fleetwire.cli.output import OutputFormat, show
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests
 from fleetwire_exporter.explain.manifests import load_manifests
@@ -138,7 +138,7 @@ def test_aliases_cannot_nest_past_the_limit():
 
 def test_the_yaml_that_we_print_reads_back_the_same(capsys, saved):
     row = {each: each for each in [*TEXT_TO_ALL, *TEXT_TO_ANSIBLE, *ALIKE, "\xa0a", "", "a\nb"]}
-    show([row], Format.YAML, [])
+    show([row], OutputFormat.YAML, [])
     printed = capsys.readouterr().out
     assert "'1e3': '1e3'" in printed
     assert read_yaml(saved(printed)) == rulebook(saved(printed)) == yaml.safe_load(printed) == [row]

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from fleetwire.cli.client import Client
+from fleetwire.cli.client import ApiClient
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_runtime.kafka import registry_settings
@@ -31,7 +31,7 @@ def registry(url, authority):
 
 
 def global_hub(url, authority):
-    Client(url, None, Path(authority)).ask("hubs", Filters())
+    ApiClient(url, None, Path(authority)).ask("hubs", Filters())
 
 
 def failure_of(client, url, authority):

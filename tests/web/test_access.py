@@ -7,7 +7,7 @@ import time
 import httpx
 import pytest
 
-from fleetwire.cli.client import Client
+from fleetwire.cli.client import ApiClient
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.web import access, listener
 from fleetwire_consumers.globalhub.web.access import Access, parse_proxies
@@ -109,11 +109,11 @@ def test_tls_with_a_token_from_a_file(empty, tmp_path):
     empty.publish("east")
     with serving(empty.location, Tls(identity.certificate, identity.key), token=TOKEN) as web:
         url = str(web.base_url)
-        assert Client(url, file, authority.certificate).ask("hubs", Filters()).rows
+        assert ApiClient(url, file, authority.certificate).ask("hubs", Filters()).rows
         with pytest.raises(Failure, match="needs its token"):
-            Client(url, None, authority.certificate).ask("hubs", Filters())
+            ApiClient(url, None, authority.certificate).ask("hubs", Filters())
         with pytest.raises(Failure, match="certificate verify failed"):
-            Client(url, file, None).ask("hubs", Filters())
+            ApiClient(url, file, None).ask("hubs", Filters())
         trust = ssl.create_default_context(cafile=authority.certificate)
         login = httpx.post(f"{url}login", data={"token": TOKEN}, verify=trust, trust_env=False)
         assert "Secure" in login.headers["Set-Cookie"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fleetwire.cli import client
-from fleetwire.cli.client import Client
+from fleetwire.cli.client import ApiClient
 from fleetwire_consumers.globalhub.queries.filters import Filters, as_parameters, parse_filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web import formats
@@ -24,7 +24,7 @@ def test_a_list_has_the_rows_of_get_whole_in_pages_and_as_csv(web, filled, name,
     expected = steady(get(filled, name, stale_after=STALE_AFTER))
     assert steady(web.get(f"/api/v1/{name}").json()["items"]) == expected
     monkeypatch.setattr(client, "MOST_ROWS", 2)
-    assert steady(Client(str(web.base_url), None, None).ask(name, Filters()).rows) == expected
+    assert steady(ApiClient(str(web.base_url), None, None).ask(name, Filters()).rows) == expected
     monkeypatch.setattr(formats, "_ROWS_AT_A_TIME", 2)
     rows = csv_rows(web.get(f"/api/v1/{name}?format=csv").content)
     assert [row.get("id") for row in rows] == [row.get("id") for row in expected]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fleetwire.cli import options
-from fleetwire.cli.output import Format, Output, show
+from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 
@@ -36,7 +36,7 @@ def list_actions(
     db: options.Database = options.DEFAULT_DATABASE,
     name: Name = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only the failed ones.")] = False,
-    output: Output = Format.TABLE,
+    output: Output = OutputFormat.TABLE,
 ) -> None:
     """Show the actions that are not done. JSON, YAML and CSV hold their events too."""
     from fleetwire_consumers.rules.store import jobs

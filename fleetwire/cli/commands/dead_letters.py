@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fleetwire.cli import options
-from fleetwire.cli.output import Format, Output, show
+from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 
@@ -38,7 +38,7 @@ def list_letters(
     ids: Ids = None,
     db: options.Database = options.DEFAULT_DATABASE,
     consumer: Consumer = None,
-    output: Output = Format.TABLE,
+    output: Output = OutputFormat.TABLE,
 ) -> None:
     """Show what was set aside, and why. JSON, YAML and CSV hold the records too."""
     from fleetwire_consumers.storage import dead_letters

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fleetwire.cli import options
-from fleetwire.cli.output import Format, Output, show
+from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire.doctor.findings import CheckStatus, Finding, Role
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.kafka import KafkaSettings
@@ -40,7 +40,7 @@ def doctor(
             help="Whose Kafka rights. By default export with --hub, serve with --db, else read.",
         ),
     ] = None,
-    output: Output = Format.TABLE,
+    output: Output = OutputFormat.TABLE,
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     state_prefix: options.StatePrefix = STATE_PREFIX,
     tasks_prefix: options.TasksPrefix = TASKS_PREFIX,
@@ -104,9 +104,9 @@ def doctor(
     findings = []
     for finding in examination.examine(setup):
         findings.append(finding)
-        if output == Format.TABLE:
+        if output == OutputFormat.TABLE:
             _print(finding)
-    if output != Format.TABLE:
+    if output != OutputFormat.TABLE:
         show([asdict(each) for each in findings], output, [each.name for each in fields(Finding)])
     counts = Counter(finding.status for finding in findings)
     if counts[CheckStatus.FAILED]:

@@ -12,7 +12,7 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.filter_flags import filter_flags, filters_of
-from fleetwire.cli.output import Format, Output, show
+from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire_consumers.globalhub.queries.answer import Answer, Row
 from fleetwire_consumers.globalhub.queries.filters import FILTERS, Filters, word_of
 from fleetwire_consumers.globalhub.queries.listings import LISTS, Listing
@@ -50,7 +50,7 @@ def get(
             help=f"At most N rows; 0 for all. {_TAILED}: the newest {TAIL_ROWS} by default.",
         ),
     ] = None,
-    output: Output = Format.TABLE,
+    output: Output = OutputFormat.TABLE,
     **flags: Any,
 ) -> None:
     """Ask the global hub's database about hubs, clusters, compliance, events, alerts and more."""
@@ -58,9 +58,9 @@ def get(
     is_tailed = limit is None and listing.tail_by is not None
     filters = replace(_filters(listing, flags), limit=TAIL_ROWS if is_tailed else limit or None)
     if server and (_is_typed(context, "server") or not _is_typed(context, "db")):
-        from fleetwire.cli.client import Client
+        from fleetwire.cli.client import ApiClient
 
-        answer = Client(server, token_file, server_ca).ask(listing.name, filters)
+        answer = ApiClient(server, token_file, server_ca).ask(listing.name, filters)
     else:
         from fleetwire_consumers.globalhub.db import tables
 
@@ -97,8 +97,8 @@ def _is_typed(context: typer.Context, flag: str) -> bool:
     return source is not None and source.name == "COMMANDLINE"
 
 
-def _print(listing: Listing, answer: Answer, output: Format) -> None:
-    rows = list(map(_for_table, answer.rows)) if output is Format.TABLE else answer.rows
+def _print(listing: Listing, answer: Answer, output: OutputFormat) -> None:
+    rows = list(map(_for_table, answer.rows)) if output is OutputFormat.TABLE else answer.rows
     table = [
         column.removesuffix("?")
         for column in listing.columns.split()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fleetwire.cli import options
-from fleetwire.cli.output import Format, Output, show
+from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.shutdown import stop_on_signals
@@ -186,7 +186,7 @@ def run_tests(
     cases: Annotated[list[Path], typer.Argument(metavar="CASE...", help="Files, or folders.")],
     vars_file: Vars = None,
     env_vars: EnvVars = None,
-    output: Output = Format.TABLE,
+    output: Output = OutputFormat.TABLE,
 ) -> None:
     """Run test cases on a virtual clock. No action is run. Exit 1 if a case fails."""
     from fleetwire_consumers.rules.cases import run_cases
@@ -210,7 +210,7 @@ def replay(
     schema_registry: options.SchemaRegistry = None,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
-    output: Output = Format.TABLE,
+    output: Output = OutputFormat.TABLE,
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     _db: Annotated[str, typer.Option("--db", hidden=True)] = "",  # so a run's flags can be reused
 ) -> None:
@@ -238,7 +238,7 @@ def replay(
 
 
 def list_runners(
-    db: options.Database = options.DEFAULT_DATABASE, output: Output = Format.TABLE
+    db: options.Database = options.DEFAULT_DATABASE, output: Output = OutputFormat.TABLE
 ) -> None:
     """Show the runners that have state in the database."""
     from fleetwire_consumers.rules.store import runners, tables
