@@ -24,7 +24,7 @@ from fleetwire_runtime.text import one_line
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics
 
 if TYPE_CHECKING:
-    from fleetwire_consumers.toolkit.tasks import Order, Sent
+    from fleetwire_consumers.toolkit.tasks.sending import Order, Sent
     from fleetwire_schemas.tasks import Result, Task
 
 Files = Annotated[
@@ -87,7 +87,7 @@ class Sending:
     output: Output = OutputFormat.TABLE
 
     def send(self, action: str, make: "Callable[[Order], Sequence[Task]]", **more: Any) -> None:
-        from fleetwire_consumers.toolkit.tasks import Order
+        from fleetwire_consumers.toolkit.tasks.sending import Order
         from fleetwire_schemas.tasks import Action
 
         hubs = list(dict.fromkeys(map(options.hub_name, options.each_of(self.hub))))
@@ -113,8 +113,8 @@ class Sending:
     def _deliver(
         self, hubs: list[str], tasks: "Sequence[Task]", seconds: float
     ) -> list[dict[str, Any]]:
-        from fleetwire_consumers.toolkit.task_results import ResultWatch
-        from fleetwire_consumers.toolkit.tasks import TaskSender
+        from fleetwire_consumers.toolkit.tasks.results import ResultWatch
+        from fleetwire_consumers.toolkit.tasks.sending import TaskSender
 
         topics = Topics(self.events_prefix, self.state_prefix, self.tasks_prefix)
         kafka = KafkaSettings(self.kafka, self.kafka_config)
@@ -162,7 +162,7 @@ def sends_tasks(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def send_manifests(sending: Sending, action: str, files: list[Path]) -> None:
-    from fleetwire_consumers.toolkit.manifests import read_manifests
+    from fleetwire_consumers.toolkit.tasks.manifests import read_manifests
 
     def make(order: "Order") -> "list[Task]":
         if not (manifests := read_manifests(each for file in files for each in _documents(file))):
@@ -173,7 +173,7 @@ def send_manifests(sending: Sending, action: str, files: list[Path]) -> None:
 
 
 def _documents(path: Path) -> Iterator[tuple[str, Any]]:
-    from fleetwire_consumers.toolkit.manifests import documents_in
+    from fleetwire_consumers.toolkit.tasks.manifests import documents_in
 
     if path.is_dir():
         for each in sorted(path.iterdir()):

@@ -8,7 +8,7 @@ import yaml
 
 from fleetwire.cli.output import OutputFormat, show
 from fleetwire_consumers.rules.rulebook.document import Document
-from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests
+from fleetwire_consumers.toolkit.tasks.manifests import documents_in, read_manifests
 from fleetwire_exporter.explain.manifests import load_manifests
 from fleetwire_exporter.kinds.definitions.reader import read_definitions
 from fleetwire_runtime.errors import Failure

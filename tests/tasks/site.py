@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 import yaml
 
-from fleetwire_consumers.toolkit.manifests import read_manifests, target_of
-from fleetwire_consumers.toolkit.tasks import Order, TaskSender
+from fleetwire_consumers.toolkit.tasks.manifests import read_manifests, target_of
+from fleetwire_consumers.toolkit.tasks.sending import Order, TaskSender
 from fleetwire_exporter.allowances import Allowance
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.service import Exporter, ExportSettings

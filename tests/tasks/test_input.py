@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetwire_consumers.toolkit.manifests import documents_in, read_manifests, target_of
-from fleetwire_consumers.toolkit.tasks import Order
+from fleetwire_consumers.toolkit.tasks.manifests import documents_in, read_manifests, target_of
+from fleetwire_consumers.toolkit.tasks.sending import Order
 from fleetwire_exporter.allowances import DEFAULT_VERBS, Allowance
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import parse_yaml

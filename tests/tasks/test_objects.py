@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from fleetwire_consumers.toolkit.manifests import target_of
+from fleetwire_consumers.toolkit.tasks.manifests import target_of
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.cloudevent import Message

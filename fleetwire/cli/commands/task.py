@@ -113,7 +113,7 @@ def cancel(
 def _send(
     sending: Sending, action: str, reference: dict[str, Any], changes: object = None, **more: Any
 ) -> None:
-    from fleetwire_consumers.toolkit.manifests import as_json, target_of
+    from fleetwire_consumers.toolkit.tasks.manifests import as_json, target_of
 
     sending.send(action, lambda order: [order.task(target_of(reference), as_json(changes))], **more)
 

@@ -18,9 +18,9 @@ from fleetwire_consumers.rules.actions.base import (
 )
 from fleetwire_consumers.rules.actions.fields import AnyCase, Name
 from fleetwire_consumers.rules.actions.redaction import MASK
-from fleetwire_consumers.toolkit.embedded_secrets import secrets_in
-from fleetwire_consumers.toolkit.manifests import as_json, read_manifests, target_of
-from fleetwire_consumers.toolkit.tasks import Order, TaskSender
+from fleetwire_consumers.toolkit.tasks.embedded_secrets import secrets_in
+from fleetwire_consumers.toolkit.tasks.manifests import as_json, read_manifests, target_of
+from fleetwire_consumers.toolkit.tasks.sending import Order, TaskSender
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.text import one_line

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fleetwire_consumers.toolkit.tasks import SEND_SECONDS, Sent, TaskSender
+from fleetwire_consumers.toolkit.tasks.sending import SEND_SECONDS, Sent, TaskSender
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka.follower import Follower
 from fleetwire_schemas.cloudevent import Malformed

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from msgspec.structs import replace
 
-from fleetwire_consumers.toolkit.embedded_secrets import ADVICE, is_secret, secrets_in
-from fleetwire_consumers.toolkit.manifests import Manifest
+from fleetwire_consumers.toolkit.tasks.embedded_secrets import ADVICE, is_secret, secrets_in
+from fleetwire_consumers.toolkit.tasks.manifests import Manifest
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.task_topic import prepare_task_topic
