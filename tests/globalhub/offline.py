@@ -9,7 +9,7 @@ from fleetwire_consumers.globalhub.jobs import rollups
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage.database import Database
-from fleetwire_consumers.toolkit.records import Batch, Partition, Record
+from fleetwire_consumers.toolkit.records import Partition, Record, RecordBatch
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.state import ResourceState
 from fleetwire_schemas.topics import DEFAULT_TOPICS
@@ -44,10 +44,10 @@ class Offline:
             Record(topic, 0, next(self._offsets), it.key, it.value, it.headers, **by_broker)
             for it in messages
         ]
-        self.apply(Batch(records))
+        self.apply(RecordBatch(records))
 
     def lose(self, topic, count):
-        self.apply(Batch(lost={Partition(topic, 0): count}))
+        self.apply(RecordBatch(lost={Partition(topic, 0): count}))
 
     def apply(self, batch):
         with self.database.writing() as connection:

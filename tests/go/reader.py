@@ -8,7 +8,7 @@ from fleetwire_consumers.globalhub.ingest.batch import Ingest
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage import chunks
-from fleetwire_consumers.toolkit.records import Batch, Record
+from fleetwire_consumers.toolkit.records import Record, RecordBatch
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.globalhub.offline import Offline
 
@@ -22,7 +22,7 @@ class Reader(Offline):
     def batch(self, records):
         """Of (topic, message) pairs. Returns the reasons why any were set aside."""
         stamp = int(self.minute * 60_000)
-        batch = Batch(
+        batch = RecordBatch(
             [
                 Record(topic, 0, next(self._numbers), it.key, it.value, it.headers, stamp)
                 for topic, it in records

@@ -5,7 +5,7 @@ from prometheus_client import REGISTRY
 
 from fleetwire_consumers.storage import chunks, dead_letters, expiry, tables
 from fleetwire_consumers.storage.database import Database
-from fleetwire_consumers.toolkit.records import Batch, Record, SetAside
+from fleetwire_consumers.toolkit.records import Record, RecordBatch, SetAside
 from tests.globalhub.fleet import letters
 from tests.support import fleetwire
 
@@ -53,7 +53,7 @@ def test_a_piece_on_a_silent_partition_becomes_a_dead_letter(opened, database):
         for topic, age in [("silent", 2 * DAY), ("recent", DAY / 2)]
     ]
     with opened.writing() as connection:
-        chunks.join(connection, "me", Batch(pieces))
+        chunks.join(connection, "me", RecordBatch(pieces))
     expiry.expire(opened, "me", NOW - DAY)
     assert [(each["topic"], each["value"]) for each in letters(database)] == [("silent", "half")]
     with opened.reading() as connection:

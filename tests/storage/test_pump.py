@@ -3,9 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from fleetwire_consumers.storage import dead_letters, positions
+from fleetwire_consumers.storage import dead_letters, offsets
 from fleetwire_consumers.storage.pump import Pump, saved_offsets
-from fleetwire_consumers.toolkit.records import Advance, Partition, Position, Record, SetAside
+from fleetwire_consumers.toolkit.records import Advance, Offset, Partition, Record, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import KafkaSettings
@@ -117,11 +117,11 @@ def test_a_dead_letter_is_kept_whole_and_once(opened):
     assert row.record_digest == "e3d4253dfee50b84f643d2837d4922de9c2dccc20126776a0b70786cfb11da1f"
 
 
-@pytest.mark.parametrize("believed", [None, Position("id", 4), Position("another-id", 5)])
+@pytest.mark.parametrize("believed", [None, Offset("id", 4), Offset("another-id", 5)])
 def test_a_position_moves_only_from_where_it_is(opened, believed):
     partition = Partition("topic", 0)
     with opened.writing() as connection:
-        positions.advance(connection, "me", {partition: Advance(None, Position("id", 5))})
-        with pytest.raises(positions.Overtaken):
-            positions.advance(connection, "me", {partition: Advance(believed, Position("id", 9))})
-        assert positions.load(connection, "me") == {partition: Position("id", 5)}
+        offsets.advance(connection, "me", {partition: Advance(None, Offset("id", 5))})
+        with pytest.raises(offsets.Overtaken):
+            offsets.advance(connection, "me", {partition: Advance(believed, Offset("id", 9))})
+        assert offsets.load(connection, "me") == {partition: Offset("id", 5)}

@@ -8,10 +8,12 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.storage.tables import chunks
 from fleetwire_consumers.toolkit.go.chunks import EXPIRY_MS, Chunks, Group, pieces_among
-from fleetwire_consumers.toolkit.records import Batch, Partition, Record, SetAside
+from fleetwire_consumers.toolkit.records import Partition, Record, RecordBatch, SetAside
 
 
-def join(connection: sa.Connection, consumer: str, batch: Batch) -> tuple[Batch, list[SetAside]]:
+def join(
+    connection: sa.Connection, consumer: str, batch: RecordBatch
+) -> tuple[RecordBatch, list[SetAside]]:
     """The batch with whole records only, and the pieces that will never be part of one."""
     if not batch.records:
         return batch, []
@@ -51,7 +53,7 @@ def abandon(
     ]
 
 
-def _with_work(connection: sa.Connection, consumer: str, batch: Batch) -> set[Partition]:
+def _with_work(connection: sa.Connection, consumer: str, batch: RecordBatch) -> set[Partition]:
     """The partitions that get a new piece, or whose oldest group is over."""
     busy = {Partition(each.topic, each.partition) for each in pieces_among(batch.records)}
     query = sa.select(*chunks.c["topic", "partition_number", "heard_ms"])

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.storage import chunks, dead_letters, positions
+from fleetwire_consumers.storage import chunks, dead_letters, offsets
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.decoding import report
-from fleetwire_consumers.toolkit.records import Batch, Partition, Position, SetAside
+from fleetwire_consumers.toolkit.records import Offset, Partition, RecordBatch, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_consumers.toolkit.stream.assignment import LoadOffsets
 from fleetwire_runtime.backoff import Backoff
@@ -21,7 +21,7 @@ from fleetwire_runtime.watchdog import watching
 
 log = get_logger(__name__)
 
-Apply = Callable[[sa.Connection, Batch], Sequence[SetAside]]
+Apply = Callable[[sa.Connection, RecordBatch], Sequence[SetAside]]
 """Writes a batch's rows, and returns the records that can never be valid."""
 
 _REPLAY_CHECK_SECONDS = 2.0
@@ -29,9 +29,9 @@ _BURST_RECORDS = 400
 
 
 def saved_offsets(database: Database, consumer: str) -> LoadOffsets:
-    def load(_: Collection[Partition]) -> Mapping[Partition, Position]:
+    def load(_: Collection[Partition]) -> Mapping[Partition, Offset]:
         with database.reading() as connection:
-            return positions.load(connection, consumer)
+            return offsets.load(connection, consumer)
 
     return load
 
@@ -102,7 +102,7 @@ class Pump:
 
     def catch_up(self, stop: threading.Event) -> None:
         """Up to what is there now, or to the stream's `obstacle`. A fault is raised."""
-        self._stream.aim_at_the_present()
+        self._stream.snapshot_end_offsets()
         while not stop.is_set():
             self.step(timeout=0.1)
             if self._stream.problem:
@@ -132,21 +132,21 @@ class Pump:
             self._commit(self._take_dead_letters)
         self._next_replay_check = time.monotonic() + _REPLAY_CHECK_SECONDS
 
-    def _take_dead_letters(self, connection: sa.Connection) -> Batch:
+    def _take_dead_letters(self, connection: sa.Connection) -> RecordBatch:
         records = dead_letters.take_for_replay(connection, self._stream.name)
-        return Batch(self._stream.transcoder.as_json(list(records)), replayed=True)
+        return RecordBatch(self._stream.transcoder.as_json(list(records)), replayed=True)
 
-    def _commit(self, take: Callable[[sa.Connection], Batch]) -> bool:
+    def _commit(self, take: Callable[[sa.Connection], RecordBatch]) -> bool:
         name = self._stream.name
         try:
-            # One transaction: a crash anywhere in here leaves neither the rows nor the positions.
+            # One transaction: a crash anywhere in here leaves neither the rows nor the offsets.
             with self._database.writing() as connection:
                 batch = take(connection)
-                positions.advance(connection, name, batch.advances)
+                offsets.advance(connection, name, batch.advances)
                 batch, set_aside = chunks.join(connection, name, batch)
                 set_aside += self._apply(connection, batch)
                 dead_letters.keep(connection, name, set_aside)
-        except (positions.Overtaken, Unavailable) as error:
+        except (offsets.Overtaken, Unavailable) as error:
             self._stream.rewind()
             self._on_rollback()
             if isinstance(error, Unavailable):

@@ -8,7 +8,7 @@ from fleetwire_schemas.events import PolicyEvent
 from fleetwire_schemas.ledger import STATE_TYPE
 
 ANY_TOPIC = ""
-"""The topic id of a position that was saved without one, as Kafka's own tools do."""
+"""The topic id of an offset that was saved without one, as Kafka's own tools do."""
 
 _JSON = JSON.encode()
 _OF_STATE = frozenset(("ce_specversion", "ce_id", "ce_source", "ce_type", "content-type"))
@@ -24,21 +24,21 @@ class Partition(NamedTuple):
     number: int
 
 
-class Position(NamedTuple):
+class Offset(NamedTuple):
     topic_id: str
     """An offset means nothing in a later topic of the same name."""
     offset: int
     """The next one to read."""
 
 
-START = Position(ANY_TOPIC, 0)
+START = Offset(ANY_TOPIC, 0)
 """Whatever a partition still begins with."""
 
 
 class Advance(NamedTuple):
-    before: Position | None
+    before: Offset | None
     """What was saved when reading began, so that a store can compare and set."""
-    after: Position
+    after: Offset
 
     @property
     def topic_replaced(self) -> bool:
@@ -97,8 +97,8 @@ class SetAside:
 
 
 @dataclass(slots=True)
-class Batch:
-    """Records in order within each partition, and the positions to save once they are done."""
+class RecordBatch:
+    """Records in order within each partition, and the offsets to save once they are done."""
 
     records: list[Record] = field(default_factory=list)
     advances: dict[Partition, Advance] = field(default_factory=dict)

@@ -17,7 +17,7 @@ from fleetwire_consumers.globalhub.ingest.batch import Ingest
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage.database import Database
-from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, Record
+from fleetwire_consumers.toolkit.records import Advance, Offset, Partition, Record, RecordBatch
 from fleetwire_schemas import ledger as wire
 from fleetwire_schemas.cloudevent import Message, encode_event
 from fleetwire_schemas.state import WatcherHealth
@@ -50,7 +50,7 @@ class Store:
 
     def apply(self, records, **batch):
         with self.database.writing() as connection:
-            return Ingest(DEFAULT_TOPICS).apply(connection, Batch(list(records), **batch))
+            return Ingest(DEFAULT_TOPICS).apply(connection, RecordBatch(list(records), **batch))
 
     def get(self, what, *names, **filters):
         with self.database.reading() as connection:
@@ -276,7 +276,7 @@ def test_a_hub_with_only_events_appears(store):
 def test_policies_are_counted_again_after_a_replay(store):
     entries = [replica("a", "cis"), replica("b", "cis", "NonCompliant")]
     store.apply(store.state(*entries, replica("c", "cis")))
-    start = {Partition("fleetwire-state.east", 0): Advance(None, Position("id", 3))}
+    start = {Partition("fleetwire-state.east", 0): Advance(None, Offset("id", 3))}
     store.apply(store.state(*entries), advances=start)
     with store.database.writing() as connection:
         [hub] = hubs.load_all(connection)

@@ -14,7 +14,7 @@ from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.ingest import audit, dating
 from fleetwire_consumers.globalhub.queries import trends
 from fleetwire_consumers.globalhub.settings import UpkeepSettings
-from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, Record
+from fleetwire_consumers.toolkit.records import Advance, Offset, Partition, Record, RecordBatch
 from fleetwire_schemas.cloudevent import Message, encode_event, format_time
 from fleetwire_schemas.go import wire
 from tests.globalhub.fleet import (
@@ -82,7 +82,7 @@ class East:
         at, by_broker = self.ago(minutes).timestamp(), self.way in (TOLD, STAMPED)
         stamps = {"timestamp_ms": int(1000 * (at if by_broker else at + self.skew))}
         stamps["stamped_by_broker"] = by_broker
-        batch = Batch()
+        batch = RecordBatch()
         for it in messages:
             place = (topic, 0, next(self._offsets))
             batch.records.append(Record(*place, it.key, it.value, it.headers, **stamps))
@@ -266,7 +266,7 @@ def test_a_replay_goes_on_past_a_heartbeat_from_before_the_clock_was_set_back(ea
     east.skew = -600
     last = east.publish(11, cluster("b"))
     heard = east.hub().fresh_at
-    first.advances = {Partition(STATE, 0): Advance(None, Position("", 2))}
+    first.advances = {Partition(STATE, 0): Advance(None, Offset("", 2))}
     for batch, step in ((first, None), (last, audit.AuditStep.SWEEP)):
         east.offline.apply(batch)
         assert audit.next_step(east.hub(), at_end=False, may_repair=True) is step

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 from prometheus_client import REGISTRY
 
-from fleetwire_consumers.toolkit.records import ANY_TOPIC, Partition, Position
+from fleetwire_consumers.toolkit.records import ANY_TOPIC, Offset, Partition
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import Message
@@ -45,7 +45,7 @@ def open_stream(feed):
 def read_on(stream):
     """The offsets read, and the losses told of."""
     batches = []
-    stream.aim_at_the_present()
+    stream.snapshot_end_offsets()
     eventually(lambda: batches.append(stream.poll(0.1)) or stream.reached_snapshot)
     offsets = [record.offset for batch in batches for record in batch.records]
     return offsets, [count for batch in batches for count in batch.lost.values()]
@@ -69,7 +69,7 @@ def test_a_reader_that_is_overtaken_while_it_runs_is_told(feed, open_stream):
     feed.add_hub("eu")
     feed.write("eu", names("c", 40), **{"batch.num.messages": 1})
     crawling = {"queued.min.messages": "1", "max.partition.fetch.bytes": "1"}
-    stream = open_stream(Position(ANY_TOPIC, 1), **crawling)
+    stream = open_stream(Offset(ANY_TOPIC, 1), **crawling)
     assert eventually(lambda: stream.poll(limit=1).records)[0].offset == 1
     trim(feed, 38)
     offsets, losses = read_on(stream)
@@ -84,14 +84,14 @@ def test_what_was_never_ours_to_read_is_no_loss(feed, open_stream, caplog):
     feed.add_hub("eu")
     transact(feed, "eu", ("ab", "commit"), ("x", "abort"), ("c", "commit"))
     eventually(lambda: feed.read(group=feed.group) is not None and feed.committed() == [7])
-    assert read_on(open_stream(Position(ANY_TOPIC, 2))) == ([5], [])
+    assert read_on(open_stream(Offset(ANY_TOPIC, 2))) == ([5], [])
     trim(feed, OFFSET_END)
     feed.write("eu", "d")
     assert (
         feed.read(group=feed.group) == feed.read() == feed.read(group="new" + feed.group) == ["d"]
     )
-    assert read_on(open_stream(Position(ANY_TOPIC, 0))) == ([7], [])
-    past_the_end = open_stream(Position(ANY_TOPIC, 99))
+    assert read_on(open_stream(Offset(ANY_TOPIC, 0))) == ([7], [])
+    past_the_end = open_stream(Offset(ANY_TOPIC, 99))
     assert eventually(lambda: past_the_end.poll().records)[0].offset == 7
     assert WARNING not in caplog.text
     assert lost(feed) == 0
@@ -107,7 +107,7 @@ def test_compaction_is_no_loss(feed, open_stream, caplog):
         return b"old" not in read_values(feed.kafka, f"{feed.prefix}eu")
 
     eventually(compacted, interval=0.3)
-    offsets, losses = read_on(open_stream(Position(ANY_TOPIC, 2)))
+    offsets, losses = read_on(open_stream(Offset(ANY_TOPIC, 2)))
     assert offsets[0] >= 5
     assert not losses
     assert WARNING not in caplog.text

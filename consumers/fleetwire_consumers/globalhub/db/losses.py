@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db.tables import hubs, losses
-from fleetwire_consumers.toolkit.records import Batch
+from fleetwire_consumers.toolkit.records import RecordBatch
 from fleetwire_schemas.topics import Topics
 
 _SHARED = ""
 """In place of the hub, for the topic that Go agents can share."""
 
 
-def note(connection: sa.Connection, batch: Batch, topics: Topics) -> None:
+def note(connection: sa.Connection, batch: RecordBatch, topics: Topics) -> None:
     rows = [
         {"hub": topics.events_hub(topic) or topics.state_hub(topic) or _SHARED, "topic": topic}
         | {"records": count, "noticed_at": datetime.now(UTC)}

@@ -11,7 +11,7 @@ from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import inventory
 from fleetwire_consumers.globalhub.ingest.changes import read_heartbeat
-from fleetwire_consumers.storage import positions
+from fleetwire_consumers.storage import offsets
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.state import Heartbeat
 from fleetwire_schemas.topics import Topics
@@ -70,7 +70,7 @@ def take(connection: sa.Connection, step: AuditStep, hub: Hub, topics: Topics) -
             hubs.lock(connection, [hub.name], hubs.Lock.EVERYTHING)
             hub.forgotten_at = hub.closing_heartbeat = None
             for topic in (topics.state(hub.name), topics.events(hub.name)):
-                positions.forget(connection, CONSUMER, topic)
+                offsets.forget(connection, CONSUMER, topic)
         case AuditStep.SWEEP if hub.closing_heartbeat:
             heartbeat = read_heartbeat(hub.closing_heartbeat)
             inventory.sweep(connection, hub)
@@ -88,7 +88,7 @@ def take(connection: sa.Connection, step: AuditStep, hub: Hub, topics: Topics) -
             hub.repairs += 1
             hub.repaired_at = datetime.now(UTC)
             hub.closing_heartbeat = None
-            positions.forget(connection, CONSUMER, topics.state(hub.name))
+            offsets.forget(connection, CONSUMER, topics.state(hub.name))
 
 
 def _is_taking_baseline(heartbeat: Heartbeat) -> bool:

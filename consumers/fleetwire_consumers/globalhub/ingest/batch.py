@@ -13,7 +13,7 @@ from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import go_state, history, inventory
 from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
 from fleetwire_consumers.toolkit.decoding import read_events
-from fleetwire_consumers.toolkit.records import Batch, Record, SetAside
+from fleetwire_consumers.toolkit.records import Record, RecordBatch, SetAside
 from fleetwire_schemas.events import Event
 from fleetwire_schemas.fast_decode import decode_fast
 from fleetwire_schemas.topics import Topics
@@ -26,7 +26,7 @@ class Ingest:
         self._topics = topics
         self._uncounted: dict[tuple[str, str], int] = defaultdict(int)
 
-    def apply(self, connection: sa.Connection, batch: Batch) -> list[SetAside]:
+    def apply(self, connection: sa.Connection, batch: RecordBatch) -> list[SetAside]:
         by_topic: dict[str, list[Record]] = defaultdict(list)
         for topic, run in groupby(batch.records, attrgetter("topic")):
             by_topic[topic] += run
@@ -57,7 +57,7 @@ class Ingest:
         self,
         connection: sa.Connection,
         by_hub: dict[str, list[Record]],
-        batch: Batch,
+        batch: RecordBatch,
         delivery: Delivery,
     ) -> list[SetAside]:
         from_the_start = {

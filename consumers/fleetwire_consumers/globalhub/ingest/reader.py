@@ -16,10 +16,10 @@ from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import audit
 from fleetwire_consumers.globalhub.ingest.batch import Ingest
-from fleetwire_consumers.storage import positions
+from fleetwire_consumers.storage import offsets
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.pump import Pump, saved_offsets
-from fleetwire_consumers.toolkit.records import Advance, Batch, Partition, Position, SetAside
+from fleetwire_consumers.toolkit.records import Advance, Offset, Partition, RecordBatch, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.topics import Topics
@@ -56,7 +56,7 @@ class Reader:
         self._database = database
         self._topics = topics
         self._ingest = Ingest(topics)
-        self._reached: dict[Partition, Position | None] = {}
+        self._reached: dict[Partition, Offset | None] = {}
         self._reviewed_at = 0.0
         self._records_since_review = 0
         patterns = {TopicKind.EVENTS: topics.events("*"), TopicKind.STATE: topics.state("*")}
@@ -132,12 +132,12 @@ class Reader:
         has_events = bool(topics.events_hub(topic)) or topic == topics.shared
         return has_events and TopicKind.EVENTS in self._kinds
 
-    def _load(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
+    def _load(self, partitions: Collection[Partition]) -> Mapping[Partition, Offset]:
         saved = saved_offsets(self._database, CONSUMER)(partitions)
         self._reached.update({partition: saved.get(partition) for partition in partitions})
         return saved
 
-    def _apply(self, connection: sa.Connection, batch: Batch) -> list[SetAside]:
+    def _apply(self, connection: sa.Connection, batch: RecordBatch) -> list[SetAside]:
         self._reached.update({each: advance.after for each, advance in batch.advances.items()})
         self._records_since_review += len(batch.records)
         return self._ingest.apply(connection, batch)
@@ -166,12 +166,10 @@ class Reader:
                 at_end=partition in self.pump.at_end,
                 may_repair=due if repair is None else hub.name in repair,
             )
-            if next_step(hub) and (position := self._reached[partition]):
-                with suppress(positions.Overtaken), self._database.writing() as connection:
+            if next_step(hub) and (reached := self._reached[partition]):
+                with suppress(offsets.Overtaken), self._database.writing() as connection:
                     # Another process may have taken the partition over, and be half-way through.
-                    positions.advance(
-                        connection, CONSUMER, {partition: Advance(position, position)}
-                    )
+                    offsets.advance(connection, CONSUMER, {partition: Advance(reached, reached)})
                     hub = hubs.lock(connection, [hub.name], hubs.Lock.STATE)[hub.name]
                     while step := next_step(hub):
                         audit.take(connection, step, hub, self._topics)

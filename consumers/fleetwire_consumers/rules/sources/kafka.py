@@ -14,15 +14,15 @@ from fleetwire_consumers.rules.sources.routing import TopicRouter, matches_any
 from fleetwire_consumers.rules.sources.watermarks import Watermarks
 from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import memory
-from fleetwire_consumers.storage import positions
+from fleetwire_consumers.storage import offsets
 from fleetwire_consumers.storage.pump import Pump
 from fleetwire_consumers.toolkit.go.reading import as_single_events
 from fleetwire_consumers.toolkit.records import (
     START,
     Advance,
-    Batch,
+    Offset,
     Partition,
-    Position,
+    RecordBatch,
     SetAside,
 )
 from fleetwire_consumers.toolkit.stream import Stream
@@ -98,7 +98,7 @@ class KafkaFeed:
 
         return self.watermarks.of(matters, only_readable=hubs == frozenset())
 
-    def _positions(self, partitions: Collection[Partition]) -> Mapping[Partition, Position]:
+    def _positions(self, partitions: Collection[Partition]) -> Mapping[Partition, Offset]:
         """The stream begins the rest at their end, unless they appeared while it was open."""
 
         def from_its_start(topic: str) -> bool:
@@ -111,13 +111,13 @@ class KafkaFeed:
 
         with self._state.database.writing() as connection:
             self._state.lease.fence(connection)
-            saved = positions.load(connection, self._stream.name)
+            saved = offsets.load(connection, self._stream.name)
             new = [each for each in partitions if each not in saved and from_its_start(each.topic)]
             advances = dict.fromkeys(new, Advance(None, START))
-            positions.advance(connection, self._stream.name, advances)
+            offsets.advance(connection, self._stream.name, advances)
         return saved | dict.fromkeys(new, START)
 
-    def _apply(self, connection: sa.Connection, batch: Batch) -> Sequence[SetAside]:
+    def _apply(self, connection: sa.Connection, batch: RecordBatch) -> Sequence[SetAside]:
         self.busy = bool(batch.records)
         self._state.refresh(connection)
         engine = self._state.engine
@@ -150,11 +150,11 @@ class KafkaFeed:
         self._state.save(connection)
         return list(set_aside.values())
 
-    def _unread(self, connection: sa.Connection, batch: Batch, first: int) -> None:
+    def _unread(self, connection: sa.Connection, batch: RecordBatch, first: int) -> None:
         """Leaves the records from `first` on for the next run."""
         back = {}
         for record in reversed(batch.records[first:]):
             partition = Partition(record.topic, record.partition)
             after = batch.advances[partition].after
-            back[partition] = Advance(after, Position(after.topic_id, record.offset))
-        positions.advance(connection, self._stream.name, back)
+            back[partition] = Advance(after, Offset(after.topic_id, record.offset))
+        offsets.advance(connection, self._stream.name, back)

@@ -15,7 +15,7 @@ from fleetwire_consumers.rules.sources.routing import TopicRouter
 from fleetwire_consumers.rules.sources.watermarks import Watermarks
 from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import memory
-from fleetwire_consumers.toolkit.records import Batch, Record
+from fleetwire_consumers.toolkit.records import Record, RecordBatch
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.topics import is_hub_name
 
@@ -36,7 +36,7 @@ class OfferMaker:
         self._state = state
         self._since = since
 
-    def offers(self, record: Record, now: float, batch: Batch) -> Iterator[Offer]:
+    def offers(self, record: Record, now: float, batch: RecordBatch) -> Iterator[Offer]:
         """For each ruleset that has a use for the record. Only those remember its id."""
         if self._since and self._is_too_old(record):
             return
@@ -65,7 +65,7 @@ class OfferMaker:
                     digest = memory.digest(self._state.name, matcher.key, name)
                     yield Offer(ruleset, item, hits, digest if repeatable else None)
 
-    def sample_clocks(self, batch: Batch, now: float) -> None:
+    def sample_clocks(self, batch: RecordBatch, now: float) -> None:
         """An event that fits no rule still shows its hub's clock."""
         for record in {each.topic: each for each in batch.records}.values():
             hub, _ = self._router.lookup(record.topic)
@@ -74,7 +74,7 @@ class OfferMaker:
                     self._read_clock(record, decoded, batch)
 
     def _read_clock(
-        self, record: Record, decoded: DecodedRecord, batch: Batch
+        self, record: Record, decoded: DecodedRecord, batch: RecordBatch
     ) -> tuple[str, ClockReading]:
         """And whose it is."""
         headers = decoded.event["meta"]["headers"]

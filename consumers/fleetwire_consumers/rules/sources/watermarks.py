@@ -60,7 +60,7 @@ class Watermarks:
         """Unless Kafka was asked for them since `wanted`."""
         now = time.time()
         if self._fetched_at < wanted and now - self._fetched_at > _SECONDS_BETWEEN_FETCHES:
-            self._stream.aim_at_the_present()
+            self._stream.snapshot_end_offsets()
             self._fetched_at = now
 
     def of(self, matters: Callable[[str], bool], *, only_readable: bool = False) -> float:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from fleetwire_consumers.toolkit.records import Partition, Position, Record, SetAside
+from fleetwire_consumers.toolkit.records import Offset, Partition, Record, SetAside
 from fleetwire_schemas.go import wire
 
 EXPIRY_MS = 10 * 60 * 1000
@@ -85,11 +85,11 @@ class Chunks:
         outcomes = _dropped(groups, over)
         return outcomes + ([record] if place is None else _add(groups, record, *place))
 
-    def held_back(self, partition: Partition, position: Position) -> Position:
+    def held_back(self, partition: Partition, reached: Offset) -> Offset:
         """Where another run must begin, to see all the pieces that still wait."""
         waiting = [each for each in self.groups[partition].values() if not each.complete]
-        offsets = [position.offset, *(each.first.offset for each in waiting)]
-        return position._replace(offset=min(offsets))
+        offsets = [reached.offset, *(each.first.offset for each in waiting)]
+        return reached._replace(offset=min(offsets))
 
 
 def _add(groups: dict[str, Group], piece: Record, end: int, size: int) -> list[Record | SetAside]:

@@ -1,4 +1,4 @@
-"""Reads every wanted topic, new ones included, from positions that the caller keeps."""
+"""Reads every wanted topic, new ones included, from offsets that the caller keeps."""
 
 import time
 from collections.abc import Callable, Collection
@@ -7,7 +7,7 @@ from typing import Self
 
 from confluent_kafka import KafkaException
 
-from fleetwire_consumers.toolkit.records import Batch, Partition
+from fleetwire_consumers.toolkit.records import Partition, RecordBatch
 from fleetwire_consumers.toolkit.stream.assignment import Assignment, LoadOffsets, partitions_of
 from fleetwire_consumers.toolkit.stream.discovery import Discovery
 from fleetwire_consumers.toolkit.stream.end_offsets import EndOffsets
@@ -26,7 +26,7 @@ class Stream:
     """Polls batches of raw records. It saves nothing: `load` says where each partition begins.
 
     With a `group`, the processes that name it share the partitions; without, this one reads all.
-    Without `from_beginning`, a partition that is there at the start and has no saved position
+    Without `from_beginning`, a partition that is there at the start and has no saved offset
     begins at its end. One that appears later always begins at its start.
     `expected` names topics, or patterns with a `*`, that Kafka must not hide from us; by default
     the usual event topics, if they are wanted.
@@ -114,14 +114,14 @@ class Stream:
     def read_up_to(self) -> dict[str, float]:
         """For each topic, the time before which every committed record has been in a batch, or 0.
 
-        Call it between batches. It moves every few seconds, and after `aim_at_the_present`.
+        Call it between batches. It moves every few seconds, and after `snapshot_end_offsets`.
         """
         times: dict[str, float] = {}
         for partition, time_read in self._times_read().items():
             times[partition.topic] = min(time_read, times.get(partition.topic, time_read))
         return times
 
-    def aim_at_the_present(self) -> None:
+    def snapshot_end_offsets(self) -> None:
         """Asks where each partition ends now, and does not wait for the answers."""
         self._snapshot_at = time.time()
         self._discovery.ask_for_ends(self._snapshot_at)
@@ -142,10 +142,10 @@ class Stream:
         return None
 
     def rewind(self, partitions: Collection[Partition] | None = None) -> None:
-        """Goes back to the saved positions: after a batch that was not saved, or to replay."""
+        """Goes back to the saved offsets: after a batch that was not saved, or to replay."""
         self._assignment.unloaded.update(self.partitions if partitions is None else partitions)
 
-    def poll(self, timeout: float = 0.5, limit: int = 2000, linger: float = 0) -> Batch:
+    def poll(self, timeout: float = 0.5, limit: int = 2000, linger: float = 0) -> RecordBatch:
         """Waits `linger` for a full batch, and after that for the first record only.
 
         The batch before this one must be saved or rewound.

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Mapping
 
 from confluent_kafka import Consumer, TopicPartition
 
-from fleetwire_consumers.toolkit.records import Partition, Position
+from fleetwire_consumers.toolkit.records import Offset, Partition
 from fleetwire_consumers.toolkit.stream.discovery import Topic
 from fleetwire_consumers.toolkit.stream.offset_tracker import OffsetTracker
 from fleetwire_consumers.toolkit.stream.start_offsets import StartOffsets
 
-LoadOffsets = Callable[[Collection[Partition]], Mapping[Partition, Position]]
+LoadOffsets = Callable[[Collection[Partition]], Mapping[Partition, Offset]]
 
 
 class Assignment:

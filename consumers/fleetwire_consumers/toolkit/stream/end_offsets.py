@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from fleetwire_consumers.toolkit.records import Partition, Position
+from fleetwire_consumers.toolkit.records import Offset, Partition
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
 
 NO_LEADER = -1
@@ -26,7 +26,7 @@ class EndOffset(NamedTuple):
     """Every record that was committed before `at` lies before `end`."""
 
     at: float
-    end: Position
+    end: Offset
 
 
 class _Request(NamedTuple):
@@ -113,7 +113,7 @@ class EndOffsets:
                 if time.time() - at < 2 * REQUEST_SECONDS:  # else its client was closed
                     self._requests.append(request)
             elif _gives_an_offset(answer) and self._is_current(each, topic_id):
-                answered[each] = EndOffset(at, Position(topic_id, answer.result().offset))
+                answered[each] = EndOffset(at, Offset(topic_id, answer.result().offset))
                 self._unanswered_since.pop(each, None)
         if answered:
             self._latest = self._latest | answered  # a new one, since callers hold the old

@@ -13,10 +13,10 @@ from fleetwire_consumers.toolkit.records import (
     ANY_TOPIC,
     START,
     Advance,
-    Batch,
+    Offset,
     Partition,
-    Position,
     Record,
+    RecordBatch,
 )
 from fleetwire_consumers.toolkit.stream.end_offsets import EndOffset, EndOffsets
 from fleetwire_consumers.toolkit.stream.messages import OffsetReset, PartitionEof
@@ -28,8 +28,8 @@ log = get_logger(__name__)
 @dataclass(slots=True)
 class PartitionState:
     topic_id: str
-    reported: Position | None
-    """The position that the caller was last told of, or had saved."""
+    reported: Offset | None
+    """The offset that the caller was last told of, or had saved."""
     offset: int | None
     """None stands for the partition's start."""
     finished: int | None
@@ -54,11 +54,11 @@ class OffsetTracker:
     def __init__(self, consumer_name: str, ends: EndOffsets) -> None:
         self._name = consumer_name
         self._ends = ends
-        self._last_losses: dict[Partition, Position] = {}
+        self._last_losses: dict[Partition, Offset] = {}
         self.open: dict[Partition, PartitionState] = {}
 
     def begin(
-        self, partition: Partition, topic_id: str, saved: Position | None, default: Position | None
+        self, partition: Partition, topic_id: str, saved: Offset | None, default: Offset | None
     ) -> None:
         start = saved or default
         if start is not None and start.topic_id not in (topic_id, ANY_TOPIC):
@@ -94,8 +94,8 @@ class OffsetTracker:
                 state.finished = state.offset
                 state.compare_with(latest.get(partition))
 
-    def advance(self, fetched: Iterable[Record | PartitionEof], consumer: Consumer) -> Batch:
-        batch = Batch()
+    def advance(self, fetched: Iterable[Record | PartitionEof], consumer: Consumer) -> RecordBatch:
+        batch = RecordBatch()
         for place, run in groupby(fetched, attrgetter("topic", "partition")):
             # Else a rebalance took it away during this poll.
             if (state := self.open.get(partition := Partition(*place))) is not None:
@@ -115,7 +115,7 @@ class OffsetTracker:
             if state.at_end:
                 batch.at_end.add(partition)
             if state.offset is not None and state.reported != (state.topic_id, state.offset):
-                after = Position(state.topic_id, state.offset)
+                after = Offset(state.topic_id, state.offset)
                 batch.advances[partition] = Advance(state.reported, after)
                 state.reported = after
         return batch
@@ -144,7 +144,7 @@ class OffsetTracker:
             log.warning("our position is past the end; reading from the start", **place)
             return 0
         # A batch that is rewound meets the same gap again.
-        if self._last_losses.get(partition) != (gap := Position(state.topic_id, missed)):
+        if self._last_losses.get(partition) != (gap := Offset(state.topic_id, missed)):
             self._last_losses[partition] = gap
             log.warning("retention removed records before they were read", **place, count=count)
             metrics.LOST.labels(self._name, partition.topic).inc(count)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from confluent_kafka import Consumer, TopicPartition
 
-from fleetwire_consumers.toolkit.records import Partition, Position
+from fleetwire_consumers.toolkit.records import Offset, Partition
 from fleetwire_consumers.toolkit.stream.end_offsets import EndOffsets
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, checked
 
@@ -20,7 +20,7 @@ class StartOffsets:
     ) -> None:
         self._ends = ends
         self.began_at = time.time()
-        self.known: dict[Partition, Position] = {}
+        self.known: dict[Partition, Offset] = {}
         self.unknown = set(partitions)
         deadline = time.monotonic() + REQUEST_SECONDS
         while any(map(ends.has_leader, self.unknown)) and time.monotonic() < deadline:
@@ -41,7 +41,7 @@ class StartOffsets:
         self.unknown -= answered.keys()
         return set(answered)
 
-    def _answered(self) -> dict[Partition, Position]:
+    def _answered(self) -> dict[Partition, Offset]:
         latest = self._ends.latest()
         return {
             each: latest[each].end

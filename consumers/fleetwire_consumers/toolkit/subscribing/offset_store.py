@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from confluent_kafka import KafkaException, TopicPartition
 
 from fleetwire_consumers.toolkit.go.chunks import Chunks
-from fleetwire_consumers.toolkit.records import ANY_TOPIC, START, Partition, Position
+from fleetwire_consumers.toolkit.records import ANY_TOPIC, START, Offset, Partition
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, checked
@@ -21,17 +21,17 @@ class OffsetStore:
     """In memory: they last as long as the subscription."""
 
     def __init__(self, before_commit: Callable[[], None]) -> None:
-        self._finished: dict[Partition, Position] = {}
+        self._finished: dict[Partition, Offset] = {}
         self._before_commit = before_commit
         self._flush_failed = False
         self.chunks = Chunks()
         """No offset is saved past a piece that waits here."""
 
-    def load(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
+    def load(self, partitions: Collection[Partition]) -> dict[Partition, Offset]:
         return {each: self._finished[each] for each in partitions if each in self._finished}
 
-    def finish(self, partition: Partition, position: Position) -> None:
-        self._finished[partition] = position
+    def finish(self, partition: Partition, reached: Offset) -> None:
+        self._finished[partition] = reached
 
     def commit(self) -> None:
         """Does nothing once a flush has failed: a second would succeed on what the first lost."""
@@ -57,10 +57,10 @@ class GroupOffsetStore(OffsetStore):
         self._stream = stream
         self._is_new: bool | None = None
         self._started: set[Partition] = set()
-        self._unsaved: dict[Partition, Position] = {}
+        self._unsaved: dict[Partition, Offset] = {}
         self._committed_at = time.monotonic()
 
-    def load(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
+    def load(self, partitions: Collection[Partition]) -> dict[Partition, Offset]:
         self._save_starts()
         saved = self._read(partitions)
         # A commit fails in an outage, and after an event that took longer than the group waits.
@@ -74,9 +74,9 @@ class GroupOffsetStore(OffsetStore):
                 self.chunks.groups.pop(partition, None)
         return saved if self._is_new else dict.fromkeys(partitions, START) | saved
 
-    def finish(self, partition: Partition, position: Position) -> None:
-        super().finish(partition, position)
-        self._unsaved[partition] = self.chunks.held_back(partition, position)
+    def finish(self, partition: Partition, reached: Offset) -> None:
+        super().finish(partition, reached)
+        self._unsaved[partition] = self.chunks.held_back(partition, reached)
         if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self.commit()
 
@@ -104,19 +104,19 @@ class GroupOffsetStore(OffsetStore):
             )
         self._committed_at = time.monotonic()
 
-    def _read(self, partitions: Collection[Partition]) -> dict[Partition, Position]:
+    def _read(self, partitions: Collection[Partition]) -> dict[Partition, Offset]:
         wanted = [TopicPartition(*each) for each in partitions]
         saved = checked(self._stream.consumer.committed(wanted, REQUEST_SECONDS))
         return {
-            Partition(each.topic, each.partition): Position(each.metadata or ANY_TOPIC, each.offset)
+            Partition(each.topic, each.partition): Offset(each.metadata or ANY_TOPIC, each.offset)
             for each in saved
             if each.offset >= 0
         }
 
-    def _write(self, positions: Mapping[Partition, Position]) -> None:
+    def _write(self, by_partition: Mapping[Partition, Offset]) -> None:
         offsets = [
-            TopicPartition(*partition, position.offset, position.topic_id)
-            for partition, position in positions.items()
+            TopicPartition(*partition, reached.offset, reached.topic_id)
+            for partition, reached in by_partition.items()
         ]
         if offsets:
             self._stream.consumer.commit(offsets=offsets, asynchronous=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.decoding import read_events, report
-from fleetwire_consumers.toolkit.records import Batch, Partition, Position, Record, SetAside
+from fleetwire_consumers.toolkit.records import Offset, Partition, Record, RecordBatch, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_consumers.toolkit.subscribing.offset_store import GroupOffsetStore, OffsetStore
 from fleetwire_consumers.toolkit.subscribing.routes import as_set, has_reason
@@ -128,7 +128,7 @@ def _records(
 ) -> Iterator[Record]:
     """A record is finished when the next one is asked for."""
     if once:
-        stream.aim_at_the_present()
+        stream.snapshot_end_offsets()
     limit = 1
     while not stop.is_set() and not (once and stream.reached_snapshot):
         batch = _next_batch(stream, limit, watch, once, stop)
@@ -138,8 +138,8 @@ def _records(
                 stream.rewind(batch.advances)
                 break
             yield record
-            position = Position(stream.topic_id(record.topic), record.offset + 1)
-            store.finish(Partition(record.topic, record.partition), position)
+            after = Offset(stream.topic_id(record.topic), record.offset + 1)
+            store.finish(Partition(record.topic, record.partition), after)
             done += 1
         else:
             for partition, advance in batch.advances.items():
@@ -152,7 +152,7 @@ def _records(
 
 def _next_batch(
     stream: Stream, limit: int, watch: Watch, once: bool, stop: threading.Event
-) -> Batch:
+) -> RecordBatch:
     """Waits faults out, unless `once`."""
     backoff = Backoff()
     while not stop.is_set():
@@ -167,7 +167,7 @@ def _next_batch(
             log.warning("waiting for Kafka", cause=str(fault))
             metrics.RETRIES.labels(_NAME, "kafka").inc()
             stop.wait(backoff.next())
-    return Batch()
+    return RecordBatch()
 
 
 def settings_of(

@@ -1,4 +1,4 @@
-"""Kafka positions, saved in the same transaction as the rows that they led to."""
+"""Kafka offsets, saved in the same transaction as the rows that they led to."""
 
 from collections.abc import Mapping
 
@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.storage.database import upsert_into
 from fleetwire_consumers.storage.tables import positions
-from fleetwire_consumers.toolkit.records import Advance, Partition, Position
+from fleetwire_consumers.toolkit.records import Advance, Offset, Partition
 
-_POSITION = ("topic_id", "next_offset")
+_OFFSET = ("topic_id", "next_offset")
 _WAS = {f"was_{column.name}": column for column in positions.c}
 # Built once: that takes longer than running it.
 _MOVE = (
@@ -19,13 +19,13 @@ _MOVE = (
 
 
 class Overtaken(Exception):
-    """The saved position is not the one that we read from. Roll back, and load it again."""
+    """The saved offset is not the one that we read from. Roll back, and load it again."""
 
 
-def load(connection: sa.Connection, consumer: str) -> dict[Partition, Position]:
+def load(connection: sa.Connection, consumer: str) -> dict[Partition, Offset]:
     rows = connection.execute(sa.select(positions).where(positions.c.consumer == consumer))
     return {
-        Partition(row.topic, row.partition_number): Position(row.topic_id, row.next_offset)
+        Partition(row.topic, row.partition_number): Offset(row.topic_id, row.next_offset)
         for row in rows
     }
 
@@ -41,7 +41,7 @@ def advance(
             saved = connection.scalar(insert.returning(positions.c.topic), row)
         else:
             was = dict(zip(_WAS, (consumer, *partition, *before), strict=True))
-            saved = connection.scalar(_MOVE, was | {name: row[name] for name in _POSITION})
+            saved = connection.scalar(_MOVE, was | {name: row[name] for name in _OFFSET})
         if saved is None:
             raise Overtaken(partition)
 
