@@ -9,9 +9,9 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, marks, tables
+from fleetwire_consumers.globalhub.db import arrivals, history_start, kv_store, tables
 from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
-from fleetwire_consumers.globalhub.jobs.rollups import hour_of
+from fleetwire_consumers.globalhub.db.times import hour_of
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.events import PolicyEvent
 
@@ -66,14 +66,14 @@ class History:
         with closing(tables.open_existing(location)) as database:
             with database.session() as connection, _in_bulk(connection):
                 self._number_replicas(connection)
-                newest = marks.highest_arrival(connection)
+                newest = arrivals.highest_arrival(connection)
                 for statement in self._statements(incidents, newest, database.is_postgres):
                     connection.exec_driver_sql(statement)
             with database.session() as connection:
-                newest = marks.highest_arrival(connection)
-                marks.write(connection, marks.FOLDED, newest)
+                newest = arrivals.highest_arrival(connection)
+                kv_store.write(connection, kv_store.ROLLED_UP, newest)
                 began = int(self._now.timestamp()) - DAYS * 86400 * ages.stop
-                beginnings.note(connection, {hub: began for hub, *_ in self.replicas})
+                history_start.note(connection, {hub: began for hub, *_ in self.replicas})
                 if database.is_postgres:
                     sequence = sa.func.pg_get_serial_sequence("events", "arrival")
                     connection.execute(sa.select(sa.func.setval(sequence, newest)))

@@ -12,7 +12,7 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from fleetwire_consumers.globalhub.settings import UpkeepSettings
+    from fleetwire_consumers.globalhub.settings import JobSettings
 
 
 def _flag(metavar: str, text: str) -> object:
@@ -44,10 +44,10 @@ def settings(
     retention: str,
     report_dir: Path | None,
     timezone: str | None,
-) -> "UpkeepSettings":
+) -> "JobSettings":
     from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
     from fleetwire_consumers.globalhub.report.period import parse_zone
-    from fleetwire_consumers.globalhub.settings import UpkeepSettings
+    from fleetwire_consumers.globalhub.settings import JobSettings
 
     try:
         overdue = Thresholds.parse(overdue_after or ())
@@ -59,7 +59,7 @@ def settings(
         raise UsageError(f"--alerts-topic: {alerts_topic!r} is not a topic's name")
     if report_dir and report_dir.exists() and not report_dir.is_dir():
         raise UsageError(f"--report-dir: {report_dir} is not a folder")
-    return UpkeepSettings(
+    return JobSettings(
         overdue=overdue,
         unavailable_after=_duration("--unavailable-after", unavailable_after),
         stale_after=_duration("--hub-stale-after", hub_stale_after),

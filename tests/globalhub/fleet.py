@@ -12,7 +12,7 @@ from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.service import GlobalHub
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import dead_letters
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.kafka import KafkaSettings
@@ -120,7 +120,7 @@ class Fleet:
         return Exporter(self, name, {"cleanup.policy": "compact", **state_config})
 
     def global_hub(self, database, **jobs):
-        settings = UpkeepSettings(**{"alerts_topic": self.alerts_topic} | jobs)
+        settings = JobSettings(**{"alerts_topic": self.alerts_topic} | jobs)
         kafka = KafkaSettings(self.kafka.bootstrap)
         return GlobalHub(kafka, database, topics=self.topics, jobs=settings)
 

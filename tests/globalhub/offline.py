@@ -53,7 +53,7 @@ class Offline:
         with self.database.writing() as connection:
             assert not Ingest(DEFAULT_TOPICS).apply(connection, batch)
 
-    def fold(self):
+    def roll_up(self):
         with self.database.writing() as connection:
             pending = rollups.pending(connection)
             while rollups.step(connection, pending):

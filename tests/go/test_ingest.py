@@ -48,7 +48,7 @@ def test_the_samples_one_to_a_transaction(database, delivery):
         for record in DELIVERIES[delivery]:
             reader.minute += 0.5
             assert not reader.batch([record])
-        reader.fold()
+        reader.roll_up()
         assert shown(reader.rows) == expected()
 
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetwire_consumers.globalhub.go.mirror import Memory, Mirror
+from fleetwire_consumers.globalhub.go.mirror import Mirror, MirrorState
 from fleetwire_consumers.toolkit.go.reading import open_message, read_events
 from fleetwire_exporter.publish.go import events
 from fleetwire_exporter.publish.go.bundles import ComplianceLists, ManagerView, bundles
@@ -37,7 +37,7 @@ CLAIMS = st.sampled_from([None, "one", "two", str(uuid.UUID(int=3))])
 
 @given(st.lists(st.tuples(st.dictionaries(st.sampled_from("abc"), CLAIMS), st.booleans())))
 def test_clusters_may_share_swap_and_lose_their_ids(steps):
-    fleet, manager, mirror, told = ManagerView("east"), Manager("east"), Mirror(Memory()), {}
+    fleet, manager, mirror, told = ManagerView("east"), Manager("east"), Mirror(MirrorState()), {}
     for claims, resync in steps:
         states = {
             name: encode_state(ClusterState(uid=name, phase=Phase.AVAILABLE, cluster_id=claim))

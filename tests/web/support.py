@@ -72,7 +72,7 @@ def fill(offline):
         policy_event("east", "web-1", "audit", **broken),
         cluster_event("east", "web-1", "Upgraded", message=ODD),
     )
-    offline.fold()
+    offline.roll_up()
 
 
 def csv_rows(content):

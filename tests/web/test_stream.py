@@ -7,7 +7,7 @@ import pytest
 from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.db.clock import Clock
 from fleetwire_consumers.globalhub.ingest import history
-from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
+from fleetwire_consumers.globalhub.ingest.timestamps import BatchContext, SkewCorrector
 from fleetwire_consumers.toolkit.records import Record
 from tests.globalhub.fleet import execute
 from tests.globalhub.offline import Offline
@@ -87,7 +87,9 @@ def test_an_event_that_commits_after_a_later_one_is_not_missed(live):
     with listening(web) as (_, events):
         with offline.database.writing() as slow:
             entry = Record("t", 0, 0, None, None, []), cluster_event("w", "slow")
-            history.append(slow, [entry], {"w": Dating(Clock(), Delivery({}, {}, watching=True))})
+            history.append(
+                slow, [entry], {"w": SkewCorrector(Clock(), BatchContext({}, {}, watching=True))}
+            )
             emit(offline, "quick")
             eventually(lambda: execute(offline.location, waiting))
         assert clusters(events, 2) == ["slow", "quick"]

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.ingest.readers import Readers
-from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.jobs.scheduler import Scheduler
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage.bulk.postgres import ending_frozen_copies
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable, UsageError
@@ -36,11 +36,11 @@ class GlobalHub:
         *,
         topics: Topics = DEFAULT_TOPICS,
         group: str | None = None,
-        jobs: UpkeepSettings | None = None,
+        jobs: JobSettings | None = None,
     ) -> None:
         if topics.events_hub(topics.state("a")) or topics.state_hub(topics.events("a")):
             raise UsageError("--events-prefix and --state-prefix would name the same topics")
-        jobs = jobs or UpkeepSettings()
+        jobs = jobs or JobSettings()
         if (ours := jobs.alerts_topic) and (topics.events_hub(ours) or topics.state_hub(ours)):
             raise UsageError(
                 f"the alerts' topic {ours} would be taken for a hub's: see --alerts-topic"
@@ -50,7 +50,7 @@ class GlobalHub:
         self._database = Database(database)
         self._topics = topics
         self._group = group
-        self._scheduler = Upkeep(self._database, kafka, jobs, topics)
+        self._scheduler = Scheduler(self._database, kafka, jobs, topics)
         self._readers: Readers | None = None
         self._idle_because = "starting"
 

@@ -10,7 +10,7 @@ from fleetwire_schemas.alerts import ALERTS_TOPIC
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class UpkeepSettings:
+class JobSettings:
     overdue: Thresholds = field(default_factory=Thresholds)
     unavailable_after: timedelta = timedelta(0)
     stale_after: timedelta = STALE_AFTER

@@ -10,10 +10,10 @@ from prometheus_client import REGISTRY
 
 from fleetwire_consumers.globalhub.alerts.evaluator import AlertEvaluator
 from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
-from fleetwire_consumers.globalhub.db import hubs, marks
+from fleetwire_consumers.globalhub.db import hubs, kv_store
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_schemas.state import Condition, InstallFailure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.globalhub.fleet import (
@@ -49,7 +49,7 @@ def ago(minutes):
 
 def review(offline, later=0, **settings):
     """The alerts that are open afterwards."""
-    settings = UpkeepSettings(**{"stale_after": PATIENT} | settings)
+    settings = JobSettings(**{"stale_after": PATIENT} | settings)
     with offline.database.writing() as connection:
         reconcile(connection, ["east"], ago(-later), settings)
     return set(offline.fields("alerts", "name", "cluster", statuses=["open"]))
@@ -92,7 +92,7 @@ def test_severities_and_ids_are_those_that_were_released(offline):
 def test_thresholds_by_platform_and_label(offline):
     began = {"started_at": ago(100)}
     with offline.database.writing() as connection:
-        marks.write(connection, marks.OVERDUE, ["baremetal:2h", "env=lab,!fast:4h"])
+        kv_store.write(connection, kv_store.OVERDUE, ["baremetal:2h", "env=lab,!fast:4h"])
     offline.publish(
         "east",
         installer("usual", **began),
@@ -157,7 +157,7 @@ def test_a_silent_hubs_clock_stops(offline):
 @pytest.mark.parametrize("returns", [True, False])
 def test_a_hub_whose_partition_is_back_has_time_to_be_heard(offline, returns):
     evaluator, topic = (
-        AlertEvaluator(offline.database, UpkeepSettings()),
+        AlertEvaluator(offline.database, JobSettings()),
         DEFAULT_TOPICS.state("east"),
     )
 
@@ -193,7 +193,7 @@ def test_flapping_resolves_only_when_it_has_calmed_down(offline):
     for n in range(6):
         change = {"created_at": ago(55 - 10 * n), "previous_compliance": words[n]}
         offline.emit(policy_event("east", "a", "cis", words[n + 1], **change))
-    offline.fold()
+    offline.roll_up()
     for later in (0, 20):
         assert review(offline, later) == {("ComplianceFlapping", "a")}
     assert review(offline, later=30) == set()

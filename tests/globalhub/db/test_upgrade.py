@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
 from fleetwire_consumers.globalhub.db.times import hour_of
-from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
+from fleetwire_consumers.globalhub.jobs.scheduler import Scheduler
 from fleetwire_consumers.globalhub.queries import listings, trends
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage.database import Database
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import encode_state
@@ -79,8 +79,8 @@ def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_pat
 
     fed = Offline(database)
     with closing(fed.database):
-        Upkeep(fed.database, None, UpkeepSettings()).prepare()
-        fed.fold()
+        Scheduler(fed.database, None, JobSettings()).prepare()
+        fed.roll_up()
         assert fed.fields("hubs", "name", "historyBeginsAt", "clockSkewSeconds") == [
             *[("east", FLIPPED, None), ("quiet", NOW - DAY, None)]
         ]

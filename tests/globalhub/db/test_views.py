@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from tests.globalhub.fleet import cluster, installer, policy, replica
 from tests.globalhub.offline import Offline, resource
 from tests.support import ROOT, cluster_event
@@ -35,9 +35,9 @@ def fill(offline):
         cluster_event("east", "a", "ProvisionCompleted", provision={"duration_seconds": 60}),
         cluster_event("east", "d", "ProvisionFailed", provision={"failure_reason": "Quota"}),
     )
-    offline.fold()
+    offline.roll_up()
     with offline.database.writing() as connection:
-        reconcile(connection, ["east"], now, UpkeepSettings())
+        reconcile(connection, ["east"], now, JobSettings())
 
 
 def expanded(query, days_ago=0):

@@ -11,9 +11,9 @@ from prometheus_client import REGISTRY
 
 from fleetwire_consumers.globalhub.alerts import checks
 from fleetwire_consumers.globalhub.db import hubs
-from fleetwire_consumers.globalhub.ingest import audit, dating
+from fleetwire_consumers.globalhub.ingest import audit, timestamps
 from fleetwire_consumers.globalhub.queries import trends
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.toolkit.records import Advance, Offset, Partition, Record, RecordBatch
 from fleetwire_schemas.cloudevent import Message, encode_event, format_time
 from fleetwire_schemas.go import wire
@@ -70,7 +70,7 @@ class East:
         facts = {"created_at": stamp, "previous_compliance": previous}
         self.emit(minutes, policy_event("east", "a", "cis", verdict, **facts))
         self.publish(minutes, replica("a", "cis", verdict, since=stamp))
-        self.offline.fold()
+        self.offline.roll_up()
 
     def beat_as_go(self, minutes):
         attributes = {"specversion": "1.0", "id": "1", "source": "east", "type": wire.HEARTBEAT}
@@ -90,7 +90,7 @@ class East:
             if self.way == WITNESSED:
                 batch.written_after = {Partition(topic, 0): at - 2}
                 then = SimpleNamespace(time=lambda: at)
-                patch.setattr(dating, "time", then)
+                patch.setattr(timestamps, "time", then)
             self.offline.apply(batch)
         return batch
 
@@ -101,9 +101,7 @@ class East:
 
     def alerts(self, later=0, **settings):
         with self.offline.database.reading() as connection:
-            found = checks.find(
-                connection, [self.hub()], self.ago(-later), UpkeepSettings(**settings)
-            )
+            found = checks.find(connection, [self.hub()], self.ago(-later), JobSettings(**settings))
             return {(each.subject.name, each.subject.cluster) for each in found if each.opens}
 
     def status(self):

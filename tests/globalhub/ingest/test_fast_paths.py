@@ -7,7 +7,7 @@ import pytest
 
 from fleetwire_consumers.globalhub.db.clock import Clock
 from fleetwire_consumers.globalhub.ingest.changes import read_change
-from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
+from fleetwire_consumers.globalhub.ingest.timestamps import BatchContext, SkewCorrector
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_schemas.cloudevent import encode_event
 from tests.globalhub.fleet import Ledger, cluster, policy_event, replica
@@ -23,7 +23,7 @@ def test_a_right_clocks_stamps_need_no_correction(monkeypatch, by_broker, age):
     event = policy_event("east", "a", "cis")
     stamp, published = event.time - timedelta(seconds=age), int(event.time.timestamp() * 1000)
     record = record_of(encode_event(event), timestamp_ms=published, stamped_by_broker=by_broker)
-    corrector = Dating(Clock(), Delivery({}, {}, watching=True))
+    corrector = SkewCorrector(Clock(), BatchContext({}, {}, watching=True))
 
     def times():
         return corrector.of_verdict(record, stamp), corrector.of_event(record, stamp, True)

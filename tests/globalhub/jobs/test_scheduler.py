@@ -3,7 +3,7 @@ import time
 from datetime import timedelta
 
 from fleetwire_consumers.globalhub.jobs import rollups, scheduler
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_schemas.cloudevent import Message
 from tests.globalhub.fleet import execute, letters, replica
 from tests.servers.waiting import eventually
@@ -22,7 +22,7 @@ def test_dead_letters_go_after_the_retention_period(fleet, sqlite):
 def test_roll_ups_wait_for_a_burst_but_not_for_ever(offline, monkeypatch):
     monkeypatch.setattr(scheduler, "_PATIENCE_SECONDS", 0.5)
     offline.publish("east", replica("a", "cis"))
-    work = scheduler.Upkeep(offline.database, None, UpkeepSettings(alerts_topic=""))
+    work = scheduler.Scheduler(offline.database, None, JobSettings(alerts_topic=""))
 
     def burst(stop):
         while not stop.wait(0.05):

@@ -22,7 +22,7 @@ def flip(fed, hub, cluster, verdict, previous, at, published=None):
     change = policy_event(hub, cluster, "cis", verdict, previous_compliance=previous, created_at=at)
     fed.emit(change, published=published or at)
     fed.publish(hub, replica(cluster, "cis", verdict, since=at), time=published or at)
-    fed.fold()
+    fed.roll_up()
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +35,12 @@ def two(module_offline):
         installer("slow", started_at=EAST - 3 * DAY),
         time=EAST,
     )
-    fed.fold()
+    fed.roll_up()
     flip(fed, "east", "b", "Compliant", "NonCompliant", EAST - 20 * HOUR, published=EAST)
     flip(fed, "east", "a", "Compliant", "NonCompliant", EAST + HOUR)
     found = [replica(name, "cis", "NonCompliant", since=WEST - HOUR) for name in "xyz"]
     fed.publish("west", *found, time=WEST)
-    fed.fold()
+    fed.roll_up()
     flip(fed, "west", "x", "Compliant", "NonCompliant", WEST)  # within its very first second
     return fed
 
@@ -147,11 +147,11 @@ def test_history_waits_for_the_policies_to_be_listed(offline):
     assert offline.fields("hubs", "historyBeginsAt") == [None]
     assert "no hub's history has begun" in offline.ask(LISTS["compliance"].answer, as_of=WEST).note
     offline.publish("east", replica("a", "cis", since=EAST + HOUR), time=WEST)
-    offline.fold()
+    offline.roll_up()
     assert offline.fields("changes", "cluster", since=EAST) == []
 
 
 def test_an_undated_verdict_of_the_baseline_is_no_change(offline):
     offline.publish("east", replica("a", "cis"), time=datetime.now(UTC) - timedelta(seconds=5))
-    offline.fold()
+    offline.roll_up()
     assert offline.fields("changes", "cluster") == []

@@ -8,9 +8,9 @@ import pytest
 
 from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.jobs import retention
-from fleetwire_consumers.globalhub.jobs.scheduler import Upkeep
+from fleetwire_consumers.globalhub.jobs.scheduler import Scheduler
 from fleetwire_consumers.globalhub.queries import trends
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Selector
 from tests.globalhub.fleet import cluster, execute, gone, installer, policy_event, replica
@@ -68,7 +68,7 @@ def test_any_order_of_arrival_and_pruning_give_the_true_past(offline, seed, monk
         else:
             offline.publish("east", *states[:size])
             del states[:size]
-        offline.fold()
+        offline.roll_up()
 
     def check(steps):
         for step in steps:
@@ -95,10 +95,10 @@ def test_any_order_of_arrival_and_pruning_give_the_true_past(offline, seed, monk
 
 def test_a_baseline_counts_from_its_since_also_after_it_changes(offline):
     offline.publish("east", replica("a", "cis", since=START + STEP))
-    offline.fold()
+    offline.roll_up()
     offline.publish("east", replica("a", "cis", "NonCompliant", since=START + 3 * STEP))
     offline.emit(change("a", 3, "NonCompliant", "Compliant"))
-    offline.fold()
+    offline.roll_up()
     assert [as_of(offline, n).get("a") for n in (0, 2, 3)] == [None, "Compliant", "NonCompliant"]
 
 
@@ -115,10 +115,10 @@ def test_a_new_replica_was_not_there_before_whatever_the_clocks_say(
         sync = {"transition": None} if first == "Unknown" else {}
         offline.emit(policy_event("east", "a", "cis", first, **seen, **sync))
     if folds_between:
-        offline.fold()
+        offline.roll_up()
     offline.emit(change("a", 1, "NonCompliant", first or "Unknown"))
     offline.publish("east", replica("a", "cis", "NonCompliant", since=START + STEP))
-    offline.fold()
+    offline.roll_up()
     assert [as_of(offline, n).get("a") for n in (0, 1, 2)] == [None, *["NonCompliant"] * 2]
     points = offline.ask(trends.trend, START, START + 2 * STEP)
     assert (points[0]["total"], points[-1]["total"]) == (0, 1)
@@ -135,7 +135,7 @@ def test_a_cluster_was_unreachable_between_its_own_events(offline):
         change("a", 3, "NonCompliant", "Compliant"),
         cluster_event("east", "a", "Available", created_at=START + 4 * STEP),
     )
-    offline.fold()
+    offline.roll_up()
     marks = [offline.fields("compliance", "unreachable", as_of=START + n * STEP) for n in (1, 3, 4)]
     assert marks == [[False], [True], [False]]
 
@@ -145,14 +145,14 @@ def test_a_selectors_past_is_the_same_for_few_clusters_as_for_all(offline, other
     offline.emit(change("a", 1, "Compliant"), change("a", 3, "NonCompliant", "Compliant"))
     ours = [cluster("a", labels={"env": "prod"}), replica("a", "cis", "NonCompliant")]
     offline.publish("east", *ours, *(cluster(f"c{n}") for n in range(others)))
-    offline.fold()
+    offline.roll_up()
     then = offline.ask(trends.counts_at, START + 2 * STEP, selector=Selector.parse("env=prod"))
     assert (then["compliant"], then["total"]) == (1, 1)
 
 
 def test_old_news_that_came_lately_is_not_pruned(offline):
     offline.emit(change("a", 1, "Compliant"), change("a", 2, "Pending", "Compliant"))
-    offline.fold()
+    offline.roll_up()
     prune(offline, 10)
     assert as_of(offline, 1) == {"a": "Compliant"}
 
@@ -168,7 +168,7 @@ def test_the_hourly_roll_ups_are_bounded_and_answer_as_before(offline, monkeypat
             policy_event("east", "b", "gone", verdict, **facts), published=START + step * STEP
         )
     offline.publish("east", replica("a", "cis", words[99]), replica("b", "cis", since=START))
-    offline.fold()
+    offline.roll_up()
 
     def answers():
         times = [START + step * STEP for step in range(83, 100)]  # the first is not on the hour
@@ -189,11 +189,11 @@ def test_the_hourly_roll_ups_are_bounded_and_answer_as_before(offline, monkeypat
 
 def test_events_after_a_forgotten_hub_are_folded_too(offline):
     offline.emit(policy_event("west", "w", "cis"))
-    offline.fold()
+    offline.roll_up()
     with offline.database.writing() as connection:
         hubs.forget(connection, "west")
     offline.emit(change("a", 1, "Pending"))
-    offline.fold()
+    offline.roll_up()
     assert as_of(offline, 1) == {"a": "Pending"}
 
 
@@ -202,8 +202,8 @@ def test_an_upgraded_database_fills_its_new_tables(offline):
     for table in ("installs", "policy_counts", "touched_clusters"):
         execute(offline.location, f"DELETE FROM {table}")
     execute(offline.location, "INSERT INTO marks VALUES ('derive/east', 'true')")
-    Upkeep(offline.database, None, UpkeepSettings()).prepare()
-    offline.fold()
+    Scheduler(offline.database, None, JobSettings()).prepare()
+    offline.roll_up()
     assert offline.fields("installs", "name") == ["a"]
     assert offline.fields("policies", "compliant") == [1]
     assert as_of(offline, 1) == {"a": "Compliant"}

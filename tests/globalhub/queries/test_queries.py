@@ -74,7 +74,7 @@ def hub(module_offline):
         step("gone", "ProvisionFailed", 4, failureReason="Quota"),
         policy_event("east", "a", "cis", created_at=NOW - HOUR, previous_compliance="Compliant"),
     )
-    fed.fold()
+    fed.roll_up()
     return fed
 
 

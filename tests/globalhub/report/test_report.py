@@ -52,7 +52,7 @@ def play(offline, start, days):
             (core.see_deleted if write.verb is Verb.REMOVE else core.see)(write.object)
     offline.emit(*core.events)
     offline.publish("hub", *((str(key), value) for key, value in core.topic.items()))
-    offline.fold()
+    offline.roll_up()
     return story.record
 
 

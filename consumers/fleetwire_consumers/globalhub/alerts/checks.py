@@ -16,7 +16,7 @@ from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries import provisioning
 from fleetwire_consumers.globalhub.queries.conditions import Query
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.vocabulary import Compliance, Phase
@@ -53,7 +53,7 @@ class Evaluation:
     connection: sa.Connection
     hubs: Collection[Hub]
     now: datetime
-    settings: UpkeepSettings
+    settings: JobSettings
     known_until: Mapping[str, datetime]
     """By each hub that was ever heard. A silent hub's clock stops at its last heartbeat."""
 
@@ -64,7 +64,7 @@ _CHECKS: list[AlertCheck] = []
 
 
 def find(
-    connection: sa.Connection, hubs: Collection[Hub], now: datetime, settings: UpkeepSettings
+    connection: sa.Connection, hubs: Collection[Hub], now: datetime, settings: JobSettings
 ) -> Iterator[Symptom]:
     known_until = {
         hub.name: hub.fresh_at if hub.is_stale(now, settings.stale_after) else now

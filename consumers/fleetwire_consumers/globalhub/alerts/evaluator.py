@@ -9,14 +9,14 @@ from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.db import hubs, tables
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage.database import Database
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 class AlertEvaluator:
-    def __init__(self, database: Database, settings: UpkeepSettings) -> None:
+    def __init__(self, database: Database, settings: JobSettings) -> None:
         self._database = database
         self._settings = settings
         self._evaluated_at: dict[str, datetime] = {}

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import NewTopic
 
-from fleetwire_consumers.globalhub.db import marks
+from fleetwire_consumers.globalhub.db import kv_store, locks
 from fleetwire_consumers.globalhub.db.tables import outbox
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable
@@ -42,18 +42,18 @@ def send(database: Database, kafka: KafkaSettings, topic: str) -> None:
                 # A crash before this sends them again, once the claim has run out.
                 with database.writing() as connection:
                     connection.execute(outbox.delete().where(outbox.c.position.in_(done)))
-                    marks.write(connection, marks.SENDING, 0)
+                    kv_store.write(connection, kv_store.SENDING, 0)
 
 
 def _claim(database: Database) -> Sequence[Any]:
     """No transaction stays open while Kafka is waited for, since it would hold up ingest."""
     with database.writing() as connection:
-        marks.take_turn(connection)
-        if marks.read(connection, marks.SENDING) > time.time():
+        locks.lock_jobs(connection)
+        if kv_store.read(connection, kv_store.SENDING) > time.time():
             return []
         rows = connection.execute(sa.select(outbox).order_by("position").limit(_AT_A_TIME)).all()
         if rows:
-            marks.write(connection, marks.SENDING, time.time() + _CLAIM_SECONDS)
+            kv_store.write(connection, kv_store.SENDING, time.time() + _CLAIM_SECONDS)
         return rows
 
 

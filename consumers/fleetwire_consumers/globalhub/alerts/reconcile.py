@@ -9,9 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.alerts.checks import Subject, Symptom, find
-from fleetwire_consumers.globalhub.db import hubs, marks, values
+from fleetwire_consumers.globalhub.db import hubs, locks, values
 from fleetwire_consumers.globalhub.db.tables import alerts, outbox
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent
 
@@ -22,10 +22,10 @@ Alert = Mapping[Any, Any]
 
 
 def reconcile(
-    connection: sa.Connection, names: Collection[str], now: datetime, settings: UpkeepSettings
+    connection: sa.Connection, names: Collection[str], now: datetime, settings: JobSettings
 ) -> None:
     """`names` are the hubs that were caught up at `now`. A forgotten hub's alerts resolve too."""
-    marks.take_turn(connection)
+    locks.lock_jobs(connection)
     known = hubs.load_all(connection)
     evaluated = [hub for hub in known if hub.name in names and hub.forgotten_at is None]
     forgotten = [hub.name for hub in known if hub.forgotten_at]

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks, tables, values
+from fleetwire_consumers.globalhub.db import arrivals, locks, tables, values
 from fleetwire_consumers.globalhub.db.clock import ArrivalTime, Clock
 from fleetwire_consumers.globalhub.db.staleness import GO_GRACE, STALE_AFTER
 from fleetwire_consumers.storage import bulk
@@ -170,11 +170,11 @@ def save(connection: sa.Connection, hub: Hub) -> None:
 
 def forget(connection: sa.Connection, name: str) -> None:
     """Drops all of a hub's data. Its row stays, so that its old records are passed over."""
-    marks.take_turn(connection)
+    locks.lock_jobs(connection)
     if (hub := lock(connection, [name], Lock.EVERYTHING).get(name)) is None:
         known = [hub.name for hub in load_all(connection) if hub.forgotten_at is None]
         raise Failure(f"there is no hub called {name!r}.{did_you_mean(name, known)}")
-    marks.before_deleting_events(connection)
+    arrivals.before_deleting_events(connection)
     for table in tables.metadata.sorted_tables:
         if "hub" in table.c and table is not tables.alerts:  # `serve` resolves its alerts
             connection.execute(table.delete().filter_by(hub=name))

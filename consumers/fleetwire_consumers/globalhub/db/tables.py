@@ -64,7 +64,7 @@ hubs = sa.Table(
 )
 
 # A hub's history begins at its least second. Rows are only added, so no reader waits for another.
-beginnings = sa.Table(
+history_starts = sa.Table(
     "history_beginnings",
     metadata,
     sa.Column("hub", Name, primary_key=True),
@@ -81,7 +81,7 @@ losses = sa.Table(
     sa.Column("noticed_at", UtcTime, nullable=False),
 )
 
-# `go.mirror.Memory`, as JSON.
+# `go.mirror.MirrorState`, as JSON.
 go_memory = sa.Table(
     "go_memory",
     metadata,

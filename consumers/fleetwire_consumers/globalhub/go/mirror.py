@@ -38,7 +38,7 @@ class Waiting(msgspec.Struct):
     time: datetime
 
 
-class Memory(msgspec.Struct):
+class MirrorState(msgspec.Struct):
     """It is stored, so a field may be added with a default but never renamed."""
 
     clusters: dict[str, str] = {}
@@ -52,7 +52,7 @@ class Memory(msgspec.Struct):
 
 
 class Mirror:
-    def __init__(self, kept: Memory) -> None:
+    def __init__(self, kept: MirrorState) -> None:
         self.kept = kept
         self.writes: dict[str, State | None] = {}
 

@@ -11,7 +11,7 @@ from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.db import hubs, losses
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import go_state, history, inventory
-from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
+from fleetwire_consumers.globalhub.ingest.timestamps import BatchContext, SkewCorrector
 from fleetwire_consumers.toolkit.decoding import read_events
 from fleetwire_consumers.toolkit.records import Record, RecordBatch, SetAside
 from fleetwire_schemas.events import Event
@@ -41,9 +41,9 @@ class Ingest:
             else:  # dead letters from a run with other prefixes
                 set_aside += [SetAside(each, f"{topic} is not a hub's topic") for each in records]
         losses.note(connection, batch, self._topics)
-        delivery = Delivery(batch.advances, batch.written_after, watching=self.watching)
-        set_aside += self._apply_states(connection, states, batch, delivery)
-        return set_aside + self._apply_events(connection, events, delivery)
+        context = BatchContext(batch.advances, batch.written_after, watching=self.watching)
+        set_aside += self._apply_states(connection, states, batch, context)
+        return set_aside + self._apply_events(connection, events, context)
 
     def committed(self) -> None:
         for (hub, word), count in self._uncounted.items():
@@ -58,7 +58,7 @@ class Ingest:
         connection: sa.Connection,
         by_hub: dict[str, list[Record]],
         batch: RecordBatch,
-        delivery: Delivery,
+        context: BatchContext,
     ) -> list[SetAside]:
         from_the_start = {
             name
@@ -74,23 +74,25 @@ class Ingest:
                 inventory.begin_replay(connection, hub)
             records = by_hub.get(name, [])
             set_aside += inventory.apply(
-                connection, hub, records, delivery, second_try=batch.replayed
+                connection, hub, records, context, second_try=batch.replayed
             )
             hubs.save(connection, hub)
         return set_aside
 
     def _apply_events(
-        self, connection: sa.Connection, by_topic: dict[str, list[Record]], delivery: Delivery
+        self, connection: sa.Connection, by_topic: dict[str, list[Record]], context: BatchContext
     ) -> list[SetAside]:
         if not by_topic:
             return []
-        set_aside = go_state.apply(connection, chain(*by_topic.values()), self._topics, delivery)
+        set_aside = go_state.apply(connection, chain(*by_topic.values()), self._topics, context)
         owned = {hub: its for it, its in by_topic.items() if (hub := self._topics.events_hub(it))}
         shared = [*self._read(by_topic.get(self._topics.shared or "", []), None, set_aside)]
         names = {*owned, *(event.hub for _, event in shared)}
         known = hubs.lock_or_add(connection, names, hubs.Lock.HISTORY)
         wanted = {
-            name: Dating(hub.clock, delivery) for name, hub in known.items() if not hub.forgotten_at
+            name: SkewCorrector(hub.clock, context)
+            for name, hub in known.items()
+            if not hub.forgotten_at
         }
         # Read only as they are written, so that PostgreSQL works meanwhile.
         events = chain(

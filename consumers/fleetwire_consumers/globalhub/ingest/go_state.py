@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, hubs, values
+from fleetwire_consumers.globalhub.db import history_start, hubs, values
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.tables import go_memory
 from fleetwire_consumers.globalhub.go import mirror
 from fleetwire_consumers.globalhub.ingest import inventory
-from fleetwire_consumers.globalhub.ingest.dating import Delivery
+from fleetwire_consumers.globalhub.ingest.timestamps import BatchContext
 from fleetwire_consumers.toolkit.go.reading import AgentMessage, is_from_an_agent, open_message
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_schemas.cloudevent import Headers, Malformed
@@ -24,7 +24,7 @@ MAX_ALERT_SOURCES = 100
 
 
 def apply(
-    connection: sa.Connection, records: Iterable[Record], topics: Topics, delivery: Delivery
+    connection: sa.Connection, records: Iterable[Record], topics: Topics, context: BatchContext
 ) -> list[SetAside]:
     """Passes over all other records. Those that cannot be opened are left to the history."""
     by_hub = defaultdict(list)
@@ -41,20 +41,20 @@ def apply(
         has_exporter = hub.replaying or (hub.last_seen is not None and not hub.go_agent)
         if has_exporter and hub.forgotten_at is None:
             continue
-        if news := [it for it in by_hub[name] if _is_wanted(hub, it, delivery)]:
+        if news := [it for it in by_hub[name] if _is_wanted(hub, it, context)]:
             hub.go_agent, hub.forgotten_at = True, None
-            set_aside += _apply_to(connection, hub, news, delivery)
+            set_aside += _apply_to(connection, hub, news, context)
             hubs.save(connection, hub)
     return set_aside
 
 
-def _is_wanted(hub: Hub, message: AgentMessage, delivery: Delivery) -> bool:
-    arrival = delivery.arrival(message.record)
+def _is_wanted(hub: Hub, message: AgentMessage, context: BatchContext) -> bool:
+    arrival = context.arrival(message.record)
     return not hub.forgotten_at or hub.reached(message.time, arrival) > hub.forgotten_at
 
 
 def _apply_to(
-    connection: sa.Connection, hub: Hub, messages: list[AgentMessage], delivery: Delivery
+    connection: sa.Connection, hub: Hub, messages: list[AgentMessage], context: BatchContext
 ) -> list[SetAside]:
     set_aside = []
     followed, clock = None, hub.clock
@@ -64,21 +64,21 @@ def _apply_to(
                 followed = followed or _load(connection, hub)
                 followed.take(message)
             else:
-                _note(hub, message, delivery)
+                _note(hub, message, context)
         except Malformed as error:
             set_aside.append(SetAside(message.record, str(error)))
     inventory.follow_clock(connection, hub, clock)
     if followed:
-        _save(connection, hub, followed, delivery)
+        _save(connection, hub, followed, context)
         # Its verdicts come with no events, so a backlog leaves only the last: we see from now on.
-        beginnings.note(connection, {hub.name: int(delivery.now)})
+        history_start.note(connection, {hub.name: int(context.now)})
     return set_aside
 
 
-def _note(hub: Hub, message: AgentMessage, delivery: Delivery) -> None:
+def _note(hub: Hub, message: AgentMessage, context: BatchContext) -> None:
     if message.type == wire.HEARTBEAT:
-        arrival = delivery.arrival(message.record)
-        hub.note_heartbeat_time(message.time, None, arrival, watching=delivery.watching)
+        arrival = context.arrival(message.record)
+        hub.note_heartbeat_time(message.time, None, arrival, watching=context.watching)
     elif message.type == wire.HUB_INFO:
         hub.info = _storable(wire.decode(message.record.value, wire.HubInfo))
     else:
@@ -97,10 +97,12 @@ def _storable(body: msgspec.Struct) -> dict[str, Any]:
 def _load(connection: sa.Connection, hub: Hub) -> mirror.Mirror:
     taking = go_memory.delete().filter_by(hub=hub.name).returning(go_memory.c.memory)
     stored = connection.scalar(taking)
-    return mirror.Mirror(msgspec.json.decode(stored or b"{}", type=mirror.Memory))
+    return mirror.Mirror(msgspec.json.decode(stored or b"{}", type=mirror.MirrorState))
 
 
-def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror, delivery: Delivery) -> None:
+def _save(
+    connection: sa.Connection, hub: Hub, followed: mirror.Mirror, context: BatchContext
+) -> None:
     row = {"hub": hub.name, "memory": msgspec.json.encode(followed.kept)}
     connection.execute(go_memory.insert(), row)
     source: Headers = [("ce_source", hub.name.encode())]
@@ -112,4 +114,4 @@ def _save(connection: sa.Connection, hub: Hub, followed: mirror.Mirror, delivery
     ]
     for start in range(0, len(records), 5000):  # bounds the rows held at once
         some = records[start : start + 5000]
-        inventory.apply(connection, hub, some, delivery, second_try=False)
+        inventory.apply(connection, hub, some, context, second_try=False)

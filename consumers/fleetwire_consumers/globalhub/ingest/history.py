@@ -5,9 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import arrivals, beginnings, marks, tables, values
+from fleetwire_consumers.globalhub.db import arrivals, history_start, tables, values
 from fleetwire_consumers.globalhub.db.clock import SLACK
-from fleetwire_consumers.globalhub.ingest.dating import Dating
+from fleetwire_consumers.globalhub.ingest.timestamps import SkewCorrector
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.toolkit.go.reading import is_from_an_agent
 from fleetwire_consumers.toolkit.records import Record
@@ -20,16 +20,16 @@ _POLICY_TYPE = PolicyEvent.event_type
 
 
 def append(
-    connection: sa.Connection, events: Iterable[DecodedEvent], by_hub: Mapping[str, Dating]
+    connection: sa.Connection, events: Iterable[DecodedEvent], by_hub: Mapping[str, SkewCorrector]
 ) -> None:
     """An event that is there already is passed over."""
     watched: dict[str, int] = {}
     rows = _rows(events, by_hub, watched)
     arrivals.before_appending(connection)
     if connection.dialect.name == "sqlite":  # which would reuse the numbers of deleted rows
-        rows = _numbered(rows, marks.highest_arrival(connection) + 1)
+        rows = _numbered(rows, arrivals.highest_arrival(connection) + 1)
     bulk.append(connection, tables.events, rows)
-    beginnings.note(connection, watched)
+    history_start.note(connection, watched)
 
 
 def _numbered(rows: Iterable[dict[str, Any]], first: int) -> Iterator[dict[str, Any]]:
@@ -39,7 +39,7 @@ def _numbered(rows: Iterable[dict[str, Any]], first: int) -> Iterator[dict[str, 
 
 
 def _rows(
-    events: Iterable[DecodedEvent], by_hub: Mapping[str, Dating], watched: dict[str, int]
+    events: Iterable[DecodedEvent], by_hub: Mapping[str, SkewCorrector], watched: dict[str, int]
 ) -> Iterator[dict[str, Any]]:
     """`watched` gets the first second in which they show that each hub's exporter was at work."""
     first_ms: dict[str, int] = {}

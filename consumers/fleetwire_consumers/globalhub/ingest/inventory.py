@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from fleetwire_consumers.globalhub.db import beginnings, hubs, values
+from fleetwire_consumers.globalhub.db import history_start, hubs, values
 from fleetwire_consumers.globalhub.db.clock import Clock
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.tables import objects
@@ -21,7 +21,7 @@ from fleetwire_consumers.globalhub.ingest.changes import (
     read_change,
     read_heartbeat,
 )
-from fleetwire_consumers.globalhub.ingest.dating import Dating, Delivery
+from fleetwire_consumers.globalhub.ingest.timestamps import BatchContext, SkewCorrector
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_schemas.cloudevent import Malformed
@@ -43,7 +43,7 @@ def apply(
     connection: sa.Connection,
     hub: Hub,
     records: Sequence[Record],
-    delivery: Delivery,
+    context: BatchContext,
     *,
     second_try: bool,
 ) -> list[SetAside]:
@@ -55,7 +55,7 @@ def apply(
             if record.partition != 0:
                 raise Malformed("state belongs in partition 0: a state topic has only one")
             if record.key == _HEARTBEAT_KEY:
-                watched.append(_apply_heartbeat(hub, record, delivery, second_try))
+                watched.append(_apply_heartbeat(hub, record, context, second_try))
             elif hub.forgotten_at is None:
                 changes.append(change := read_change(record, hub.name))
                 if not second_try:
@@ -68,13 +68,13 @@ def apply(
         return []
     follow_clock(connection, hub, clock)
     if first := min(filter(None, watched), default=None):
-        beginnings.note(connection, {hub.name: second_of(first)})
+        history_start.note(connection, {hub.name: second_of(first)})
     if changes:
         stored = _stored(connection, hub, [change.key for change in changes])
         if second_try:
             changes = [change for change in changes if _is_awaited(change, stored)]
         latest = _last_for_each_key(changes)
-        _date_verdicts(latest, Dating(hub.clock, delivery))
+        _correct_verdicts(latest, SkewCorrector(hub.clock, context))
         _write(connection, hub, latest, stored)
     return set_aside
 
@@ -87,7 +87,7 @@ def follow_clock(connection: sa.Connection, hub: Hub, before: Clock) -> None:
     resources.refresh(connection, hub, keys=None)
     behind = (before.skew or 0) - hub.clock.in_use[0].skew
     if behind > 0 and not before.eras and hub.fresh_at:
-        beginnings.postpone(connection, hub.name, behind, at_most=second_of(hub.fresh_at))
+        history_start.postpone(connection, hub.name, behind, at_most=second_of(hub.fresh_at))
 
 
 def begin_replay(connection: sa.Connection, hub: Hub) -> None:
@@ -127,7 +127,7 @@ def _drop_hidden_copies(connection: sa.Connection, hub: Hub) -> None:
 
 
 def _apply_heartbeat(
-    hub: Hub, record: Record, delivery: Delivery, second_try: bool
+    hub: Hub, record: Record, context: BatchContext, second_try: bool
 ) -> datetime | None:
     """The heartbeat's time, if its exporter had seen all of the hub's verdicts by then."""
     if record.value is None:
@@ -140,8 +140,8 @@ def _apply_heartbeat(
         if second_try or said != hub.problem:  # one dead letter, not one every 15 seconds
             raise
         return None
-    arrival = delivery.arrival(record)
-    topic_id = (hub.heard_topic_id or "") if second_try else delivery.topic_id(record)
+    arrival = context.arrival(record)
+    topic_id = (hub.heard_topic_id or "") if second_try else context.topic_id(record)
     # A topic that lost its end has new records at old offsets, which their arrival gives away.
     is_later = arrival.is_known and hub.reached(heartbeat.time, arrival) > (hub.fresh_at or _NEVER)
     is_news = is_later or hub.is_news(heartbeat, topic_id, record.offset)
@@ -149,7 +149,7 @@ def _apply_heartbeat(
         hub.note_health(heartbeat)
     if is_news:
         hub.note_heartbeat_time(
-            heartbeat.time, heartbeat.clock_skew, arrival, watching=delivery.watching
+            heartbeat.time, heartbeat.clock_skew, arrival, watching=context.watching
         )
     if is_news and not second_try:
         hub.heard_topic_id, hub.heard_offset = topic_id, record.offset
@@ -159,11 +159,11 @@ def _apply_heartbeat(
     return hub.reached(heartbeat.time, arrival) if policies is None or policies.healthy else None
 
 
-def _date_verdicts(changes: Collection[ObjectChange], dating: Dating) -> None:
+def _correct_verdicts(changes: Collection[ObjectChange], corrector: SkewCorrector) -> None:
     for change in changes:
         _, content = change.columns or NO_COLUMNS
         if content.since:
-            content.since = dating.of_verdict(change.record, content.since)
+            content.since = corrector.of_verdict(change.record, content.since)
 
 
 def _stored(connection: sa.Connection, hub: Hub, keys: Collection[str]) -> dict[str, _Stored]:

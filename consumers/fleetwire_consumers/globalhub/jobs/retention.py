@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks
+from fleetwire_consumers.globalhub.db import arrivals, kv_store, locks
 from fleetwire_consumers.globalhub.db.tables import (
     alerts,
     events,
@@ -26,14 +26,15 @@ _Keys = sa.Select[*tuple[Any, ...]]
 
 def step(connection: sa.Connection, horizon: datetime) -> bool:
     """Whether anything went. The verdicts that held at the horizon stay, however old they are."""
-    marks.take_turn(connection)
+    locks.lock_jobs(connection)
     second = second_of(horizon)
     old_events = sa.select(events.c.arrival).where(
         events.c.created_second < second,
         events.c.published_ms < second * 1000,  # old news that came lately is still news
-        events.c.arrival + 0 <= marks.read(connection, marks.FOLDED),  # by the index on time
+        events.c.arrival + 0
+        <= kv_store.read(connection, kv_store.ROLLED_UP),  # by the index on time
     )
-    marks.before_deleting_events(connection)
+    arrivals.before_deleting_events(connection)
     if _delete(connection, events, old_events):
         return True
     if _delete(connection, alerts, sa.select(alerts.c.id).where(alerts.c.resolved_at < horizon)):
@@ -48,9 +49,11 @@ def step(connection: sa.Connection, horizon: datetime) -> bool:
     if _delete(
         connection, spans, old_spans.order_by(*spans.c["began", "published_ms", "record_offset"])
     ):
-        marks.write(connection, marks.PRUNED, max(second, marks.read(connection, marks.PRUNED)))
+        kv_store.write(
+            connection, kv_store.PRUNED, max(second, kv_store.read(connection, kv_store.PRUNED))
+        )
         return True
-    first_hour = hour_of(marks.read(connection, marks.PRUNED))
+    first_hour = hour_of(kv_store.read(connection, kv_store.PRUNED))
     return any(_roll_forward(connection, table, first_hour) for table in (hourly, policy_hourly))
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import arrivals, beginnings, marks
+from fleetwire_consumers.globalhub.db import arrivals, history_start, kv_store, locks
 from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.spans import FOREVER, CurrentVerdict, Span, rebuilt
 from fleetwire_consumers.globalhub.db.tables import (
@@ -53,19 +53,19 @@ def pending(connection: sa.Connection) -> PendingWork:
 def is_due(connection: sa.Connection) -> bool:
     newest = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
     has_notes = connection.scalar(sa.select(sa.func.max(touched.c.id))) is not None
-    return has_notes or bool(newest > marks.read(connection, marks.FOLDED))
+    return has_notes or bool(newest > kv_store.read(connection, kv_store.ROLLED_UP))
 
 
 def step(connection: sa.Connection, pending: PendingWork) -> bool:
     """Whether there was anything to do. Events go first, so that state has little to mend."""
-    marks.take_turn(connection)
+    locks.lock_jobs(connection)
     return _roll_up_events(connection, pending.last_arrival) or _roll_up_state(
         connection, pending.last_note
     )
 
 
 def _roll_up_events(connection: sa.Connection, last_arrival: int) -> bool:
-    later = events.c.arrival > marks.read(connection, marks.FOLDED)
+    later = events.c.arrival > kv_store.read(connection, kv_store.ROLLED_UP)
     first = connection.scalar(sa.select(sa.func.min(events.c.arrival)).where(later))
     if first is None or first > last_arrival:
         return False
@@ -83,7 +83,7 @@ def _roll_up_events(connection: sa.Connection, last_arrival: int) -> bool:
             word = POLICY_REMOVED if transition == POLICY_REMOVED else verdict
             news[row[:4]].append(Span(second, ms, offset, word, previous, arrival))
     _rebuild(connection, news)
-    marks.write(connection, marks.FOLDED, upto)
+    kv_store.write(connection, kv_store.ROLLED_UP, upto)
     return True
 
 
@@ -130,8 +130,8 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     # A hub that sends only events has no state to contradict them.
     is_heard = hubs.c.last_seen.is_not(None)
     heard = dict(connection.execute(sa.select(hubs.c.name, hubs.c.go_agent).where(is_heard)).all())
-    begins = beginnings.load(connection)
-    now, pruned = int(time.time()), marks.read(connection, marks.PRUNED)
+    begins = history_start.load(connection)
+    now, pruned = int(time.time()), kv_store.read(connection, kv_store.PRUNED)
     gone = []
     fresh: list[bulk.Row] = []
     changed: list[bulk.Row] = []

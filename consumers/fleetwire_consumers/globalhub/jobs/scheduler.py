@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub import metrics
 from fleetwire_consumers.globalhub.alerts import outbox
 from fleetwire_consumers.globalhub.alerts.evaluator import AlertEvaluator
-from fleetwire_consumers.globalhub.db import hubs, marks
+from fleetwire_consumers.globalhub.db import hubs, kv_store, locks
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import inventory
@@ -21,7 +21,7 @@ from fleetwire_consumers.globalhub.ingest.status import IngestStatus
 from fleetwire_consumers.globalhub.jobs import retention, rollups
 from fleetwire_consumers.globalhub.jobs.sent_tasks import SentTasks
 from fleetwire_consumers.globalhub.report import daily
-from fleetwire_consumers.globalhub.settings import UpkeepSettings
+from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import expiry
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure
@@ -56,12 +56,12 @@ class PeriodicJob(NamedTuple):
     """Called in the job's own thread, since no other may use its clients."""
 
 
-class Upkeep:
+class Scheduler:
     def __init__(
         self,
         database: Database,
         kafka: KafkaSettings,
-        settings: UpkeepSettings,
+        settings: JobSettings,
         topics: Topics = DEFAULT_TOPICS,
     ) -> None:
         self.ingest = IngestStatus()
@@ -78,9 +78,9 @@ class Upkeep:
     def prepare(self) -> None:
         """Before ingest starts."""
         with self._database.writing() as connection:
-            marks.take_turn(connection)
-            marks.write(connection, marks.OVERDUE, self._settings.overdue.texts)
-            names = marks.take_all(connection, marks.DERIVE)
+            locks.lock_jobs(connection)
+            kv_store.write(connection, kv_store.OVERDUE, self._settings.overdue.texts)
+            names = kv_store.take_all(connection, kv_store.DERIVE)
             for hub in hubs.lock(connection, names, hubs.Lock.STATE).values():
                 inventory.derive(connection, hub)
 

@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 from confluent_kafka import Message
 
-from fleetwire_consumers.globalhub.db import hubs, marks, values
+from fleetwire_consumers.globalhub.db import hubs, kv_store, locks, values
 from fleetwire_consumers.globalhub.db.objects import read_state
 from fleetwire_consumers.globalhub.db.tables import objects, sent_tasks
 from fleetwire_consumers.storage import bulk
@@ -97,9 +97,9 @@ class SentTasks:
             outdated = database.scalar(sa.select(sa.exists().where(gone)))
         if outdated:
             with self._database.writing() as database:
-                marks.take_turn(database)
+                locks.lock_jobs(database)
                 database.execute(sent_tasks.delete().where(gone))
-                marks.take_all(database, marks.TASKS_READ, but=ids.values())
+                kv_store.take_all(database, kv_store.TASKS_READ, but=ids.values())
         if self._follower is not None:
             self._follower.follow_from(starts)
 
@@ -110,18 +110,18 @@ class SentTasks:
         self._visible |= dict.fromkeys(listed, True)
         with self._database.reading() as database:
             known = [each.name for each in hubs.load_all(database) if not each.go_agent]
-            noted = marks.read(database, marks.TASKS_HIDDEN, {})
+            noted = kv_store.read(database, kv_store.TASKS_HIDDEN, {})
         topics = {hub: self._topics.tasks(hub) for hub in known}
         for topic in topics.values() - self._visible.keys():
             self._visible[topic] = connection.may_see(topic)
         if (hidden := {hub: it for hub, it in topics.items() if not self._visible[it]}) != noted:
             with self._database.writing() as database:
-                marks.write(database, marks.TASKS_HIDDEN, hidden)
+                kv_store.write(database, kv_store.TASKS_HIDDEN, hidden)
 
     def _read(self, seconds: float) -> bool:
         if records := self._follower.read(seconds) if self._follower else []:
             with self._database.writing() as database:
-                marks.take_turn(database)
+                locks.lock_jobs(database)
                 for topic, together in groupby(records, key=lambda each: each.topic() or ""):
                     self._store(database, topic, list(together))
         return bool(records)
@@ -136,10 +136,10 @@ class SentTasks:
                 if not _withdraw(database, hub, task):
                     place = {"hub": hub, "topic_id": topic_id, "record_offset": record.offset()}
                     bulk.upsert(database, sent_tasks, [place | _row(task, record)])
-        marks.write(database, marks.TASKS_READ + topic_id, next_offset)
+        kv_store.write(database, kv_store.TASKS_READ + topic_id, next_offset)
 
     def _next_offset(self, database: sa.Connection, topic: str) -> int:
-        return int(marks.read(database, marks.TASKS_READ + self._topic_ids[topic]))
+        return int(kv_store.read(database, kv_store.TASKS_READ + self._topic_ids[topic]))
 
     def _hub_of(self, topic: str) -> str:
         return hub_of(topic, self._topics.tasks_prefix) or ""
@@ -149,7 +149,7 @@ class SentTasks:
             over = _over(database)
         if over:
             with self._database.writing() as database:
-                marks.take_turn(database)
+                locks.lock_jobs(database)
                 names = ("hub", "key", "record_offset")
                 same = [sent_tasks.c[name] == sa.bindparam(f"its_{name}") for name in names]
                 rows = [{f"its_{name}": row[name] for name in names} for row in over]

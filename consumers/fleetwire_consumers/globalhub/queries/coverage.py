@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings
+from fleetwire_consumers.globalhub.db import history_start
 from fleetwire_consumers.globalhub.db.spans import FOREVER, FROM_STATE
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries.conditions import Column, Condition
@@ -28,7 +28,7 @@ class Coverage:
     def __init__(self, connection: sa.Connection, filters: Filters) -> None:
         self.begins = {
             hub: FOREVER if second is None else second
-            for hub, second in beginnings.load(connection).items()
+            for hub, second in history_start.load(connection).items()
             if hub in filters.hubs or not filters.hubs
         }
         self._unheard_of = sorted(set(filters.hubs) - self.begins.keys())

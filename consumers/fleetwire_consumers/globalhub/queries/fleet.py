@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import beginnings, losses
+from fleetwire_consumers.globalhub.db import history_start, losses
 from fleetwire_consumers.globalhub.db.tables import alerts, clusters, hubs, policies
 from fleetwire_consumers.globalhub.queries.answer import Answer
 from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, select_as
@@ -59,7 +59,7 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
         info=hubs.c.info,
         securityAlerts=hubs.c.security_alerts,
         clockSkewSeconds=hubs.c.clock_skew,
-        historyBeginsAt=sa.type_coerce(beginnings.of_hub(), EpochSeconds),
+        historyBeginsAt=sa.type_coerce(history_start.of_hub(), EpochSeconds),
     ).where(
         hubs.c.forgotten_at.is_(None),
         one_of(hubs.c.name, filters.hubs),

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks
+from fleetwire_consumers.globalhub.db import kv_store
 from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
 from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, objects, spans
@@ -43,7 +43,7 @@ _SEARCH = list(spans.c["cluster", "policy_name"])
 
 def retained_since(connection: sa.Connection) -> datetime | None:
     """The earliest time that can be asked about; None if nothing was ever pruned."""
-    pruned = marks.read(connection, marks.PRUNED)
+    pruned = kv_store.read(connection, kv_store.PRUNED)
     return datetime.fromtimestamp(pruned, UTC) if pruned else None
 
 

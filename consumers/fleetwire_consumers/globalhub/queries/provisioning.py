@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks
+from fleetwire_consumers.globalhub.db import kv_store
 from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, installs
 from fleetwire_consumers.globalhub.queries.answer import Answer, Row
 from fleetwire_consumers.globalhub.queries.columns import event_body, select_as
@@ -84,7 +84,7 @@ def under_way(connection: sa.Connection, filters: Filters, now: datetime) -> Ans
 
 
 def thresholds(connection: sa.Connection) -> Thresholds:
-    return Thresholds.parse(marks.read(connection, marks.OVERDUE, []))
+    return Thresholds.parse(kv_store.read(connection, kv_store.OVERDUE, []))
 
 
 def durations(connection: sa.Connection, filters: Filters) -> list[Row]:

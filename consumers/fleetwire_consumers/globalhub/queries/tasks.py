@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import marks
+from fleetwire_consumers.globalhub.db import kv_store
 from fleetwire_consumers.globalhub.db.tables import hubs, resources, sent_tasks
 from fleetwire_consumers.globalhub.queries.answer import Answer
 from fleetwire_consumers.globalhub.queries.columns import select_as
@@ -119,7 +119,7 @@ def _unanswered() -> Query:
 
 
 def _what_is_unknown(connection: sa.Connection, filters: Filters) -> str | None:
-    hidden = marks.read(connection, marks.TASKS_HIDDEN, {})
+    hidden = kv_store.read(connection, kv_store.TASKS_HIDDEN, {})
     topics = sorted(topic for hub, topic in hidden.items() if hub in (filters.hubs or hidden))
     if not topics:
         return None

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Header, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from fleetwire_consumers.globalhub.db import arrivals, marks, tables
+from fleetwire_consumers.globalhub.db import arrivals, tables
 from fleetwire_consumers.globalhub.queries.events import arrived
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.web import api
@@ -46,7 +46,7 @@ def stream_events(request: Request, last_id: Annotated[str, _LAST_EVENT_ID] = ""
     state, filters = state_of(request), api.strict_filters_of(request, _FILTERS, "after")
     with state.reading() as connection:
         database = str(connection.scalar(sa.select(tables.identity))).replace("-", "")[:8]
-        end = marks.highest_arrival(connection)
+        end = arrivals.highest_arrival(connection)
     if after := last_id or request.query_params.get("after"):
         position = _resumed(after, database, end)
     else:

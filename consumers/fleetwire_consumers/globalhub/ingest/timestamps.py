@@ -17,7 +17,7 @@ _SYNC_SECONDS = 60
 """How long a cluster's verdict usually takes, at most, to reach its hub and then the broker."""
 
 
-class Delivery:
+class BatchContext:
     """How one batch's records came to us."""
 
     def __init__(
@@ -43,14 +43,14 @@ class Delivery:
         return advance.after.topic_id if advance else ""
 
 
-class Dating:
+class SkewCorrector:
     """Of one hub's records in one batch. Nothing happened later than it reached the broker."""
 
-    def __init__(self, clock: Clock, delivery: Delivery) -> None:
+    def __init__(self, clock: Clock, context: BatchContext) -> None:
         self._clock = clock
-        self._delivery = delivery
+        self._context = context
         self._is_right = not clock.was_ever_wrong
-        self._now_ms = delivery.now * 1000
+        self._now_ms = context.now * 1000
 
     def of_event(self, record: Record, stamp: datetime, of_policy: bool) -> tuple[datetime, int]:
         """When it happened, and the millisecond in which it was published: 0 if not known."""
@@ -77,11 +77,11 @@ class Dating:
 
     def _reached(self, record: Record, said: float | None, written: float | None = None) -> float:
         """`written` is a stamp from about that time; by default the record's own."""
-        now = self._delivery.now
+        now = self._context.now
         if not (written := written or (record.timestamp_ms or 0) / 1000):
             return now
         skew = self._clock.skew_at(written, now) if said is None else said
-        return self._delivery.arrival(record).nearest(written - skew)
+        return self._context.arrival(record).nearest(written - skew)
 
     def _happened(
         self, stamp: datetime, reached: float, said: float | None, of_policy: bool

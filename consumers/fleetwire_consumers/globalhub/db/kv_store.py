@@ -1,4 +1,4 @@
-"""Small facts that the global hub's processes share."""
+"""Small facts that the global hub's processes share, as JSON by key."""
 
 import json
 from collections.abc import Iterable
@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db.tables import events, marks
+from fleetwire_consumers.globalhub.db.tables import marks
 from fleetwire_consumers.storage import bulk
 
-FOLDED = "folded"
+ROLLED_UP = "folded"
 """The arrival of the last event that the spans hold."""
 PRUNED = "pruned"
 """The second before which verdicts were pruned."""
@@ -23,15 +23,8 @@ TASKS_READ = "tasks-read/"
 """Then a tasks topic's id: the next offset to read."""
 TASKS_HIDDEN = "tasks-hidden"
 """By hub, the tasks topics that we may not see."""
-
-_ARRIVED = "arrived"
-_TURN = 0x75706B656570  # any number that all our processes agree on
-
-
-def take_turn(connection: sa.Connection) -> None:
-    """Keeps other processes' background work waiting until this transaction ends."""
-    if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_TURN)))
+HIGHEST_ARRIVAL = "arrived"
+"""Of any event, as it was when some were last deleted."""
 
 
 def read(connection: sa.Connection, name: str, default: Any = 0) -> Any:
@@ -43,19 +36,8 @@ def write(connection: sa.Connection, name: str, value: object) -> None:
     bulk.upsert(connection, marks, [{"name": name, "value": json.dumps(value)}])
 
 
-def highest_arrival(connection: sa.Connection) -> int:
-    """Of any event that was ever stored."""
-    stored = connection.scalar(sa.select(sa.func.max(events.c.arrival))) or 0
-    return max(stored, int(read(connection, _ARRIVED)))
-
-
-def before_deleting_events(connection: sa.Connection) -> None:
-    """Their numbers must not be given out again: readers would pass over the new events."""
-    write(connection, _ARRIVED, highest_arrival(connection))
-
-
 def take_all(connection: sa.Connection, prefix: str, but: Iterable[str] = ()) -> list[str]:
-    """Deletes the marks that begin so, and returns the rest of their names."""
+    """Deletes the keys that begin so, and returns the rest of their names."""
     taken = marks.c.name.startswith(prefix) & marks.c.name.not_in([prefix + it for it in but])
     deletion = marks.delete().where(taken).returning(marks.c.name)
     return [name.removeprefix(prefix) for name in connection.scalars(deletion)]

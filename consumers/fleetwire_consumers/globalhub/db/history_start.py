@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db.tables import beginnings, hubs
+from fleetwire_consumers.globalhub.db.tables import history_starts, hubs
 from fleetwire_consumers.storage import bulk
 
 
@@ -16,8 +16,8 @@ def load(connection: sa.Connection) -> dict[str, int | None]:
 
 def of_hub() -> sa.ColumnElement[int]:
     """For a query that has `hubs`."""
-    first = sa.select(sa.func.min(beginnings.c.second))
-    return first.where(beginnings.c.hub == hubs.c.name).scalar_subquery()
+    first = sa.select(sa.func.min(history_starts.c.second))
+    return first.where(history_starts.c.hub == hubs.c.name).scalar_subquery()
 
 
 def note(connection: sa.Connection, seen: Mapping[str, int]) -> None:
@@ -29,11 +29,11 @@ def note(connection: sa.Connection, seen: Mapping[str, int]) -> None:
             for hub, second in sorted(seen.items())
             if (first := known.get(hub)) is None or second < first
         ]
-        bulk.insert_new(connection, beginnings, rows)
+        bulk.insert_new(connection, history_starts, rows)
 
 
 def postpone(connection: sa.Connection, hub: str, seconds: int, at_most: int) -> None:
     """Its clock was behind by so much when we took its word."""
-    its = beginnings.delete().filter_by(hub=hub).returning(beginnings.c.second)
+    its = history_starts.delete().filter_by(hub=hub).returning(history_starts.c.second)
     if noted := connection.scalars(its).all():
         note(connection, {hub: min(min(noted) + seconds, at_most)})
