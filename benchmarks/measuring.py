@@ -27,7 +27,7 @@ def parser(description, runs=3):
     return flags
 
 
-def cpu_seconds(*pids):
+def _cpu_seconds(pids):
     """Of the processes and all their descendants, those that have ended too."""
     total = 0.0
     for each in _families(pids):
@@ -52,10 +52,10 @@ class Meter:
         return {part: total - self._before[part] for part, total in self._totals().items()}
 
     def microseconds_for_each(self, count):
-        return {part: 1e6 * used / count for part, used in self.cpu_seconds().items()}
+        return {part: quotient(1e6 * used, count) for part, used in self.cpu_seconds().items()}
 
     def _totals(self):
-        return {part: cpu_seconds(*pids) for part, pids in self._parts.items()}
+        return {part: _cpu_seconds(pids) for part, pids in self._parts.items()}
 
 
 def peak_mib(pid):
@@ -91,15 +91,6 @@ def quotient(dividend, divisor):
 
 def number(value):
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def against(samples, *, at_least=None, at_most=None):
-    """The figure beside its target. A miss is shown, and fails nothing: machines differ."""
-    if at_least is None:
-        met, target = samples.median <= at_most, f"at most {number(at_most)}"
-    else:
-        met, target = samples.median >= at_least, f"at least {number(at_least)}"
-    return f"{samples}; {target}: {'met' if met else 'MISSED'}"
 
 
 def progress(text):

@@ -2,18 +2,17 @@
 
 import tempfile
 import uuid
-from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import measuring, rules_engine, rules_programs
+from benchmarks.databases import EmptyDatabase, add_databases_flag
 from benchmarks.measuring import Samples, show
 from benchmarks.rules_source import PARTS
 from benchmarks.rules_workload import Workload
 from tests.servers.kafka import KafkaServer
-from tests.servers.postgres import PostgresServer
 
 TINY = ["--runs", "1", "--rules", "10", "--worst", "0", "--part", "200", "--events", "8000"]
-TINY += ["--databases", "SQLite"]
+TINY += ["--databases", "sqlite"]
 
 
 def parse(arguments):
@@ -22,8 +21,7 @@ def parse(arguments):
     flags.add_argument("--worst", type=int, default=100, help="rules that no index helps, or 0")
     flags.add_argument("--events", type=int, default=100_000, help="how many go through Kafka")
     flags.add_argument("--part", type=int, default=10_000, help="how many time ansible-rulebook")
-    both = ["SQLite", "PostgreSQL"]
-    flags.add_argument("--databases", nargs="*", choices=both, default=both)
+    add_databases_flag(flags)
     options = flags.parse_args(arguments)
     if options.part % 100 or options.events % 100 or options.events < PARTS * options.part:
         flags.error(f"--part and --events are hundreds, and --events holds {PARTS} parts or more")
@@ -32,43 +30,33 @@ def parse(arguments):
 
 def main(arguments=None):
     options = parse(arguments)
-    with ExitStack() as stack:
-        servers = {}
-        if options.databases:
-            servers["Kafka"] = stack.enter_context(KafkaServer())
-        if "PostgreSQL" in options.databases:
-            servers["PostgreSQL"] = stack.enter_context(PostgresServer())
+    with KafkaServer() as kafka:
         for rules in options.rules:
             largest = rules == max(options.rules)  # only that one goes through Kafka too
-            compare(Workload("mixed", rules, options.events), options, servers if largest else {})
+            compare(Workload("mixed", rules, options.events), options, kafka if largest else None)
     if options.worst:
         options.runs = 1
-        compare(Workload("unindexed", options.worst, PARTS * options.part), options, {})
+        compare(Workload("unindexed", options.worst, PARTS * options.part), options, None)
 
 
-def compare(workload, options, servers):
+def compare(workload, options, kafka):
     prefix = f"bench-{uuid.uuid4().hex[:8]}."
     peer, engine = [], Samples()
-    runner = {name: [] for name in options.databases if servers}
-    if servers:
-        rules_programs.publish(workload, servers["Kafka"], prefix)
+    runner = {name: [] for name in options.databases if kafka}
+    if kafka:
+        rules_programs.publish(workload, kafka, prefix)
     for _ in range(options.runs):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             peer.append(rules_programs.ansible_rulebook(workload, folder, options.part))
             parts = 1 if workload.mix == "unindexed" else PARTS  # enough to time
             engine.append(rules_engine.matching(workload, folder, parts * options.part))
-            for database, runs in runner.items():
-                runs.append(from_kafka(workload, folder, servers, prefix, database))
+            for sort, runs in runner.items():
+                with EmptyDatabase(sort) as database:
+                    runs.append(rules_programs.fleetwire(workload, folder, kafka, prefix, database))
     show_matching(workload, engine, peer)
     for database, runs in runner.items():
         show_from_kafka(len(workload.kinds), database, runs, peer)
-
-
-def from_kafka(workload, folder, servers, prefix, database):
-    location = servers[database].new_database() if database in servers else folder / "rules.db"
-    pids = {name: each.pids[0] for name, each in servers.items() if name in ("Kafka", database)}
-    return rules_programs.fleetwire(workload, folder, servers["Kafka"], prefix, location, pids)
 
 
 def figure(runs, name):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
-from benchmarks.measuring import check, cpu_seconds, peak_mib, quotient
+from benchmarks.measuring import Meter, check, peak_mib
 from benchmarks.rules_source import PARTS
 from benchmarks.rules_workload import EVENTS_PER_FIRING, FIRING, HUBS
 from tests.ecosystem import test_stock_tools
@@ -62,29 +62,23 @@ def publish(workload, kafka, prefix):
     check(producer.flush(_PATIENCE_SECONDS) == 0, "the events did not reach Kafka")
 
 
-def fleetwire(workload, folder, kafka, prefix, database, servers):
-    """The clocks run from the first firing to the last. `servers` maps names to process ids."""
+def fleetwire(workload, folder, kafka, prefix, database):
+    """The clocks run from the first firing to the last."""
     source = {"ansible.eda.kafka": {"topic_pattern": re.escape(prefix), "offset": "earliest"}}
-    flags = ["--kafka", kafka.bootstrap, "--events-prefix", prefix, "--db", database]
+    flags = ["--kafka", kafka.bootstrap, "--events-prefix", prefix, "--db", database.location]
     rulebook, events = workload.rulebook(folder, source), len(workload.records)
     launched = time.perf_counter()
     with Service("rules", "run", rulebook, *flags, env=_AS_INSTALLED) as runner:
-        pids = {"runner": runner.process.pid, **servers}
-        early = len(_wait(runner, FIRING.findall)) * EVENTS_PER_FIRING
-        began, before = time.perf_counter(), {name: cpu_seconds(pid) for name, pid in pids.items()}
+        # None are left to time, if a tiny run was over at the first look.
+        timed = events - len(_wait(runner, FIRING.findall)) * EVENTS_PER_FIRING
+        load = time.perf_counter() - launched
+        meter = Meter(runner=[runner.process.pid], broker=kafka.pids, database=database.pids)
         _wait(runner, lambda output: output.count("\n") * EVENTS_PER_FIRING >= events)
-        seconds = time.perf_counter() - began
-        cpu = {name: cpu_seconds(pid) - before[name] for name, pid in pids.items()}
+        per_second, microseconds = timed / meter.seconds(), meter.microseconds_for_each(timed)
         mib = peak_mib(runner.process.pid)
         check(runner.stop() == 0, runner.stderr)
         workload.check_firings("fleetwire rules run", runner.stdout, events)
-    timed = events - early  # none, if a tiny run was over at the first look
-    return SimpleNamespace(
-        load=began - launched,
-        per_second=timed / seconds,
-        microseconds={name: quotient(spent * 1e6, timed) for name, spent in cpu.items()},
-        mib=mib,
-    )
+    return SimpleNamespace(load=load, per_second=per_second, microseconds=microseconds, mib=mib)
 
 
 def _wait(service, found_in, pause=0.01):

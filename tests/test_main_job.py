@@ -115,6 +115,7 @@ def test_a_live_exporter_feeds_the_global_hub_and_the_rules(
     assert "day 2" not in second.stdout
 
 
+@pytest.mark.slow
 def test_an_exporter_stopped_between_steps_gives_the_same_events(
     export, hub, kafka, hub_api_each_crds
 ):

@@ -10,7 +10,7 @@ from benchmarks.rules_workload import MIXES, Workload
 @pytest.mark.slow
 def test_both_programs_fire_the_right_rules(capsys):
     rules.main(rules.TINY)
-    assert "From Kafka with state in SQLite" in capsys.readouterr().out
+    assert "From Kafka with state in sqlite" in capsys.readouterr().out
 
 
 def test_the_memory_run_holds_what_it_should():

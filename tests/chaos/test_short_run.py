@@ -18,6 +18,7 @@ FAULTS = [
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_nothing_is_lost_or_invented_through_faults(tmp_path):
     report = run_chaos(1, FAULTS, 1000, tmp_path)
     assert report.passed, f"{report}\nThe logs are in {tmp_path}"

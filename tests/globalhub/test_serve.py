@@ -33,6 +33,7 @@ def refusing():
         yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_hubs_through_a_kill_and_a_database_restart(fleet, cleanup):
     server = cleanup.enter_context(PostgresServer())
     url = server.new_database()

@@ -24,6 +24,7 @@ def count(bench, table):
         return connection.scalar(sa.select(sa.func.count()).select_from(table))
 
 
+@pytest.mark.slow
 def test_ten_stalls_among_a_thousand_installs_raise_ten_alerts_across_three_kills(bench, target):
     alert = target.action(body={"cluster": "{{ events.start.body.clusterName }}"})
     bench.write(overdue("90 minutes", alert))
@@ -68,6 +69,7 @@ def test_ten_stalls_among_a_thousand_installs_raise_ten_alerts_across_three_kill
 
 
 @pytest.mark.timeout(300 + 30 * KILLS)
+@pytest.mark.slow
 def test_r2_kills_lose_no_action_and_a_repeat_has_its_first_key(bench, target):
     """Each kill finds some actions queued, some sent, and some answered but not yet recorded."""
     total = 20 * KILLS

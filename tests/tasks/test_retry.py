@@ -6,6 +6,8 @@ import subprocess
 import sys
 from datetime import timedelta
 
+import pytest
+
 from tests.exporter.faults.rig import documented_rules as exporter_rules
 from tests.support import ROOT
 from tests.tasks.site import documented_rules
@@ -36,6 +38,7 @@ def hold(site, finalizers):
     site.client.patch("ClusterDeployment", site.hub, changes, site.hub)
 
 
+@pytest.mark.slow
 def test_a_retry_re_creates_exactly_once_with_the_agent_killed_at_each_step(site):
     failed = site.failed_install(clusterMetadata=_what_hive_noted())
     old = failed["metadata"]["uid"]

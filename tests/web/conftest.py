@@ -5,6 +5,7 @@ import pytest
 
 from tests.globalhub.offline import Offline
 from tests.servers.programs import give_up
+from tests.tiers import need_server
 from tests.web.support import fill, serving
 
 
@@ -38,6 +39,7 @@ def empty(tmp_path):
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
+    need_server()
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         give_up("browser tests need Chromium on the path: apt-get install chromium")

@@ -44,6 +44,7 @@ def doctor(rig, *flags):
     return examine("--kafka", rig.kafka.bootstrap, *(flags or hub))
 
 
+@pytest.mark.slow
 def test_doctor_says_which_topics_one_broker_can_take_with_it(rig):
     topics.create_topic(rig.kafka, rig.events_topic)
     topics.create_topic(rig.kafka, rig.state_topic, {"cleanup.policy": "compact"}, on=[[1, 2, 3]])
@@ -60,6 +61,7 @@ def test_doctor_says_which_topics_one_broker_can_take_with_it(rig):
     assert rig.events_topic in as_reader["detail"]
 
 
+@pytest.mark.slow
 def test_each_event_comes_once_while_the_ledgers_leader_and_the_coordinator_die(rig):
     clusters = rig.add_clusters(*names(5))
     with rig.running(properties=IMPATIENT) as exporter:
@@ -87,6 +89,7 @@ def test_each_event_comes_once_while_the_ledgers_leader_and_the_coordinator_die(
     assert "2 of 3" in doctor(rig)[f"kafka {rig.state_topic} settings"]["detail"]
 
 
+@pytest.mark.slow
 def test_changes_wait_while_too_few_replicas_are_in_sync(rig):
     config = {"cleanup.policy": "compact", "min.insync.replicas": "3"}
     topics.create_topic(rig.kafka, rig.state_topic, config, on=[[1, 2, 3]])

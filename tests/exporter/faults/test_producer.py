@@ -37,6 +37,7 @@ def metric_of(service, name):
     )
 
 
+@pytest.mark.slow
 def test_p1_an_outage_past_every_timeout_loses_nothing_and_bounds_the_backlog(rig, monkeypatch):
     monkeypatch.setattr(inbox, "CAPACITY", 100)
     clusters = rig.add_clusters(*names(10))

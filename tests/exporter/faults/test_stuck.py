@@ -18,6 +18,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", PATIENCE)
 
 
+@pytest.mark.slow
 def test_a_stuck_loop_shows_and_calls_for_a_restart_only_while_its_servers_answer(rig, monkeypatch):
     released = threading.Event()
     with rig.running() as exporter:

@@ -100,6 +100,7 @@ def test_danger_a_restored_hub_that_has_counted_past_our_cursor_is_listed(rig):
         rig.expect({"a": ["Available"]}, timeout=10)
 
 
+@pytest.mark.slow
 def test_danger_a_restore_under_a_running_api_server_is_named_and_invents_nothing(rig, monkeypatch):
     monkeypatch.setattr(MANAGED_CLUSTER, "page_objects", 2)
     *_, z = rig.add_clusters("a", "b", "c", "z")

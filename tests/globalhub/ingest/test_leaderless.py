@@ -20,6 +20,7 @@ from tests.toolkit.feed import Feed
 BROKER_OF = {"cut-off": 3, "sound": 1, "dying": 2}
 
 
+@pytest.mark.slow
 def test_the_other_hubs_are_read_and_judged(postgres_url, sqlite, monkeypatch, caplog):
     monkeypatch.setattr(discovery, "DISCOVERY_SECONDS", 0.3)
     monkeypatch.setattr(discovery, "UNREADABLE_SECONDS", 1, raising=False)

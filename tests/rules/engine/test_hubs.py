@@ -40,6 +40,7 @@ def test_which_hubs_can_settle_a_deadline(more, hubs):
     assert hubs_that_settle(entries, first=1)(Item({}, "", 0, 0, hub="east")) == hubs
 
 
+@pytest.mark.slow
 def test_a_partition_with_no_leader_holds_up_only_what_its_hub_could_settle(tmp_path, monkeypatch):
     monkeypatch.setattr(state, "GRACE_SECONDS", 0.2)
     monkeypatch.setattr(watermarks, "RECOVERY_SECONDS", 1.0)
