@@ -1,5 +1,6 @@
 """Asks a running global hub, for `get --server`."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -36,13 +37,13 @@ class ApiClient:
             retries=False,  # nor redirects, which would take the token elsewhere
         )
 
-    def ask(self, name: str, filters: Filters) -> Answer:
+    def ask(self, name: str, filters: Filters, given: Collection[str] = ()) -> Answer:
         """What `Listing.answer` gives on the server, in as many pages as that takes."""
         pages: list[list[Row]] = []
         left, cursor = filters.limit, filters.cursor
         while True:
             size = min(left or MOST_ROWS, MOST_ROWS)
-            page = self._page(name, replace(filters, limit=size, cursor=cursor))
+            page = self._page(name, replace(filters, limit=size, cursor=cursor), given)
             pages.append([_with_times(row) for row in page["items"]])
             left, cursor = left and left - len(page["items"]), page["nextCursor"]
             if cursor is None or left == 0:
@@ -52,8 +53,8 @@ class ApiClient:
         rows = [row for each in pages for row in each]
         return Answer(page["columns"], rows, cursor, note=page["note"])
 
-    def _page(self, name: str, filters: Filters) -> Any:
-        url = f"{self._server}/api/v1/{name}?{urlencode(list(as_parameters(filters)))}"
+    def _page(self, name: str, filters: Filters, given: Collection[str]) -> Any:
+        url = f"{self._server}/api/v1/{name}?{urlencode(list(as_parameters(filters, given)))}"
         try:
             response = self._pool.request("GET", url)
         except urllib3.exceptions.HTTPError as error:

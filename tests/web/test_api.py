@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import pytest
 
@@ -11,7 +12,8 @@ from fleetwire_consumers.globalhub.web.formats import to_json
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.selectors import Selector
 from tests.globalhub.fleet import get
-from tests.support import fleetwire
+from tests.globalhub.offline import Offline
+from tests.support import fleetwire, fleetwire_json
 from tests.web.support import ODD_STORED, STALE_AFTER, ago, csv_rows, serving
 
 
@@ -45,6 +47,19 @@ def test_get_prints_the_same_from_the_server(web, filled, query):
     direct = fleetwire("get", *query.split(), *flags, env=unused).stdout  # the flag wins
     assert fleetwire("get", *query.split(), "--server", web.base_url).stdout == direct
     assert "web-1" in direct
+
+
+def test_get_sends_a_given_stale_after_though_it_is_its_own_default(tmp_path):
+    offline = Offline(str(tmp_path / "fleetwire.db"))
+    with closing(offline.database), serving(offline.location) as web:
+        offline.publish("east", time=ago(minutes=5))  # the server allows two hours
+        get = ("get", "hubs", "--server", web.base_url)
+        [left_to_it], [flag], [variable] = (
+            fleetwire_json(*get),
+            fleetwire_json(*get, "--stale-after", "60s"),
+            fleetwire_json(*get, env={"FLEETWIRE_STALE_AFTER": "1m"}),
+        )
+    assert [each["status"] for each in (left_to_it, flag, variable)] == ["live", "stale", "stale"]
 
 
 def test_filters_survive_the_query_string():

@@ -246,13 +246,16 @@ def parse_filters(
     return Filters(**defaults | values)
 
 
-def as_parameters(filters: Filters) -> Iterator[tuple[str, str]]:
-    """The pairs that `parse_filters` would make these filters of."""
+def as_parameters(filters: Filters, given: Collection[str] = ()) -> Iterator[tuple[str, str]]:
+    """The pairs that `parse_filters` would make these filters of.
+
+    A default is left to the reader, who may have another, unless `given` names its filter.
+    """
     for name, each in FILTERS.items():
         value = getattr(filters, each.attribute)
         if each.is_repeatable:
             yield from ((name, one) for one in value)
-        elif value != each.default:
+        elif value is not None and (value != each.default or name in given):
             yield name, _text(value)
 
 
