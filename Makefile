@@ -17,7 +17,7 @@ demo: install  ## Three simulated hubs, end to end. ARGS="--for 60s" ends it by 
 	@$(BIN)/fleetwire demo $(ARGS)
 
 quick: ruff  ## Every test that needs no server.
-	$(PYTEST) -m "not slow" --no-servers $(ARGS)
+	$(PYTEST) -m "not slow" --quick $(ARGS)
 
 quick-image: $(VENV)/.dev  ## The same, on the Python that the images have.
 	$(MAKE) quick VENV=.venv-image \

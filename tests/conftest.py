@@ -1,5 +1,6 @@
 """Fixtures for real servers. Each server starts when a test first asks for it."""
 
+import gc
 import os
 import uuid
 
@@ -17,10 +18,15 @@ hypothesis.settings.load_profile("quick")
 
 
 def pytest_configure():
+    gc.set_threshold(50_000)  # the default costs the quick tier a tenth of its time
     # Every flag is also a variable, so a developer's own settings would leak into the tests.
     for name in list(os.environ):
         if name.startswith("FLEETWIRE_") and not name.startswith("FLEETWIRE_TEST_"):
             del os.environ[name]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every test and module
 
 
 @pytest.fixture

@@ -18,6 +18,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.events import ClusterEvent, Event
+from tests import tiers
+from tests.forking import run_forked
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -26,14 +28,12 @@ COMMAND = [sys.executable, "-m", "fleetwire"]
 
 def fleetwire(*arguments, expect=0, env=None, timeout=90, **options):
     """Runs the command to its end. It must exit as expected, and never show a traceback."""
-    result = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        env=os.environ | (env or {}),
-        **options,
-    )
+    arguments, env = list(map(str, arguments)), env or {}
+    options |= {"timeout": timeout, "env": os.environ | env}
+    if tiers.quick and not any(name.startswith("PYTHON") for name in env):
+        result = run_forked(arguments, **options)
+    else:
+        result = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, **options)
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == expect, result.stderr
     return result

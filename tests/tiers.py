@@ -1,24 +1,24 @@
-"""`--no-servers`, for `make quick`: a test that asks for a server is left to `make test`."""
+"""`--quick`, for `make quick`: a test that asks for a server is left to `make test`."""
 
 import pytest
 
 _REASON = "needs a server"
-_servers_allowed = True
+quick = False
 
 
 def need_server():
     """Called by whatever starts or downloads one, so that no test has to be marked."""
-    if not _servers_allowed:
+    if quick:
         pytest.skip(_REASON)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-servers", action="store_true", help="leave out the tests that need one")
+    parser.addoption("--quick", action="store_true", help="leave out the tests that need a server")
 
 
 def pytest_configure(config):
-    global _servers_allowed
-    _servers_allowed = not config.getoption("--no-servers")
+    global quick
+    quick = config.getoption("--quick")
 
 
 def pytest_report_teststatus(report):

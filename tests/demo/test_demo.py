@@ -5,12 +5,19 @@ import subprocess
 from collections import Counter
 from contextlib import closing, contextmanager
 
+import pytest
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import tables
 from tests.demo.test_fleet import PROMISED
 from tests.servers.waiting import eventually
 from tests.support import COMMAND, fleetwire, fleetwire_json, probe
+from tests.tiers import need_server
+
+
+@pytest.fixture(autouse=True)
+def _it_starts_a_broker_and_a_dashboard():
+    need_server()
 
 
 @contextmanager

@@ -1,7 +1,13 @@
 """A global hub's database, fed with no broker."""
 
 import itertools
+import sqlite3
+import tempfile
 import time
+import uuid
+from contextlib import closing
+from functools import cache
+from pathlib import Path
 
 from fleetwire_consumers.globalhub.db import tables
 from fleetwire_consumers.globalhub.ingest.batch import Ingest
@@ -20,9 +26,27 @@ def resource(kind, namespace, name, **fields):
     return f"{kind}/{namespace}/{name}", ResourceState(uid="u", api_version="v1", **fields)
 
 
+@cache
+def _migrated_sqlite():
+    """A copy is many times cheaper than the migrations."""
+    with tempfile.TemporaryDirectory() as folder:
+        with closing(Database(f"{folder}/empty.db")) as database:
+            tables.migrate(database)
+        return Path(folder, "empty.db").read_bytes()
+
+
+def _copy_migrated_sqlite(path):
+    path.touch(0o600)
+    path.write_bytes(_migrated_sqlite())
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE global_hub SET id = ?", [uuid.uuid4().hex])
+
+
 class Offline:
     def __init__(self, location):
         self.location = location
+        if "://" not in location and not Path(location).exists():
+            _copy_migrated_sqlite(Path(location))
         self.database = Database(location)
         tables.migrate(self.database)
         self._ledgers = {}
@@ -59,9 +83,9 @@ class Offline:
             while rollups.step(connection, pending):
                 pass
 
-    def ask(self, question, *arguments, **filters):
+    def ask(self, query, *arguments, **filters):
         with self.database.reading() as connection:
-            return question(connection, Filters(**filters), *arguments)
+            return query(connection, Filters(**filters), *arguments)
 
     def fields(self, what, *names, **filters):
         rows = self.ask(listings.LISTS[what].answer, **filters).rows

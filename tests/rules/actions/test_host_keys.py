@@ -12,6 +12,7 @@ from fleetwire_consumers.rules.actions import Failed
 from tests.rules.actions.support import run
 from tests.servers.postgres import NOBODY, unprivileged
 from tests.servers.programs import give_up
+from tests.tiers import need_server
 
 SSHD = Path("/usr/sbin/sshd")
 
@@ -19,6 +20,7 @@ SSHD = Path("/usr/sbin/sshd")
 @pytest.fixture
 def stranger(tmp_path, monkeypatch):
     """An inventory of one host, which lets nobody in. ssh starts its sshd, so no port is open."""
+    need_server()
     if not (SSHD.exists() and shutil.which("ssh")):
         give_up("OpenSSH is not installed; .ci/run installs it from Debian's packages")
     for name in ("ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_CONFIG"):
