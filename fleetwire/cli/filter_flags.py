@@ -56,7 +56,8 @@ def _flag(declared: ListFilter) -> inspect.Parameter:
     elif declared.is_switch:
         its_type = bool
     elif isinstance(default, timedelta):
-        default, text = None, f"{text} By default {default.total_seconds():g}s, or a server's own."
+        text = f"{text} By default {default.total_seconds():g}s, or a server's own."
+        default = None
     spellings = filter(None, (declared.flag, declared.short))
     option = typer.Option(*spellings, metavar=declared.metavar, help=text)
     return inspect.Parameter(
