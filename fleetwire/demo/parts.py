@@ -4,9 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.threads import in_background
 from fleetwire_runtime.probes import Problems
 
 log = get_logger(__name__)
@@ -28,20 +30,10 @@ class Parts:
     def running(self, parts: Mapping[str, Part]) -> Iterator[None]:
         """Leaving the block stops these parts, and raises the first error that any part has had."""
         done = threading.Event()
-        threads = [
-            threading.Thread(target=self._guard, args=(name, part, done), name=name, daemon=True)
-            for name, part in parts.items()
-        ]
-        for thread in threads:
-            thread.start()
-        try:
+        guarded = {name: partial(self._guard, name, part, done) for name, part in parts.items()}
+        with in_background(guarded, done, _PATIENCE_SECONDS) as threads:
             yield
-        finally:
-            done.set()
-            for thread in threads:
-                thread.join(_PATIENCE_SECONDS)
-                if thread.is_alive():
-                    self._errors.append(Failure(f"{thread.name} does not stop"))
+        self._errors += [Failure(f"{it.name} does not stop") for it in threads if it.is_alive()]
         if self._errors:
             raise self._errors[0]
 

@@ -27,6 +27,7 @@ from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.threads import in_background
 from fleetwire_runtime.watchdog import watching
 from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
@@ -105,17 +106,8 @@ class Scheduler:
                     watch.beat()
             job.close()
 
-        threads = [
-            threading.Thread(target=repeat, args=[job], name=job.name, daemon=True) for job in jobs
-        ]
-        for thread in threads:
-            thread.start()
-        try:
+        with in_background({job.name: partial(repeat, job) for job in jobs}, done, _RETRY_SECONDS):
             yield
-        finally:
-            done.set()
-            for thread in threads:
-                thread.join(_RETRY_SECONDS)
 
     def run_once(self, stop: threading.Event) -> None:
         self._roll_up_and_alert(stop, rest=False)
