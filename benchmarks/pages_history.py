@@ -61,7 +61,7 @@ class History:
             yield key, ("Compliant" if mended else "NonCompliant", self._now - age)
 
     def load(self, location, ages):
-        """`ages` is a range of histories, of which 0 is the latest. All else must be folded."""
+        """`ages` is a range of histories, of which 0 is the latest. All else must be rolled up."""
         incidents = range(ages.start * self._incidents, ages.stop * self._incidents)
         with closing(tables.open_existing(location)) as database:
             with database.session() as connection, _in_bulk(connection):

@@ -43,6 +43,15 @@ def test_every_guide_is_followed_by_a_test():
     assert names <= TESTS
 
 
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/.-]+(?:\.py|\.yaml|/))`", prose(ROOT / "docs/architecture.md"))
+    paths = [path.as_posix() for path in ROOT.glob("[!.]*/**/*")]
+    paths += [path.as_posix() for path in ROOT.iterdir()]
+    ends = {name: "/" + name.rstrip("/") for name in named}
+    assert len(named) > 50
+    assert [name for name, end in ends.items() if not any(it.endswith(end) for it in paths)] == []
+
+
 def test_every_failure_scenario_has_a_test():
     scenarios = re.findall(r"\b[WPCSR]\d+\b", (ROOT / "docs/guarantees.md").read_text())
     tested = {name.split("_")[1].upper() for name in TESTS}

@@ -1,1 +1,1 @@
-"""Aggregates every hub into one database, and answers questions from it."""
+"""Aggregates every hub into one database, and answers queries on it."""

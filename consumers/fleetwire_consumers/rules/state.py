@@ -41,7 +41,7 @@ class RunnerState:
     clocks: HubClocks
     snapshot: RulebookSnapshot
     consumers: list[str]
-    """The names that the positions of the plan's connections are saved under."""
+    """The names that the offsets of the plan's connections are saved under."""
 
     def __init__(
         self,

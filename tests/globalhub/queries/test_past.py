@@ -102,19 +102,19 @@ def test_a_baseline_counts_from_its_since_also_after_it_changes(offline):
     assert [as_of(offline, n).get("a") for n in (0, 2, 3)] == [None, "Compliant", "NonCompliant"]
 
 
-@pytest.mark.parametrize("folds_between", [False, True])
+@pytest.mark.parametrize("rolls_up_between", [False, True])
 @pytest.mark.parametrize(
     ("first", "skew"), [("Unknown", 2), ("Pending", 2), ("Unknown", 1200), (None, 0)]
 )
 def test_a_new_replica_was_not_there_before_whatever_the_clocks_say(
-    offline, first, skew, folds_between
+    offline, first, skew, rolls_up_between
 ):
     """Its first sight is dated after its first verdict, or Kafka no longer has it."""
     if first:
         seen = {"created_at": START + STEP + timedelta(seconds=skew)}
         sync = {"transition": None} if first == "Unknown" else {}
         offline.emit(policy_event("east", "a", "cis", first, **seen, **sync))
-    if folds_between:
+    if rolls_up_between:
         offline.roll_up()
     offline.emit(change("a", 1, "NonCompliant", first or "Unknown"))
     offline.publish("east", replica("a", "cis", "NonCompliant", since=START + STEP))

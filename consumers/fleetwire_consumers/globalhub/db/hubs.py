@@ -47,7 +47,7 @@ class Hub:
     generation: int = 0
     """The copy of the state topic that is being written, and that the counts describe."""
     shown_generation: int = 0
-    """The copy that answers questions. During a replay it is the one before."""
+    """The copy that answers queries. During a replay it is the one before."""
     record_count: int = 0
     record_bits: int = 0
     unread_count: int = 0
@@ -164,7 +164,7 @@ def lock_or_add(connection: sa.Connection, names: Collection[str], purpose: Lock
 
 def save(connection: sa.Connection, hub: Hub) -> None:
     changes = {column: value for column, value in vars(hub).items() if column != "name"}
-    changes["clock_skew"] = hub.clock.skew  # for the questions and the views
+    changes["clock_skew"] = hub.clock.skew  # for the queries and the views
     connection.execute(tables.hubs.update().filter_by(name=hub.name), changes)
 
 

@@ -82,7 +82,7 @@ class RulesetSnapshot(msgspec.Struct, omit_defaults=True):
     patterns: list[str] = []
     """Of the topics that it reads."""
     consumers: dict[int, str] = {}
-    """By the number of a source: the name that its positions are saved under."""
+    """By the number of a source: the name that its offsets are saved under."""
     rules: dict[str, RuleSnapshot] = {}
     gone_until: float | None = None
     """It is no longer in the rulebook, and is remembered until then."""

@@ -48,7 +48,7 @@ class KafkaFeed:
             routes[0].subscription.kafka,
             lambda topic: bool(self._router.lookup(topic)[1]),
             name=consumer,
-            load=self._positions,
+            load=self._offsets,
             from_beginning=False,
             expected=[name for route in routes for name in route.subscription.named_topics],
             fetch_bytes=_FETCH_BYTES,
@@ -79,7 +79,7 @@ class KafkaFeed:
         self._state.refresh()
         if not self._state.engine.shutdown:  # else the batch may have been read only in part
             self.watermarks.update()
-        # Only now are the first positions saved. A topic without one will count as new.
+        # Only now are the first offsets saved. A topic without one will count as new.
         if not self._stream.unplaced:
             self._state.lease.note_topics(self._stream.name, self._patterns)
 
@@ -98,7 +98,7 @@ class KafkaFeed:
 
         return self.watermarks.of(matters, only_readable=hubs == frozenset())
 
-    def _positions(self, partitions: Collection[Partition]) -> Mapping[Partition, Offset]:
+    def _offsets(self, partitions: Collection[Partition]) -> Mapping[Partition, Offset]:
         """The stream begins the rest at their end, unless they appeared while it was open."""
 
         def from_its_start(topic: str) -> bool:

@@ -22,7 +22,7 @@ STUCK_SECONDS = 30.0
 """A runner that has not called `check` for so long lets its lease run out."""
 _RENEWALS_IN_A_LEASE = 5
 
-# Each writing transaction of a runner begins by locking its own row, or one of its positions.
+# Each writing transaction of a runner begins by locking its own row, or one of its offsets.
 _END_TRANSACTIONS = sa.text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE usename = current_user AND backend_xid IN (

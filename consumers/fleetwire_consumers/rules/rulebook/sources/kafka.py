@@ -26,7 +26,7 @@ _LOGIN = {
 }
 _SECURITY = (*_TLS_FILES, *_LOGIN, "check_hostname", "verify_mode")
 _SECURITY += ("security_protocol", "sasl_mechanism", "sasl_kerberos_domain_name")
-# Positions are kept in the database, and new topics are found within seconds.
+# Offsets are kept in the database, and new topics are found within seconds.
 _WITHOUT_EFFECT = ("group_id", "feedback", "feedback_timeout", "metadata_max_age_ms")
 
 
