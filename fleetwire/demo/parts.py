@@ -8,8 +8,8 @@ from functools import partial
 
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
-from fleetwire_runtime.threads import in_background
 from fleetwire_runtime.probes import Problems
+from fleetwire_runtime.threads import in_background
 
 log = get_logger(__name__)
 
