@@ -10,6 +10,7 @@ from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.lint import warnings
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_runtime.errors import Failure
+from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent, AlertName
 from tests.rules.support import loaded, rule
 from tests.rules.test_cases import CASES
 from tests.support import ROOT, fleetwire
@@ -85,6 +86,17 @@ def test_r4_a_mistake_is_refused_with_its_rule_line_and_column(tmp_path, old, ne
 def test_a_likely_mistake_gets_a_warning(tmp_path, old, new, message):
     (warning,) = checked(tmp_path, old, new)
     assert message in warning
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *(("Imported", reason) for reason in (*AlertName, RESOLVED_REASON)),
+        *(("clusterName", field.alias) for field in AlertEvent.model_fields.values()),
+    ],
+)
+def test_the_reasons_and_fields_of_an_alert_get_no_warning(tmp_path, old, new):
+    assert checked(tmp_path, old, new) == []
 
 
 def test_check_warns_on_stdout_and_fails_only_if_strict(tmp_path):

@@ -13,7 +13,8 @@ from fleetwire_consumers.rules.rulebook.sources.filters import RESHAPING
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.templating.templates import names_used, paths_used, templates_in
 from fleetwire_runtime.text import did_you_mean
-from fleetwire_schemas.events import BODY_OF_TYPE
+from fleetwire_schemas.alerts import RESOLVED_REASON, AlertName
+from fleetwire_schemas.catalog import event_models
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
 Shape = dict[str, "Shape | None"]
@@ -28,10 +29,10 @@ def _shape(annotation: Any) -> Shape | None:
     return None
 
 
-_BODY = {key: of for model in BODY_OF_TYPE.values() for key, of in (_shape(model) or {}).items()}
+_BODY = {key: of for model in event_models() for key, of in (_shape(model) or {}).items()}
 _VERDICTS = [*map(str, Compliance)]
 _WORDS: dict[Steps, list[str]] = {
-    ("body", "reason"): [*KNOWN_REASONS],
+    ("body", "reason"): [*KNOWN_REASONS, *map(str, AlertName), RESOLVED_REASON],
     ("body", "compliance"): _VERDICTS,
     ("body", "previousCompliance"): _VERDICTS,
     ("body", "transition"): [*_VERDICTS, POLICY_REMOVED],
