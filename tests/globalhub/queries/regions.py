@@ -21,5 +21,7 @@ REGIONS = Listing(
 def list_regions(connection, filters):
     """region, size."""
     region = sa.func.coalesce(clusters.c.region, "unknown")  # a key is never null
-    query = select_as(region=region, size=sa.func.count()).where(wanted_clusters(filters))
-    return page(connection, query.group_by(region), filters, key=[region], search=[region])
+    sizes = select_as(region=region, size=sa.func.count()).where(wanted_clusters(filters))
+    grouped = sizes.group_by(region).subquery()
+    key = [grouped.c.region]
+    return page(connection, sa.select(grouped), filters, key=key, search=key)

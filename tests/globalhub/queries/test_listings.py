@@ -49,6 +49,8 @@ def test_one_declaration_gives_a_list_its_command_route_openapi_and_page(offline
         assert json.loads(get_with_regions("regions", *remote)) == wanted
         assert web.get("/api/v1/regions?cloud=azure").json()["items"] == wanted
         assert web.get("/api/v1/regions?kind=Pod").status_code == 400
+        first = web.get("/api/v1/regions?sort=size&limit=1")
+        assert web.get(first.links["next"]["url"]).json()["items"] == wanted
 
         route = web.get("/openapi.json").json()["paths"]["/api/v1/regions"]["get"]
         assert route["description"] == "Each row has: region, size."

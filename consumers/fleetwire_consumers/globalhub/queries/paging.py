@@ -29,7 +29,10 @@ def page(
     newest_first: bool = False,
     sortable: Sequence[str] | None = None,
 ) -> Answer:
-    """`key` is the usual order: unique, and never null. Raises `UsageError` for a wrong filter."""
+    """`key` is the usual order: unique, and never null. Raises `UsageError` for a wrong filter.
+
+    The cursor becomes a WHERE, so a query that groups must select from that as a subquery.
+    """
     named = dict(query.selected_columns.items())
     if sortable is None:
         plain = [name for name, each in named.items() if not isinstance(each.type, sa.JSON)]
