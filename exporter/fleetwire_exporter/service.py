@@ -15,9 +15,9 @@ from fleetwire_exporter import metrics
 from fleetwire_exporter.clock import BrokerClock
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.kube.lease import Lease, LeaseLost
+from fleetwire_exporter.publish.registry import sink_for
 from fleetwire_exporter.publish.restore_flags import RestoreFlag
 from fleetwire_exporter.publish.sink import Fenced, StartOver
-from fleetwire_exporter.publish.sinks import sink_for
 from fleetwire_exporter.session import Session
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.backoff import Backoff

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from fleetwire_schemas.tasks import Action, Result, Status, Target, one_off_key
 from tests.globalhub.offline import Offline, resource
-from tests.web.support import serving
+from tests.globalhub.web.support import serving
 
 MARKUP = "<script>alert(1)</script>"
 

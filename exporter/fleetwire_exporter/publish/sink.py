@@ -1,4 +1,4 @@
-"""Where a session's batches go. `sinks.py` chooses one."""
+"""Where a session's batches go. `registry.py` chooses one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

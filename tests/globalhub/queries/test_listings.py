@@ -13,8 +13,8 @@ from fleetwire_consumers.globalhub.queries.filters import FILTERS, parse_filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from tests.globalhub.fleet import cluster
 from tests.globalhub.queries.regions import REGIONS
+from tests.globalhub.web.support import csv_rows, serving
 from tests.support import ROOT
-from tests.web.support import csv_rows, serving
 
 WITH_REGIONS = """
 from fleetwire.cli import main

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, ValidationError, field_validator
 
+from fleetwire_consumers.rules.actions.ansible_common import FeedbackArguments, host_limit
 from fleetwire_consumers.rules.actions.base import (
     ActionArguments,
     Environment,
@@ -20,7 +21,6 @@ from fleetwire_consumers.rules.actions.controller import ApiObject, Controller
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import Name, Text, Url
 from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments
-from fleetwire_consumers.rules.actions.jobs import FeedbackArguments, host_limit
 from fleetwire_consumers.rules.actions.payload import ansible_eda
 from fleetwire_consumers.rules.actions.redaction import CallRedactor, Variables, secret_values
 from fleetwire_runtime.backoff import Backoff

@@ -14,11 +14,11 @@ from typing import Annotated, Any, TypeVar
 import jinja2
 from pydantic import Field, StringConstraints
 
+from fleetwire_consumers.rules.actions.ansible_common import FeedbackArguments, host_limit
 from fleetwire_consumers.rules.actions.ansible_run import AnsibleRun, search_path, write_unsafe
 from fleetwire_consumers.rules.actions.base import Action, Environment, Firing, Outcome, Rejected
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import Name
-from fleetwire_consumers.rules.actions.jobs import FeedbackArguments, host_limit
 from fleetwire_consumers.rules.actions.payload import ansible_eda
 from fleetwire_consumers.rules.actions.redaction import Variables
 

@@ -4,9 +4,9 @@ from contextlib import closing
 import pytest
 
 from tests.globalhub.offline import Offline
+from tests.globalhub.web.support import fill, serving
 from tests.servers.programs import give_up
 from tests.tiers import need_server
-from tests.web.support import fill, serving
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.globalhub.fleet import Fleet, cluster, installer
+from tests.globalhub.web.support import ODD_STORED, TOKEN, csv_rows, fill, serving
+from tests.globalhub.web.test_pages import PAGES
 from tests.servers.waiting import eventually
 from tests.support import Service, cluster_event
-from tests.web.support import ODD_STORED, TOKEN, csv_rows, fill, serving
-from tests.web.test_pages import PAGES
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.selectors import Selector
 from tests.globalhub.fleet import get
 from tests.globalhub.offline import Offline
+from tests.globalhub.web.support import ODD_STORED, STALE_AFTER, ago, csv_rows, serving
 from tests.support import fleetwire, fleetwire_json
-from tests.web.support import ODD_STORED, STALE_AFTER, ago, csv_rows, serving
 
 
 def steady(rows):

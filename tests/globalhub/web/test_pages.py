@@ -5,7 +5,7 @@ import pytest
 
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from tests.globalhub.fleet import execute
-from tests.web.support import ODD_STORED, ago, csv_rows, serving
+from tests.globalhub.web.support import ODD_STORED, ago, csv_rows, serving
 
 FIXED = ["/", "/provisioning", "/compliance", "/report", *(each.path for each in LISTS.values())]
 PAGES = [*FIXED, "/clusters/east/web-1", "/clusters/east/new-1", "/policies/sec/audit"]

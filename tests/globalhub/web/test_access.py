@@ -15,8 +15,8 @@ from fleetwire_consumers.globalhub.web.listener import Listener, Tls
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.probes import Address
 from fleetwire_runtime.tokens import VARIABLE, read_token
+from tests.globalhub.web.support import ANY_PORT, TOKEN, serving
 from tests.servers.certificates import CertificateAuthority
-from tests.web.support import ANY_PORT, TOKEN, serving
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 

@@ -11,9 +11,9 @@ from fleetwire_consumers.globalhub.ingest.timestamps import BatchContext, SkewCo
 from fleetwire_consumers.toolkit.records import Record
 from tests.globalhub.fleet import execute
 from tests.globalhub.offline import Offline
+from tests.globalhub.web.support import serving
 from tests.servers.waiting import eventually
 from tests.support import cluster_event
-from tests.web.support import serving
 
 STREAM = "/api/v1/events/stream"
 
