@@ -1,6 +1,6 @@
 """`--quick`, for `make quick`: a test that asks for a server is left to `make test`."""
 
-import pytest
+from unittest import SkipTest
 
 _REASON = "needs a server"
 quick = False
@@ -9,7 +9,7 @@ quick = False
 def need_server():
     """Called by whatever starts or downloads one, so that no test has to be marked."""
     if quick:
-        pytest.skip(_REASON)
+        raise SkipTest(_REASON)
 
 
 def pytest_addoption(parser):
