@@ -43,6 +43,7 @@ def is_alive(pid):
     return False
 
 
+@pytest.mark.slow
 def test_kafka_is_lost_to_one_client_and_survives_a_kill():
     with KafkaServer(proxied=True) as kafka:
         assert_listens_on_loopback_only(kafka)

@@ -110,6 +110,7 @@ def test_one_broker_gives_one_replica(kafka, hub):
     assert replication(kafka, hub) == (1, 1)
 
 
+@pytest.mark.slow
 def test_nothing_is_committed_on_a_ledger_that_a_deposed_leader_cut_short(rig, monkeypatch):
     [cluster] = rig.add_clusters("a")
     rig.once()

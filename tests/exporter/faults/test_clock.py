@@ -39,6 +39,7 @@ def skewed_exporter(rig, seconds, *flags):
         yield clock
 
 
+@pytest.mark.slow
 def test_the_skew_is_told_from_the_first_event_on_and_follows_a_step(rig):
     rig.create_topic(rig.events_topic)  # as an earlier release made them
     rig.create_topic(rig.state_topic, cleanup_policy="compact")

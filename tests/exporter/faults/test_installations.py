@@ -20,6 +20,7 @@ def staging(rig):
     return other
 
 
+@pytest.mark.slow
 def test_neither_fences_the_other_nor_waits_for_its_lease(rig, staging):
     [cluster] = rig.add_clusters("a")
     elect = {"leader_elect": True, "lease_namespace": "default"}

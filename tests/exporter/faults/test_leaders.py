@@ -34,6 +34,7 @@ def authors(rig):
     return {event["clusterName"]: event["reportingInstance"] for event in rig.events()}
 
 
+@pytest.mark.slow
 def test_w8_the_standby_publishes_what_changed_after_the_leader_was_killed(rig):
     with rig.process(*FLAGS) as doomed:
         first = leader(rig)

@@ -57,6 +57,7 @@ def test_p1_an_outage_past_every_timeout_loses_nothing_and_bounds_the_backlog(ri
     assert len(rig.ledger()) == 10
 
 
+@pytest.mark.slow
 def test_what_piles_up_behind_a_broker_outage_goes_out_in_lifecycle_order(rig, monkeypatch):
     monkeypatch.setattr(inbox, "CAPACITY", 1)
     monkeypatch.setattr(follower, "_STALL_SECONDS", 0.5)
@@ -138,6 +139,7 @@ def test_clients_and_threads_end_with_the_exporter(rig):
     eventually(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
 
 
+@pytest.mark.slow
 def test_p2_a_stop_drains_what_is_queued_or_says_what_is_not_delivered(rig):
     clusters = rig.add_clusters(*names(10))
     with rig.process("--drain-timeout", "1s") as exporter:

@@ -39,6 +39,7 @@ def test_a_stuck_loop_shows_and_calls_for_a_restart_only_while_its_servers_answe
         eventually(lambda: not watchdog.stuck())
 
 
+@pytest.mark.slow
 def test_neither_an_outage_nor_standing_by_calls_for_a_restart(rig):
     elect = {"leader_elect": True, "lease_namespace": "default", "properties": IMPATIENT}
     [cluster] = rig.add_clusters("a")

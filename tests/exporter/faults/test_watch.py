@@ -27,6 +27,7 @@ def disconnect(rig, exporter):
         complains(exporter, kind, "cannot reach the hub")
 
 
+@pytest.mark.slow
 def test_w1_danger_a_silent_connection_is_noticed_and_loses_nothing(rig):
     with rig.running(watch_timeout=SECOND) as exporter:
         rig.hub_proxy.go_silent()

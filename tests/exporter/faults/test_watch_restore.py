@@ -44,6 +44,7 @@ def etcd_alone_goes_back(rig, backup):
     eventually(rig.api.is_ready)
 
 
+@pytest.mark.slow
 def test_danger_changes_after_a_restore_arrive_and_are_only_the_true_ones(rig):
     kept, gone = rig.add_clusters("kept", "gone")
     install = ClusterDeployment("gone").begin_attempt(10).complete(2000).mark_installed()

@@ -199,6 +199,7 @@ def test_flapping_resolves_only_when_it_has_calmed_down(offline):
     assert review(offline, later=30) == set()
 
 
+@pytest.mark.slow
 def test_a_backlog_raises_nothing_and_two_processes_publish_once(fleet, postgres_url):
     east = fleet.hub("east")
     filler = [replica(f"c{n}", "cis") for n in range(2500)]

@@ -211,6 +211,7 @@ def test_c6_a_topic_made_again_while_running_is_read_whole(feed, caplog):
     assert "the topic was replaced" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_outage_is_waited_out(caplog):
     with KafkaServer(proxied=True) as kafka:
         feed = Feed(kafka, "gh-status.")
