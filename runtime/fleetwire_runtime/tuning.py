@@ -9,15 +9,18 @@ _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
 
 
-def tune_process(batch_objects: int = 100_000) -> None:
-    """Call it before any thread starts. `batch_objects` must be more than one batch makes."""
+def tune_process(*, batch_objects: int = 100_000, one_heap: bool = False) -> None:
+    """Call it before any thread starts. `batch_objects` must be more than one batch makes.
+
+    By default each thread has a heap of its own, which keeps the size of its largest page for good.
+    `one_heap` saves that memory, but costs threads that are busy at once a tenth more CPU.
+    """
     # A batch is many short-lived objects and no cycles: the collector would walk them in vain.
     gc.freeze()
     gc.set_threshold(batch_objects)
     # Or a thread waits 5 ms for a busy one after each statement or read.
     sys.setswitchinterval(0.001)
-    # Or each thread gets a heap of its own, which keeps the size of its largest page for good.
-    if platform.libc_ver()[0] == "glibc":
+    if one_heap and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_ARENA_MAX, 1)
         libc.mallopt(_M_MMAP_THRESHOLD, 1024 * 1024)

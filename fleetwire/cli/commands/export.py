@@ -196,7 +196,7 @@ def export(
         lease_duration += "s"
     if hub is None:
         hub = go_flags.hub_name(go, kubeconfig, context)
-    tune_process()
+    tune_process(one_heap=True)
     stop = stop_on_signals()
     known = load_kinds(watch or ())
     kinds = kinds_named("--kind", options.each_of(kind), known)
