@@ -1,6 +1,5 @@
 """Asks a running global hub, for `get --server`."""
 
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -37,13 +36,13 @@ class ApiClient:
             retries=False,  # nor redirects, which would take the token elsewhere
         )
 
-    def ask(self, name: str, filters: Filters, given: Collection[str] = ()) -> Answer:
+    def ask(self, name: str, filters: Filters) -> Answer:
         """What `Listing.answer` gives on the server, in as many pages as that takes."""
         pages: list[list[Row]] = []
         left, cursor = filters.limit, filters.cursor
         while True:
             size = min(left or MOST_ROWS, MOST_ROWS)
-            page = self._page(name, replace(filters, limit=size, cursor=cursor), given)
+            page = self._page(name, replace(filters, limit=size, cursor=cursor))
             pages.append([_with_times(row) for row in page["items"]])
             left, cursor = left and left - len(page["items"]), page["nextCursor"]
             if cursor is None or left == 0:
@@ -53,8 +52,8 @@ class ApiClient:
         rows = [row for each in pages for row in each]
         return Answer(page["columns"], rows, cursor, note=page["note"])
 
-    def _page(self, name: str, filters: Filters, given: Collection[str]) -> Any:
-        url = f"{self._server}/api/v1/{name}?{urlencode(list(as_parameters(filters, given)))}"
+    def _page(self, name: str, filters: Filters) -> Any:
+        url = f"{self._server}/api/v1/{name}?{urlencode(list(as_parameters(filters)))}"
         try:
             response = self._pool.request("GET", url)
         except urllib3.exceptions.HTTPError as error:

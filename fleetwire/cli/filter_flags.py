@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -55,9 +54,6 @@ def _flag(declared: ListFilter) -> inspect.Parameter:
         its_type, default, text = list[str] | None, None, f"{text} Repeatable."
     elif declared.is_switch:
         its_type = bool
-    elif isinstance(default, timedelta):
-        text = f"{text} By default {default.total_seconds():g}s, or a server's own."
-        default = None
     spellings = filter(None, (declared.flag, declared.short))
     option = typer.Option(*spellings, metavar=declared.metavar, help=text)
     return inspect.Parameter(

@@ -60,8 +60,7 @@ def get(
     if server and (_is_typed(context, "server") or not _is_typed(context, "db")):
         from fleetwire.cli.client import ApiClient
 
-        given = [name for name, value in flags.items() if value]
-        answer = ApiClient(server, token_file, server_ca).ask(listing.name, filters, given)
+        answer = ApiClient(server, token_file, server_ca).ask(listing.name, filters)
     else:
         from fleetwire_consumers.globalhub.db import tables
 

@@ -102,7 +102,7 @@ def serve(
         if resync:
             ask_for_resync(KafkaSettings(kafka, kafka_config), spec_topic)
 
-    tune_process(batch_objects=500_000)
+    tune_process(batch_objects=500_000, short_turns=True)
     if once:
         hub.run_once(stop, on_start)
         return

@@ -66,7 +66,7 @@ def labelled(selector: Selector | None, label: Callable[[str], Column]) -> Condi
 
 def hub_is_stale(filters: Filters) -> Condition:
     """For a query that has `hubs`."""
-    horizon = datetime.now(UTC) - filters.stale_after
+    horizon = datetime.now(UTC) - filters.longest_silence
     no_grace = hubs.c.go_agent.is_(None) | (hubs.c.fresh_at < horizon - GO_GRACE)
     return hubs.c.fresh_at.is_(None) | ((hubs.c.fresh_at < horizon) & no_grace)
 

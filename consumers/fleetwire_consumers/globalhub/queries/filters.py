@@ -202,14 +202,19 @@ class Filters:
         ListFilter("limit", None, f"The rows in a page, at most {MOST_ROWS}.", _page_size),
     ] = None
     stale_after: Annotated[
-        timedelta,
+        timedelta | None,
         ListFilter(
             "staleAfter",
             "DURATION",
-            "A hub this long without a heartbeat is stale.",
+            "A hub this long without a heartbeat is stale. "
+            f"By default {STALE_AFTER.seconds}s, or a server's own.",
             parse_duration,
         ),
-    ] = STALE_AFTER
+    ] = None
+
+    @property
+    def longest_silence(self) -> timedelta:
+        return STALE_AFTER if self.stale_after is None else self.stale_after
 
 
 def _declared() -> Iterator[ListFilter]:
@@ -246,16 +251,13 @@ def parse_filters(
     return Filters(**defaults | values)
 
 
-def as_parameters(filters: Filters, given: Collection[str] = ()) -> Iterator[tuple[str, str]]:
-    """The pairs that `parse_filters` would make these filters of.
-
-    A default is left to the reader, who may have another, unless `given` names its filter.
-    """
+def as_parameters(filters: Filters) -> Iterator[tuple[str, str]]:
+    """The pairs that `parse_filters` would make these filters of."""
     for name, each in FILTERS.items():
         value = getattr(filters, each.attribute)
         if each.is_repeatable:
             yield from ((name, one) for one in value)
-        elif value is not None and (value != each.default or name in given):
+        elif value != each.default:
             yield name, _text(value)
 
 

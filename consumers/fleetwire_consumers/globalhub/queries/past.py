@@ -52,7 +52,7 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
     then, and has not been heard since; `unreachable` follows the cluster's events."""
     second = retained_second(connection, moment)
     coverage = Coverage(connection, filters)
-    heard = sa.select(hubs.c.name).where(hubs.c.fresh_at >= _less(moment, filters.stale_after))
+    heard = sa.select(hubs.c.name).where(hubs.c.fresh_at >= _less(moment, filters.longest_silence))
     query = _replica_rows(
         policyId=of_policy(spans, "policy_id"),
         compliance=spans.c.compliance,

@@ -56,12 +56,11 @@ class Listener:
         """In the background. The database need not be there yet."""
         import uvicorn
 
-        from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
         from fleetwire_consumers.globalhub.web.app import make_app
         from fleetwire_consumers.globalhub.web.state import AppState
 
         on_loopback = is_loopback(self.address.host)
-        state = AppState(database, problems, self._access, on_loopback, stale_after or STALE_AFTER)
+        state = AppState(database, problems, self._access, on_loopback, stale_after)
         config = uvicorn.Config(
             make_app(state),
             log_config=None,

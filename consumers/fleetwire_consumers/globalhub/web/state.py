@@ -20,7 +20,7 @@ class AppState:
     problems: Problems
     access: Access
     on_loopback: bool
-    stale_after: timedelta
+    stale_after: timedelta | None
     closing: bool = False
     """Tells the event streams to end."""
     _database: Database | None = None
