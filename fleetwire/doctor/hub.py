@@ -56,8 +56,8 @@ class HubChecks:
             yield self._identity()
             self.clock_skew = api_server_skew(self._client)
             yield check_api_server_clock(self.clock_skew)
-            catalog = ApiDiscovery(self._client, seconds=60)
-            yield from (self._kind(kind, catalog) for kind in self._settings.kinds)
+            discovery = ApiDiscovery(self._client, seconds=60)
+            yield from (self._kind(kind, discovery) for kind in self._settings.kinds)
             tasks = Api(self._client, lambda: None, {})
             for allowance in self._settings.allow_tasks:
                 yield from self._task(allowance, tasks)
@@ -89,9 +89,9 @@ class HubChecks:
             return check.failed("we may not get the namespace kube-system", self._grant([right]))
         return check.ok(f"kube-system has the uid {self.uid}")
 
-    def _kind(self, kind: AnyKind, catalog: ApiDiscovery) -> Finding:
+    def _kind(self, kind: AnyKind, discovery: ApiDiscovery) -> Finding:
         check = Check("hub", kind.label)
-        found = catalog.locate(kind)
+        found = discovery.locate(kind)
         asked_for = self._all_named or kind.expected
         if found is None and kind.optional and not kind.expected:
             return check.skipped("not installed")

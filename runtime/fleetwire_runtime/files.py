@@ -7,7 +7,6 @@ from yaml.reader import Reader, ReaderError
 
 from fleetwire_runtime.documents.dialects import KUBERNETES, Dialect
 from fleetwire_runtime.documents.json_text import json_values, nests_too_deep, too_deep
-from fleetwire_runtime.documents.nodes import MAX_DEPTH as MAX_DEPTH
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.documents.values import value_of

@@ -9,7 +9,7 @@ from fleetwire_runtime.selectors import Selector
 
 @dataclass(frozen=True)
 class ObjectFilter:
-    """They run here and not on the server, where leaving a selector looks like being deleted."""
+    """It runs here and not on the server, where leaving a selector looks like being deleted."""
 
     namespaces: frozenset[str] = frozenset()
     selectors: Mapping[str, Selector] = field(default_factory=dict)

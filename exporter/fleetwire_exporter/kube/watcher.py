@@ -119,9 +119,8 @@ class Watcher:
                     protocol.UNPAGED if self._timeline.cache_is_stale else self.kind.page_objects
                 )
                 for page in protocol.list_pages(self._client, self._collection, selector, limit):
-                    self.resource_version = (
-                        None  # it is behind these objects, and would rewind them
-                    )
+                    # It is behind these objects, and would rewind them.
+                    self.resource_version = None
                     self.heard_at = time.monotonic()
                     version = version or page.metadata.resource_version
                     changes = [

@@ -9,7 +9,7 @@ from fleetwire_schemas.tasks import Action, Status, Task
 
 class WorkQueue:
     def __init__(self, store: ResultStore) -> None:
-        self._book = store
+        self._store = store
         self._desired: dict[str, tuple[TaskRecord, Task]] = {}
         self.waiting: dict[str, QueuedTask] = {}
         # A retry that has begun needs only its intent, so it ends even if the topic is lost.
@@ -32,17 +32,17 @@ class WorkQueue:
         if task is None:
             return
         if not isinstance(task, Task):
-            self._book.refuse_unreadable(record)
-        elif self._book.is_new(record, task):
+            self._store.refuse_unreadable(record)
+        elif self._store.is_new(record, task):
             self._add(record, task)
-        elif self._book.result_of(task) and self._is_unclaimed(task):
-            if self._book.is_unfinished(task):
+        elif self._store.result_of(task) and self._is_unclaimed(task):
+            if self._store.is_unfinished(task):
                 self._add(record, task)
-            elif self._book.is_standing(task):
+            elif self._store.is_standing(task):
                 self._desired[task.key] = record, task
 
     def forget_old(self) -> None:
-        for key in self._book.forget_old(self.waiting):
+        for key in self._store.forget_old(self.waiting):
             self._desired.pop(key, None)
 
     def repeat_desired(self) -> int:
@@ -74,7 +74,7 @@ class WorkQueue:
         """Once its result is in the store."""
         if self.is_waiting(entry):
             del self.waiting[entry.task.key]
-        if not self._book.is_standing(entry.task):
+        if not self._store.is_standing(entry.task):
             self._desired.pop(entry.task.key, None)
 
     def _is_unclaimed(self, task: Task) -> bool:

@@ -45,7 +45,7 @@ def explain(
     kubernetes_events: options.KubernetesEvents = False,
 ) -> None:
     """Show the states and events that objects in files would give. Needs no hub and no Kafka."""
-    from fleetwire_exporter.explain import offline as offline
+    from fleetwire_exporter.explain import offline
     from fleetwire_exporter.explain.manifests import load_manifests
     from fleetwire_exporter.kinds.registry import load_kinds, with_kubernetes_events
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleetwire.cli import go_flags as go_flags
-from fleetwire.cli import options
+from fleetwire.cli import go_flags, options
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings

@@ -8,7 +8,7 @@ import pytest
 from fleetwire_consumers.rules.sources.records import read_record, usual_body
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.documents.json_text import nests_too_deep
-from fleetwire_runtime.files import MAX_DEPTH
+from fleetwire_runtime.documents.nodes import MAX_DEPTH
 from fleetwire_schemas.cloudevent import Malformed
 
 OF_THE_PLACE = str(uuid.uuid5(uuid.NAMESPACE_OID, "t:0:7"))

@@ -27,12 +27,11 @@ _Keys = sa.Select[*tuple[Any, ...]]
 def step(connection: sa.Connection, horizon: datetime) -> bool:
     """Whether anything went. The verdicts that held at the horizon stay, however old they are."""
     locks.lock_jobs(connection)
-    second = second_of(horizon)
+    second, rolled_up = second_of(horizon), kv_store.read(connection, kv_store.ROLLED_UP)
     old_events = sa.select(events.c.arrival).where(
         events.c.created_second < second,
         events.c.published_ms < second * 1000,  # old news that came lately is still news
-        events.c.arrival + 0
-        <= kv_store.read(connection, kv_store.ROLLED_UP),  # by the index on time
+        events.c.arrival + 0 <= rolled_up,  # by the index on time
     )
     arrivals.before_deleting_events(connection)
     if _delete(connection, events, old_events):

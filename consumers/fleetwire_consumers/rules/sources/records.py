@@ -9,7 +9,7 @@ from fleetwire_consumers.rules.rulebook.sources.filters import Event
 from fleetwire_consumers.rules.rulebook.sources.meta import LATEST_TIME, timestamp
 from fleetwire_consumers.toolkit.records import Record
 from fleetwire_runtime.documents.json_text import nests_too_deep
-from fleetwire_runtime.files import MAX_DEPTH
+from fleetwire_runtime.documents.nodes import MAX_DEPTH
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
 
 _decode = msgspec.json.Decoder().decode

@@ -9,7 +9,7 @@ import jinja2
 from jinja2 import nodes
 
 from fleetwire_consumers.rules.templating.sandbox import MAX_SIZE, Sandbox, time_limit
-from fleetwire_runtime.files import MAX_DEPTH
+from fleetwire_runtime.documents.nodes import MAX_DEPTH
 from fleetwire_runtime.text import did_you_mean, one_line
 
 Location = tuple[str | int, ...]

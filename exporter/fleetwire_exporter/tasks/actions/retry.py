@@ -47,9 +47,8 @@ def retry_provision(attempt: TaskAttempt) -> Done:
     except TaskFailed as failure:
         if failure.status == HTTPStatus.NOT_FOUND and _namespace_is_gone(attempt, failure):
             raise
-        raise TaskDeferred(
-            failure.reason, str(failure)
-        ) from None  # the ledger may hold the only copy
+        # The ledger may hold the only copy.
+        raise TaskDeferred(failure.reason, str(failure)) from None
     attempt.note_uid(successor)
     count = manifest["metadata"]["annotations"][RETRIES]
     return attempt.done("Recreated", f"re-created, as retry {count}")
