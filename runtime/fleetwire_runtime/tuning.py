@@ -4,9 +4,14 @@ import ctypes
 import gc
 import platform
 import sys
+import threading
+import time
 
 _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
+_COLLECT_SECONDS = 10.0
+_WORTH_COLLECTING = 2000
+"""New objects. An idle process takes long to make so many."""
 
 
 def tune_process(
@@ -18,7 +23,7 @@ def tune_process(
     `one_heap` saves that memory, but costs threads that are busy at once a tenth more CPU.
     Without `short_turns`, a thread waits 5 ms for a busy one after each SQL statement.
     """
-    # A batch is many short-lived objects and no cycles: the collector would walk them in vain.
+    # A batch is many short-lived objects and few cycles: the collector would walk them in vain.
     gc.freeze()
     gc.set_threshold(batch_objects)
     if short_turns:
@@ -27,3 +32,12 @@ def tune_process(
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_ARENA_MAX, 1)
         libc.mallopt(_M_MMAP_THRESHOLD, 1024 * 1024)
+    threading.Thread(target=_collect_by_the_clock, name="collector", daemon=True).start()
+
+
+def _collect_by_the_clock() -> None:
+    """The threshold counts objects, but a cycle of a few can hold much: SQL holds its values."""
+    while True:
+        time.sleep(_COLLECT_SECONDS)
+        if gc.get_count()[0] >= _WORTH_COLLECTING:
+            gc.collect()
