@@ -27,6 +27,8 @@ _BINARY = values.COMPARISONS | values.MEMBERSHIPS
 
 
 def all_of(tests: Sequence[Test]) -> Test:
+    if len(tests) == 1:  # a generator would add a fifth to a rule that no index helps
+        return tests[0]
     return lambda scope: all(test(scope) for test in tests)
 
 
