@@ -18,6 +18,7 @@ class AlertName(StrEnum):
     HUB_STALE = "HubStale"
     HUB_OUT_OF_SYNC = "HubOutOfSync"
     COMPLIANCE_FLAPPING = "ComplianceFlapping"
+    DUPLICATE_CLUSTER = "DuplicateCluster"
 
 
 class AlertEvent(EventBody):
@@ -39,3 +40,4 @@ class AlertEvent(EventBody):
     """When the trouble began."""
     opened_at: Time
     details: dict[str, Any] = Field(default_factory=dict)
+    cluster_labels: dict[str, str] | None = None

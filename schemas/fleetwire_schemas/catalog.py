@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fleetwire_schemas.alerts import ALERTS_TOPIC, AlertEvent
 from fleetwire_schemas.events import BODY_OF_TYPE, EventBody
+from fleetwire_schemas.fleet import FLEET_TOPIC, FleetEvent
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 
 
@@ -26,7 +27,13 @@ ALERTS = PublicTopic(
     "The global hub's alerts, as they open and resolve. The key is the cluster's or hub's name.",
     (AlertEvent,),
 )
-PUBLIC_TOPICS = (HUB_EVENTS, ALERTS)
+FLEET = PublicTopic(
+    "fleet",
+    FLEET_TOPIC,
+    "Clusters that join the fleet, move between its hubs or leave it. The key is their name.",
+    (FleetEvent,),
+)
+PUBLIC_TOPICS = (HUB_EVENTS, ALERTS, FLEET)
 
 
 def event_models() -> list[type[EventBody]]:

@@ -79,6 +79,8 @@ class Provision(_Model):
     stage: str | None = Field(default=None, exclude_if=_is_none)
     install_log: str | None = Field(default=None, exclude_if=_is_none)
     """The redacted end of a failed attempt's log."""
+    percent: int | None = Field(default=None, exclude_if=_is_none)
+    """How far an agent install has come."""
 
 
 class ClusterEvent(_KubernetesStyleEvent):
@@ -95,6 +97,8 @@ class ClusterEvent(_KubernetesStyleEvent):
     provision: Provision | None = Field(default=None, exclude_if=_is_none)
     id_claim: str | None = Field(default=None, exclude_if=_is_none)
     """What the cluster gives as its id, if `cluster_id` had to be made from it."""
+    cluster_labels: dict[str, str] | None = None
+    previous_labels: dict[str, str] | None = Field(default=None, exclude_if=_is_none)
 
 
 class PolicyEvent(EventBody):
@@ -181,6 +185,7 @@ class UpgradeEvent(_KubernetesStyleEvent):
     event_annotations: dict[str, str] | None = None
     completed_clusters: list[str] = Field(default_factory=list)
     timed_out_clusters: list[str] = Field(default_factory=list)
+    cluster_labels: dict[str, str] | None = None
 
 
 class ResourceEvent(EventBody):

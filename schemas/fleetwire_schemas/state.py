@@ -51,6 +51,11 @@ class ClusterState(ClusterPart, frozen=True, kw_only=True, tag="cluster"):
     """A ManagedCluster."""
 
     cluster_id: str | None = None
+    """The claim `id.k8s.io`, else the label `clusterID`."""
+    openshift_id: str | None = None
+    """The claim `id.openshift.io`, which can differ from that."""
+    console_url: str | None = None
+    api_url: str | None = None
     cluster_set: str | None = None
     openshift_version: str | None = None
     joined: bool = False
@@ -86,6 +91,8 @@ class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
     """Where the hub may serve the kind in more than one version."""
     cluster: str | None = None
     """The name of its ManagedCluster, where that is not its own."""
+    openshift_id: str | None = None
+    """The id that it gave the cluster."""
     platform: str | None = None
     agent_based: bool = False
     started_at: datetime | None = None

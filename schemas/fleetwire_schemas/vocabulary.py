@@ -18,6 +18,7 @@ class ClusterReason(StrEnum):
     AVAILABLE = "Available"
     UNAVAILABLE = "Unavailable"
     UPGRADED = "Upgraded"
+    LABELS_CHANGED = "LabelsChanged"
     HIBERNATING = "Hibernating"
     RESUMED = "Resumed"
     DETACHING = "Detaching"
@@ -30,6 +31,9 @@ class ClusterReason(StrEnum):
 class ResourceReason(StrEnum):
     """What can happen to the other built-in kinds. A watch definition brings its own reasons."""
 
+    POLICY_CREATED = "PolicyCreated"
+    POLICY_CHANGED = "PolicyChanged"
+    POLICY_DELETED = "PolicyDeleted"
     CGU_STARTED = "CguStarted"
     CGU_SUCCESS = "CguSuccess"
     CGU_TIMEDOUT = "CguTimedout"

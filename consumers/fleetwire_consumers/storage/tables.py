@@ -49,6 +49,13 @@ chunks = sa.Table(
     sa.Column("groups", sa.LargeBinary, nullable=False),
 )
 
+hub_successors = sa.Table(
+    "hub_successors",
+    metadata,
+    sa.Column("hub", sa.Text, primary_key=True),
+    sa.Column("successor", sa.Text, nullable=False),
+)
+
 
 def migrate(database: Database) -> None:
     database.migrate("storage", _MIGRATIONS)

@@ -15,7 +15,10 @@ from fleetwire_schemas.vocabulary import ClusterReason as Reason
 _STAGES = (
     [reason for reason in Reason if reason.startswith("Provision")],
     [Reason.IMPORT_FAILED, Reason.IMPORTED, Reason.RESTORED],
-    [Reason.AVAILABLE, Reason.UNAVAILABLE, Reason.UPGRADED, Reason.HIBERNATING, Reason.RESUMED],
+    [
+        *(Reason.AVAILABLE, Reason.UNAVAILABLE, Reason.UPGRADED, Reason.LABELS_CHANGED),
+        *(Reason.HIBERNATING, Reason.RESUMED),
+    ],
     [Reason.DETACHING],
     [Reason.DETACHED],
     [Reason.DEPROVISION_STARTED, Reason.DEPROVISION_FAILED, Reason.DEPROVISIONED],
