@@ -189,7 +189,7 @@ _DECLARED = (
     Listing(
         name="upgrades",
         title="Upgrades",
-        query=".workloads:list_upgrades",
+        query=".upgrades:list_upgrades",
         filters=f"{_OF_RESOURCES} since",
         columns="hub namespace name status startedAt clusters progress stale? message",
         section="Workloads",

@@ -1,7 +1,4 @@
-"""Resources of any kind, and the applications, upgrades and add-ons among them."""
-
-from collections import Counter
-from dataclasses import replace
+"""Resources of any kind, and the applications and add-ons among them."""
 
 import sqlalchemy as sa
 
@@ -31,7 +28,7 @@ def list_resources(connection: sa.Connection, filters: Filters) -> Answer:
 
     The filters on clusters match the resource's own cluster, or any of its members.
     """
-    return _page_of_resources(
+    return page_of_resources(
         connection,
         filters,
         any_case_of(resources.c.kind, filters.kinds) & ~IS_TASK,
@@ -41,7 +38,7 @@ def list_resources(connection: sa.Connection, filters: Filters) -> Answer:
         namespace=sa.func.nullif(resources.c.namespace, "", type_=sa.Text),
         name=resources.c.name,
         cluster=resources.c.cluster,
-        **_health(),
+        **health_columns(),
         labels=resources.c.labels,
         fields=resources.c.fields,
         members=resources.c.members,
@@ -50,48 +47,16 @@ def list_resources(connection: sa.Connection, filters: Filters) -> Answer:
 
 def list_addons(connection: sa.Connection, filters: Filters) -> Answer:
     """hub, cluster, name, status, healthy, message, since, unreachable, stale."""
-    return _page_of_resources(
+    return page_of_resources(
         connection,
         filters,
         resources.c.kind == "ManagedClusterAddOn",
         hub=resources.c.hub,
         cluster=resources.c.cluster,
         name=resources.c.name,
-        **_health(),
+        **health_columns(),
         unreachable=is_unreachable(resources),
     )
-
-
-def list_upgrades(connection: sa.Connection, filters: Filters) -> Answer:
-    """hub, namespace, name, status, healthy, message, since, running, startedAt, completedAt,
-    policies, members, stale, clusters (how many), progress (how many have each status).
-
-    One row for each ClusterGroupUpgrade. Beside their own words, `statuses` takes `running`.
-    """
-    started, completed = (resources.c.fields[at].as_string() for at in ("startedAt", "completedAt"))
-    running = started.is_not(None) & completed.is_(None) & resources.c.healthy.is_not(False)
-    wanted = any_case_of(resources.c.status, filters.statuses)
-    if "running" in map(str.lower, filters.statuses):
-        wanted |= running
-    answer = _page_of_resources(
-        connection,
-        replace(filters, statuses=()),
-        (resources.c.kind == "ClusterGroupUpgrade") & wanted,
-        hub=resources.c.hub,
-        namespace=resources.c.namespace,
-        name=resources.c.name,
-        **_health(),
-        running=running,
-        startedAt=started,
-        completedAt=completed,
-        policies=resources.c.fields["policies"],
-        members=resources.c.members,
-    )
-    for row in answer.rows:
-        progress = Counter(str(each.get("status")) for each in row["members"].values())
-        row.update(clusters=progress.total(), progress=dict(progress))
-    answer.columns.extend(["clusters", "progress"])
-    return answer
 
 
 def list_applications(connection: sa.Connection, filters: Filters) -> Answer:
@@ -147,11 +112,11 @@ def resource_kinds(connection: sa.Connection, filters: Filters) -> dict[str, dic
     return {kind: {"total": total, "unhealthy": down} for kind, total, down in rows}
 
 
-def _health() -> dict[str, Column]:
+def health_columns() -> dict[str, Column]:
     return {name: resources.c[name] for name in ("status", "healthy", "message", "since")}
 
 
-def _page_of_resources(
+def page_of_resources(
     connection: sa.Connection, filters: Filters, wanted: Column, /, **columns: Column
 ) -> Answer:
     query = select_as(**columns, stale=is_stale(resources.c.hub, filters)).where(
