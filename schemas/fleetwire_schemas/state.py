@@ -145,6 +145,13 @@ class PolicyState(_Record, frozen=True, kw_only=True, tag="policy"):
     controls: tuple[str, ...] = ()
     details: PolicyDetails | None = None
     """Only in a Go agent's place."""
+    labels: dict[str, str] = {}
+    templates_digest: str | None = None
+    """None if a Go agent or an earlier release wrote it."""
+    edits: int = 0
+    """How many were published, for the exporter's own use."""
+    written_at: datetime | None = None
+    """When its spec's owners last wrote to it, by its `managedFields`."""
 
 
 class TemplateState(_Record, frozen=True, array_like=True):
