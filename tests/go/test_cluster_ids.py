@@ -3,13 +3,17 @@
 import uuid
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 
 from fleetwire_exporter.diff.events import EventMaker, ObjectTransition
 from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.kinds.clusters.cluster_provision import ClusterProvision
 from fleetwire_exporter.kinds.transitions import ClusterTransition, Occurrence
+from fleetwire_exporter.publish.go.bundles import ManagerView
+from fleetwire_schemas.addresses import CONSOLE_CLAIM
 from fleetwire_schemas.cloudevent import encode_event
+from fleetwire_schemas.go.objects import reduce_cluster
 from fleetwire_schemas.ledger import ObjectKey, decode_state
 from fleetwire_schemas.state import ResourceState
 from fleetwire_schemas.vocabulary import ClusterReason
@@ -62,3 +66,19 @@ def test_an_agents_odd_id_is_one_uuid_in_events_and_lists_too(reader):
     [listed], [row] = reader.fields("clusters", "clusterId"), reader.rows("events")
     assert row["body"]["clusterId"] == listed == str(uuid.UUID(listed))
     assert row["body"]["idClaim"] == "old-name"
+
+
+def test_openshifts_id_and_the_addresses_come_from_an_agent_and_through_the_dialect():
+    cluster = ManagedCluster().claim("id.openshift.io", A_UUID)
+    cluster.claim(CONSOLE_CLAIM, "https://console.example.com/?token=t")
+    cluster.spec["managedClusterClientConfigs"] = [{"url": "https://me:pw@api.example.com:6443"}]
+    core, view = Core(), ManagerView("hub")
+    core.see(cluster)
+    view.take(core.writes)
+    for whole in (msgspec.json.encode(cluster.snapshot()), *view.clusters().values()):
+        state = reduce_cluster(msgspec.Raw(whole)).state
+        assert (state.openshift_id, state.console_url, state.api_url) == (
+            A_UUID,
+            "https://console.example.com/",
+            "https://api.example.com:6443",
+        )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from fleetwire_schemas.addresses import API_CLAIM, CONSOLE_CLAIM, first_address
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.cluster import Cluster, cloud_of, first_known
 from fleetwire_schemas.go import wire
@@ -19,6 +20,7 @@ DESCRIPTION = POLICY_PREFIX + "description"
 QUERIED_ANNOTATIONS = ("addon.open-cluster-management.io/on-multicluster-hub",)
 """All that the Go dashboards and alerts read of a cluster's. Others can hold whole manifests."""
 ID_CLAIM = "id.k8s.io"
+OPENSHIFT_ID_CLAIM = "id.openshift.io"
 OPENSHIFT_CLAIM = "version.openshift.io"
 PLATFORM_CLAIM = "platform.open-cluster-management.io"
 REGION_CLAIM = "region.open-cluster-management.io"
@@ -68,8 +70,17 @@ class _ClusterStatus(_Shape):
     version: dict[str, str] | None = None
 
 
+class _ClientConfig(_Shape):
+    url: str | None = None
+
+
+class _ClusterSpec(_Shape):
+    managed_cluster_client_configs: list[_ClientConfig] | None = None
+
+
 class _Cluster(_Shape):
     metadata: _Metadata
+    spec: _ClusterSpec | None = None
     status: _ClusterStatus | None = None
 
 
@@ -101,9 +112,13 @@ def reduce_cluster(raw: msgspec.Raw) -> Reduced:
             version=first_known(*versions, (status.version or {}).get("kubernetes")),
             labels=labels,
         )
+    configs = (found.spec or _ClusterSpec()).managed_cluster_client_configs or ()
     state = ClusterState(
         uid=metadata.uid,
         cluster_id=cluster.cluster_id,
+        openshift_id=first_known(claims.get(OPENSHIFT_ID_CLAIM)),
+        console_url=first_address(claims.get(CONSOLE_CLAIM)),
+        api_url=first_address(*(each.url for each in configs), claims.get(API_CLAIM)),
         phase=cluster.phase,
         since=cluster.since,
         created_at=wire.time_of(metadata.creation_timestamp),

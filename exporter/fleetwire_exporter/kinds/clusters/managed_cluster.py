@@ -21,6 +21,7 @@ from fleetwire_exporter.kinds.base import (
 from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL, phase_since
 from fleetwire_exporter.kinds.clusters.installer import is_asleep, running_since
 from fleetwire_exporter.kinds.transitions import Announcer, Transition
+from fleetwire_schemas.addresses import API_CLAIM, CONSOLE_CLAIM, first_address
 from fleetwire_schemas.cluster import cloud_of, first_known
 from fleetwire_schemas.state import ClusterState, Condition
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
@@ -91,6 +92,7 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
         labels = metadata.labels or {}
         joined, importing = conditions["ManagedClusterJoined"], conditions[_IMPORT]
         openshift = first_known(claims.get("version.openshift.io"), labels.get("openshiftVersion"))
+        configured = [each.url for each in spec.managed_cluster_client_configs or ()]
         return ClusterState(
             uid=metadata.uid,
             phase=Phase.PENDING,
@@ -103,6 +105,9 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             version=first_known(openshift, status.version.kubernetes if status.version else None),
             openshift_version=openshift,
             cluster_id=first_known(claims.get("id.k8s.io"), labels.get("clusterID")),
+            openshift_id=first_known(claims.get("id.openshift.io")),
+            console_url=first_address(claims.get(CONSOLE_CLAIM)),
+            api_url=first_address(*configured, claims.get(API_CLAIM)),
             cluster_set=labels.get("cluster.open-cluster-management.io/clusterset"),
             joined=joined.true,
             joined_at=joined.last_transition_time if joined.true else None,
@@ -112,7 +117,7 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             availability=_read_availability(spec, conditions),
             detaching=metadata.deletion_timestamp is not None or importing.reason in _DETACHING,
             detaching_at=metadata.deletion_timestamp,
-            api_servers=_api_servers(spec, claims.get("apiserverurl.openshift.io")),
+            api_servers=_api_servers([claims.get(API_CLAIM), *configured]),
         )
 
     def diff(
@@ -165,7 +170,10 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             "available": state.phase is Phase.AVAILABLE,
             "detaching": state.detaching,
             "openshiftVersion": state.openshift_version,
+            "openshiftId": state.openshift_id,
             "clusterSet": state.cluster_set,
+            "consoleUrl": state.console_url,
+            "apiUrl": state.api_url,
         }
 
 
@@ -204,8 +212,7 @@ def _read_availability(spec: _Spec, conditions: Conditions) -> Condition | None:
     return available.reduced(with_message=not available.true)
 
 
-def _api_servers(spec: _Spec, claimed: str | None) -> tuple[str, ...]:
-    urls = [claimed, *(each.url for each in spec.managed_cluster_client_configs or ())]
+def _api_servers(urls: list[str | None]) -> tuple[str, ...]:
     servers = {server for url in urls[:_MAX_API_SERVERS] if (server := api_server_of(url or ""))}
     return tuple(sorted(servers))
 

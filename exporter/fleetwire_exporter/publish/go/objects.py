@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from fleetwire_schemas.addresses import API_CLAIM, CONSOLE_CLAIM
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.cluster import Cluster
 from fleetwire_schemas.go import objects as go
@@ -24,6 +25,9 @@ def managed_cluster(
         go.OPENSHIFT_CLAIM: managed and managed.openshift_version,
         go.PLATFORM_CLAIM: cluster.cloud,
         go.REGION_CLAIM: cluster.region,
+        go.OPENSHIFT_ID_CLAIM: managed and managed.openshift_id,
+        CONSOLE_CLAIM: managed and managed.console_url,
+        API_CLAIM: managed and managed.api_url,
     }
     joined = msgspec.json.encode(msgspec.to_builtins(cluster) | {"labels": {}}).decode()
     queried = (managed.annotations or {}) if managed else {}

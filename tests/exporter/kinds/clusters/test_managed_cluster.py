@@ -2,6 +2,9 @@
 
 import pytest
 
+from fleetwire_exporter.explain.manifests import LoadedManifest
+from fleetwire_exporter.explain.offline import explain
+from fleetwire_schemas.addresses import API_CLAIM, CONSOLE_CLAIM
 from tests.exporter.core import words
 from tests.objects import ClusterDeployment, ManagedCluster, moment
 
@@ -187,3 +190,38 @@ def test_an_import_that_ends_in_the_same_gap_as_the_detach_begins(core, succeede
         cluster.imported(3)
     events = core.relist(cluster.importing(4, "ManagedClusterDetaching"))
     assert words(events) == ["Imported"] * succeeded + ["Detaching"]
+
+
+def described(cluster):
+    [state] = explain([LoadedManifest("cluster.yaml", cluster.snapshot())], "hub").states
+    return state
+
+
+@pytest.mark.parametrize(
+    ("claimed", "kept"),
+    [
+        ("https://console.apps.example.com", "https://console.apps.example.com"),
+        (" http://[::1]:8080/k8s/c-1/\n", "http://[::1]:8080/k8s/c-1/"),
+        ("https://admin:p@ss@example.com:6443/a;id=1?token=t#key", "https://example.com:6443/a"),
+        ("https://admin:12/34@example.com", None),
+        ("https://admin:secret#1@example.com", None),
+        ("https://evil.example\\@example.com", None),
+        ("https://example.com/\x1b[2J", None),
+        ("https://example.com/" + "a" * 500, None),
+        ("javascript:alert(1)", None),
+        ("console.example.com", None),
+        ("https://[", None),
+    ],
+)
+def test_an_address_is_a_whole_url_with_no_secret_or_else_nothing(claimed, kept):
+    state = described(ManagedCluster().claim(CONSOLE_CLAIM, claimed).claim(API_CLAIM, claimed))
+    assert (state["consoleUrl"], state["apiUrl"]) == (kept, kept)
+
+
+def test_the_api_is_where_the_hub_reaches_it_and_openshifts_id_is_its_claim_alone():
+    cluster = ManagedCluster(labels={"clusterID": "copied"}).claim(API_CLAIM, "https://claimed")
+    cluster.spec["managedClusterClientConfigs"] = [{"url": ""}, {"url": "https://api:6443"}]
+    before = described(cluster)
+    assert (before["apiUrl"], before["openshiftId"]) == ("https://api:6443", None)
+    after = described(cluster.claim("id.openshift.io", "own"))
+    assert (after["openshiftId"], after["clusterId"]) == ("own", before["clusterId"])
