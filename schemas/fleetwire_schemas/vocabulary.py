@@ -41,6 +41,20 @@ class ResourceReason(StrEnum):
     CGU_VALIDATION_FAILURE = "CguValidationFailure"
     CGU_CLUSTER_SUCCESS = "CguClusterSuccess"
     CGU_CLUSTER_TIMEDOUT = "CguClusterTimedout"
+    CLUSTER_UPGRADE_STARTED = "ClusterUpgradeStarted"
+    CLUSTER_UPGRADE_FAILED = "ClusterUpgradeFailed"
+    CURATION_STARTED = "CurationStarted"
+    CURATION_COMPLETED = "CurationCompleted"
+    CURATION_FAILED = "CurationFailed"
+    CURATOR_UPGRADE_STARTED = "CuratorUpgradeStarted"
+    CURATOR_UPGRADE_COMPLETED = "CuratorUpgradeCompleted"
+    CURATOR_UPGRADE_FAILED = "CuratorUpgradeFailed"
+    CURATOR_PREHOOK_STARTED = "CuratorPrehookStarted"
+    CURATOR_PREHOOK_COMPLETED = "CuratorPrehookCompleted"
+    CURATOR_PREHOOK_FAILED = "CuratorPrehookFailed"
+    CURATOR_POSTHOOK_STARTED = "CuratorPosthookStarted"
+    CURATOR_POSTHOOK_COMPLETED = "CuratorPosthookCompleted"
+    CURATOR_POSTHOOK_FAILED = "CuratorPosthookFailed"
     POLICY_SET_COMPLIANT = "PolicySetCompliant"
     POLICY_SET_NON_COMPLIANT = "PolicySetNonCompliant"
     POLICY_SET_PENDING = "PolicySetPending"
@@ -87,6 +101,15 @@ class Phase(StrEnum):
     HIBERNATING = "Hibernating"
     DETACHING = "Detaching"
     DEPROVISIONING = "Deprovisioning"
+
+
+class UpgradeStatus(StrEnum):
+    """Of an OpenShift cluster, as its ManagedClusterInfo has it."""
+
+    UPGRADING = "Upgrading"
+    FAILED = "UpgradeFailed"
+    AVAILABLE = "UpgradeAvailable"
+    UP_TO_DATE = "UpToDate"
 
 
 class Compliance(StrEnum):

@@ -5,6 +5,9 @@ Application:
 Cluster:
   group: cluster.x-k8s.io
   plural: clusters
+ClusterCurator:
+  group: cluster.open-cluster-management.io
+  plural: clustercurators
 ClusterDeployment:
   group: hive.openshift.io
   plural: clusterdeployments
@@ -23,6 +26,9 @@ ManagedCluster:
 ManagedClusterAddOn:
   group: addon.open-cluster-management.io
   plural: managedclusteraddons
+ManagedClusterInfo:
+  group: internal.open-cluster-management.io
+  plural: managedclusterinfos
 ManifestWork:
   group: work.open-cluster-management.io
   plural: manifestworks

@@ -23,9 +23,11 @@ kinds:
   Policy: true
   Application: true
   Cluster: true
+  ClusterCurator: true
   ClusterGroupUpgrade: true
   HostedCluster: true
   ManagedClusterAddOn: true
+  ManagedClusterInfo: true
   MulticlusterApplicationSetReport: true
   PlacementDecision: true
   PolicySet: true

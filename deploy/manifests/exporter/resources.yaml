@@ -81,6 +81,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - cluster.open-cluster-management.io
+  resources:
+  - clustercurators
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - hive.openshift.io
   resources:
   - clusterdeployments
@@ -112,6 +119,13 @@ rules:
   - addon.open-cluster-management.io
   resources:
   - managedclusteraddons
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - internal.open-cluster-management.io
+  resources:
+  - managedclusterinfos
   verbs:
   - list
   - watch
@@ -299,11 +313,13 @@ spec:
         - --leader-elect
         - --kind=Application.argoproj.io
         - --kind=Cluster.cluster.x-k8s.io
+        - --kind=ClusterCurator.cluster.open-cluster-management.io
         - --kind=ClusterDeployment.hive.openshift.io
         - --kind=ClusterGroupUpgrade.ran.openshift.io
         - --kind=HostedCluster.hypershift.openshift.io
         - --kind=ManagedCluster.cluster.open-cluster-management.io
         - --kind=ManagedClusterAddOn.addon.open-cluster-management.io
+        - --kind=ManagedClusterInfo.internal.open-cluster-management.io
         - --kind=MulticlusterApplicationSetReport.apps.open-cluster-management.io
         - --kind=PlacementDecision.cluster.open-cluster-management.io
         - --kind=Policy.policy.open-cluster-management.io

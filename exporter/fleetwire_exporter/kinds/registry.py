@@ -9,8 +9,10 @@ from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.kinds.base import AnyKind
 from fleetwire_exporter.kinds.clusters.cluster_api import ClusterApiCluster
 from fleetwire_exporter.kinds.clusters.cluster_provision import ClusterProvision
+from fleetwire_exporter.kinds.clusters.curator import ClusterCurator
 from fleetwire_exporter.kinds.clusters.hosted_cluster import HostedCluster
 from fleetwire_exporter.kinds.definitions.reader import read_definitions
+from fleetwire_exporter.kinds.resources.cluster_info import ManagedClusterInfo
 from fleetwire_exporter.kinds.resources.kubernetes_event import KubernetesEvent
 from fleetwire_exporter.kinds.resources.manifest_work import ManifestWork
 from fleetwire_exporter.kinds.resources.payloads import is_secret
@@ -27,10 +29,11 @@ _SHIPPED = Path(__file__).with_name("definitions") / "shipped"
 
 @cache
 def built_in_kinds() -> tuple[AnyKind, ...]:
-    coded = (HostedCluster, ClusterApiCluster, ClusterProvision, ClusterGroupUpgrade)
+    installs = (HostedCluster, ClusterApiCluster, ClusterProvision)
+    upgrades = (ClusterGroupUpgrade, ClusterCurator, ManagedClusterInfo)
     return (
         *KINDS,
-        *(each() for each in (*coded, PlacementDecision, ManifestWork)),
+        *(each() for each in (*installs, *upgrades, PlacementDecision, ManifestWork)),
         *read_definitions(_SHIPPED, check=False),
     )
 

@@ -289,4 +289,72 @@ ROLLOUT = Story(
     "Healthy",
 )
 
+
+def distribution(version, desired=None, **more):
+    ocp = {"version": version, "desiredVersion": desired or version} | more
+    nodes = [{"name": "node-marker"}]
+    return {"status": {"distributionInfo": {"type": "OCP", "ocp": ocp}, "nodeList": nodes}}
+
+
+CLUSTER_INFO = Story(
+    "managedclusterinfos",
+    thing(f"internal.{OCM}/v1beta1", "ManagedClusterInfo", "ocp-1", "ocp-1", spec={}),
+    [
+        (distribution("4.18.3", availableUpdates=["4.18.9"]), []),
+        (distribution("4.18.3", "4.18.9"), ["ClusterUpgradeStarted"]),
+        (distribution("4.18.3", "4.18.9", upgradeFailed=True), ["ClusterUpgradeFailed"]),
+        (distribution("4.18.9"), []),
+    ],
+    "UpToDate",
+)
+
+
+def curating(status, minute, *steps, job="curator-job-a", curation="upgrade", end=""):
+    reason = "Job_failed" if " Failed - " in end else "Job_has_finished"
+    message = f"{job} DesiredCuration: {curation}{end}"
+    return conditions(condition("clustercurator-job", status, minute, reason, message), *steps)
+
+
+def step(name, status, minute, message="", reason="Job_has_finished"):
+    return condition(name, status, minute, reason, message)
+
+
+HOOK = [{"name": "Tell the CMDB", "extra_vars": {"site": "vars-marker"}}]
+PREHOOK_DONE = step("prehook-ansiblejob", "True", 2)
+WORKING = "Upgrade status - Working towards 4.18.9: 106 of 863 done (12% complete)"
+CURATOR = Story(
+    "clustercurators",
+    thing(
+        f"cluster.{OCM}/v1beta1",
+        "ClusterCurator",
+        "ocp-2",
+        "ocp-2",
+        spec={
+            "desiredCuration": "upgrade",
+            "upgrade": {"desiredUpdate": "4.18.9", "towerAuthSecret": "secret-marker"}
+            | {"prehook": HOOK, "posthook": HOOK},
+        },
+    ),
+    [
+        (
+            curating("False", 1, step("prehook-ansiblejob", "False", 1)),
+            ["CuratorUpgradeStarted", "CuratorPrehookStarted"],
+        ),
+        (
+            curating("False", 1, PREHOOK_DONE, step("monitor-upgrade", "False", 3, WORKING)),
+            ["CuratorPrehookCompleted"],
+        ),
+        (
+            curating("False", 1, PREHOOK_DONE, step("posthook-ansiblejob", "False", 40)),
+            ["CuratorPosthookStarted"],
+        ),
+        ({"status": {}}, []),
+        (
+            curating("True", 42, end=" Version (4.18.9;;;;)"),
+            ["CuratorPosthookCompleted", "CuratorUpgradeCompleted"],
+        ),
+    ],
+    "Completed",
+)
+
 STORIES = {each.first["kind"]: each for each in list(vars().values()) if isinstance(each, Story)}

@@ -11,12 +11,19 @@ from fleetwire_consumers.globalhub.queries.conditions import any_case_of
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.workloads import health_columns, page_of_resources
 
+_IS_UPGRADE = (resources.c.kind == "ClusterGroupUpgrade") | (
+    (resources.c.kind == "ClusterCurator")
+    & (resources.c.fields["curation"].as_string() == "upgrade")
+)
+
 
 def list_upgrades(connection: sa.Connection, filters: Filters) -> Answer:
-    """hub, namespace, name, status, healthy, message, since, running, startedAt, completedAt,
-    policies, members, stale, clusters (how many), progress (how many have each status).
+    """hub, namespace, name, kind, status, healthy, message, since, running, startedAt, completedAt,
+    policies, members, cluster, version and percent (of a curator), stale, clusters (how many),
+    progress (how many have each status).
 
-    One row for each ClusterGroupUpgrade. Beside their own words, `statuses` takes `running`.
+    One row for each ClusterGroupUpgrade, and each ClusterCurator whose latest run is an upgrade.
+    Beside their own words, `statuses` takes `running`.
     """
     started, completed = (resources.c.fields[at].as_string() for at in ("startedAt", "completedAt"))
     running = started.is_not(None) & completed.is_(None) & resources.c.healthy.is_not(False)
@@ -26,18 +33,24 @@ def list_upgrades(connection: sa.Connection, filters: Filters) -> Answer:
     answer = page_of_resources(
         connection,
         replace(filters, statuses=()),
-        (resources.c.kind == "ClusterGroupUpgrade") & wanted,
+        _IS_UPGRADE & any_case_of(resources.c.kind, filters.kinds) & wanted,
         hub=resources.c.hub,
         namespace=resources.c.namespace,
         name=resources.c.name,
+        kind=resources.c.kind,
         **health_columns(),
         running=running,
         startedAt=started,
         completedAt=completed,
         policies=resources.c.fields["policies"],
         members=resources.c.members,
+        cluster=resources.c.cluster,
+        version=resources.c.fields["version"].as_string(),
+        percent=resources.c.fields["percent"],
     )
     for row in answer.rows:
+        if row["cluster"] and not row["members"]:
+            row["members"] = {row["cluster"]: {name: row[name] for name in ("status", "healthy")}}
         progress = Counter(str(each.get("status")) for each in row["members"].values())
         row.update(clusters=progress.total(), progress=dict(progress))
     answer.columns.extend(["clusters", "progress"])

@@ -81,6 +81,10 @@ class ResourceKind(Kind[Observed, ResourceState]):
         """A rule that is new to a record gives no events for it. The first is the members'."""
         return [rule_id("python", self.revision)]
 
+    def wrote(self, state: ResourceState) -> bool:
+        """False for a record of another revision, or of a definition that had the kind's place."""
+        return self.rules[0] in _rules_in(state.signs)
+
     def reduce(self, metadata: Metadata, raw: Json) -> Observed | None:
         try:
             found = opened(self, raw)
