@@ -183,6 +183,7 @@ class ActiveRunner:
             state.save_clocks()
         if reload and not state.engine.shutdown:
             state.dispatch(start=False)  # what is only in memory would not survive the reload
+            state.follow_successors()
             if self._planner.reload() or state.snapshot.next_expiry <= time.time():
                 state.use(self._planner.plan)
                 self._connected = False

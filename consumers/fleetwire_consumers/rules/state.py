@@ -16,6 +16,7 @@ from fleetwire_consumers.rules.engine.clocks import HubClocks, KnownSkews
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.memory import WorkingMemory
+from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.queue.job import ActionJob
@@ -23,7 +24,7 @@ from fleetwire_consumers.rules.queue.workers import Workers, is_crowded
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.store import jobs, memory, runners
 from fleetwire_consumers.rules.store.lease import RunnerLease
-from fleetwire_consumers.storage import expiry
+from fleetwire_consumers.storage import expiry, successors
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.logs import get_logger
 
@@ -61,6 +62,7 @@ class RunnerState:
         self._write = write
         self._stale = True
         self._adopted = False
+        self.successors = NO_SUCCESSORS
 
     def use(self, plan: Plan) -> None:
         """It takes effect at the next `refresh`."""
@@ -73,8 +75,11 @@ class RunnerState:
 
     def refresh(self, connection: sa.Connection | None = None) -> None:
         if not self._adopted:
-            retention = self._settings.retention
-            self.snapshot, self.consumers = adopt(self.database, self.lease, self._plan, retention)
+            declared = self._declared_successors()
+            self.snapshot, self.consumers = adopt(
+                self.database, self.lease, self._plan, self._settings.retention, declared
+            )
+            self._follow(declared)
             with self.database.reading() as reading:
                 self.clocks = HubClocks(runners.load(reading, self.name, "clocks", KnownSkews))
             self._adopted = True
@@ -85,7 +90,8 @@ class RunnerState:
                 self.refresh(reading)
         elif self._stale and connection is not None:
             settings = self._settings
-            held = WorkingMemory(settings.max_waiting, 0 if settings.once else GRACE_SECONDS)
+            grace = 0 if settings.once else GRACE_SECONDS
+            held = WorkingMemory(settings.max_waiting, grace, self.successors)
             held.now = time.time()  # an overdue timer must wait for a fresh look at Kafka
             self.backlog = ActionBacklog(
                 self._rulebook, settings.execution_strategy, self._workers.environment
@@ -93,10 +99,10 @@ class RunnerState:
             queue = None if settings.dry_run else self.backlog
             self.engine = Engine(self._rulebook, held, queue, self.snapshot.histories())
             self.clocks.forget_what_was_revised()
-            self.engine.restore(memory.load(connection, self.name))
             running = {job for call in self._workers.calls for job in call.job_ids}
             for job in jobs.unfinished(connection, self.name):
                 self.backlog.admit(job, running)
+            self.engine.restore(memory.load(connection, self.name))
             self._stale = False
         self.engine.memory.now = time.time()
 
@@ -137,7 +143,7 @@ class RunnerState:
             self._workers.calls.remove(call)
         for batch in batches:
             self.lease.check()  # we may have been frozen since the commit
-            self._workers.start(batch, self._rulebook)
+            self._workers.start(batch, self._rulebook, self.successors)
         self.announce()
 
     def follow_requests(self) -> None:
@@ -159,6 +165,12 @@ class RunnerState:
                 else:
                     self.backlog.removed.append(job.id)
 
+    def follow_successors(self) -> None:
+        """Those of `fleetwire hubs replace`. What is only in memory must have been saved."""
+        declared = self._declared_successors()
+        if declared.by_hub != self.successors.by_hub:
+            self._follow(declared)
+
     def save_clocks(self) -> None:
         with self.database.writing() as connection:
             self.lease.fence(connection)
@@ -175,6 +187,22 @@ class RunnerState:
         horizon = datetime.fromtimestamp(max(time.time() - retention, 0), UTC)
         expiry.expire(self.database, f"rules:{self.name}", horizon, but=others)
         runners.expire(self.database)
+
+    def _declared_successors(self) -> Successors:
+        with self.database.reading() as connection:
+            return Successors(successors.load(connection))
+
+    def _follow(self, declared: Successors) -> None:
+        """The engine renames what waits as it loads it, so a crash leaves nothing half done."""
+        self.invalidate()
+        if declared:
+            keys = {name: each.key for name, each in self.snapshot.rulesets.items()}
+            with self.database.writing() as connection:
+                self.lease.fence(connection)
+                jobs.follow(connection, self.name, declared, keys)
+        for old, new in sorted(declared.by_hub.items() - self.successors.by_hub.items()):
+            log.info("waiting rules follow a hub's successor", hub=old, successor=new)
+        self.successors = declared
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:

@@ -57,23 +57,25 @@ class AlertmanagerArguments(LoginArguments):
 
 class Alertmanager(HttpAction[AlertmanagerArguments]):
     Arguments = AlertmanagerArguments
+    takes_aliases = True
 
     def run(self, arguments: AlertmanagerArguments, firing: Firing) -> Outcome:
-        self._tell_replicas(arguments, _alert(arguments, firing), firing.time_limit)
-        replicas = sorted(url.get_secret_value().rstrip("/") for url in arguments.url)
-        key = f"alertmanager/{sha256(to_json([replicas, arguments.labels])).hexdigest()}"
-        times = _RESOLVE_REPEATS if arguments.state == "resolved" else None
-        return Outcome(repeat=Repeat(key, arguments.resend, times))
+        resolves, key = arguments.state == "resolved", _key(arguments)
+        aliases = {_key(each): each for each in firing.aliases if _key(each) != key}
+        sent = [arguments, *(aliases.values() if resolves else ())]
+        self._tell_replicas(arguments, [_alert(each, firing) for each in sent], firing.time_limit)
+        repeat = Repeat(key, arguments.resend, _RESOLVE_REPEATS if resolves else None)
+        return Outcome(repeat=repeat, cancel=list(aliases))
 
     def _tell_replicas(
-        self, arguments: AlertmanagerArguments, alert: dict[str, Any], seconds: float
+        self, arguments: AlertmanagerArguments, alerts: list[dict[str, Any]], seconds: float
     ) -> None:
         """All at once. When one has accepted, another that hangs is not waited for."""
 
         def post(url: SecretStr, sent: Future[None]) -> None:
             try:
                 target = self.target(url, arguments, seconds)
-                target.send_json("POST", target.below("/api/v2/alerts"), [alert]).ok()
+                target.send_json("POST", target.below("/api/v2/alerts"), alerts).ok()
             except Exception as error:
                 sent.set_exception(error)
             else:
@@ -89,6 +91,11 @@ class Alertmanager(HttpAction[AlertmanagerArguments]):
         wait(posts, _STRAGGLER_SECONDS)
         for sent in posts:
             sent.add_done_callback(_warn_if_missed)
+
+
+def _key(arguments: AlertmanagerArguments) -> str:
+    replicas = sorted(url.get_secret_value().rstrip("/") for url in arguments.url)
+    return f"alertmanager/{sha256(to_json([replicas, arguments.labels])).hexdigest()}"
 
 
 def _warn_if_missed(sent: Future[None]) -> None:

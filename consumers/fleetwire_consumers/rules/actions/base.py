@@ -78,6 +78,10 @@ class Firing:
     """Seconds for this attempt. The action must keep to it, since a thread cannot be stopped."""
     fired_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     """When the rule matched: the same on every attempt."""
+    successors: Mapping[str, str] = field(default_factory=dict)
+    """By each hub that was replaced, the one that has its place today."""
+    aliases: Sequence[Any] = ()
+    """With `Action.takes_aliases`: the arguments, as each other hub of that place would give."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,8 @@ class Action(ABC, Generic[A]):
     """It can undo nothing, so no later action overtakes its retry."""
     runs_a_job: ClassVar[bool] = False
     """Under `sequential`, a ruleset runs one such action at a time, wherever each goes."""
+    takes_aliases: ClassVar[bool] = False
+    """It ends what an earlier call began, which a replaced hub's name may be part of."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, model_validator
 
 from fleetwire_consumers.rules.actions.base import (
@@ -28,6 +29,7 @@ from fleetwire_schemas import tasks
 from fleetwire_schemas.topics import TASKS_PREFIX, Topics, is_hub_name
 
 _OF_MANIFESTS = (tasks.Action.APPLY, tasks.Action.DELETE)
+_DELETING = (tasks.Action.DELETE, tasks.Action.CLEAN_UP, tasks.Action.RETRY_PROVISION)
 _WITH_CHANGES = (tasks.Action.PATCH, tasks.Action.RETRY_PROVISION)
 
 
@@ -92,12 +94,19 @@ class HubTask(Action[HubTaskArguments]):
             raise Rejected(
                 "the event names no hub, so give `hub`" if not hub else f"{hub!r} is no hub"
             )
+        successor = firing.successors.get(hub, hub)
+        source = str(_hub_of(event))
+        own = firing.successors.get(source, source)
+        if arguments.task in _DELETING and successor != hub:
+            raise Rejected(f"{successor} has replaced {hub}; a task that deletes is not passed on")
         try:
             made = _tasks(arguments, firing, event.get("body"))
+            if arguments.task not in _DELETING and successor == own:
+                made = [_without_uid(task, _former_uid(event, own)) for task in made]
             sender = self._sender(arguments.tasks_prefix)
-            if hub != _hub_of(event) and not arguments.new_hub:
-                sender.check_known([hub])
-            sender.send([hub], made, firing.time_limit / 2)
+            if successor != own and not arguments.new_hub:
+                sender.check_known([successor])
+            sender.send([successor], made, firing.time_limit / 2)
         except Unavailable as fault:
             self.close()  # the producer may be beyond use
             raise RetryLater(str(fault)) from None
@@ -125,6 +134,23 @@ def _hub_of(event: Mapping[str, Any]) -> object:
         case {"meta": {"headers": {"ce_source": hub}}} | {"body": {"leafHubName": hub}}:
             return hub
     return None
+
+
+def _former_uid(event: Mapping[str, Any], hub: str) -> object:
+    """That of the event's object, if `hub` has it from a restore, and so under another."""
+    match event:
+        case {"body": {"object": {"uid": uid}}, "meta": {"former_hubs": [_, *_]}}:
+            return uid
+        case {"body": {"object": {"uid": uid}}} if _hub_of(event) != hub:
+            return uid
+    return None
+
+
+def _without_uid(task: tasks.Task, uid: object) -> tasks.Task:
+    def without(target: tasks.Target | None) -> tasks.Target | None:
+        return replace(target, uid=None) if target and target.uid == uid else target
+
+    return replace(task, target=without(task.target), requires=without(task.requires))
 
 
 def _tasks(arguments: HubTaskArguments, firing: Firing, body: object) -> list[tasks.Task]:

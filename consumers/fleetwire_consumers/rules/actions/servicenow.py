@@ -82,6 +82,7 @@ class IncidentArguments(ServiceNowArguments):
 
 class Incident(HttpAction[IncidentArguments]):
     Arguments = IncidentArguments
+    takes_aliases = True
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
@@ -89,15 +90,15 @@ class Incident(HttpAction[IncidentArguments]):
 
     def run(self, arguments: IncidentArguments, firing: Firing) -> Outcome:
         target = self.target(arguments.url, arguments, firing.time_limit)
-        # A digest, since a query has no dependable escape for ^ or javascript:.
-        correlation = sha256(arguments.key.encode(errors="replace")).hexdigest()
+        correlation = _correlation(arguments)
+        correlations = sorted({correlation, *map(_correlation, firing.aliases)})
         # ServiceNow has no unique key, so looking and creating must not interleave.
         with self._lock:
-            turn = self._turns.setdefault((target.name, correlation), threading.Lock())
+            turn = self._turns.setdefault((target.name, correlations[0]), threading.Lock())
         if not turn.acquire(timeout=target.deadline.left):
             raise RetryLater("an earlier call to ServiceNow has not ended")
         try:
-            unresolved = _unresolved(target, correlation)
+            unresolved = [found for each in correlations for found in _unresolved(target, each)]
             if arguments.state == "open" and not unresolved:
                 _create(target, arguments, correlation)
             elif changes := _changes(arguments, firing):
@@ -107,6 +108,11 @@ class Incident(HttpAction[IncidentArguments]):
         finally:
             turn.release()
         return Outcome()
+
+
+def _correlation(arguments: IncidentArguments) -> str:
+    """A digest, since a query has no dependable escape for ^ or javascript:."""
+    return sha256(arguments.key.encode(errors="replace")).hexdigest()
 
 
 def _unresolved(target: HttpTarget, correlation: str) -> list[str]:

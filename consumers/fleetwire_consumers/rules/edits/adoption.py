@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fleetwire_consumers.rules.edits.handover import Handover, name_consumers
 from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
+from fleetwire_consumers.rules.engine.successors import Successors
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.store import jobs, memory, runners
 from fleetwire_consumers.rules.store.lease import RunnerLease
@@ -22,7 +23,9 @@ class Adopted(NamedTuple):
     """For each of the plan's connections."""
 
 
-def adopt(database: Database, lease: RunnerLease, plan: Plan, retention: float) -> Adopted:
+def adopt(
+    database: Database, lease: RunnerLease, plan: Plan, retention: float, successors: Successors
+) -> Adopted:
     """One transaction, so the stored state always goes with the stored snapshot."""
     runner = lease.name
     with database.writing() as connection:
@@ -31,7 +34,8 @@ def adopt(database: Database, lease: RunnerLease, plan: Plan, retention: float) 
         before = {
             (state_id, key): value for state_id, key, value in memory.load(connection, runner)
         }
-        handover = Handover(old, plan, before, time.time(), min(retention, _LONGEST_KEEP))
+        keep = min(retention, _LONGEST_KEEP)
+        handover = Handover(old, plan, before, time.time(), keep, successors)
         after = handover.saved()
         changed = {at: value for at, value in after.items() if value != before.get(at)}
         memory.write(connection, runner, dict.fromkeys(before.keys() - after.keys()) | changed)

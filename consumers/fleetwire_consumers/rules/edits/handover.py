@@ -9,6 +9,7 @@ from fleetwire_consumers.rules.edits import renames
 from fleetwire_consumers.rules.edits.rule_state import MAX_SHADOWS, RuleState
 from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot, RulesetSnapshot, RuleSnapshot
 from fleetwire_consumers.rules.engine.memory import StateId
+from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
 from fleetwire_consumers.rules.plan import Plan
 
 Saved = dict[tuple[StateId, str], bytes]
@@ -21,11 +22,18 @@ class Handover:
     """`keep` is for how long things with no expiry of their own are kept for a revert."""
 
     def __init__(
-        self, old: RulebookSnapshot, plan: Plan, saved: Saved, now: float, keep: float
+        self,
+        old: RulebookSnapshot,
+        plan: Plan,
+        saved: Saved,
+        now: float,
+        keep: float,
+        successors: Successors = NO_SUCCESSORS,
     ) -> None:
         self.snapshot = RulebookSnapshot.of(plan)
         self._old = deepcopy(old)
         self._plan, self._now, self._keep = plan, now, keep
+        self._successors = successors
         self._held: defaultdict[str, defaultdict[str, RuleState]] = defaultdict(
             lambda: defaultdict(RuleState)
         )
@@ -113,7 +121,7 @@ class Handover:
         for name, rule in list(after.rules.items()):
             if name in edited and rule.version and not rule.gone:
                 current = self._plan.rulebook.rulesets[ruleset].rules[name]
-                held[name].hand_to(current, rule.version, now)
+                held[name].hand_to(self._successors.adapt(current), rule.version, now)
             self._keep_for_a_revert(rule, held[name])
             if rule.gone and not held[name].orphans:
                 del after.rules[name]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fleetwire_consumers.rules.engine.hubs import hubs_that_settle
 from fleetwire_consumers.rules.engine.join_buffer import JoinBuffer
-from fleetwire_consumers.rules.engine.matchers import Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.matchers import Matcher, Renamed, RulesetScope
 from fleetwire_consumers.rules.engine.memory import Item, StateMap
 from fleetwire_consumers.rules.rulebook.model import Rule
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
@@ -95,6 +95,25 @@ class JoinedNotAll(_Deadline):
         )
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
+        closed, late = self._close(item, slots)
+        if slots[0] == 0 and item.sequence not in closed:
+            self._buffer.add(item, [0])
+            self._openers.put(str(item.sequence), item)
+        spent = len(self.rule.entries) == 2 and (closed | late) - {item.sequence}
+        kept = not spent or self._may_close_another_hubs(item)
+        if kept and self._admit(item, [slot for slot in slots if slot]):
+            self._partners.put(str(item.sequence), item)
+        # A late partner proves the alarm, which must precede whatever else that partner sets off.
+        for sequence in sorted(late - closed, reverse=True):
+            self._alarm(str(sequence), first=True)
+        return ()
+
+    def rejoin(self, renamed: Renamed) -> None:
+        for opener in list(self._openers.values.values()) if renamed else ():
+            self._close(opener, [0])
+
+    def _close(self, item: Item, slots: list[int]) -> tuple[set[int], set[int]]:
+        """The windows that the item completes a set for: in time, which closes them, and late."""
         closed: set[int] = set()
         late: set[int] = set()
         for slot in slots:
@@ -106,16 +125,12 @@ class JoinedNotAll(_Deadline):
                     (closed if in_time else late).add(opener.sequence)
         for sequence in closed:
             self._openers.remove(str(sequence))
-        if slots[0] == 0 and item.sequence not in closed:
-            self._buffer.add(item, [0])
-            self._openers.put(str(item.sequence), item)
-        spent = len(self.rule.entries) == 2 and (closed | late) - {item.sequence}
-        if not spent and self._admit(item, [slot for slot in slots if slot]):
-            self._partners.put(str(item.sequence), item)
-        # A late partner proves the alarm, which must precede whatever else that partner sets off.
-        for sequence in sorted(late - closed, reverse=True):
-            self._alarm(str(sequence), first=True)
-        return ()
+        return closed, late
+
+    def _may_close_another_hubs(self, partner: Item) -> bool:
+        """That of a hub which its own has replaced, or may yet be said to."""
+        succeeded = self.scope.memory.successors.under_aliases(partner.data)
+        return bool(succeeded) or self._buffer.waits_on_another_hub(partner, 1, 0)
 
     def _alarm(self, key: str, *, first: bool = False) -> None:
         if opener := self._openers.remove(key):

@@ -70,7 +70,7 @@ class Engine:
             self.matchers[name] = RulesetMatcher(ruleset, memory, self._new, key, shadows)
 
     def restore(self, saved: Iterable[tuple[StateId, str, bytes]]) -> None:
-        """What no rule wants any more is noted as removed."""
+        """What no rule wants any more is noted as removed. A hub's replacement may fire rules."""
         memory, values = self.memory, []
         for state_id, key, stored in saved:
             if state_id.kind == ORPHAN:
@@ -79,10 +79,19 @@ class Engine:
                 values.append((state_id, key, memory.maps[state_id].decode(stored)))
             else:
                 memory.changes[state_id, key] = None
-        for state_id, key, value in sorted(values, key=lambda each: each[2].sequence):
-            memory.sequence = value.sequence
+        renamed = {}
+        for state_id, key, was in sorted(values, key=lambda each: each[2].sequence):
+            memory.sequence = was.sequence
+            value = was.followed(memory.successors) if isinstance(was, Item) else was
             if not memory.maps[state_id].restore(key, value):
                 memory.changes[state_id, key] = None
+            elif value is not was:
+                memory.changes[state_id, key] = value
+                renamed[was.sequence] = was.data
+        if memory.successors:
+            for matcher in self.matchers.values():
+                matcher.rejoin(renamed)
+            self._follow_firings()
 
     def accept(self, ruleset: str, item: Item, hits: Hits | None = None) -> None:
         matcher = self.matchers[ruleset]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.engine.match import hub_named_in
 from fleetwire_consumers.rules.engine.memory import Item
+from fleetwire_consumers.rules.engine.successors import HUB_FIELDS
 
-_NAME_A_HUB = (("body", "leafHubName"), ("meta", "headers", "ce_source"))
-_BELONG_TO_ONE_HUB = (*_NAME_A_HUB, ("body", "object", "uid"), ("body", "policyId"))
+_BELONG_TO_ONE_HUB = (*HUB_FIELDS, ("body", "object", "uid"), ("body", "policyId"))
 
 
 def hubs_that_settle(
@@ -15,13 +15,13 @@ def hubs_that_settle(
 ) -> Callable[[Item], frozenset[str] | None]:
     """For a deadline that awaits the entries from `first` on. None means any hub.
 
-    A cluster's name does not narrow it: a cluster that moves goes on under another hub.
+    A cluster's name or id does not narrow it: a cluster that moves goes on under another hub.
     """
     tied = _tied_to_the_opener(entries) if first else set()
     named: set[str] = set()
     for slot, entry in enumerate(entries):
         if slot >= first and slot not in tied:
-            hubs = next(filter(None, map(entry.needs.values.get, _NAME_A_HUB)), None)
+            hubs = next(filter(None, map(entry.needs.values.get, HUB_FIELDS)), None)
             if hubs is None:
                 return lambda _: None
             named.update(map(str, hubs))
@@ -45,7 +45,7 @@ def _tied_to_the_opener(entries: Sequence[ConditionEntry]) -> set[int]:
         {left.slot, right.slot}
         for entry in entries
         for left, right in entry.links
-        if (left.steps in _NAME_A_HUB and right.steps in _NAME_A_HUB)
+        if (left.steps in HUB_FIELDS and right.steps in HUB_FIELDS)
         or (left.steps == right.steps and left.steps in _BELONG_TO_ONE_HUB)
     ]
     tied = {0}

@@ -1,10 +1,12 @@
 """The events that wait at each entry of a condition, indexed by the fields that it joins on."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry, Field
 from fleetwire_consumers.rules.conditions.values import bucket, getter
 from fleetwire_consumers.rules.engine.memory import Item
+from fleetwire_consumers.rules.engine.successors import HUB_FIELDS, hub_of
 
 Combination = dict[int, Item]
 """By slot."""
@@ -52,11 +54,24 @@ class JoinBuffer:
         self._tries = 0
         return self._complete({slot: item})
 
+    def waits_on_another_hub(self, item: Item, slot: int, other: int) -> bool:
+        """Whether an event at `other` could join this one, if their hubs were to become one."""
+        links = [link for link in self._links if link[0].steps not in HUB_FIELDS]
+        hub = hub_of(item.data)
+        alike = self._candidates(other, {slot: item}, links).values() if hub else ()
+        return any(hub_of(each.data) != hub for each in alike)
+
+    def holds(self, events: Mapping[int, Any]) -> bool:
+        """Whether these events, by slot, pass the tests that span entries."""
+        in_order = [events.get(slot) for slot in range(len(self.slots))]
+        return all(test(in_order) for test in self._tests)
+
     def _complete(self, chosen: Combination) -> Iterator[Combination]:
-        options = [(s, self._candidates(s, chosen)) for s in self._filled if s not in chosen]
+        options = [
+            (s, self._candidates(s, chosen, self._links)) for s in self._filled if s not in chosen
+        ]
         if not options:
-            events = [chosen[s].data if s in chosen else None for s in range(len(self.slots))]
-            if all(test(events) for test in self._tests):
+            if self.holds({slot: item.data for slot, item in chosen.items()}):
                 yield chosen
             return
         slot, candidates = min(options, key=lambda option: len(option[1]))
@@ -68,10 +83,12 @@ class JoinBuffer:
             if all(candidate.sequence != each.sequence for each in chosen.values()):
                 yield from self._complete({**chosen, slot: candidate})
 
-    def _candidates(self, slot: int, chosen: Combination) -> dict[int, Item]:
+    def _candidates(
+        self, slot: int, chosen: Combination, links: Iterable[tuple[Field, Field]]
+    ) -> dict[int, Item]:
         linked = (
             self._indexes[mine].get(_key(theirs, chosen[theirs.slot]), {})
-            for mine, theirs in self._links
+            for mine, theirs in links
             if mine.slot == slot and theirs.slot in chosen
         )
         return min(linked, key=len, default=self.slots[slot])

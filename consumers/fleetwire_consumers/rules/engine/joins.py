@@ -1,10 +1,11 @@
 """`all`: several events, in any order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import combinations, islice
 
 from fleetwire_consumers.rules.engine.join_buffer import Combination, JoinBuffer
-from fleetwire_consumers.rules.engine.matchers import Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.matchers import Matcher, Renamed, RulesetScope
 from fleetwire_consumers.rules.engine.memory import Item, StateMap
 from fleetwire_consumers.rules.rulebook.model import Rule
 from fleetwire_runtime.logs import get_logger
@@ -32,13 +33,32 @@ class AllOf(Matcher):
             return ()
         if not item.fact:
             self._events.put(str(item.sequence), item)
+        return self._fire_sets(item, slots, self._in_time)
+
+    def rejoin(self, renamed: Renamed) -> None:
+        def is_new(last: Item, combination: Combination) -> bool:
+            if any(each.sequence > last.sequence for each in combination.values() if not each.fact):
+                return False
+            before = {s: renamed.get(each.sequence, each.data) for s, each in combination.items()}
+            return self._in_time(combination) and not self._buffer.holds(before)
+
+        for key, item in list(self._events.values.items()) if renamed else ():
+            if key in self._events.values:
+                used = self._fire_sets(item, self.slots_of(item), partial(is_new, item))
+                self.scope.use_up(used)
+                for each in () if self.scope.ruleset.match_multiple else used:
+                    self._events.remove(str(each.sequence))  # a shadow uses up only its own
+
+    def _fire_sets(
+        self, item: Item, slots: list[int], wanted: Callable[[Combination], bool]
+    ) -> Sequence[Item]:
         entries, most = self.rule.entries, self.scope.memory.limit
         found: list[Combination] = []
         # An event that could fill every entry would give each set again, in every other order.
         interchangeable = len(slots) == len(entries) and not self.scope.ruleset.match_multiple
         for slot in slots:
             if not entries[slot].missing_fact:
-                timely = filter(self._in_time, self._buffer.combinations(item, slot))
+                timely = filter(wanted, self._buffer.combinations(item, slot))
                 found += sorted(islice(timely, most), key=self._rank)
         if self._buffer.gave_up or len(found) >= most:
             self._buffer.gave_up = False

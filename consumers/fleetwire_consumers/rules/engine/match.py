@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetwire_consumers.rules.conditions.values import as_list, getter
+from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
 from fleetwire_consumers.rules.templating.variables import Events
+from fleetwire_schemas.fleet import FleetEvent
 
 hub_named_in = getter(("body", "leafHubName"))
 
 _KEYS = uuid.UUID("0f1ee7a1-4e5c-4c1e-9d55-7a0c1b6d2e93")
 _CLUSTER = getter(("body", "clusterName"))
+_PREVIOUS_HUB = getter(("body", "previousHub"))
+_PREVIOUS_NAME = getter(("body", "previousName"))
+_TYPE = getter(("meta", "headers", "ce_type"))
 _SUBJECT = getter(("meta", "headers", "ce_subject"))
 _HOSTS = getter(("meta", "hosts"))
 
@@ -27,6 +32,7 @@ class Match:
     """Seconds since the epoch: when the last event reached Kafka, or the deadline."""
     ruleset_key: str = ""
     """Stands for the ruleset through its renames. By default it is its name."""
+    successors: Successors = NO_SUCCESSORS
     rehearsed: list[dict[str, Any]] = field(default_factory=list)
     """In a dry run, each action with its `arguments`, or the `error` that would have stopped it."""
 
@@ -41,10 +47,21 @@ class Match:
     @property
     def lane(self) -> str:
         """Actions in one lane run in order: those of a ruleset for one cluster or other object."""
-        subject = self.cluster or self._first_text(_SUBJECT)
+        return self.lane_on(self.hub and self.successors.of(self.hub))
+
+    @property
+    def lane_before_the_move(self) -> str | None:
+        """For a firing on `ClusterMoved`."""
+        hub = self._first_text(_PREVIOUS_HUB)
+        if not hub or FleetEvent.event_type not in map(_TYPE, self.events.values()):
+            return None
+        return self.lane_on(self.successors.of(hub), self._first_text(_PREVIOUS_NAME))
+
+    def lane_on(self, hub: str | None, cluster: str | None = None) -> str:
+        subject = cluster or self.cluster or self._first_text(_SUBJECT)
         if not subject:
             return self.idempotency_key("", 0)
-        return _key(self.ruleset_key or self.ruleset, self.hub, subject)
+        return _key(self.ruleset_key or self.ruleset, hub, subject)
 
     def idempotency_key(self, action: str, occurrence: int) -> str:
         """Made from the events' ids, so a runner that lost its database still repeats the key."""

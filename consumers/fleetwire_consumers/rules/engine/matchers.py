@@ -7,6 +7,10 @@ from typing import Any, ClassVar
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.memory import Item, StateId, StateMap, WorkingMemory
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
+from fleetwire_consumers.rules.rulebook.sources.filters import Event
+
+Renamed = Mapping[int, Event]
+"""By its sequence number, each event that has just taken a successor's name, as it was before."""
 
 
 @dataclass(slots=True)
@@ -31,6 +35,8 @@ class RulesetScope:
 class Matcher:
     sees_used_events: ClassVar[bool] = False
     """An event that an earlier rule used up still counts towards a deadline or a total."""
+    remembers: ClassVar[bool] = True
+    """It takes a replaced hub's events as the successor's."""
 
     def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         self.rule = rule
@@ -42,6 +48,9 @@ class Matcher:
 
     def remember_fact(self, fact: Item) -> None:
         """After a restart. Nothing fires."""
+
+    def rejoin(self, renamed: Renamed) -> None:
+        """After a restart: settles what a hub and its successor have left waiting apart."""
 
     def retract(self, item: Item, facts: Iterable[Item]) -> None:
         """`facts` are the ones that remain."""
@@ -57,8 +66,9 @@ class Matcher:
     def fire(self, bound: Mapping[str, Item], time: float, *, first: bool = False) -> None:
         events = {name: item.data for name, item in bound.items()}
         ids = {name: item.id for name, item in bound.items()}
-        match = Match(self.scope.ruleset.name, self.rule.name, events, ids, time, self.scope.key)
-        self.scope.matches.insert(0 if first else len(self.scope.matches), match)
+        scope, successors = self.scope, self.scope.memory.successors
+        match = Match(scope.ruleset.name, self.rule.name, events, ids, time, scope.key, successors)
+        scope.matches.insert(0 if first else len(scope.matches), match)
 
     def spend(self, item: Item) -> None:
         """It has raised its alarm, which a revert must not raise again."""
@@ -68,6 +78,8 @@ class Matcher:
 
 class AnyOf(Matcher):
     """A single condition, or `any`."""
+
+    remembers = False
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
         for slot in slots:

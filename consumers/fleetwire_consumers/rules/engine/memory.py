@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -37,6 +38,11 @@ class Item(msgspec.Struct):
     """What was taken off the hub's stamps, to give the times above on this runner's clock."""
     measured: bool = False
     """Else the hub's clock was not known yet, and `skew` is a guess."""
+
+    def followed(self, successors: Successors) -> "Item":
+        """Under the name of the hub that has its sender's place. A fact stays as it was set."""
+        data = self.data if self.fact else successors.follow(self.data)
+        return self if data is self.data else msgspec.structs.replace(self, data=data)
 
     def gaps_to(self, later: "Item") -> tuple[float, ...]:
         """The seconds from this event to that one, by each reckoning that may be right.
@@ -92,10 +98,13 @@ class _Timer(NamedTuple):
 
 
 class WorkingMemory:
-    def __init__(self, limit: int = MAX_WAITING, grace: float = 0.0) -> None:
+    def __init__(
+        self, limit: int = MAX_WAITING, grace: float = 0.0, successors: Successors = NO_SUCCESSORS
+    ) -> None:
         """`grace`: how long a timer that is overdue from the start still waits for more events."""
         self.limit = limit
         self.grace = grace
+        self.successors = successors
         self.now = 0.0
         self.sequence = 0
         self.size = 0

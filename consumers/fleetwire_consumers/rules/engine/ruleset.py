@@ -13,7 +13,7 @@ from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
 from fleetwire_consumers.rules.engine.index import Index
 from fleetwire_consumers.rules.engine.joins import AllOf
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.engine.matchers import AnyOf, Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.matchers import AnyOf, Matcher, Renamed, RulesetScope
 from fleetwire_consumers.rules.engine.memory import Item, StateId, StateMap, WorkingMemory
 from fleetwire_consumers.rules.engine.throttles import THROTTLES
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
@@ -85,14 +85,21 @@ class RulesetMatcher:
             self._facts.put(str(item.sequence), item)
             self._file(item)
         shared = item.fact or self._scope.ruleset.match_multiple
+        followed = item.followed(memory.successors)
         used: list[Item] = []
         for position, slots in hits.items():
             matcher = self._matchers[position]
             if matcher.scope.version:
-                self._offer_in_shadow(matcher, item, slots)
+                self._offer_in_shadow(matcher, followed, slots)
             elif shared or not used or matcher.sees_used_events:
-                used += matcher.offer(item, slots)
+                used += matcher.offer(followed if matcher.remembers else item, slots)
         self._use_up(used)
+
+    def rejoin(self, renamed: Renamed) -> None:
+        for matcher in self._matchers:
+            matcher.rejoin(renamed)
+            if matcher.scope.version:
+                matcher.scope.matches.clear()
 
     def retract(self, wanted: dict[str, Any], *, partial: bool) -> None:
         """Also takes back a posted event that still waits."""
@@ -161,6 +168,7 @@ class RulesetMatcher:
 
 
 def _matcher(rule: Rule, scope: RulesetScope) -> Matcher:
+    rule = scope.memory.successors.adapt(rule)
     if rule.throttle:
         return THROTTLES[rule.throttle.kind](rule, scope, rule.throttle)
     if rule.kind == "not_all":

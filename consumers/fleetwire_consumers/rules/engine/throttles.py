@@ -6,9 +6,10 @@ from hashlib import blake2b
 import msgspec
 
 from fleetwire_consumers.rules.conditions.values import ABSENT, getter
-from fleetwire_consumers.rules.engine.matchers import Matcher, RulesetScope
+from fleetwire_consumers.rules.engine.matchers import Matcher, Renamed, RulesetScope
 from fleetwire_consumers.rules.engine.memory import Item, StateMap
 from fleetwire_consumers.rules.rulebook.model import Rule, Throttle
+from fleetwire_consumers.rules.rulebook.sources.filters import Event
 
 
 class Window(msgspec.Struct):
@@ -31,24 +32,29 @@ class _Throttled(Matcher):
             hubs=lambda _: frozenset() if isinstance(self, OnceAfter) else None,
         )
 
-    def _group(self, item: Item) -> str | None:
+    def _group(self, event: Event) -> str | None:
         """None for an event that lacks an attribute, and so is in no group."""
-        values = [get(item.data) for get in self._getters]
+        values = [get(event) for get in self._getters]
         if any(value is ABSENT for value in values):
             return None
         return blake2b(msgspec.json.encode(values, order="sorted"), digest_size=12).hexdigest()
 
-    def _open_window(self, group: str | None, item: Item) -> Window | None:
-        window = self._windows.values.get(group or "")
-        # Timers wait while there is a backlog, so the window may be over.
-        over = window is None or abs(item.arrived - window.opened) >= self._throttle.window
-        return None if over else window
+    def _open_windows(self, group: str | None, item: Item) -> dict[str, Window]:
+        """Its group's, and those from before its hub and another became one."""
+        aliases = self.scope.memory.successors.under_aliases(item.data)
+        return {
+            each: window
+            for each in (group, *map(self._group, aliases.values()))
+            if each and (window := self._windows.values.get(each))
+            # Timers wait while there is a backlog, so the window may be over.
+            if abs(item.arrived - window.opened) < self._throttle.window
+        }
 
 
 class OnceWithin(_Throttled):
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
-        group = self._group(item)
-        if self._open_window(group, item) is None:
+        group = self._group(item.data)
+        if not self._open_windows(group, item):
             self.fire({self.rule.entries[0].name: item}, item.arrived)
             if group:
                 self._windows.put(group, Window(item.arrived, 1, sequence=item.sequence))
@@ -59,9 +65,13 @@ class AccumulateWithin(_Throttled):
     sees_used_events = True
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
-        group = self._group(item)
-        window = self._open_window(group, item) or Window(item.arrived, 0, None, item.sequence)
-        window.count += 1
+        group = self._group(item.data)
+        windows = self._open_windows(group, item)
+        new = Window(item.arrived, 0, None, item.sequence)
+        window = min(windows.values(), key=lambda each: each.opened, default=new)
+        window.count = 1 + sum(each.count for each in windows.values())
+        for other in windows.keys() - {group}:
+            self._windows.remove(other)
         if window.count >= self._throttle.threshold:
             self.fire({self.rule.entries[0].name: item}, item.arrived)
             self._windows.remove(group or "")
@@ -88,12 +98,25 @@ class OnceAfter(_Throttled):
         if item.arrived - opened >= self._throttle.window or self._windows.full:
             self._close()
             opened = item.arrived
-        group = self._group(item) or str(item.sequence)
+        group = self._group(item.data) or str(item.sequence)
         window = self._windows.values.get(group) or Window(opened, 0, item)
         window.count += 1
         window.sequence = item.sequence
         self._windows.put(group, window)
         return (item,)
+
+    def rejoin(self, renamed: Renamed) -> None:
+        for was, window in list(self._windows.values.items()):
+            first = window.first and window.first.followed(self.scope.memory.successors)
+            if first is None or first is window.first:
+                continue
+            self._windows.remove(was)
+            window.first, group = first, self._group(first.data) or was
+            if (other := self._windows.values.get(group)) and other.first:
+                other.first = min(first, other.first, key=lambda each: each.sequence)
+                other.count += window.count
+                other.sequence = max(other.sequence, window.sequence)
+            self._windows.put(group, other or window)
 
     def _close(self) -> None:
         windows = sorted(self._windows.values.values(), key=lambda window: window.sequence)

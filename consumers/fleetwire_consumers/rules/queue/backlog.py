@@ -28,9 +28,11 @@ class ActionBacklog:
         self.schedule = Schedule()
         self.saved: dict[int, ActionJob] = {}
         self.changed: dict[ActionJob, None] = {}
-        """In order. The store empties this, `removed` and `succeeded`."""
+        """In order. The store empties this, `removed`, `succeeded` and `merged`."""
         self.removed: list[int] = []
         self.succeeded: list[Success] = []
+        self.merged: list[tuple[str, str]] = []
+        """Lanes that have become part of another, each with that other."""
         self.waiting = 0
         self._rulebook = rulebook
         self._default_strategy = default_strategy
@@ -44,6 +46,8 @@ class ActionBacklog:
 
     def add(self, match: Match, step: ActionStep, error: str | None = None) -> None:
         job = ActionJob.of(match, step)
+        if (before := match.lane_before_the_move) and before != job.lane:
+            self._merge(before, job.lane)
         self.changed[job] = None
         if error is None:
             self.admit(job)
@@ -134,6 +138,12 @@ class ActionBacklog:
             self.admit(job)
         else:
             self.schedule.look_again(job)
+
+    def _merge(self, lane: str, into: str) -> None:
+        self.merged.append((lane, into))
+        self.schedule.merge(lane, into)
+        if (later := self._overtakers.pop(lane, None)) is not None:
+            self._overtakers[into] = later | self._overtakers.get(into, {})
 
     def _turn_back(self, job: ActionJob) -> bool:
         """At the last moment, since a later job may succeed while a retry waits for its turn."""

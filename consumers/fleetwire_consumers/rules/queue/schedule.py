@@ -57,6 +57,15 @@ class Schedule:
         else:
             del self.lanes[job.lane]
 
+    def merge(self, lane: str, into: str) -> None:
+        """Each job keeps its turn."""
+        if moved := self.lanes.pop(lane, None):
+            for job in moved:
+                job.lane = into
+            jobs = [*moved, *self.lanes.get(into, ())]
+            self.lanes[into] = deque(sorted(jobs, key=lambda job: (_order(job), job.turn)))
+            self.look_again(self.lanes[into][0])
+
     def look_again(self, job: ActionJob) -> None:
         if self.lanes[job.lane][0] is job:
             heapq.heappush(self._sleeping, (job.due, next(self._counter), job))

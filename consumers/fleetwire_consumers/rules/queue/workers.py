@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -19,9 +20,11 @@ from fleetwire_consumers.rules.actions import (
 )
 from fleetwire_consumers.rules.actions.base import Result
 from fleetwire_consumers.rules.engine.match import hosts_of
+from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
 from fleetwire_consumers.rules.queue.job import ActionJob
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
+from fleetwire_consumers.rules.templating.variables import Events
 
 OVERRUN_SECONDS = 10.0
 """How long past its time limit an action has to end by itself, before it is abandoned."""
@@ -56,7 +59,9 @@ class Workers:
             except ActionError as error:
                 raise step.written.error(f"{step.action}: {error}", at_key=True) from None
 
-    def start(self, jobs: Sequence[ActionJob], rulebook: Rulebook) -> None:
+    def start(
+        self, jobs: Sequence[ActionJob], rulebook: Rulebook, successors: Successors = NO_SUCCESSORS
+    ) -> None:
         step = jobs[0].step
         assert step is not None
         action = self._action(step)
@@ -65,7 +70,7 @@ class Workers:
 
         def work() -> None:
             try:
-                results = _attempt(action, step, jobs, rulebook, limit)
+                results = _attempt(action, step, jobs, rulebook, limit, successors)
             except BaseException as error:  # a user's own action can raise anything
                 fault = f"the action has a fault: {type(error).__name__}: {error}"
                 results = [error if isinstance(error, ActionError) else Rejected(fault)] * len(jobs)
@@ -101,6 +106,7 @@ def _attempt(
     jobs: Sequence[ActionJob],
     rulebook: Rulebook,
     limit: float,
+    successors: Successors,
 ) -> list[Result]:
     results: dict[ActionJob, Result] = {}
     calls = {}
@@ -115,6 +121,8 @@ def _attempt(
             attempt=job.attempts,
             time_limit=limit,
             fired_at=datetime.fromtimestamp(job.fired_at, UTC),
+            successors=successors.by_hub,
+            aliases=_aliases(step, events, rulebook, successors) if action.takes_aliases else (),
         )
         try:
             arguments = step.prepared(events, rulebook.variables)
@@ -128,3 +136,15 @@ def _attempt(
     if not all(isinstance(result, Outcome | ActionError) for result in results.values()):
         raise Rejected("the action has a fault: it must return an Outcome")
     return [results[job] for job in jobs]
+
+
+def _aliases(
+    step: ActionStep, events: Events, rulebook: Rulebook, successors: Successors
+) -> list[Any]:
+    forms = {name: successors.under_aliases(event) for name, event in events.items()}
+    found = []
+    for hub in sorted({hub for by_hub in forms.values() for hub in by_hub}):
+        under_it = {name: forms[name].get(hub, event) for name, event in events.items()}
+        with suppress(Rejected):  # such as a lookup by hub, from which the old one has gone
+            found.append(step.prepared(under_it, rulebook.variables))
+    return found

@@ -86,6 +86,7 @@ class KafkaFeed:
     def read_up_to(self, awaited: Awaited) -> float:
         """A time before which every record that the timer awaits has been read."""
         ruleset, hubs = awaited
+        hubs = hubs and self._state.successors.aliases(hubs)
         with_a_topic = {self._router.lookup(topic)[0] for topic in self.watermarks.topics}
 
         def matters(topic: str) -> bool:

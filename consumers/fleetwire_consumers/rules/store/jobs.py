@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, get_args
 import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
+from fleetwire_consumers.rules.engine.match import Match
+from fleetwire_consumers.rules.engine.successors import Successors
 from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.queue.job import ActionJob, JobStatus
 from fleetwire_consumers.rules.store import successes
@@ -61,6 +63,9 @@ def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None
             if job.status != JobStatus.FAILED:
                 backlog.saved[given] = job
     successes.save(connection, runner, backlog.succeeded)
+    for lane, into in backlog.merged:
+        _merge_lanes(connection, runner, lane, into)
+    backlog.merged.clear()
     backlog.succeeded.clear()
     backlog.changed.clear()
     backlog.removed.clear()
@@ -137,11 +142,32 @@ def rename(
         connection.execute(ours.filter_by(ruleset=ruleset).values(ruleset=name))
 
 
+def follow(
+    connection: sa.Connection, runner: str, successors: Successors, ruleset_keys: Mapping[str, str]
+) -> None:
+    """Gives each cluster one lane for its actions on a hub and on that hub's successor."""
+    lanes = {}
+    for _, job in _load(
+        connection, _of(runner), actions.c.hub.in_(successors.aliases(successors.by_hub))
+    ):
+        key = ruleset_keys.get(job.ruleset, "")
+        match = Match(job.ruleset, job.rule, job.bound(), {}, job.fired_at, key, successors)
+        if job.lane in map(match.lane_on, successors.aliases([job.hub]) & successors.by_hub.keys()):
+            lanes[job.lane] = match.lane
+    for lane, into in lanes.items():
+        _merge_lanes(connection, runner, lane, into)
+
+
 def forget(connection: sa.Connection, runner: str) -> int:
     """For a runner that is retired. Returns how many actions went with it."""
     count = connection.execute(actions.delete().filter_by(runner=runner)).rowcount
     successes.prune(connection, runner)
     return count
+
+
+def _merge_lanes(connection: sa.Connection, runner: str, lane: str, into: str) -> None:
+    connection.execute(actions.update().filter_by(runner=runner, lane=lane).values(lane=into))
+    successes.move(connection, runner, lane, into)
 
 
 def _of(runner: str | None) -> sa.ColumnElement[bool]:

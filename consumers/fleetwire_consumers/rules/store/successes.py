@@ -32,6 +32,12 @@ def save(connection: sa.Connection, runner: str, done: Iterable[Success]) -> Non
         connection.execute(keep_the_later, rows)
 
 
+def move(connection: sa.Connection, runner: str, lane: str, into: str) -> None:
+    taken = successes.delete().filter_by(runner=runner, lane=lane)
+    rows = connection.execute(taken.returning(*successes.c[*Success._fields])).all()
+    save(connection, runner, [Success(*row)._replace(lane=into) for row in rows])
+
+
 def of_lanes_with(
     connection: sa.Connection, *chosen: sa.ColumnElement[bool]
 ) -> dict[tuple[str, str], list[Success]]:
