@@ -11,6 +11,7 @@ from fleetwire_consumers.rules.rulebook.lint import warnings
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent, AlertName
+from fleetwire_schemas.fleet import FleetEvent, FleetReason
 from tests.rules.support import loaded, rule
 from tests.rules.test_cases import CASES
 from tests.support import ROOT, fleetwire
@@ -91,12 +92,45 @@ def test_a_likely_mistake_gets_a_warning(tmp_path, old, new, message):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        *(("Imported", reason) for reason in (*AlertName, RESOLVED_REASON)),
+        *(("Imported", reason) for reason in (*AlertName, RESOLVED_REASON, *FleetReason)),
         *(("clusterName", field.alias) for field in AlertEvent.model_fields.values()),
+        *(("clusterName", field.alias) for field in FleetEvent.model_fields.values()),
+        ("Imported", "LabelsChanged"),
+        ("clusterName", "previousLabels.env"),
+        ("clusterName", "clusterLabels.env"),
     ],
 )
-def test_the_reasons_and_fields_of_an_alert_get_no_warning(tmp_path, old, new):
+def test_the_reasons_and_fields_of_alerts_fleet_events_and_labels_get_no_warning(
+    tmp_path, old, new
+):
     assert checked(tmp_path, old, new) == []
+
+
+@pytest.mark.parametrize(
+    ("topics", "test", "missing"),
+    [
+        (r"topic_pattern: ^gh-status\.", '== "ClusterAdded"', "fleetwire-fleet"),
+        (r"topic_pattern: gh-status\.(a|b)$", 'in ["Imported", "HubStale"]', "fleetwire-alerts"),
+        (r"topic_pattern: gh-status\..+|fleetwire-alerts", '== "ClusterMoved"', "fleetwire-fleet"),
+        ("topics: [gh-status, gh-status.a]", '== "AlertResolved"', "fleetwire-alerts"),
+        ("topic: fleetwire-fleet", '== "Imported" and true', "gh-status.HUB"),
+        ("topic: fleetwire-fleet", '!= "Imported"', None),
+        ("topic: fleetwire-alerts", '== "ProvisionFailed"', None),
+        ("topics: [gh-status.a, our-fleet]", '== "ClusterAdded"', None),
+        ("topic_pattern: ^fleetwire-", '== "ClusterAdded"', None),
+        (r"topic_pattern: ^gh-status\..+|our-fleet", '== "ClusterAdded"', None),
+        (r"topic_pattern: ^(gh-status\..+|fleetwire-fleet)$", '== "ClusterAdded"', None),
+    ],
+)
+def test_a_reason_that_no_topic_of_the_ruleset_carries(tmp_path, topics, test, missing):
+    book = BOOK.replace("topic: events", topics).replace('== "Imported"', test)
+    found = [warning.partition(" comes on ")[2] for warning in checked(tmp_path, BOOK, book)]
+    assert found == [f"{missing}, which no source of this ruleset reads"] * bool(missing)
+
+
+def test_a_topic_from_a_variable_that_is_not_set_has_only_that_warning(tmp_path):
+    (warning,) = checked(tmp_path, "topic: events", 'topic: "{{ ours }}"')
+    assert "ours is not set" in warning
 
 
 def test_check_warns_on_stdout_and_fails_only_if_strict(tmp_path):

@@ -7,15 +7,19 @@ from pydantic import BaseModel
 
 from fleetwire_consumers.rules.conditions.entries import wanted_values
 from fleetwire_consumers.rules.conditions.tree import Node, Operation, Path, Steps, walk
+from fleetwire_consumers.rules.rulebook.carriers import (
+    REASONS_BY_TOPIC,
+    topics_read,
+    unread_reasons,
+)
 from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET
 from fleetwire_consumers.rules.rulebook.model import Rule, Rulebook, Ruleset
 from fleetwire_consumers.rules.rulebook.sources.filters import RESHAPING
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.templating.templates import names_used, paths_used, templates_in
 from fleetwire_runtime.text import did_you_mean
-from fleetwire_schemas.alerts import RESOLVED_REASON, AlertName
 from fleetwire_schemas.catalog import event_models
-from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
+from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
 Shape = dict[str, "Shape | None"]
 """The fields of a map. None stands for a value that may hold anything."""
@@ -32,7 +36,7 @@ def _shape(annotation: Any) -> Shape | None:
 _BODY = {key: of for model in event_models() for key, of in (_shape(model) or {}).items()}
 _VERDICTS = [*map(str, Compliance)]
 _WORDS: dict[Steps, list[str]] = {
-    ("body", "reason"): [*KNOWN_REASONS, *map(str, AlertName), RESOLVED_REASON],
+    ("body", "reason"): [reason for reasons in REASONS_BY_TOPIC.values() for reason in reasons],
     ("body", "compliance"): _VERDICTS,
     ("body", "previousCompliance"): _VERDICTS,
     ("body", "transition"): [*_VERDICTS, POLICY_REMOVED],
@@ -41,17 +45,19 @@ _WORDS: dict[Steps, list[str]] = {
 
 def warnings(rulebook: Rulebook) -> Iterator[str]:
     """Raises `Failure` for a source that could not be opened."""
-    posts = any(
-        step.action in ("set_fact", "post_event")
-        or step.arguments.keys() & {"set_facts", "post_events"}
+    posts = [
+        str(step.arguments)
         for step in rulebook.steps
-    )
+        if step.action in ("set_fact", "post_event")
+        or step.arguments.keys() & {"set_facts", "post_events"}
+    ]
     for ruleset in rulebook.rulesets.values():
         if ruleset.written["gather_facts"].data:
             yield ruleset.written["gather_facts"].say("gather_facts has no effect here")
         for source in ruleset.sources:
             yield from source.check()
         ours = _gets_our_events(ruleset)
+        read = topics_read(ruleset.sources) if ours else None
         for rule in ruleset.rules.values():
             for entry, text in zip(rule.entries, rule.written, strict=True):
                 if entry.joins and rule.kind == "any":
@@ -59,7 +65,13 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
                         "any binds one event, so an entry that reads another never holds"
                     )
                 for node in walk(entry.tree):
-                    for message, at in _about_condition(node, ours, posts):
+                    for message, at in _about_condition(node, ours, bool(posts)):
+                        yield text.say(message, at)
+                for reason, topic, at in unread_reasons(entry.tree, read) if read else ():
+                    if not any(reason in posted for posted in posts):
+                        message = (
+                            f"{reason} comes on {topic}, which no source of this ruleset reads"
+                        )
                         yield text.say(message, at)
             yield from _about_templates(rule, rulebook.variables, ours)
 

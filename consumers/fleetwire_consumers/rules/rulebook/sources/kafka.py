@@ -76,6 +76,10 @@ class _KafkaKeys(Keys):
         self.one_of("topic", "topics", "topic_pattern")
         return self
 
+    @property
+    def names(self) -> list[str]:
+        return self.topics or ([self.topic] if self.topic else [])
+
 
 @dataclass(frozen=True, slots=True)
 class Subscription:
@@ -98,8 +102,13 @@ class KafkaSource(EventSource):
                 raise self.arguments[key].error(f"{key}: {cause}", at_key=True)
 
     def _check_arguments(self) -> None:
+        self.topics()
+
+    def topics(self) -> tuple[list[str], str | None]:
+        """Those that it names, or else its pattern."""
         rendered = self.arguments.rendered(self.variables, self.given_by_flags)
-        self.arguments.validate(_KafkaKeys, rendered)
+        keys = self.arguments.validate(_KafkaKeys, rendered)
+        return keys.names, keys.topic_pattern
 
     def subscription(self, given: KafkaSettings) -> Subscription:
         """`--kafka` replaces the address, and `--kafka-config` the TLS and SASL options."""
@@ -115,7 +124,7 @@ class KafkaSource(EventSource):
                 )
             host = f"[{keys.host}]" if ":" in keys.host.removeprefix("[") else keys.host
             kafka = replace(kafka, bootstrap=f"{host}:{keys.port or 9092}")
-        names = keys.topics or ([keys.topic] if keys.topic else [])
+        names = keys.names
         patterns = [rf"\Q{name}\E$" for name in names] or [keys.topic_pattern or "(?!)"]
         return Subscription(
             kafka, tuple(patterns), keys.offset == "earliest", keys.encoding, tuple(names)
