@@ -5,6 +5,7 @@ from fleetwire_consumers.toolkit.subscribing.dispatch import NeverValid, RetryLa
 from fleetwire_consumers.toolkit.subscribing.handlers import Handlers
 from fleetwire_consumers.toolkit.subscribing.subscription import subscribe
 from fleetwire_runtime.errors import Failure
+from fleetwire_schemas.alerts import AlertEvent, AlertName
 from fleetwire_schemas.events import (
     ClusterEvent,
     Event,
@@ -15,15 +16,20 @@ from fleetwire_schemas.events import (
     ResourceEvent,
     UpgradeEvent,
 )
+from fleetwire_schemas.fleet import FleetEvent, FleetReason
 from fleetwire_schemas.vocabulary import ClusterReason, Compliance
 
 __all__ = [
+    "AlertEvent",
+    "AlertName",
     "ClusterEvent",
     "ClusterReason",
     "Compliance",
     "Event",
     "EventBody",
     "Failure",
+    "FleetEvent",
+    "FleetReason",
     "Handlers",
     "NeverValid",
     "ObjectReference",

@@ -10,9 +10,21 @@ from fleetwire_consumers.toolkit.subscribing.dispatch import Dispatcher, RetryLa
 from fleetwire_consumers.toolkit.subscribing.event_loop import Finish, in_own_loop, in_this_loop
 from fleetwire_consumers.toolkit.subscribing.handlers import Handlers
 from fleetwire_runtime.text import did_you_mean
+from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent
 from fleetwire_schemas.events import ClusterEvent, Event, EventBody, PolicyEvent
+from fleetwire_schemas.fleet import FleetEvent
 
-__all__ = ["DeadLetter", "Outcome", "cluster_event", "event", "feed", "feed_async", "policy_event"]
+__all__ = [
+    "DeadLetter",
+    "Outcome",
+    "alert_event",
+    "cluster_event",
+    "event",
+    "feed",
+    "feed_async",
+    "fleet_event",
+    "policy_event",
+]
 
 
 class DeadLetter(NamedTuple):
@@ -46,6 +58,32 @@ def policy_event(verdict: str, **fields: Any) -> Event:
     """A policy's verdict on a cluster has changed to this one."""
     usual = {"policy_namespace": "policies", "policy_name": "policy-1", "transition": verdict}
     return event(PolicyEvent, compliance=verdict, **usual | fields)
+
+
+def fleet_event(reason: str, **fields: Any) -> Event:
+    """Unless it is given, a cluster's id follows from its name."""
+    usual: dict[str, Any] = {
+        "cluster_id": _id_of(fields.get("cluster", "edge-1")),
+        "cluster_labels": {},
+    }
+    return event(FleetEvent, reason=reason, **usual | fields)
+
+
+def alert_event(alert: str, *, status: str = "open", **fields: Any) -> Event:
+    """The alert of this name opens, or with `status="resolved"` it resolves."""
+    now = datetime.now(UTC)
+    usual: dict[str, Any] = {
+        "reason": alert if status == "open" else RESOLVED_REASON,
+        "alert_id": _id_of(alert, fields.get("hub", "hub-1"), fields.get("cluster", "edge-1")),
+        "severity": "warning",
+        "since": now,
+        "opened_at": now,
+    }
+    return event(AlertEvent, alert=alert, status=status, **usual | fields)
+
+
+def _id_of(*parts: object) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(parts)))
 
 
 def feed(handlers: Handlers, *events: Event, retries: int = 10) -> Outcome:

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from fleetwire.testing import fleet_event
 from fleetwire_consumers.rules import state
 from fleetwire_consumers.storage import successors, tables
 from fleetwire_consumers.storage.database import Database
-from tests.global_hub_events import fleet_event
 from tests.rules.actions.real_alertmanager import AlertmanagerServer
 from tests.rules.actions.services import ServiceNow
 from tests.rules.actions.support import TOKEN
@@ -122,7 +122,7 @@ def test_a_fleet_events_task_goes_to_the_hub_that_has_the_cluster(bench):
     throttle = {"once_within": "1 hour", "group_by_attributes": ["event.body.clusterId"]}
     diagnose = {"hub_task": {"task": "diagnose"}}
     bench.write(rule(True, diagnose, throttle=throttle), source={"topic": topic})
-    moves = [fleet_event(hub, reason="ClusterMoved", object=OBJECT) for hub in (hubs.new, hubs.old)]
+    moves = [fleet_event("ClusterMoved", hub=hub, object=OBJECT) for hub in (hubs.new, hubs.old)]
     bench.send(*moves, topic=topic)
     bench.once()
     [task] = hubs.tasks(hubs.new)
@@ -137,7 +137,7 @@ def test_a_clusters_actions_keep_their_order_across_hubs(bench, target, by, stat
     bench.write(rule(True, target.action(delay=20)))
     create_topic(bench.kafka, topic)
     target.answer = lambda _: status
-    bench.send(fleet_event(hubs.old, message="first"), topic=topic)
+    bench.send(fleet_event("ClusterAdded", hub=hubs.old, message="first"), topic=topic)
     bench.once()
 
     target.answer = lambda _: 200
@@ -146,7 +146,9 @@ def test_a_clusters_actions_keep_their_order_across_hubs(bench, target, by, stat
         hubs.send(hubs.new, message="second")
     else:
         before = {"previous_hub": hubs.old, "previous_name": "edge-1"}
-        moved = fleet_event(hubs.new, "renamed", "ClusterMoved", message="second", **before)
+        moved = fleet_event(
+            "ClusterMoved", hub=hubs.new, cluster="renamed", message="second", **before
+        )
         bench.send(moved, topic=topic)
     bench.once()
 

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from fleetwire.testing import fleet_event
 from tests.servers.waiting import eventually
 from tests.support import ROOT, cluster_event, fleetwire
 from tests.toolkit.feed import Feed, code_blocks, python
@@ -13,12 +14,14 @@ from tests.toolkit.feed import Feed, code_blocks, python
 def address(clean_kafka):
     events = [cluster_event("eu", "edge-0", "Available"), cluster_event("eu", cloud="AWS")]
     Feed(clean_kafka, "gh-status.").add_hub("eu", events)
+    moved = fleet_event("ClusterMoved", hub="eu", previous_hub="us")
+    Feed(clean_kafka, "fleetwire-").add_hub("fleet", [moved])
     return clean_kafka.bootstrap
 
 
 def test_the_sample_consumer_and_the_docs_examples_run(address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    first, second, day2, with_asyncio, its_tests = (
+    first, second, moves, day2, with_asyncio, its_tests = (
         ["-c", code.replace("localhost:9092", address)]
         for code in code_blocks("toolkit.md", "python")
     )
@@ -26,6 +29,7 @@ def test_the_sample_consumer_and_the_docs_examples_run(address, tmp_path, monkey
         ([ROOT / "consumers/examples/consumer.py", address], "eu edge-1 Imported\n"),
         (first, "eu edge-1 edge-1: Imported\n"),
         (second, "edge-1 runs on AWS\n"),
+        (moves, "edge-1 moved from us to eu\n"),
         (with_asyncio, "edge-0 is Available\n"),
     ]:
         with python(*program) as process:

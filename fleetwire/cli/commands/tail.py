@@ -46,6 +46,16 @@ def tail(
             help="Only this reason or policy transition, such as Imported. Repeatable.",
         ),
     ] = None,
+    alerts: Annotated[bool, typer.Option("--alerts", help="Also the global hub's alerts.")] = False,
+    fleet: Annotated[
+        bool, typer.Option("--fleet", help="Also ClusterAdded, ClusterMoved and ClusterRetired.")
+    ] = False,
+    alerts_topic: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As --alerts, from a topic of this name.")
+    ] = None,
+    fleet_topic: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As --fleet, from a topic of this name.")
+    ] = None,
     from_beginning: options.FromBeginning = False,
     once: options.Once = False,
     output: Annotated[
@@ -74,6 +84,8 @@ def tail(
         schema_registry=schema_registry,
         hubs=[options.hub_name(name) for name in options.each_of(hub)],
         reasons=reasons,
+        alerts=alerts_topic or alerts,
+        fleet=fleet_topic or fleet,
         from_beginning=from_beginning,
         once=once,
         events_prefix=events_prefix,
@@ -103,7 +115,9 @@ def _stop_when_nobody_reads(stop: threading.Event) -> None:
 
 
 def _warn_of_unknown(reasons: list[str]) -> None:
-    known = [*KNOWN_REASONS, *map(str, Compliance), POLICY_REMOVED]
+    from fleetwire_consumers.toolkit.subscribing.global_topics import GLOBAL_REASONS
+
+    known = [*KNOWN_REASONS, *GLOBAL_REASONS, *map(str, Compliance), POLICY_REMOVED]
     for reason in reasons:
         if reason.lower() not in map(str.lower, known):
             log.warning(f"Fleetwire's exporter sends no {reason!r}.{did_you_mean(reason, known)}")

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from confluent_kafka import Producer
 
+from fleetwire.testing import alert_event, fleet_event
 from fleetwire_consumers.rules.runner import Runner
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.kafka import _FETCH_BYTES
@@ -64,6 +65,15 @@ def test_a_topic_that_an_edit_adds_starts_at_its_end_unless_it_says_earliest(ben
 
     bench.write(rule(IMPORTED, SAY_CLUSTER), source={"topic": bench.topic, "offset": "earliest"})
     assert bench.once(from_beginning=False, name="another") == ["old"]
+
+
+def test_a_hub_cannot_send_a_fleet_event_or_an_alert(bench):
+    bench.write(rule(True, SAY_CLUSTER))
+    forged = fleet_event("ClusterRetired", hub=bench.hub), alert_event("HubStale", hub=bench.hub)
+    bench.send(*forged, cluster_event(bench.hub, "its-own"))
+    assert bench.once() == ["its-own"]
+    letters = fleetwire_json("dead-letters", "list", "--db", bench.database)
+    assert ["only the global hub" in letter["reason"] for letter in letters] == [True, True]
 
 
 def test_a_redelivered_id_fires_nothing(each_bench):

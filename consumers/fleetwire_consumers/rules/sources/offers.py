@@ -15,6 +15,7 @@ from fleetwire_consumers.rules.sources.routing import TopicRouter
 from fleetwire_consumers.rules.sources.watermarks import Watermarks
 from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import memory
+from fleetwire_consumers.toolkit.decoding import GLOBAL_TYPES, NOT_A_HUBS
 from fleetwire_consumers.toolkit.records import Record, RecordBatch
 from fleetwire_schemas.cloudevent import Malformed
 from fleetwire_schemas.topics import is_hub_name
@@ -53,6 +54,9 @@ class OfferMaker:
                 metrics.SKIPPED.inc()
                 return
             event, identity, repeatable, _ = decoded
+            from_a_hub = hub is not None or record.topic == self._router.shared_topic
+            if from_a_hub and event["meta"]["headers"].get("ce_type") in GLOBAL_TYPES:
+                raise Malformed(NOT_A_HUBS)
             matcher = self._state.engine.matchers[ruleset]
             for part, data in enumerate(source.events(event, now, event["meta"]["uuid"])):
                 if hits := matcher.hits(data):

@@ -11,6 +11,7 @@ from fleetwire_consumers.toolkit.records import SetAside
 from fleetwire_consumers.toolkit.subscribing.dead_letter_topic import DeadLetterTopic
 from fleetwire_consumers.toolkit.subscribing.dispatch import Dispatcher
 from fleetwire_consumers.toolkit.subscribing.event_loop import Finish
+from fleetwire_consumers.toolkit.subscribing.global_topics import GlobalTopics
 from fleetwire_consumers.toolkit.subscribing.routes import HandlerRoute
 from fleetwire_consumers.toolkit.subscribing.subscription import settings_of, subscribe
 from fleetwire_runtime.backoff import Backoff
@@ -29,6 +30,8 @@ class RunOptions(TypedDict, total=False):
     dead_letters: str | None
     group: str | None
     hubs: str | Collection[str] | None
+    alerts: bool | str
+    fleet: bool | str
     from_beginning: bool
     once: bool
     kafka_config: str | PathLike[str] | Mapping[str, str] | None
@@ -49,7 +52,11 @@ def consume(
 ) -> None:
     if not routes:
         raise UsageError("there is no handler: decorate a function with @handlers.on(...)")
-    faults = _Faults(kafka, options)
+    topics = Topics(events_prefix=options.get("events_prefix", EVENTS_PREFIX))
+    global_topics = GlobalTopics(topics, options.get("alerts", False), options.get("fleet", False))
+    for route in routes:
+        global_topics.check(route.filter.reasons, route.filter.types)
+    faults = _Faults(kafka, options, topics, global_topics)
     dispatcher = Dispatcher(routes, finish=finish, wait=faults.wait, reject=faults.reject)
     passed_on: dict[str, Any] = {**options, "stop": faults.stop}
     passed_on.pop("dead_letters", None)
@@ -62,14 +69,19 @@ def consume(
 
 
 class _Faults:
-    def __init__(self, kafka: str | None, options: RunOptions) -> None:
+    def __init__(
+        self, kafka: str | None, options: RunOptions, topics: Topics, global_topics: GlobalTopics
+    ) -> None:
         self.stop = options.get("stop") or threading.Event()
         self._once = options.get("once", False)
-        self._topics = Topics(events_prefix=options.get("events_prefix", EVENTS_PREFIX))
+        self._topics = topics
+        self._global_topics = global_topics
         self._dead_letters: DeadLetterTopic | None = None
         if name := options.get("dead_letters"):
             if self._topics.events_hub(name) or name == self._topics.shared:
                 raise UsageError(f"dead_letters: {name} would be read as a hub's topic")
+            if name in global_topics.names:
+                raise UsageError(f"dead_letters: {name} is a topic that is read")
             settings = settings_of(
                 kafka, options.get("kafka_config"), options.get("schema_registry")
             )
@@ -82,7 +94,7 @@ class _Faults:
             raise _Stopped
 
     def reject(self, event: Event, reason: str) -> None:
-        topic = self._topics.events(event.hub)
+        topic = self._global_topics.name_for(event.body) or self._topics.events(event.hub)
         log.warning("a handler refused an event", hub=event.hub, id=event.id, reason=reason)
         metrics.SET_ASIDE.labels(_NAME, topic).inc()
         self._keep(encode_event(event), topic, reason)

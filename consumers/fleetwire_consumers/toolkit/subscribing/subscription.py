@@ -11,6 +11,7 @@ from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.decoding import read_events, report
 from fleetwire_consumers.toolkit.records import Offset, Partition, Record, RecordBatch, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
+from fleetwire_consumers.toolkit.subscribing.global_topics import GlobalTopics
 from fleetwire_consumers.toolkit.subscribing.offset_store import GroupOffsetStore, OffsetStore
 from fleetwire_consumers.toolkit.subscribing.routes import as_set, has_reason
 from fleetwire_runtime.backoff import Backoff
@@ -38,6 +39,8 @@ def subscribe(
     group: str | None = None,
     hubs: str | Collection[str] | None = None,
     reasons: str | Collection[str] | None = None,
+    alerts: bool | str = False,
+    fleet: bool | str = False,
     from_beginning: bool = True,
     once: bool = False,
     kafka_config: str | PathLike[str] | Mapping[str, str] | None = None,
@@ -58,6 +61,8 @@ def subscribe(
         group: A Kafka consumer group. Processes that name the same one share the events.
         hubs: Only these hubs.
         reasons: Only these reasons, or policy transitions such as `NonCompliant`, in any case.
+        alerts: Also read the global hub's alerts: True, or their topic's name if it has another.
+        fleet: Likewise its fleet events: `ClusterAdded`, `ClusterMoved` and `ClusterRetired`.
         from_beginning: Where nothing is remembered, begin with the oldest event, not the next.
         once: End after the events that are there at the start.
         kafka_config: librdkafka properties, or the path of a file of them.
@@ -80,13 +85,15 @@ def subscribe(
         raise UsageError(f"{wrong[0]!r} cannot be a hub's name, which is a lower-case DNS label")
     if any(map(inspect.iscoroutinefunction, (before_commit, on_set_aside))):
         raise UsageError("before_commit and on_set_aside are not awaited: give plain functions")
+    global_topics = GlobalTopics(topics, alerts, fleet)
+    global_topics.check(as_set(reasons))
 
     def is_wanted(hub: str) -> bool:
         return not wanted_hubs or hub in wanted_hubs
 
     def wanted_topic(topic: str) -> bool:
         hub = topics.events_hub(topic)
-        return is_wanted(hub) if hub else topic == topics.shared
+        return is_wanted(hub) if hub else topic == topics.shared or topic in global_topics.names
 
     stream = Stream(
         settings_of(kafka, kafka_config, schema_registry),
@@ -95,13 +102,13 @@ def subscribe(
         load=lambda partitions: store.load(partitions),
         group=group or None,
         from_beginning=from_beginning,
-        expected=[topics.events(hub) for hub in sorted(wanted_hubs) or ["*"]],
+        expected=[*map(topics.events, sorted(wanted_hubs) or ["*"]), *sorted(global_topics.names)],
     )
     with stream, watching(_LOOP, lambda: not stream.problem, _PATIENCE_SECONDS) as watch:
         store = GroupOffsetStore(stream, before_commit) if group else OffsetStore(before_commit)
         records = _records(stream, store, watch, once, stop or threading.Event())
         try:
-            for outcome in _outcomes(records, store, topics):
+            for outcome in _outcomes(records, store, topics, global_topics):
                 match outcome:
                     case Event() as event if is_wanted(event.hub):
                         if has_reason(event, wanted_reasons):
@@ -115,12 +122,18 @@ def subscribe(
 
 
 def _outcomes(
-    records: Iterator[Record], store: OffsetStore, topics: Topics
+    records: Iterator[Record], store: OffsetStore, topics: Topics, global_topics: GlobalTopics
 ) -> Iterator[Event | SetAside]:
     """A Go agent's batch is finished with its last event."""
     for record in records:
         for each in store.chunks.take(record):
-            yield from read_events(each, topics, _NAME) if isinstance(each, Record) else [each]
+            if isinstance(each, SetAside):
+                yield each
+            elif each.topic in global_topics.names:
+                yield from global_topics.read(each)
+            else:
+                for outcome in read_events(each, topics, _NAME):
+                    yield global_topics.vetted(each, outcome)
 
 
 def _records(
