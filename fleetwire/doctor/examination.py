@@ -23,6 +23,7 @@ class Setup:
     database: str | None
     group: str | None
     alerts_topic: str
+    fleet_topic: str
 
 
 def examine(setup: Setup) -> Iterator[Finding]:
@@ -48,9 +49,8 @@ def _kafka(setup: Setup, hub: HubChecks) -> Iterator[Finding]:
         yield from check_clocks(broker, ledgers, hub.clock_skew)
     elif setup.role == Role.SERVE:
         shared = bool(setup.group) or "://" in (setup.database or "")
-        yield from check_global_hub(
-            broker, topics, setup.alerts_topic, shared=shared, group=setup.group
-        )
+        published = {"alerts": setup.alerts_topic, "fleet events": setup.fleet_topic}
+        yield from check_global_hub(broker, topics, published, shared=shared, group=setup.group)
         ledgers = {
             name: each for each in broker.metadata.topics if (name := topics.state_hub(each))
         }

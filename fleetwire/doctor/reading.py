@@ -1,6 +1,6 @@
 """What the global hub and other readers need of Kafka."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -19,9 +19,17 @@ def check_reader(broker: BrokerProbe, prefix: str) -> Iterator[Finding]:
 
 
 def check_global_hub(
-    broker: BrokerProbe, topics: Topics, alerts_topic: str, *, shared: bool, group: str | None
+    broker: BrokerProbe,
+    topics: Topics,
+    published: Mapping[str, str],
+    *,
+    shared: bool,
+    group: str | None,
 ) -> Iterator[Finding]:
-    """Only processes on a `shared` database join a group."""
+    """`published` has a topic for each thing that it publishes, or an empty name.
+
+    Only processes on a `shared` database join a group.
+    """
     yield from check_reader(broker, topics.events_prefix)
     yield from check_reader(broker, topics.state_prefix)
     tasks = _topics_under(broker, topics.tasks_prefix)
@@ -31,15 +39,18 @@ def check_global_hub(
     if shared:
         yield asking(Check("kafka", "group"), partial(_joinable, broker, group))
         yield from check_replicas(broker, OFFSETS_TOPIC, [OFFSETS_TOPIC])
-    if alerts_topic:
-        writable = partial(check_topic, broker, alerts_topic, ["Write"])
-        found = asking(Check("kafka", f"{alerts_topic} rights"), writable)
-        if found.status == CheckStatus.FAILED:  # serve carries on without it
-            found = replace(
-                found, status=CheckStatus.WARNING, detail=f"{found.detail}, so alerts wait"
-            )
-        yield found
-        yield from check_replicas(broker, alerts_topic, [alerts_topic])
+    for what, topic in published.items():
+        if topic:
+            yield from _check_published(broker, what, topic)
+
+
+def _check_published(broker: BrokerProbe, what: str, topic: str) -> Iterator[Finding]:
+    writable = partial(check_topic, broker, topic, ["Write"])
+    found = asking(Check("kafka", f"{topic} rights"), writable)
+    if found.status == CheckStatus.FAILED:  # serve carries on without it
+        found = replace(found, status=CheckStatus.WARNING, detail=f"{found.detail}, so {what} wait")
+    yield found
+    yield from check_replicas(broker, topic, [topic])
 
 
 def _topics_under(broker: BrokerProbe, prefix: str) -> list[str]:

@@ -69,7 +69,24 @@ def test_each_missing_right_of_the_global_hub_is_named(
     fixes = [each["fix"] for each in with_status("failed", findings).values()]
     assert [fix.rpartition(" ")[2] for fix in fixes] == ([right.name] if right else [])
     assert "alerts wait" in findings["kafka fleetwire-alerts rights"]["detail"]
+    assert "fleet events wait" in findings["kafka fleetwire-fleet rights"]["detail"]
     assert "are not shown" in findings["kafka fleetwire-tasks.* rights"]["detail"]
+
+
+def test_the_fleet_topic_is_checked_under_its_name_unless_there_is_none(
+    secure_kafka, hub, tmp_path
+):
+    config = config_file(tmp_path / "kafka", secure_kafka.mutual_tls_config(hub))
+    grant_role(secure_kafka, hub, "serve", hub)
+    secure_kafka.grant(hub, "topic", f"{hub}-fleet", "WRITE", "CREATE")
+
+    def statuses(*flags):
+        findings = examine("--kafka-config", config, "--role", "serve", *flags)
+        return [each["status"] for name, each in findings.items() if name.endswith("-fleet rights")]
+
+    assert statuses() == ["warning"]
+    assert statuses("--fleet-topic", f"{hub}-fleet") == ["ok"]
+    assert statuses("--fleet-topic", "") == []
 
 
 def test_a_reader_that_may_see_a_topic_but_not_read_it(secure_kafka, hub, tmp_path):

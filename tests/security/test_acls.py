@@ -39,7 +39,8 @@ def test_the_documented_rights_are_enough(secure_kafka, edge, hub, login, tmp_pa
 
     export = [*export_arguments(hub, edge), *as_role("export"), "--once"]
     fleetwire(*export)
-    secure_kafka.grant(f"{hub}-serve", "topic", "fleetwire-alerts", "WRITE", "CREATE")
+    for topic in ("fleetwire-alerts", "fleetwire-fleet"):
+        secure_kafka.grant(f"{hub}-serve", "topic", topic, "WRITE", "CREATE")
     secure_kafka.grant(f"{hub}-serve", "topic", "fleetwire-tasks.*", "READ")
     soon_stale = ["--hub-stale-after", "1s", "--listen", "127.0.0.1:0"]
     with Service("serve", "--db", postgres_url, *soon_stale, *as_role("serve")) as serve:
@@ -123,6 +124,23 @@ def test_each_right_is_needed_and_named(secure_kafka, hub, right, tmp_path, requ
         [message] = [line for line in result.stderr.splitlines() if line.startswith("fleetwire:")]
     assert right.operation in message
     assert right.name_for(hub).removesuffix("*") in message
+
+
+@pytest.mark.parametrize("option", ["alerts", "fleet"])
+def test_a_reader_of_the_global_hubs_topic_needs_read_on_it(secure_kafka, hub, option):
+    feed, topic = Feed(secure_kafka, f"{hub}."), f"{hub}-{option}"
+    feed.add_hub("eu", ["eu"])
+    secure_kafka.grant(hub, "topic", f"{hub}.*", "READ")
+    properties = secure_kafka.mutual_tls_config(hub)
+    options = {
+        "kafka": secure_kafka.mutual_tls_bootstrap,
+        "kafka_config": properties,
+        option: topic,
+    }
+    with pytest.raises(Failure, match=f"Read on the topic {topic}"):
+        feed.read(**options)
+    secure_kafka.grant(hub, "topic", topic, "READ")
+    assert feed.read(**options) == ["eu"]
 
 
 def test_a_hubs_user_can_do_nothing_as_another_hub(secure_kafka, edge, hub, tmp_path):

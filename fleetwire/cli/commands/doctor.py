@@ -15,6 +15,7 @@ from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.alerts import ALERTS_TOPIC
+from fleetwire_schemas.fleet import FLEET_TOPIC
 from fleetwire_schemas.topics import EVENTS_PREFIX, STATE_PREFIX, TASKS_PREFIX, Topics, is_hub_name
 
 _EXPORT = "As given to export"
@@ -62,6 +63,7 @@ def doctor(
     db: Annotated[str | None, _as(_SERVE, "SQLite or PostgreSQL.", metavar="FILE|URL")] = None,
     group: Annotated[str | None, _as(_SERVE, "The consumer group.", metavar="NAME")] = None,
     alerts_topic: Annotated[str, _as(_SERVE, "'' for none.", metavar="NAME")] = ALERTS_TOPIC,
+    fleet_topic: Annotated[str, _as(_SERVE, "'' for none.", metavar="NAME")] = FLEET_TOPIC,
 ) -> None:
     """Check the hub, Kafka and the database, and say how to mend each fault. It changes nothing.
 
@@ -100,6 +102,7 @@ def doctor(
         database=db,
         group=group,
         alerts_topic=alerts_topic,
+        fleet_topic=fleet_topic,
     )
     findings = []
     for finding in examination.examine(setup):
