@@ -99,14 +99,17 @@ def test_a_running_runner_follows_and_does_not_wait_for_the_deleted_topic(bench,
     assert lines == ["read", f"both {hubs.new}/a", f"{hubs.new}/b"]
 
 
-def test_a_task_goes_to_the_successor_unless_it_deletes(bench):
+@pytest.mark.parametrize(
+    "condition", [IMPORTED, {"not_all": [IMPORTED, "false"], "timeout": "1 hour"}]
+)
+def test_a_task_goes_to_the_successor_unless_it_deletes(bench, condition):
     hubs = Failover(bench)
     patch = {"task": "patch", "patch": {"metadata": {"labels": {"a": "b"}}}}
-    bench.write(rule(IMPORTED, [{"hub_task": patch}, {"hub_task": {"task": "clean-up"}}]))
-    hubs.send(hubs.old, object=OBJECT)
+    bench.write(rule(condition, [{"hub_task": patch}, {"hub_task": {"task": "clean-up"}}]))
+    hubs.send(hubs.old, object=OBJECT, created_at=ago(hours=2))
     hubs.declare()
     bench.once()
-    hubs.send(hubs.new, object=OBJECT | {"uid": "on-new"})
+    hubs.send(hubs.new, object=OBJECT | {"uid": "on-new"}, created_at=ago(hours=2))
     bench.once()
 
     sent = [(task["action"], task["target"].get("uid")) for task in hubs.tasks(hubs.new)]

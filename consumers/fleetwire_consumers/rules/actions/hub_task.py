@@ -97,12 +97,16 @@ class HubTask(Action[HubTaskArguments]):
         successor = firing.successors.get(hub, hub)
         source = str(_hub_of(event))
         own = firing.successors.get(source, source)
-        if arguments.task in _DELETING and successor != hub:
-            raise Rejected(f"{successor} has replaced {hub}; a task that deletes is not passed on")
+        # The event is of an earlier hub in that place. A restore gives each object another uid.
+        inherited = successor == own and (source != own or "former_hubs" in event.get("meta", {}))
+        if arguments.task in _DELETING and (inherited or successor != hub):
+            raise Rejected(
+                f"{successor} has replaced the hub; a task that deletes is not passed on"
+            )
         try:
             made = _tasks(arguments, firing, event.get("body"))
-            if arguments.task not in _DELETING and successor == own:
-                made = [_without_uid(task, _former_uid(event, own)) for task in made]
+            if inherited:
+                made = [_without_uid(task, _uid_of(event)) for task in made]
             sender = self._sender(arguments.tasks_prefix)
             if successor != own and not arguments.new_hub:
                 sender.check_known([successor])
@@ -136,12 +140,9 @@ def _hub_of(event: Mapping[str, Any]) -> object:
     return None
 
 
-def _former_uid(event: Mapping[str, Any], hub: str) -> object:
-    """That of the event's object, if `hub` has it from a restore, and so under another."""
+def _uid_of(event: Mapping[str, Any]) -> object:
     match event:
-        case {"body": {"object": {"uid": uid}}, "meta": {"former_hubs": [_, *_]}}:
-            return uid
-        case {"body": {"object": {"uid": uid}}} if _hub_of(event) != hub:
+        case {"body": {"object": {"uid": uid}}}:
             return uid
     return None
 
