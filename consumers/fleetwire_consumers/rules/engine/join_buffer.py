@@ -24,6 +24,7 @@ class JoinBuffer:
         self._tests = [entry.joins for entry in entries if entry.joins]
         pairs = [pair for entry in entries for pair in entry.links]
         self._links = [*pairs, *((right, left) for left, right in pairs)]
+        self._links_but_hubs = [link for link in self._links if link[0].steps not in HUB_FIELDS]
         self._indexes: dict[Field, dict[Hashable, dict[int, Item]]] = {
             field: {} for field, _ in self._links
         }
@@ -56,10 +57,9 @@ class JoinBuffer:
 
     def waits_on_another_hub(self, item: Item, slot: int, other: int) -> bool:
         """Whether an event at `other` could join this one, if their hubs were to become one."""
-        links = [link for link in self._links if link[0].steps not in HUB_FIELDS]
-        hub = hub_of(item.data)
-        alike = self._candidates(other, {slot: item}, links).values() if hub else ()
-        return any(hub_of(each.data) != hub for each in alike)
+        alike = self._candidates(other, {slot: item}, self._links_but_hubs)
+        hub = hub_of(item.data) if alike else None
+        return hub is not None and any(hub_of(each.data) != hub for each in alike.values())
 
     def holds(self, events: Mapping[int, Any]) -> bool:
         """Whether these events, by slot, pass the tests that span entries."""
