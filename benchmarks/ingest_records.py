@@ -1,5 +1,6 @@
 """A fleet's records: the real exporter writes one simulated hub's, and the others are copies."""
 
+import re
 import uuid
 from itertools import islice
 from typing import NamedTuple
@@ -26,6 +27,8 @@ STEPS = ("first sync", "flip")
 _ORIGINAL = "original"
 _HEARTBEAT = HEARTBEAT_KEY.encode()
 _EVENT_PARTITIONS = 3
+_OF_CLUSTERS = (b"ManagedCluster.", b"ClusterDeployment.")
+_UUID = re.compile(rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Transaction(NamedTuple):
@@ -67,7 +70,7 @@ def _message(record):
 
 
 class Copy:
-    """A hub that says what the recorded one said, with its own cluster names and event ids."""
+    """A hub that says what the recorded one said, with its own clusters and event ids."""
 
     def __init__(self, kafka, recording, name, topics=DEFAULT_TOPICS):
         self.name = name
@@ -120,11 +123,16 @@ class Copy:
             ours = {"count": self.tally.count, "digest": self.tally.digest}
             value = encode_state(msgspec.structs.replace(decode_heartbeat(value), **ours))
         else:
+            if key.startswith(_OF_CLUSTERS):
+                value = _UUID.sub(self._own_id, value)
             if key in self._live:
                 self.tally.remove(self._live[key])
             self._live[key] = fingerprint(key, value)
             self.tally.add(self._live[key])
         return Message(key, value, self._headers(message))
+
+    def _own_id(self, match):
+        return str(uuid.uuid5(uuid.UUID(match[0].decode()), self.name)).encode()
 
     def _renamed(self, message):
         key, value = message.key, message.value

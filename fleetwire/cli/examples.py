@@ -29,6 +29,8 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
         "events --cluster edge-1 --since 24h",
     ),
     "hubs forget": ("east",),
+    "hubs reinstate": ("east",),
+    "hubs replace": ("east east-standby",),
     "hubs resync": ("--kafka broker:9092", "east --kafka broker:9092"),
     "report": ("", "--date 2026-03-01 --timezone Europe/Oslo -o html"),
     "rules check": ("day2.yml --strict",),

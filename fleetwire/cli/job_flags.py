@@ -1,4 +1,4 @@
-"""The flags of `serve` for alerts, retention and the daily report."""
+"""The flags of `serve` for alerts, the fleet's events, retention and the daily report."""
 
 import re
 from datetime import timedelta
@@ -29,6 +29,11 @@ UnavailableAfter = Annotated[str, _flag("DURATION", "How long an outage lasts be
 HubStaleAfter = Annotated[str, _flag("DURATION", "How long a hub is silent before an alert.")]
 Flapping = Annotated[str, _flag("N/DURATION", "So many changes of a verdict raise an alert.")]
 AlertsTopic = Annotated[str, _flag("NAME", "Where alerts are published; '' for nowhere.")]
+DuplicateAfter = Annotated[str, _flag("DURATION", "How long an id is on two hubs before an alert.")]
+RetireAfter = Annotated[
+    str, _flag("DURATION", "How long no hub has a cluster before it is retired.")
+]
+FleetTopic = Annotated[str, _flag("NAME", "Where the fleet's events go; '' for nowhere.")]
 Retention = Annotated[str, _flag("DURATION", "How long history and dead letters stay, or forever.")]
 ReportDir = Annotated[Path | None, _flag("FOLDER", "Write each day's report here.")]
 Timezone = Annotated[str | None, _flag("ZONE", "Of those days. By default, this machine's.")]
@@ -41,6 +46,9 @@ def settings(
     hub_stale_after: str,
     flapping: str,
     alerts_topic: str,
+    duplicate_after: str,
+    retire_after: str,
+    fleet_topic: str,
     retention: str,
     report_dir: Path | None,
     timezone: str | None,
@@ -55,8 +63,6 @@ def settings(
         raise UsageError(f"--overdue-after: {error}") from None
     if not (rate := re.fullmatch(r"\s*([1-9]\d{0,5})\s*/(.+)", flapping)):
         raise UsageError(f"--flapping: {flapping!r} is not a count and a duration, such as 6/1h")
-    if not re.fullmatch(r"[-\w.]{0,249}", alerts_topic, re.ASCII):
-        raise UsageError(f"--alerts-topic: {alerts_topic!r} is not a topic's name")
     if report_dir and report_dir.exists() and not report_dir.is_dir():
         raise UsageError(f"--report-dir: {report_dir} is not a folder")
     return JobSettings(
@@ -65,11 +71,20 @@ def settings(
         stale_after=_duration("--hub-stale-after", hub_stale_after),
         flapping_changes=int(rate[1]),
         flapping_window=_duration("--flapping", rate[2]),
-        alerts_topic=alerts_topic or None,
+        alerts_topic=_topic("--alerts-topic", alerts_topic),
+        duplicate_after=_duration("--duplicate-after", duplicate_after),
+        retire_after=_duration("--retire-after", retire_after),
+        fleet_topic=_topic("--fleet-topic", fleet_topic),
         retention=options.retention(retention),
         report_dir=report_dir,
         timezone=parse_zone(timezone),
     )
+
+
+def _topic(flag: str, name: str) -> str | None:
+    if not re.fullmatch(r"[-\w.]{0,249}", name, re.ASCII):
+        raise UsageError(f"{flag}: {name!r} is not a topic's name")
+    return name or None
 
 
 def _duration(flag: str, text: str) -> timedelta:

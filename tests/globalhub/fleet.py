@@ -109,7 +109,9 @@ class Fleet:
         unique = uuid.uuid4().hex[:8]
         self.topics = Topics(f"{unique}-events.", f"{unique}-state.")
         self.alerts_topic = f"{unique}-alerts"
+        self.fleet_topic = f"{unique}-fleet"
         self.flags = [
+            *("--fleet-topic", self.fleet_topic),
             *("--alerts-topic", self.alerts_topic),
             *("--kafka", kafka.bootstrap),
             *("--events-prefix", self.topics.events_prefix),
@@ -120,7 +122,8 @@ class Fleet:
         return Exporter(self, name, {"cleanup.policy": "compact", **state_config})
 
     def global_hub(self, database, **jobs):
-        settings = JobSettings(**{"alerts_topic": self.alerts_topic} | jobs)
+        topics = {"alerts_topic": self.alerts_topic, "fleet_topic": self.fleet_topic}
+        settings = JobSettings(**topics | jobs)
         kafka = KafkaSettings(self.kafka.bootstrap)
         return GlobalHub(kafka, database, topics=self.topics, jobs=settings)
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
+from fleetwire_consumers.globalhub import decisions
 from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_schemas.state import ClusterState
 from fleetwire_schemas.vocabulary import Phase
@@ -184,7 +185,7 @@ def test_an_agents_leftovers_do_not_overwrite_an_exporters_state(reader):
 def test_a_forgotten_hub_comes_back_only_with_news(reader):
     reader.east(sample(1), *INVENTORY)
     with reader.database.writing() as connection:
-        hubs.forget(connection, "hub-east")
+        decisions.forget(connection, "hub-east")
     reader.east(sample(1), *INVENTORY)
     assert reader.rows("hubs") == []
     reader.east(changed(sample(2), time=ago(-1)))

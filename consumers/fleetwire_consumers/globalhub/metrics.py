@@ -1,14 +1,15 @@
 """What the global hub reports, beside what every consumer does."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import sqlalchemy as sa
 from prometheus_client import Counter, Gauge
 
 from fleetwire_consumers.globalhub.db.hubs import Hub, load_all
 from fleetwire_consumers.globalhub.db.tables import alerts, outbox
-from fleetwire_schemas.alerts import AlertName
+from fleetwire_schemas.alerts import AlertEvent, AlertName
+from fleetwire_schemas.fleet import FleetEvent
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
 EVENTS = Counter("fleetwire_hub_events", "Events read, repeats included.", ["hub", "reason"])
@@ -25,6 +26,7 @@ _UNREADABLE = Gauge("fleetwire_hub_unreadable", "1 while a partition holds it up
 _UNREAD = Gauge("fleetwire_hub_unread_records", "Live state records that were set aside.", ["hub"])
 _ALERTS = Gauge("fleetwire_alerts_open", "Alerts that are open.", ["hub", "alert"])
 _UNSENT = Gauge("fleetwire_alerts_unpublished", "Alert events that wait for Kafka.")
+_FLEET_UNSENT = Gauge("fleetwire_fleet_events_unpublished", "Fleet events that wait for Kafka.")
 JOB_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["job"])
 
 _KNOWN_WORDS = frozenset([*KNOWN_REASONS, *Compliance, POLICY_REMOVED])
@@ -35,7 +37,7 @@ def reason_label(word: str) -> str:
     return word if word in _KNOWN_WORDS else "Other"
 
 
-def describe(hubs: Iterable[Hub]) -> None:
+def describe(hubs: Iterable[Hub], replaced: Container[str]) -> None:
     for hub in hubs:
         readings = {
             _LAST_SEEN: hub.fresh_at.timestamp() if hub.fresh_at else 0,
@@ -46,7 +48,7 @@ def describe(hubs: Iterable[Hub]) -> None:
             _UNREAD: hub.unread_count,
         }
         for gauge, reading in readings.items():
-            if hub.forgotten_at is None:
+            if hub.forgotten_at is None and hub.name not in replaced:
                 gauge.labels(hub.name).set(reading)
             else:
                 gauge.remove(hub.name)
@@ -59,4 +61,7 @@ def describe_alerts(connection: sa.Connection) -> None:
     for hub in load_all(connection):
         for name in AlertName:
             _ALERTS.labels(hub.name, name).set(counts.get((hub.name, name), 0))
-    _UNSENT.set(connection.scalar(sa.select(sa.func.count()).select_from(outbox)) or 0)
+    by_type = sa.select(outbox.c.type, sa.func.count()).group_by(outbox.c.type)
+    waiting = dict(connection.execute(by_type).all())
+    _UNSENT.set(waiting.get(AlertEvent.event_type, 0))
+    _FLEET_UNSENT.set(waiting.get(FleetEvent.event_type, 0))

@@ -41,10 +41,9 @@ class GlobalHub:
         if topics.events_hub(topics.state("a")) or topics.state_hub(topics.events("a")):
             raise UsageError("--events-prefix and --state-prefix would name the same topics")
         jobs = jobs or JobSettings()
-        if (ours := jobs.alerts_topic) and (topics.events_hub(ours) or topics.state_hub(ours)):
-            raise UsageError(
-                f"the alerts' topic {ours} would be taken for a hub's: see --alerts-topic"
-            )
+        for flag, ours in (("alerts", jobs.alerts_topic), ("fleet", jobs.fleet_topic)):
+            if ours and (topics.events_hub(ours) or topics.state_hub(ours)):
+                raise UsageError(f"the topic {ours} would be taken for a hub's: see --{flag}-topic")
         kafka.resolve()  # wrong settings must not leave a new database behind
         self._kafka = kafka
         self._database = Database(database)

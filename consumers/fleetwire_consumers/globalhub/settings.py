@@ -7,6 +7,7 @@ from pathlib import Path
 from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
 from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
 from fleetwire_schemas.alerts import ALERTS_TOPIC
+from fleetwire_schemas.fleet import FLEET_TOPIC
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,6 +19,9 @@ class JobSettings:
     flapping_window: timedelta = timedelta(hours=1)
     alerts_topic: str | None = ALERTS_TOPIC
     """With None, alerts are kept but not published."""
+    duplicate_after: timedelta = timedelta(0)
+    retire_after: timedelta = timedelta(hours=1)
+    fleet_topic: str | None = FLEET_TOPIC
     retention: timedelta | None = timedelta(days=548)
     """18 months. With None, history is kept for ever."""
     report_dir: Path | None = None

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from fleetwire_consumers.storage.tables import hub_successors
+from fleetwire_runtime.errors import Failure
 
 
 def load(connection: sa.Connection) -> dict[str, str]:
@@ -15,3 +16,11 @@ def declare(connection: sa.Connection, old: str, new: str) -> None:
     connection.execute(hub_successors.delete().where(hub_successors.c.hub.in_([old, new])))
     connection.execute(hub_successors.update().filter_by(successor=old).values(successor=new))
     connection.execute(hub_successors.insert(), {"hub": old, "successor": new})
+
+
+def withdraw(connection: sa.Connection, hub: str) -> str:
+    """Returns the hub that had its place."""
+    deletion = hub_successors.delete().filter_by(hub=hub).returning(hub_successors.c.successor)
+    if (successor := connection.scalar(deletion)) is None:
+        raise Failure(f"no hub has replaced {hub}")
+    return str(successor)

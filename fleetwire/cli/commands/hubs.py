@@ -1,8 +1,9 @@
 """`fleetwire hubs`"""
 
 import sys
-from contextlib import closing
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,11 +11,16 @@ from fleetwire.cli import options
 from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.topics import is_hub_name
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+_Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
+
 
 def register(app: typer.Typer) -> None:
     hubs = typer.Typer(help="Look after the global hub's list of hubs.", no_args_is_help=True)
-    hubs.command()(forget)
-    hubs.command()(resync)
+    for command in (replace, reinstate, forget, resync):
+        hubs.command()(command)
     app.add_typer(hubs, name="hubs")
 
 
@@ -39,14 +45,61 @@ def _hub(name: str) -> str:
     return name
 
 
-def forget(
-    name: Annotated[str, typer.Argument(metavar="NAME", show_default=False)],
+def replace(
+    old: Annotated[str, typer.Argument(metavar="OLD", show_default=False)],
+    new: Annotated[str, typer.Argument(metavar="NEW", show_default=False)],
     db: options.Database = options.DEFAULT_DATABASE,
 ) -> None:
-    """Drop a retired hub, with its clusters, policies and history. Its topics are left alone."""
-    from fleetwire_consumers.globalhub.db import hubs, tables
+    """Say that NEW takes OLD's place, after a restore. Alerts and waiting rules follow."""
+    from fleetwire_consumers.globalhub import decisions
+    from fleetwire_consumers.storage import successors
+
+    if _hub(old) == _hub(new):
+        raise UsageError("a hub that keeps its name needs no replacing: see export --rebaseline")
+    with _deciding(db) as (connection, has_global_hub):
+        if has_global_hub:
+            staying = decisions.replace(connection, old, new)
+            outlook = (
+                f" Clusters that have yet to join it: {staying}; see `get clusters --hub {old}`."
+            )
+        else:
+            successors.declare(connection, old, new)
+            outlook = " Only rules keep their state in this database."
+    print(f"{new} takes the place of {old}.{outlook}", file=sys.stderr)
+
+
+def reinstate(name: _Name, db: options.Database = options.DEFAULT_DATABASE) -> None:
+    """Undo `hubs replace`: the hub counts again, and its silence is an alert."""
+    from fleetwire_consumers.globalhub import decisions
+    from fleetwire_consumers.storage import successors
+
+    with _deciding(db) as (connection, has_global_hub):
+        (decisions.reinstate if has_global_hub else successors.withdraw)(connection, _hub(name))
+    print(f"{name} has its own place again.", file=sys.stderr)
+
+
+@contextmanager
+def _deciding(location: str) -> Iterator[tuple["Connection", bool]]:
+    """A transaction, and whether `serve` writes to the database or only rule runners do."""
+    from fleetwire_consumers.globalhub.db import tables
+    from fleetwire_consumers.storage import tables as storage
+    from fleetwire_consumers.storage.database import Database
+
+    with closing(Database(location, must_exist=True)) as database:
+        storage.require(database)
+        if has_global_hub := tables.are_in(database):
+            tables.require(database)
+        with database.writing() as connection:
+            yield connection, has_global_hub
+
+
+def forget(name: _Name, db: options.Database = options.DEFAULT_DATABASE) -> None:
+    """Drop a hub that is gone: its rows, and unless it was replaced, its history. Topics stay."""
+    from fleetwire_consumers.globalhub import decisions
+    from fleetwire_consumers.globalhub.db import tables
 
     _hub(name)
     with closing(tables.open_existing(db)) as database, database.writing() as connection:
-        hubs.forget(connection, name)
-    print(f"Forgot {name}. It comes back if its exporter sends a new heartbeat.", file=sys.stderr)
+        kept = ", and kept its history" if decisions.forget(connection, name) else ""
+    returns = "It comes back if its exporter sends a new heartbeat."
+    print(f"Forgot {name}{kept}. {returns}", file=sys.stderr)

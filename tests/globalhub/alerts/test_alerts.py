@@ -8,9 +8,10 @@ import pytest
 from confluent_kafka.admin import NewTopic
 from prometheus_client import REGISTRY
 
+from fleetwire_consumers.globalhub import decisions
 from fleetwire_consumers.globalhub.alerts.evaluator import AlertEvaluator
 from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
-from fleetwire_consumers.globalhub.db import hubs, kv_store
+from fleetwire_consumers.globalhub.db import kv_store
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
 from fleetwire_consumers.globalhub.settings import JobSettings
@@ -69,7 +70,7 @@ def test_an_alert_opens_and_resolves_once_however_many_review_it(offline):
             list(pool.map(review, [offline] * 4))
     assert announced(offline) == ["ClusterUnavailable", "AlertResolved", "ClusterUnavailable"]
     with offline.database.writing() as connection:
-        hubs.forget(connection, "east")
+        decisions.forget(connection, "east")
     assert review(offline) == set()
 
 

@@ -67,7 +67,7 @@ class Store:
 
     def clear(self):
         with self.database.writing() as connection:
-            for table in tables.metadata.tables.values():
+            for table in set(tables.metadata.tables.values()) - {tables.marks}:
                 connection.execute(table.delete())
 
 

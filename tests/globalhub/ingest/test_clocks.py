@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import REGISTRY
 
+from fleetwire_consumers.globalhub import decisions
 from fleetwire_consumers.globalhub.alerts import checks
 from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.ingest import audit, timestamps
@@ -248,7 +249,7 @@ def test_a_forgotten_hub_comes_back_by_what_reached_the_broker_since(east, skew,
     east.skew, east.way = skew, way
     east.publish(3)
     with east.offline.database.writing() as connection:
-        hubs.forget(connection, "east")
+        decisions.forget(connection, "east")
     east.publish(1)
     assert not comes_back()
     east.skew, east.now = -3600, datetime.now(UTC) + timedelta(seconds=3 if way == WITNESSED else 1)

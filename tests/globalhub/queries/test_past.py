@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from fleetwire_consumers.globalhub.db import hubs
+from fleetwire_consumers.globalhub import decisions
 from fleetwire_consumers.globalhub.jobs import retention
 from fleetwire_consumers.globalhub.jobs.scheduler import Scheduler
 from fleetwire_consumers.globalhub.queries import trends
@@ -191,7 +191,7 @@ def test_events_after_a_forgotten_hub_are_folded_too(offline):
     offline.emit(policy_event("west", "w", "cis"))
     offline.roll_up()
     with offline.database.writing() as connection:
-        hubs.forget(connection, "west")
+        decisions.forget(connection, "west")
     offline.emit(change("a", 1, "Pending"))
     offline.roll_up()
     assert as_of(offline, 1) == {"a": "Pending"}

@@ -8,6 +8,7 @@ import pytest
 
 from fleetwire_consumers.globalhub.queries import compliance, events, provisioning, trends
 from fleetwire_consumers.globalhub.queries import fleet as overview
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Selector
@@ -219,7 +220,9 @@ def test_provisioning(hub):
 
 def test_a_timeline_outlives_its_cluster(hub):
     with hub.database.reading() as connection:
-        reasons = [row["reason"] for row in events.timeline(connection, "east", "gone").rows]
+        reasons = [
+            row["reason"] for row in events.timeline(connection, Filters(clusters=["gone"])).rows
+        ]
     assert reasons == ["ProvisionAttemptFailed", "ProvisionFailed", "Detached"]
 
 

@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from fleetwire_consumers.globalhub.db import hubs
+from fleetwire_consumers.globalhub import decisions
 from fleetwire_consumers.globalhub.db.clock import Clock
 from fleetwire_consumers.globalhub.ingest import history
 from fleetwire_consumers.globalhub.ingest.timestamps import BatchContext, SkewCorrector
@@ -74,7 +74,7 @@ def test_nothing_is_missed_after_the_newest_events_are_deleted(live):
     offline, web = live
     emit(offline, "a", "b", hub="retired")
     with listening(web) as (start, _), offline.database.writing() as connection:
-        hubs.forget(connection, "retired")
+        decisions.forget(connection, "retired")
     with listening(web, start) as (_, events):
         emit(offline, "c", "d", "e")
         assert clusters(events, 1) == ["c"]

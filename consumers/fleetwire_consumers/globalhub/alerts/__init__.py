@@ -1,1 +1,1 @@
-"""`checks` finds alerts, `evaluator` says when, `reconcile` stores and `outbox` publishes them."""
+"""`checks` finds alerts, `evaluator` says when, and `reconcile` stores them."""

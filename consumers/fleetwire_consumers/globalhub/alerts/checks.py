@@ -10,18 +10,24 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db.hubs import Hub
-from fleetwire_consumers.globalhub.db.tables import clusters, installs, spans
+from fleetwire_consumers.globalhub.db.hubs import Hub, load_all
+from fleetwire_consumers.globalhub.db.tables import clusters, installs, spans, stays
 from fleetwire_consumers.globalhub.db.times import second_of
+from fleetwire_consumers.globalhub.identity.stays import Presence
+from fleetwire_consumers.globalhub.identity.store import read_clusters
 from fleetwire_consumers.globalhub.queries import provisioning
-from fleetwire_consumers.globalhub.queries.conditions import Query
+from fleetwire_consumers.globalhub.queries.conditions import Query, counts
 from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.identities import is_copy
 from fleetwire_consumers.globalhub.settings import JobSettings
+from fleetwire_consumers.storage import successors
 from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.vocabulary import Compliance, Phase
 
+_COUNTS = ~is_copy(clusters.c.hub, clusters.c.name)
 _SETTLED = (Compliance.COMPLIANT.value, Compliance.NON_COMPLIANT.value)
+_MOST_NAMED = 5
 
 
 class Subject(NamedTuple):
@@ -86,8 +92,9 @@ def _check(check: AlertCheck) -> AlertCheck:
 @_check
 def _stale_hubs(fleet: Evaluation) -> Iterator[Symptom]:
     after = fleet.settings.stale_after
+    replaced = successors.load(fleet.connection)
     for hub in fleet.hubs:
-        if hub.fresh_at and hub.is_stale(fleet.now, after):
+        if hub.fresh_at and hub.is_stale(fleet.now, after) and hub.name not in replaced:
             last = format_time(hub.fresh_at.replace(microsecond=0))
             yield Symptom(
                 Subject(AlertName.HUB_STALE, hub.name),
@@ -149,6 +156,7 @@ def _installs(fleet: Evaluation, *, failed: bool) -> Iterator[tuple[Any, dict[st
         sa.select(installs, *clusters.c["cloud", "labels", "since"])
         .join_from(installs, clusters, provisioning.OF_CLUSTER)
         .where(installs.c.hub.in_(fleet.known_until), has_failed if failed else ~has_failed)
+        .where(_COUNTS)
     )
     for row in fleet.connection.execute(query):
         details = {"installer": row.object, "cloud": row.cloud, "labels": row.labels}
@@ -157,7 +165,7 @@ def _installs(fleet: Evaluation, *, failed: bool) -> Iterator[tuple[Any, dict[st
 
 @_check
 def _unavailable_clusters(fleet: Evaluation) -> Iterator[Symptom]:
-    query = sa.select(clusters).filter_by(phase=Phase.UNAVAILABLE.value)
+    query = sa.select(clusters).filter_by(phase=Phase.UNAVAILABLE.value).where(_COUNTS)
     grace = fleet.settings.unavailable_after
     for row in fleet.connection.execute(query.where(clusters.c.hub.in_(fleet.known_until))):
         yield Symptom(
@@ -171,6 +179,37 @@ def _unavailable_clusters(fleet: Evaluation) -> Iterator[Symptom]:
 
 
 @_check
+def _duplicate_clusters(fleet: Evaluation) -> Iterator[Symptom]:
+    """A stale hub's word opens none, but keeps one open."""
+    stay = stays.alias()
+    keys = sa.select(stay.c.cluster_key).filter_by(presence=Presence.AVAILABLE.value)
+    doubled = keys.group_by(stay.c.cluster_key).having(sa.func.count() > 1)
+    heard = {
+        hub.name
+        for hub in load_all(fleet.connection)
+        if hub.has_told_its_clusters and not hub.is_stale(fleet.now, fleet.settings.stale_after)
+    }
+    for cluster in read_clusters(fleet.connection, doubled):
+        home, its = cluster.home, cluster.available_with_id()
+        if home and home.hub in fleet.known_until and its[1:]:
+            fresh = sorted(each.available_at or 0 for each in its if each.hub in heard)
+            since = datetime.fromtimestamp(fresh[1], UTC) if fresh[1:] else None
+            grace = fleet.settings.duplicate_after
+            places = " and as ".join(f"{each.name} on {each.hub}" for each in its[:_MOST_NAMED])
+            more = f", and {len(its) - _MOST_NAMED} times more" if its[_MOST_NAMED:] else ""
+            yield Symptom(
+                Subject(AlertName.DUPLICATE_CLUSTER, home.hub, home.name),
+                since,
+                f"The cluster id {cluster.id} is available as {places}{more}",
+                {
+                    "clusterId": cluster.id,
+                    "clusters": [{"hub": each.hub, "name": each.name} for each in its],
+                },
+                opens=since is not None and (not grace or fleet.now - since >= grace),
+            )
+
+
+@_check
 def _flapping_verdicts(fleet: Evaluation) -> Iterator[Symptom]:
     """It resolves at half the count that opens it, so that the alert does not flap too."""
     replica = spans.c["hub", "cluster", "policy_namespace", "policy_name"]
@@ -181,7 +220,7 @@ def _flapping_verdicts(fleet: Evaluation) -> Iterator[Symptom]:
         spans.c.previous.in_(_SETTLED),
         spans.c.compliance.in_(_SETTLED),
     )
-    groups = query.group_by(*replica).having(sa.func.count() * 2 > enough)
+    groups = query.group_by(*replica).having(sa.func.count() * 2 > enough, counts(spans))
     for hub, cluster, namespace, name, changes, first in fleet.connection.execute(groups):
         if hub in fleet.known_until:
             yield Symptom(

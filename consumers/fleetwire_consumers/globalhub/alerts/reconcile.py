@@ -11,6 +11,9 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub.alerts.checks import Subject, Symptom, find
 from fleetwire_consumers.globalhub.db import hubs, locks, values
 from fleetwire_consumers.globalhub.db.tables import alerts, outbox
+from fleetwire_consumers.globalhub.identity import labels
+from fleetwire_consumers.globalhub.queries.identities import is_copy
+from fleetwire_consumers.globalhub.queries.lives import cluster_by_name
 from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent
@@ -26,6 +29,7 @@ def reconcile(
 ) -> None:
     """`names` are the hubs that were caught up at `now`. A forgotten hub's alerts resolve too."""
     locks.lock_jobs(connection)
+    _follow_clusters(connection)
     known = hubs.load_all(connection)
     evaluated = [hub for hub in known if hub.name in names and hub.forgotten_at is None]
     forgotten = [hub.name for hub in known if hub.forgotten_at]
@@ -42,7 +46,20 @@ def reconcile(
     opened = [_new(connection, symptom, now) for symptom in found.values() if symptom.opens]
     bulk.upsert(connection, alerts, [*over, *opened])
     if settings.alerts_topic and (over or opened):
-        connection.execute(outbox.insert(), [_announcement(each) for each in (*over, *opened)])
+        connection.execute(
+            outbox.insert(), [_announcement(connection, each) for each in (*over, *opened)]
+        )
+
+
+def _follow_clusters(connection: sa.Connection) -> None:
+    """An open alert goes with its cluster, to the hub on which that counts."""
+    left_behind = alerts.c.resolved_at.is_(None) & is_copy(alerts.c.hub, alerts.c.cluster)
+    for alert in connection.execute(sa.select(alerts).where(left_behind)).all():
+        cluster = cluster_by_name(connection, alert.hub, alert.cluster)
+        if cluster and (home := cluster.home):
+            first = alert.opened_on or [alert.hub, alert.cluster]
+            moved = {"hub": home.hub, "cluster": home.name, "opened_on": first}
+            connection.execute(alerts.update().filter_by(id=alert.id), moved)
 
 
 def _new(connection: sa.Connection, symptom: Symptom, now: datetime) -> Alert:
@@ -64,14 +81,19 @@ def _new(connection: sa.Connection, symptom: Symptom, now: datetime) -> Alert:
         "opened_at": now,
         "resolved_at": None,
         "details": symptom.details,
+        "opened_on": None,
     }
 
 
-def _announcement(alert: Alert) -> dict[str, str]:
+def _announcement(connection: sa.Connection, alert: Alert) -> dict[str, str]:
+    """Both events of an alert name one hub, since their readers pair them by it."""
+    hub, cluster = alert["opened_on"] or (alert["hub"], alert["cluster"])
+    its_labels = cluster and labels.last_known(connection, alert["hub"], alert["cluster"])
     resolved = alert["resolved_at"] is not None
     body = AlertEvent(
-        leaf_hub_name=alert["hub"],
-        cluster_name=alert["cluster"],
+        leaf_hub_name=hub,
+        cluster_name=cluster,
+        cluster_labels=alert["details"].get("labels") if its_labels is None else its_labels,
         reason=RESOLVED_REASON if resolved else alert["name"],
         created_at=alert["resolved_at"] or alert["opened_at"],
         alert=alert["name"],
@@ -82,4 +104,4 @@ def _announcement(alert: Alert) -> dict[str, str]:
         **{name: alert[name] for name in ("policy_namespace", "policy_name")},
     )
     identity = uuid.uuid5(uuid.UUID(alert["id"]), body.status)
-    return {"id": str(identity), "body": body.model_dump_json()}
+    return {"id": str(identity), "type": body.event_type, "body": body.model_dump_json()}

@@ -10,7 +10,8 @@ from fleetwire_consumers.storage import bulk
 
 def load(connection: sa.Connection) -> dict[str, int | None]:
     """Each hub's first second; None while its history has not begun."""
-    query = sa.select(hubs.c.name, of_hub()).where(hubs.c.forgotten_at.is_(None))
+    has_history = hubs.c.forgotten_at.is_(None) | of_hub().is_not(None)
+    query = sa.select(hubs.c.name, of_hub()).where(has_history)
     return dict(connection.execute(query.order_by(hubs.c.name)).all())
 
 

@@ -9,17 +9,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db import arrivals, locks, tables, values
+from fleetwire_consumers.globalhub.db import tables, values
 from fleetwire_consumers.globalhub.db.clock import ArrivalTime, Clock
 from fleetwire_consumers.globalhub.db.staleness import GO_GRACE, STALE_AFTER
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.columns import storable
-from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.clock import NOTICEABLE_SKEW_SECONDS
 from fleetwire_schemas.ledger import Tally
 from fleetwire_schemas.state import Heartbeat
 
+_PAUSED = "paused: "
 _TWO_HEARTBEATS = timedelta(seconds=30)
 _MOST_SKEW_SECONDS = 100 * 365 * 86400
 
@@ -65,6 +64,13 @@ class Hub:
     @property
     def replaying(self) -> bool:
         return self.generation != self.shown_generation
+
+    @property
+    def has_told_its_clusters(self) -> bool:
+        """Its rows are all that its exporter sees: none is awaited, or held back."""
+        is_paused = (self.problem or "").startswith(_PAUSED)
+        watcher = self.watchers.get("ManagedCluster")
+        return not (self.replaying or is_paused or watcher in ("starting", "failing"))
 
     @property
     def tally(self) -> Tally:
@@ -168,27 +174,8 @@ def save(connection: sa.Connection, hub: Hub) -> None:
     connection.execute(tables.hubs.update().filter_by(name=hub.name), changes)
 
 
-def forget(connection: sa.Connection, name: str) -> None:
-    """Drops all of a hub's data. Its row stays, so that its old records are passed over."""
-    locks.lock_jobs(connection)
-    if (hub := lock(connection, [name], Lock.EVERYTHING).get(name)) is None:
-        known = [hub.name for hub in load_all(connection) if hub.forgotten_at is None]
-        raise Failure(f"there is no hub called {name!r}.{did_you_mean(name, known)}")
-    arrivals.before_deleting_events(connection)
-    for table in tables.metadata.sorted_tables:
-        if "hub" in table.c and table is not tables.alerts:  # `serve` resolves its alerts
-            connection.execute(table.delete().filter_by(hub=name))
-    # What tells its old heartbeats from new ones stays.
-    kept = ("last_seen", "heard_topic_id", "heard_offset", "clock", "go_agent")
-    save(
-        connection, Hub(name, **{n: getattr(hub, n) for n in kept}, forgotten_at=datetime.now(UTC))
-    )
-
-
 def _why_unhealthy(heartbeat: Heartbeat) -> str:
-    causes = (
-        [] if heartbeat.paused is None else [f"paused: {heartbeat.paused.removeprefix('paused: ')}"]
-    )
+    causes = [] if heartbeat.paused is None else [_PAUSED + heartbeat.paused.removeprefix(_PAUSED)]
     causes += [
         f"{kind}: {watcher.cause or watcher.status}"
         for kind, watcher in sorted(heartbeat.watchers.items())

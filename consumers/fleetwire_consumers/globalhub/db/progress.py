@@ -45,6 +45,16 @@ class IngestProgress:
     def where_readable(self) -> datetime | None:
         return self._of(self.times.keys() - self.unreadable.keys())
 
+    @property
+    def own_hubs(self) -> set[str]:
+        return set(filter(None, map(self.topics.state_hub, self.times))) - self.others
+
+    @property
+    def unreadable_hubs(self) -> set[str]:
+        topics = self.topics
+        owners = (topics.state_hub(each) or topics.events_hub(each) for each in self.unreadable)
+        return set(filter(None, owners))
+
     def why_unreadable(self, hub: Hub) -> str | None:
         return next(filter(None, map(self.unreadable.get, self._topics_of(hub))), None)
 

@@ -136,6 +136,97 @@ clusters = sa.Table(
     sa.Column("region", sa.Text),
     sa.Column("version", sa.Text),
     sa.Column("labels", Json, nullable=False),
+    sa.Column("console_url", sa.Text),
+    sa.Column("api_url", sa.Text),
+)
+
+# `identity.stays.Stay` explains the columns.
+stays = sa.Table(
+    "stays",
+    metadata,
+    sa.Column("key", Name, primary_key=True),
+    sa.Column("hub", Name, nullable=False),
+    sa.Column("name", Name, nullable=False),
+    sa.Column("cluster_key", Name, nullable=False),
+    sa.Column("stand_in", Name, nullable=False),
+    sa.Column("claim", Name),
+    sa.Column("openshift_id", Name),
+    sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("presence", sa.Text, nullable=False),
+    sa.Column("uid", sa.Text),
+    sa.Column("installer_uid", sa.Text),
+    sa.Column("api_server", sa.Text),
+    sa.Column("arrived_by", sa.Text),
+    sa.Column("told", sa.Text),
+    sa.Column("added_as", sa.Text),
+    sa.Column("began", sa.BigInteger, nullable=False),
+    sa.Column("ended", sa.BigInteger, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("changed_at", sa.BigInteger, nullable=False),
+    sa.Column("joined_stamp", sa.BigInteger),
+    sa.Column("available_stamp", sa.BigInteger),
+    sa.Column("joined_at", sa.BigInteger),
+    sa.Column("available_at", sa.BigInteger),
+    sa.Column("left_at", sa.BigInteger),
+    sa.Column("due_at", sa.BigInteger),
+    sa.Column("awaits_id", sa.Boolean, nullable=False),
+    sa.Column("is_copy", sa.Boolean, nullable=False),
+    sa.Column("outranked", sa.Boolean, nullable=False),
+    sa.Column("turns", Json, nullable=False),
+    sa.Index("stays_by_name", "name", "hub"),
+    sa.Index("stays_by_cluster_key", "cluster_key"),
+    sa.Index("stays_by_claim", "claim"),
+    sa.Index("stays_by_openshift_id", "openshift_id"),
+    sa.Index("stays_by_stand_in", "stand_in"),
+    sa.Index("stays_by_due_at", "due_at"),
+    sa.Index(
+        "copies",
+        *("hub", "name"),
+        sqlite_where=sa.text("is_copy"),
+        postgresql_where=sa.text("is_copy"),
+    ),
+)
+
+# When a hub's cluster counted on another hub. Kept in the background.
+copy_spans = sa.Table(
+    "copy_spans",
+    metadata,
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("cluster", Name, primary_key=True),
+    sa.Column("began", sa.BigInteger, primary_key=True),
+    sa.Column("ended", sa.BigInteger, nullable=False),
+)
+
+# `identity.labels.LabelsSeen`, and the seconds for which they held.
+label_spans = sa.Table(
+    "label_spans",
+    metadata,
+    sa.Column("cluster", Name, primary_key=True),
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("seen", sa.BigInteger, primary_key=True),
+    sa.Column("precedence", sa.BigInteger, nullable=False),
+    sa.Column("began", sa.BigInteger, nullable=False),
+    sa.Column("ended", sa.BigInteger, nullable=False),
+    sa.Column("labels", Json, nullable=False),
+)
+
+# The fleet's own events.
+fleet_history = sa.Table(
+    "fleet_history",
+    metadata,
+    sa.Column("position", RowId, primary_key=True),
+    sa.Column("id", Name, nullable=False, unique=True),
+    sa.Column("stay", Name, nullable=False),
+    sa.Column("hub", Name, nullable=False),
+    sa.Column("cluster", Name, nullable=False),
+    sa.Column("cluster_id", Name, nullable=False),
+    sa.Column("reason", Name, nullable=False),
+    sa.Column("previous_hub", Name),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("created_at", UtcTime, nullable=False),
+    sa.Column("labels", Json, nullable=False),
+    sa.Index("fleet_history_by_time", "created_at"),
+    sa.Index("fleet_history_by_cluster", "cluster", "hub"),
 )
 
 policies = sa.Table(
@@ -212,6 +303,7 @@ installs = sa.Table(
     sa.Column("blockers", Json, nullable=False),
     sa.Column("failure_reason", sa.Text),
     sa.Column("failure_message", sa.Text),
+    sa.Column("percent", sa.Integer),
 )
 
 resources = sa.Table(
@@ -380,16 +472,19 @@ alerts = sa.Table(
     sa.Column("opened_at", UtcTime, nullable=False),
     sa.Column("resolved_at", UtcTime),
     sa.Column("details", Json, nullable=False),
+    sa.Column("opened_on", Json),  # its first hub and cluster, once it has followed that to another
     sa.Index("alerts_by_opening", "opened_at"),
     sa.Index("alerts_by_resolution", "resolved_at"),
 )
 
+# The events of alerts and of the fleet that wait for Kafka.
 outbox = sa.Table(
     "alert_outbox",
     metadata,
     sa.Column("position", RowId, primary_key=True),
     sa.Column("id", sa.Text, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+    sa.Column("type", sa.Text, nullable=False),
 )
 
 
@@ -400,6 +495,11 @@ def migrate(database: Database) -> None:
 
 def require(database: Database) -> None:
     database.require("globalhub", _MIGRATIONS, "`fleetwire serve`")
+
+
+def are_in(database: Database) -> bool:
+    with database.reading() as connection:
+        return sa.inspect(connection).has_table(identity.name)
 
 
 def open_existing(location: str) -> Database:

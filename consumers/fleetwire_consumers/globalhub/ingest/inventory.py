@@ -74,8 +74,11 @@ def apply(
         if second_try:
             changes = [change for change in changes if _is_awaited(change, stored)]
         latest = _last_for_each_key(changes)
-        _correct_verdicts(latest, SkewCorrector(hub.clock, context))
+        corrector = SkewCorrector(hub.clock, context)
+        _correct_verdicts(latest, corrector)
         _write(connection, hub, latest, stored)
+        if not hub.replaying:
+            _follow(connection, hub, latest, stored, corrector)
     return set_aside
 
 
@@ -222,8 +225,6 @@ def _write(
     keys = [{"key": key, "hub": hub.name, "generation": hub.generation} for key in gone]
     bulk.delete(connection, objects, keys)
     bulk.insert(connection, objects, new)
-    if not hub.replaying:
-        _follow(connection, hub, changes, stored)
 
 
 def _new_row(hub: Hub, change: ObjectChange, identity: Identity, content: Content) -> bulk.Row:
@@ -250,9 +251,11 @@ def _follow(
     hub: Hub,
     changes: Collection[ObjectChange],
     stored: dict[str, _Stored],
+    corrector: SkewCorrector,
 ) -> None:
     """Brings the tables that are derived from the objects up to date with these changes."""
-    names, resource_keys, moves = set(), set(), []
+    named: list[tuple[int, str]] = []
+    resource_keys, moves = set(), []
     for change in changes:
         if change.columns is None:
             continue
@@ -263,7 +266,7 @@ def _follow(
                 if (name := before.identity.name) is None:
                     resource_keys.add(change.key)
                 else:
-                    names.add(name)
+                    named.append((corrector.published(change.record), name))
             elif before.compliance == verdict and before.identity == identity:
                 continue
             else:
@@ -271,11 +274,11 @@ def _follow(
         if verdict:
             moves.append((identity, verdict, 1))
         elif (name := identity.name) is not None:
-            names.add(name)
+            named.append((corrector.published(change.record), name))
         elif content.state:
             resource_keys.add(change.key)
-    if names:
-        joins.refresh(connection, hub, names)
+    if named:
+        joins.refresh(connection, hub, {name: second for second, name in sorted(named)})
     if resource_keys:
         resources.refresh(connection, hub, resource_keys)
     counts.move(connection, hub, moves)

@@ -1,23 +1,31 @@
 """Derives clusters, installs and policies from a hub's objects, whatever order they came in."""
 
+import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
+from fleetwire_consumers.globalhub.db import values
 from fleetwire_consumers.globalhub.db.clock import corrected
 from fleetwire_consumers.globalhub.db.hubs import Hub
 from fleetwire_consumers.globalhub.db.objects import read_state
 from fleetwire_consumers.globalhub.db.tables import clusters, installs, objects, policies
+from fleetwire_consumers.globalhub.identity import labels, store
+from fleetwire_consumers.globalhub.identity.labels import BY_STATE, LabelsSeen
 from fleetwire_consumers.globalhub.ingest.installs import Installers, install_row, installer_of
+from fleetwire_consumers.globalhub.ingest.sightings import sighting
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.cluster import Cluster, join_cluster
 from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState
 
 
-def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) -> None:
-    """Makes the rows of these names again; with None, all of the hub's."""
+def refresh(connection: sa.Connection, hub: Hub, names: Mapping[str, int] | None) -> None:
+    """Makes the rows of these names again; with None, all of the hub's.
+
+    Each name has the second in which its last record was published.
+    """
 
     def named(table: sa.Table) -> sa.ColumnElement[bool]:
         name = table.c.name
@@ -37,19 +45,28 @@ def refresh(connection: sa.Connection, hub: Hub, names: Collection[str] | None) 
                 installers[name][key] = state
             case PolicyState():
                 roots[namespace, name] = state
-    joined = {
-        name: join_cluster(managed.get(name), installer_of(name, installers[name]))
+    parts = {
+        name: (managed.get(name), installer_of(name, installers[name]))
         for name in managed.keys() | installers.keys()
     }
+    joined = {name: join_cluster(*its) for name, its in parts.items()}
     unfinished = [row for name, its in installers.items() if (row := install_row(hub, name, its))]
-    for table in (clusters, installs, policies):
+    had_clusters = connection.execute(clusters.delete().where(named(clusters))).rowcount
+    for table in (installs, policies):
         connection.execute(table.delete().where(named(table)))
-    bulk.insert_new(connection, clusters, [_cluster(hub, *each) for each in joined.items()])
+    cluster_rows = [_cluster(hub, name, it, managed.get(name)) for name, it in joined.items()]
+    bulk.insert_new(connection, clusters, cluster_rows)
     bulk.insert_new(connection, installs, unfinished)
     bulk.insert_new(connection, policies, [_policy(hub, *key, roots[key]) for key in roots])
+    if joined or had_clusters or names is None:
+        seen = {name: sighting(hub.clock, *its) for name, its in parts.items()}
+        store.follow(connection, hub.name, seen, names)
+        seconds = names or dict.fromkeys(joined, int(time.time()))
+        news = [LabelsSeen(name, seconds[name], BY_STATE, it.labels) for name, it in joined.items()]
+        labels.note(connection, hub.name, news)
 
 
-def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:
+def _cluster(hub: Hub, name: str, cluster: Cluster, managed: ClusterState | None) -> dict[str, Any]:
     return {
         "hub": hub.name,
         "name": name,
@@ -60,6 +77,8 @@ def _cluster(hub: Hub, name: str, cluster: Cluster) -> dict[str, Any]:
         "region": cluster.region,
         "version": cluster.version,
         "labels": cluster.labels,
+        "console_url": managed and values.name(managed.console_url),
+        "api_url": managed and values.name(managed.api_url),
     }
 
 

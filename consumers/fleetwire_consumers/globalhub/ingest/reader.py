@@ -16,7 +16,7 @@ from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import audit
 from fleetwire_consumers.globalhub.ingest.batch import Ingest
-from fleetwire_consumers.storage import offsets
+from fleetwire_consumers.storage import offsets, successors
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.pump import Pump, saved_offsets
 from fleetwire_consumers.toolkit.records import Advance, Offset, Partition, RecordBatch, SetAside
@@ -153,7 +153,7 @@ class Reader:
         """The last step taken for each hub. `repair` names those that may be, in place of time."""
         with self._database.reading() as connection:
             known = hubs.load_all(connection)
-        metrics.describe(known)
+            metrics.describe(known, successors.load(connection))
         owned = self._state_partitions()
         taken = {}
         for hub in known:

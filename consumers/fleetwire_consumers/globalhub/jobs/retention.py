@@ -9,11 +9,15 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub.db import arrivals, kv_store, locks
 from fleetwire_consumers.globalhub.db.tables import (
     alerts,
+    copy_spans,
     events,
+    fleet_history,
     hourly,
+    label_spans,
     losses,
     policy_hourly,
     spans,
+    stays,
 )
 from fleetwire_consumers.globalhub.db.times import hour_of, second_of
 from fleetwire_consumers.storage import bulk
@@ -21,6 +25,7 @@ from fleetwire_schemas.vocabulary import POLICY_REMOVED
 
 ROWS_AT_A_TIME = 1000
 
+Column = sa.ColumnElement[Any]
 _Keys = sa.Select[*tuple[Any, ...]]
 
 
@@ -40,6 +45,9 @@ def step(connection: sa.Connection, horizon: datetime) -> bool:
         return True
     if _delete(connection, losses, sa.select(losses.c.id).where(losses.c.noticed_at < horizon)):
         return True
+    told = sa.select(fleet_history.c.id).where(fleet_history.c.created_at < horizon)
+    if _delete(connection, fleet_history, told):
+        return True
     oldest = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
     second = second if oldest is None else min(second, oldest)
     over = (spans.c.ended < second) | (spans.c.compliance == POLICY_REMOVED)
@@ -53,7 +61,28 @@ def step(connection: sa.Connection, horizon: datetime) -> bool:
         )
         return True
     first_hour = hour_of(kv_store.read(connection, kv_store.PRUNED))
-    return any(_roll_forward(connection, table, first_hour) for table in (hourly, policy_hourly))
+    rolled = any(_roll_forward(connection, table, first_hour) for table in (hourly, policy_hourly))
+    return rolled or _prune_clusters(connection, second)
+
+
+def _prune_clusters(connection: sa.Connection, second: int) -> bool:
+    """What only the history that has gone had a use for."""
+
+    def has_any(table: sa.Table, hub: Column, name: Column) -> sa.Exists:
+        own = table.c.name if table is stays else table.c.cluster
+        return sa.exists().where(table.c.hub == hub, own == name)
+
+    locks.lock_clusters(connection)
+    is_over = (stays.c.ended < second) | ~has_any(spans, stays.c.hub, stays.c.name)
+    old = sa.select(stays.c.key).where(stays.c.left_at < second, stays.c.due_at.is_(None), is_over)
+    pruned = _delete(connection, stays, old)
+    for table in (label_spans, copy_spans):
+        unused = ~(
+            has_any(stays, *table.c["hub", "cluster"]) | has_any(spans, *table.c["hub", "cluster"])
+        )
+        keys = sa.select(*table.primary_key).where((table.c.ended < second) | unused)
+        pruned |= _delete(connection, table, keys)
+    return pruned
 
 
 def _roll_forward(connection: sa.Connection, table: sa.Table, first_hour: int) -> bool:

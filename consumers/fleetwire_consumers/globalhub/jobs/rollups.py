@@ -1,7 +1,7 @@
 """Rolls new events and changed replicas up into the spans and the counts, a little at a time."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,30 +12,25 @@ from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.spans import FOREVER, CurrentVerdict, Span, rebuilt
 from fleetwire_consumers.globalhub.db.tables import (
     events,
-    hourly,
     hubs,
     objects,
-    policy_hourly,
     spans,
     touched,
 )
-from fleetwire_consumers.globalhub.db.times import hour_of, second_of
+from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.ingest import counts
+from fleetwire_consumers.globalhub.jobs import cluster_history
+from fleetwire_consumers.globalhub.jobs.hours import REPLICA, HourlyGains, Replica, copy_times
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
 EVENTS_AT_A_TIME = 5000
 
-_REPLICA = ("hub", "cluster", "policy_namespace", "policy_name")
-_COLUMNS = (*_REPLICA, *Span._fields)
+_COLUMNS = (*REPLICA, *Span._fields)
 _KEY = [column.name for column in spans.primary_key]
 _GONE = CurrentVerdict(POLICY_REMOVED, None)
 
 _BASELINE_SECONDS = 60
-
-Replica = tuple[str, ...]
-Gains = Counter[tuple[str, str, int, str, str]]
-"""By the key of `policy_hourly`, whose end is that of `hourly`."""
 
 
 class PendingWork(NamedTuple):
@@ -71,10 +66,10 @@ def _roll_up_events(connection: sa.Connection, last_arrival: int) -> bool:
         return False
     upto = min(first + EVENTS_AT_A_TIME - 1, last_arrival)
     query = sa.select(
-        *events.c[_REPLICA],
+        *events.c[REPLICA],
         *events.c["created_second", "published_ms", "record_offset", "arrival"],
         *events.c["transition", "compliance", "previous_compliance"],
-    ).where(later, events.c.arrival <= upto, *(each.is_not(None) for each in events.c[_REPLICA]))
+    ).where(later, events.c.arrival <= upto, *(each.is_not(None) for each in events.c[REPLICA]))
     news = defaultdict(list)
     for row in map(tuple, connection.execute(query).all()):
         second, ms, offset, arrival, transition, verdict, previous = row[4:]
@@ -83,6 +78,7 @@ def _roll_up_events(connection: sa.Connection, last_arrival: int) -> bool:
             word = POLICY_REMOVED if transition == POLICY_REMOVED else verdict
             news[row[:4]].append(Span(second, ms, offset, word, previous, arrival))
     _rebuild(connection, news)
+    cluster_history.take(connection, later & (events.c.arrival <= upto))
     kv_store.write(connection, kv_store.ROLLED_UP, upto)
     return True
 
@@ -106,7 +102,7 @@ def _roll_up_state(connection: sa.Connection, last_note: int) -> bool:
 
     def verdicts(table: sa.Table, current: sa.ColumnElement[Any]) -> set[tuple[str, ...]]:
         ours = (table.c.hub == hub) & bulk.among(connection, table.c.cluster, names)
-        query = sa.select(*table.c[*_REPLICA, "compliance"]).where(ours, current)
+        query = sa.select(*table.c[*REPLICA, "compliance"]).where(ours, current)
         return set(map(tuple, connection.execute(query).all()))
 
     is_open = spans.c.ended == sa.literal_column(str(FOREVER))  # as its index spells it
@@ -120,12 +116,12 @@ def _roll_up_state(connection: sa.Connection, last_note: int) -> bool:
 def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> None:
     stored = defaultdict(list)
     of_spans = sa.select(*spans.c[_COLUMNS])
-    for row in bulk.find(connection, of_spans, spans.c[_REPLICA].values(), news):
+    for row in bulk.find(connection, of_spans, spans.c[REPLICA].values(), news):
         stored[row[:4]].append(Span(*row[4:]))
-    of_state = sa.select(*objects.c[*_REPLICA, "compliance", "since"]).where(SHOWN_REPLICA)
+    of_state = sa.select(*objects.c[*REPLICA, "compliance", "since"]).where(SHOWN_REPLICA)
     present = {
         row[:4]: CurrentVerdict(row[4], row[5] and second_of(row[5]))
-        for row in bulk.find(connection, of_state, objects.c[_REPLICA].values(), news)
+        for row in bulk.find(connection, of_state, objects.c[REPLICA].values(), news)
     }
     # A hub that sends only events has no state to contradict them.
     is_heard = hubs.c.last_seen.is_not(None)
@@ -135,7 +131,7 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
     gone = []
     fresh: list[bulk.Row] = []
     changed: list[bulk.Row] = []
-    gains: Gains = Counter()
+    gains, as_copies = HourlyGains(), copy_times(connection, {replica[:2] for replica in news})
     for replica, added in news.items():
         old = stored[replica]
         state = present.get(replica, _GONE if replica[0] in heard else None)
@@ -144,22 +140,18 @@ def _rebuild(connection: sa.Connection, news: Mapping[Replica, list[Span]]) -> N
         new = rebuilt([*added, *old], state, now, pruned)
         had, kept = {span[:3] for span in old}, {span[:3] for span in new}
         for span in set(old).difference(new):
-            _count(gains, replica, span, -1)
+            gains.count(replica, span, -1, as_copies[replica[:2]])
             if span[:3] not in kept:
                 gone.append(dict(zip(_KEY, (*replica, *span[:3]), strict=True)))
         for span in set(new).difference(old):
-            _count(gains, replica, span, +1)
+            gains.count(replica, span, +1, as_copies[replica[:2]])
             (changed if span[:3] in had else fresh).append(
                 dict(zip(_COLUMNS, replica + span, strict=True))
             )
     bulk.delete(connection, spans, gone)
     bulk.upsert(connection, spans, changed)
     bulk.insert(connection, spans, fresh)
-    by_hub: Counter[tuple[int, str, str]] = Counter()
-    for key, by in gains.items():
-        by_hub[key[2:]] += by
-    bulk.add(connection, policy_hourly, "replicas", gains)
-    bulk.add(connection, hourly, "replicas", by_hub)
+    gains.save(connection)
 
 
 def _as_first_seen(
@@ -170,11 +162,3 @@ def _as_first_seen(
     if (go_agent or state.since is None) and first < seen <= first + _BASELINE_SECONDS:
         return state._replace(since=first)
     return state
-
-
-def _count(gains: Gains, replica: Replica, span: Span, sign: int) -> None:
-    hub, _, namespace, name = replica
-    if span.compliance != POLICY_REMOVED:
-        gains[name, namespace, hour_of(span.began), hub, span.compliance] += sign
-        if span.ended != FOREVER:
-            gains[name, namespace, hour_of(span.ended), hub, span.compliance] -= sign

@@ -1,4 +1,4 @@
-"""The work beside ingest: roll-ups, alerts, tasks, reports, pruning. No fault here stops it."""
+"""The work beside ingest: roll-ups, our own events, tasks, reports, pruning. No fault stops it."""
 
 import threading
 import time
@@ -11,14 +11,20 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub import metrics
-from fleetwire_consumers.globalhub.alerts import outbox
 from fleetwire_consumers.globalhub.alerts.evaluator import AlertEvaluator
 from fleetwire_consumers.globalhub.db import hubs, kv_store, locks
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.db.tables import CONSUMER
 from fleetwire_consumers.globalhub.ingest import inventory
 from fleetwire_consumers.globalhub.ingest.status import IngestStatus
-from fleetwire_consumers.globalhub.jobs import retention, rollups
+from fleetwire_consumers.globalhub.jobs import (
+    cluster_history,
+    fleet_events,
+    fleet_view,
+    outbox,
+    retention,
+    rollups,
+)
 from fleetwire_consumers.globalhub.jobs.sent_tasks import SentTasks
 from fleetwire_consumers.globalhub.report import daily
 from fleetwire_consumers.globalhub.settings import JobSettings
@@ -29,11 +35,13 @@ from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.threads import in_background
 from fleetwire_runtime.watchdog import watching
+from fleetwire_schemas.alerts import AlertEvent
+from fleetwire_schemas.fleet import FleetEvent
 from fleetwire_schemas.topics import DEFAULT_TOPICS, Topics
 
 log = get_logger(__name__)
 
-_PUBLISHING, _TASKS = "publishing alerts", "reading tasks"
+_TASKS = "reading tasks"
 
 _ROUND_SECONDS = 0.25
 _RETRY_SECONDS = 5.0
@@ -47,6 +55,8 @@ _PATIENCE_SECONDS = 30.0
 
 Beat = Callable[[], None]
 """Tells the watchdog that a long job is moving."""
+Step = Callable[[sa.Connection], bool]
+"""One short transaction of a long job. It says whether to go on."""
 
 
 class PeriodicJob(NamedTuple):
@@ -55,6 +65,11 @@ class PeriodicJob(NamedTuple):
     run: Callable[[Beat], None]
     close: Callable[[], None] = lambda: None
     """Called in the job's own thread, since no other may use its clients."""
+
+
+def _unwatched(job: Callable[[], None]) -> Callable[[Beat], None]:
+    """For one that is short, and needs no beat."""
+    return lambda _: job()
 
 
 class Scheduler:
@@ -72,6 +87,14 @@ class Scheduler:
         self._settings = settings
         self._alert_evaluator = AlertEvaluator(database, settings)
         self._sent_tasks = SentTasks(database, kafka, topics)
+        self._outboxes = {
+            name: partial(outbox.send, database, kafka, model, topic)
+            for name, model, topic in (
+                ("publishing alerts", AlertEvent, settings.alerts_topic),
+                ("publishing the fleet's events", FleetEvent, settings.fleet_topic),
+            )
+            if topic
+        }
         self._reviewed: IngestProgress | None = None
         self._next_review = self._next_pruning = 0.0
         self._faults: dict[str, str] = {}
@@ -84,16 +107,18 @@ class Scheduler:
             names = kv_store.take_all(connection, kv_store.DERIVE)
             for hub in hubs.lock(connection, names, hubs.Lock.STATE).values():
                 inventory.derive(connection, hub)
+            if kv_store.take_all(connection, kv_store.PAST_STAYS):
+                cluster_history.take(connection, sa.true())
 
     @contextmanager
     def running(self, kafka_answers: Callable[[], bool]) -> Iterator[None]:
         done = threading.Event()
         jobs = [
             PeriodicJob("roll-ups and alerts", partial(self._roll_up_and_alert, done)),
-            PeriodicJob(_PUBLISHING, lambda _: self._publish_alerts()),
-            PeriodicJob(_TASKS, lambda _: self._sent_tasks.keep_up(), self._sent_tasks.close),
+            *(PeriodicJob(name, _unwatched(send)) for name, send in self._outboxes.items()),
+            PeriodicJob(_TASKS, _unwatched(self._sent_tasks.keep_up), self._sent_tasks.close),
             PeriodicJob("pruning", partial(self._prune, done)),
-            PeriodicJob("the daily report", lambda _: self._report()),
+            PeriodicJob("the daily report", _unwatched(self._report)),
         ]
 
         def servers_answer() -> bool:
@@ -111,7 +136,8 @@ class Scheduler:
 
     def run_once(self, stop: threading.Event) -> None:
         self._roll_up_and_alert(stop, rest=False)
-        self._try(_PUBLISHING, self._publish_alerts)
+        for name, send in self._outboxes.items():
+            self._try(name, send)
         self._try(_TASKS, partial(self._sent_tasks.catch_up, stop))
         self._report()
         self._prune(stop, rest=False)
@@ -133,21 +159,22 @@ class Scheduler:
         self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True
     ) -> None:
         progress = self.ingest.progress
+        is_news = progress != self._reviewed and time.monotonic() >= self._next_review
+        steps: list[Step] = []
         with self._database.reading() as connection:
             due = rollups.is_due(connection)
         if due:
             with self._database.writing() as connection:
-                pending = rollups.pending(connection)
-            self._in_steps(partial(rollups.step, pending=pending), stop, beat, rest)
-        is_news = progress != self._reviewed and time.monotonic() >= self._next_review
+                steps.append(partial(rollups.step, pending=rollups.pending(connection)))
+        if progress and is_news:
+            with self._database.writing() as connection:
+                if fleet := fleet_view.look(connection, progress, self._settings, last=not rest):
+                    steps.append(partial(fleet_events.step, fleet=fleet, settings=self._settings))
+        self._in_steps(steps, stop, beat, rest)
         if progress and is_news and not stop.is_set():
             self._alert_evaluator.evaluate(progress, last=not rest)
             self._reviewed = progress
             self._next_review = time.monotonic() + (_REVIEW_SECONDS if rest else 0)
-
-    def _publish_alerts(self) -> None:
-        if topic := self._settings.alerts_topic:
-            outbox.send(self._database, self._kafka, topic)
 
     def _report(self) -> None:
         """It is written once, so it waits for every hub."""
@@ -160,18 +187,17 @@ class Scheduler:
         if self._settings.retention and is_due and self._reviewed and self._reviewed.where_readable:
             horizon = datetime.now(UTC) - self._settings.retention
             expiry.expire(self._database, CONSUMER, horizon)
-            self._in_steps(partial(retention.step, horizon=horizon), stop, beat, rest)
+            self._in_steps([partial(retention.step, horizon=horizon)], stop, beat, rest)
             self._next_pruning = time.monotonic() + _PRUNE_SECONDS
 
-    def _in_steps(
-        self, step: Callable[[sa.Connection], bool], stop: threading.Event, beat: Beat, rest: bool
-    ) -> None:
-        """The rest between steps is ingest's turn at the processor, and at SQLite's one lock.
+    def _in_steps(self, steps: list[Step], stop: threading.Event, beat: Beat, rest: bool) -> None:
+        """Takes each of the steps in turn, for as long as it has work.
 
+        The rest between is ingest's turn at the processor, and at SQLite's one lock.
         It is longer while ingest is behind, and a burst has the processor to itself for a while.
         """
         patience = _PATIENCE_SECONDS if rest else 0
-        while not stop.is_set():
+        while steps and not stop.is_set():
             beat()
             if patience > 0 and self.ingest.in_a_burst:
                 stop.wait(_ROUND_SECONDS)
@@ -179,7 +205,6 @@ class Scheduler:
                 continue
             with self._database.writing() as connection:
                 began = time.monotonic()
-                if not step(connection):
-                    return
-            if rest:
+                steps = steps if steps[0](connection) else steps[1:]
+            if rest and steps:
                 stop.wait((time.monotonic() - began) * (4 if self.ingest.behind else 0.5))

@@ -32,12 +32,11 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     UNREACHABLE,
     Column,
     Query,
-    current_label,
+    counts,
     is_cluster,
     is_policy,
     is_stale,
     is_unreachable,
-    labelled,
     not_before,
     of_replicas,
     on_clusters,
@@ -46,6 +45,8 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     stale_hubs,
 )
 from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.identities import copies, is_copy
+from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_runtime.errors import UsageError
 
@@ -84,7 +85,7 @@ def list_compliance(connection: sa.Connection, filters: Filters) -> Answer:
             stale=is_stale(objects.c.hub, filters),
             unreachable=is_unreachable(objects),
         )
-        .where(of_replicas(objects, filters), SHOWN_REPLICA)
+        .where(of_replicas(objects, filters), SHOWN_REPLICA, counts(objects))
         .where(one_of(objects.c.compliance, filters.verdicts))
         .where(not_before(objects.c.since, filters.since))
     )
@@ -104,8 +105,8 @@ def list_policies(connection: sa.Connection, filters: Filters) -> Answer:
         # A root with no replicas is listed, and so are replicas whose root has not come yet.
         parts.append(sa.select(*policies.primary_key, sa.null(), sa.literal(0), sa.literal(0)))
     hub, namespace, name, verdict, number, away = sa.union_all(*parts).subquery().c
-    counts = {**totals_by_verdict(verdict, number), "unreachable": sum_of(away)}
-    grouped = select_as(hub=hub, policy_namespace=namespace, policy_name=name, **counts).where(
+    sums = {**totals_by_verdict(verdict, number), "unreachable": sum_of(away)}
+    grouped = select_as(hub=hub, policy_namespace=namespace, policy_name=name, **sums).where(
         one_of(hub, filters.hubs), policy_is(namespace, name, filters.policies)
     )
     if filters.verdicts:
@@ -120,7 +121,7 @@ def list_policies(connection: sa.Connection, filters: Filters) -> Answer:
         remediationAction=policies.c.remediation_action,
         disabled=policies.c.disabled,
         **{column: _or_empty(policies.c[column]) for column in _POLICY_LISTS},
-        **{column: counted.c[column] for column in counts},
+        **{column: counted.c[column] for column in sums},
         stale=is_stale(counted.c.hub, filters),
     ).outerjoin_from(counted, policies, is_policy(counted))
     key = list(counted.c[_POLICY])
@@ -145,24 +146,25 @@ def by_policy(connection: sa.Connection, filters: Filters) -> list[Row]:
     columns = ("hub", "namespace", "name", "severity", *_POLICY_LISTS)
     return [
         dict(zip(columns, (*key, *roots.get(key, (None, [], [], []))), strict=True))
-        | summary([counts])
-        for key, counts in sorted(found.items())
+        | summary([its])
+        for key, its in sorted(found.items())
+        if its["total"]
     ]
 
 
 def by_cluster(connection: sa.Connection, filters: Filters) -> list[Row]:
     """hub, cluster, phase, labels, stale, unreachable, violations (last known, fresh or not) and
     the counts, of all its policies. They may be a second or two behind."""
-    counts = totals_by_verdict(cluster_counts.c.compliance, cluster_counts.c.replicas)
-    counted = select_as(hub=cluster_counts.c.hub, cluster=cluster_counts.c.cluster, **counts)
-    grouped = counted.where(on_clusters(cluster_counts, filters)).group_by("hub", "cluster")
-    table = grouped.subquery()
+    sums = totals_by_verdict(cluster_counts.c.compliance, cluster_counts.c.replicas)
+    counted = select_as(hub=cluster_counts.c.hub, cluster=cluster_counts.c.cluster, **sums)
+    wanted = on_clusters(cluster_counts, filters) & counts(cluster_counts)
+    table = counted.where(wanted).group_by("hub", "cluster").subquery()
     query = sa.select(
         *clusters.c["phase", "labels"], is_stale(table.c.hub, filters), UNREACHABLE, table
     ).outerjoin_from(table, clusters, is_cluster(table))
     rows = []
     for phase, labels, stale, away, hub, cluster, *numbers in connection.execute(query):
-        known = dict(zip(counts, numbers, strict=True))
+        known = dict(zip(sums, numbers, strict=True))
         total = sum(numbers)
         rows.append(
             {"hub": hub, "cluster": cluster, "phase": phase, "labels": labels or {}}
@@ -235,22 +237,26 @@ def _counts(verdict: str, number: int, fresh: int) -> dict[str, int]:
 def _counted(filters: Filters) -> list[Query]:
     """Rows to be summed: hub, namespace, name, verdict, replicas, those that are unreachable."""
     key, none, number = objects.c[*_POLICY, "compliance"], sa.literal(0), sa.func.count()
+    place = sa.tuple_(objects.c.hub, objects.c.cluster)
     wanted = SHOWN_REPLICA & of_replicas(objects, filters)
     if filters.selector or filters.clusters:
-        everywhere = sa.select(*key, number, none).where(wanted).group_by(*key)
+        known = [sa.select(*key, number, none).where(wanted, counts(objects)).group_by(*key)]
     else:  # ingest keeps these counts, which spare reading every replica
-        everywhere = sa.select(policy_counts, none).where(
+        kept = sa.select(policy_counts, none).where(
             one_of(policy_counts.c.hub, filters.hubs),
             policy_is(
                 policy_counts.c.policy_namespace, policy_counts.c.policy_name, filters.policies
             ),
         )
+        of_copies = sa.select(*key, -number, none).where(wanted, place.in_(copies()))
+        known = [kept, of_copies.group_by(*key)]
     away = sa.select(*clusters.primary_key).where(
-        UNREACHABLE, labelled(filters.selector, current_label)
+        UNREACHABLE,
+        labelled(filters.selector, label_in(clusters)),
+        ~is_copy(clusters.c.hub, clusters.c.name),
     )
-    there = sa.tuple_(objects.c.hub, objects.c.cluster).in_(away)
     ours = SHOWN_REPLICA & of_replicas(objects, replace(filters, selector=None))
-    return [everywhere, sa.select(*key, none, number).where(ours, there).group_by(*key)]
+    return [*known, sa.select(*key, none, number).where(ours, place.in_(away)).group_by(*key)]
 
 
 def _or_empty(column: Column) -> Column:

@@ -1,6 +1,6 @@
 """The conditions that queries make of `Filters`. An empty filter lets every row through."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,8 +8,10 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db.staleness import GO_GRACE
 from fleetwire_consumers.globalhub.db.tables import clusters, hubs, policies
+from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_runtime.selectors import Selector
+from fleetwire_consumers.globalhub.queries.identities import at_second, is_copy, is_one_of
+from fleetwire_consumers.globalhub.queries.labels import selected_at
 from fleetwire_schemas.vocabulary import Phase
 
 Column = sa.ColumnElement[Any]
@@ -54,16 +56,6 @@ def policy_is(
     return name.in_(sorted(bare)) & (name.in_(wanted) | (namespace + "/" + name).in_(wanted))
 
 
-def labelled(selector: Selector | None, label: Callable[[str], Column]) -> Condition:
-    """`label` gives a label's value by its key, or NULL."""
-    conditions = []
-    for requirement in selector.requirements if selector else ():
-        value = label(requirement.key)
-        found = value.is_not(None) & one_of(value, sorted(requirement.values or ()))
-        conditions.append(~found if requirement.negated else found)
-    return sa.and_(sa.true(), *conditions)
-
-
 def hub_is_stale(filters: Filters) -> Condition:
     """For a query that has `hubs`."""
     horizon = datetime.now(UTC) - filters.longest_silence
@@ -92,29 +84,33 @@ def is_policy(table: sa.FromClause) -> Condition:
     return sa.and_(*(ours == its for ours, its in zip(policies.primary_key, key, strict=True)))
 
 
-def current_label(key: str) -> Column:
-    value: Column = clusters.c.labels[key].as_string()
-    return value
-
-
 def on_clusters(table: sa.FromClause, filters: Filters) -> Condition:
     """The filters on hubs, clusters and labels."""
-    named = one_of(table.c.hub, filters.hubs) & one_of(table.c.cluster, filters.clusters)
-    return named & with_labels(table.c.hub, table.c.cluster, filters)
+    hub, cluster = table.c.hub, table.c.cluster
+    return is_named(hub, cluster, filters) & with_labels(hub, cluster, filters)
+
+
+def is_named(hub: Column, cluster: Column, filters: Filters) -> Condition:
+    """The filters on hubs and clusters."""
+    during = at_second(second_asked(filters))
+    return one_of(hub, filters.hubs) & is_one_of(hub, cluster, filters.clusters, during)
 
 
 def with_labels(hub: Column, cluster: Column, filters: Filters) -> Condition:
-    """A cluster that we do not know has no labels."""
     if not filters.selector:
         return sa.true()
-    matches = labelled(filters.selector, current_label)
-    # Subqueries, so that the labels are read once for a cluster, not once for each of its rows.
-    if filters.selector.matches({}):
-        others = sa.select(clusters.c.hub + "/" + clusters.c.name).where(~matches)
-        return (hub + "/" + cluster).not_in(others.correlate(None))
-    return sa.tuple_(hub, cluster).in_(
-        sa.select(*clusters.primary_key).where(matches).correlate(None)
-    )
+    return selected_at(hub, cluster, filters.selector, second_asked(filters))
+
+
+def second_asked(filters: Filters) -> int | None:
+    """The time whose names and labels the filters mean. None is today."""
+    moment = filters.as_of or filters.until
+    return second_of(moment) if moment else None
+
+
+def counts(table: sa.FromClause, second: Column | int | None = None) -> Condition:
+    """The row is of no copy of a cluster."""
+    return ~is_copy(table.c.hub, table.c.cluster, second)
 
 
 def of_replicas(table: sa.FromClause, filters: Filters) -> Condition:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.db.tables import clusters, events, policy_counts
+from fleetwire_consumers.globalhub.db.tables import clusters, events, label_spans, policy_counts
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries.answer import Answer, Row
 from fleetwire_consumers.globalhub.queries.columns import event_body, select_as
@@ -16,18 +16,24 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     Condition,
     Query,
     any_case_of,
-    current_label,
     is_cluster,
-    labelled,
     one_of,
     policy_is,
 )
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.identities import at_second, for_event, is_one_of
+from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.storage.columns import storable
-from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, ClusterReason, Compliance
+from fleetwire_schemas.vocabulary import (
+    POLICY_REASON,
+    POLICY_REMOVED,
+    ClusterReason,
+    Compliance,
+    ResourceReason,
+)
 
 PUBLISHED_ORDER = list(
     events.c[
@@ -35,9 +41,21 @@ PUBLISHED_ORDER = list(
     ]
 )
 
+POLICY_EDITS = (
+    ResourceReason.POLICY_CREATED,
+    ResourceReason.POLICY_CHANGED,
+    ResourceReason.POLICY_DELETED,
+)
+
+_LABELS_THEN = sa.and_(
+    label_spans.c.cluster == events.c.cluster,
+    label_spans.c.hub == events.c.hub,
+    at_second(events.c.created_second)(label_spans),
+)
 _FEW = 50
 _POLICY_WORDS = {word.lower() for word in (*Compliance, POLICY_REASON, POLICY_REMOVED)}
-_CLUSTER_REASONS = {reason.lower(): reason.value for reason in ClusterReason}
+_EDIT_WORDS = {reason.lower() for reason in POLICY_EDITS}
+_OUR_REASONS = {reason.lower(): reason.value for reason in (*ClusterReason, *POLICY_EDITS)}
 
 
 def list_events(connection: sa.Connection, filters: Filters) -> Answer:
@@ -78,24 +96,27 @@ def arrived(connection: sa.Connection, filters: Filters, after: int, upto: int) 
     return {row.pop("arrival"): row for row in rows}
 
 
-def timeline(
-    connection: sa.Connection, hub: str, cluster: str, filters: Filters | None = None
-) -> Answer:
+def timeline(connection: sa.Connection, filters: Filters) -> Answer:
     """A cluster's events from the first on, also after it is gone, as rows of `list_events`.
 
-    Policies' events are left out: ask `list_events` for those. `filters` may page it.
+    Policies' events are left out: ask `list_events` for those.
     """
-    ours = replace(filters or Filters(), hubs=[hub], clusters=[cluster], no_policies=True)
-    return LISTS["events"].answer(connection, replace(ours, sort=ours.sort or "createdAt"))
+    return LISTS["events"].answer(connection, replace(filters, no_policies=True, sort="createdAt"))
 
 
 def narrowed(connection: sa.Connection, query: Query, filters: Filters) -> Query:
-    """By hub, cluster, label, reason and time. `since` is in the range, and `until` is not."""
+    """By hub, cluster, label, reason and time. `since` is in the range, and `until` is not.
+
+    With `until`, the labels are those of each event's time.
+    """
     # An expression matches no index, so SQLite cannot choose to read and sort a whole hub.
     by_time = connection.dialect.name == "sqlite" and not filters.clusters
+    its_stay = for_event(
+        events.c.published_ms // 1000, event_body(connection)["clusterId"].as_string()
+    )
     query = query.where(
         one_of(events.c.hub + "" if by_time else events.c.hub, filters.hubs),
-        one_of(events.c.cluster, filters.clusters),
+        is_one_of(events.c.hub, events.c.cluster, filters.clusters, its_stay),
         _has_reason(filters.reasons),
     )
     if filters.no_policies:
@@ -105,8 +126,12 @@ def narrowed(connection: sa.Connection, query: Query, filters: Filters) -> Query
     if filters.until:
         query = query.where(events.c.created_second < math.ceil(filters.until.timestamp()))
     if filters.selector:
-        query = query.outerjoin_from(events, clusters, is_cluster(events)).where(
-            events.c.cluster.is_not(None), labelled(filters.selector, _event_label(connection))
+        table, its = (
+            (label_spans, _LABELS_THEN) if filters.until else (clusters, is_cluster(events))
+        )
+        query = query.outerjoin_from(events, table, its).where(
+            events.c.cluster.is_not(None),
+            labelled(filters.selector, _event_label(connection, table)),
         )
     return query
 
@@ -124,11 +149,13 @@ def _matching(connection: sa.Connection, filters: Filters) -> Query:
         message=events.c.message,
         createdAt=events.c.created_at,
         body=events.c.body,
-    ).where(
-        one_of(events.c.compliance, filters.verdicts),
-        policy_is(events.c.policy_namespace, events.c.policy_name, filters.policies),
-    )
-    return narrowed(connection, query, filters)
+    ).where(one_of(events.c.compliance, filters.verdicts))
+    of_policies = policy_is(events.c.policy_namespace, events.c.policy_name, filters.policies)
+    if filters.policies and _EDIT_WORDS.intersection(map(str.lower, filters.reasons)):
+        named = (event_body(connection)[field].as_string() for field in ("namespace", "name"))
+        is_edit = events.c.reason.in_([each.value for each in POLICY_EDITS])
+        of_policies |= is_edit & policy_is(next(named), next(named), filters.policies)
+    return narrowed(connection, query.where(of_policies), filters)
 
 
 def _may_be_found(connection: sa.Connection, text: str) -> Condition:
@@ -153,20 +180,21 @@ def _has_reason(reasons: Collection[str]) -> Condition:
     words = {reason.lower() for reason in reasons}
     if not words or words & _POLICY_WORDS:
         return any_case_of(events.c.reason, words) | any_case_of(events.c.transition, words)
-    if words <= _CLUSTER_REASONS.keys():  # spelt as the index has them
-        found = one_of(events.c.reason, sorted(_CLUSTER_REASONS[word] for word in words))
+    if words <= _OUR_REASONS.keys():  # spelt as the index has them
+        found = one_of(events.c.reason, sorted(_OUR_REASONS[word] for word in words))
     else:
         found = any_case_of(events.c.reason, reasons)
     return events.c.policy_name.is_(None) & found
 
 
-def _event_label(connection: sa.Connection) -> Callable[[str], Column]:
-    """The cluster's label; once the cluster is gone, the one that the event recorded."""
+def _event_label(connection: sa.Connection, table: sa.Table) -> Callable[[str], Column]:
+    """The cluster's label in that table; if it is not there, the one that the event recorded."""
     body = event_body(connection)
 
     def label(key: str) -> Column:
-        recorded = [body[field, key].as_string() for field in ("labels", "clusterLabels")]
-        gone = clusters.c.name.is_(None)
-        return sa.case((gone, sa.func.coalesce(*recorded)), else_=current_label(key))
+        recorded = [body[field, key].as_string() for field in ("clusterLabels", "labels")]
+        return sa.case(
+            (table.c.hub.is_(None), sa.func.coalesce(*recorded)), else_=label_in(table)(key)
+        )
 
     return label

@@ -118,7 +118,9 @@ class Filters:
         ),
     ] = None
     hubs: Annotated[Collection[str], ListFilter("hub", "NAME", "Only this hub.")] = ()
-    clusters: Annotated[Collection[str], ListFilter("cluster", "NAME", "Only this cluster.")] = ()
+    clusters: Annotated[
+        Collection[str], ListFilter("cluster", "NAME", "Only this cluster, by name or id.")
+    ] = ()
     policies: Annotated[
         Collection[str], ListFilter("policy", "NAME", "A name or namespace/name.")
     ] = ()
@@ -188,6 +190,16 @@ class Filters:
             "Leave out the events of policies.",
             _truth,
             label="Hide policy events",
+        ),
+    ] = False
+    copies: Annotated[
+        bool,
+        ListFilter(
+            "copies",
+            "",
+            "Also what a hub has of clusters that count on another.",
+            _truth,
+            label="Show copies",
         ),
     ] = False
     sort: Annotated[

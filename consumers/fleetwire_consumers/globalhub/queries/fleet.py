@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import history_start, losses
-from fleetwire_consumers.globalhub.db.tables import alerts, clusters, hubs, policies
+from fleetwire_consumers.globalhub.db.tables import alerts, clusters, hubs, policies, resources
 from fleetwire_consumers.globalhub.queries.answer import Answer
 from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, select_as
 from fleetwire_consumers.globalhub.queries.conditions import (
@@ -15,30 +16,38 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     Condition,
     any_case_of,
     before,
-    current_label,
     hub_is_stale,
+    is_named,
     is_stale,
-    labelled,
     not_before,
     on_clusters,
     one_of,
     policy_is,
+    second_asked,
     version_is,
+    with_labels,
 )
 from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.identities import is_copy
+from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
+from fleetwire_consumers.storage.tables import hub_successors
 from fleetwire_schemas.vocabulary import Phase
 
+_IS_COPY = is_copy(clusters.c.hub, clusters.c.name)
 _MINOR_VERSION = re.compile(r"v?(\d+\.\d+)")
 
 
 def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
     """name, status, inSync, lastSeen, clusters, policies, repairing, unreadRecords, watchers,
     problem, dialect, info, securityAlerts, clockSkewSeconds (by which its clock is ahead),
-    historyBeginsAt, lostRecords (by topic, what Kafka's retention dropped before it was read)."""
+    historyBeginsAt, replacedBy, lostRecords (by topic, what Kafka's retention dropped before it
+    was read)."""
     degraded = hubs.c.problem.is_not(None)
     never_heard = sa.case((hubs.c.fresh_at.is_(None), "no heartbeat has arrived"))
+    successor = sa.select(hub_successors.c.successor).filter_by(hub=hubs.c.name).scalar_subquery()
     status = sa.case(
+        (successor.is_not(None), "replaced"),
         (hubs.c.unreadable.is_not(None), "unreadable"),
         (hub_is_stale(filters), "stale"),
         (degraded, "degraded"),
@@ -49,7 +58,7 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
         status=status,
         inSync=hubs.c.in_sync,
         lastSeen=hubs.c.fresh_at,
-        clusters=_count_of_hub(clusters),
+        clusters=_count_of_hub(clusters, ~_IS_COPY),
         policies=_count_of_hub(policies),
         repairing=hubs.c.generation != hubs.c.shown_generation,
         unreadRecords=hubs.c.unread_count,
@@ -60,6 +69,7 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
         securityAlerts=hubs.c.security_alerts,
         clockSkewSeconds=hubs.c.clock_skew,
         historyBeginsAt=sa.type_coerce(history_start.of_hub(), EpochSeconds),
+        replacedBy=successor,
     ).where(
         hubs.c.forgotten_at.is_(None),
         one_of(hubs.c.name, filters.hubs),
@@ -74,7 +84,19 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
 
 
 def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
-    """hub, name, clusterId, phase, since, cloud, region, version, labels, stale."""
+    """hub, name, clusterId, phase, since, cloud, region, version, labels, stale, consoleUrl,
+    apiUrl, upgrade (Upgrading, UpgradeFailed, UpgradeAvailable, UpToDate, or null if not known),
+    desiredVersion, availableUpdates, copy (the cluster counts on another hub)."""
+    info = sa.select(resources).where(
+        resources.c.hub == clusters.c.hub,
+        resources.c.kind == "ManagedClusterInfo",
+        resources.c.namespace == clusters.c.name,
+        resources.c.status != "Unknown",
+    )
+
+    def of_info(column: Column) -> Column:
+        return info.with_only_columns(column).limit(1).scalar_subquery()
+
     query = select_as(
         hub=clusters.c.hub,
         name=clusters.c.name,
@@ -86,8 +108,23 @@ def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
         version=clusters.c.version,
         labels=clusters.c.labels,
         stale=is_stale(clusters.c.hub, filters),
-    ).where(wanted_clusters(filters), not_before(clusters.c.since, filters.since))
-    return page(connection, query, filters, key=[*clusters.primary_key], search=[clusters.c.name])
+        consoleUrl=clusters.c.console_url,
+        apiUrl=clusters.c.api_url,
+        upgrade=of_info(resources.c.status),
+        desiredVersion=of_info(resources.c.fields["desiredVersion"].as_string()),
+        availableUpdates=of_info(resources.c.fields["availableUpdates"]),
+        copy=_IS_COPY,
+    ).where(not_before(clusters.c.since, filters.since))
+    wanted = query.where(wanted_clusters(filters))
+    answer = page(
+        connection, wanted, filters, key=[*clusters.primary_key], search=[clusters.c.name]
+    )
+    if not filters.hubs or filters.copies:
+        return answer
+    left_out = query.where(wanted_clusters(replace(filters, copies=True)), _IS_COPY)
+    count = connection.scalar(left_out.with_only_columns(sa.func.count()).select_from(clusters))
+    note = f"Left out, as they count on another hub: {count}. The filter `copies` shows them."
+    return replace(answer, note=note if count else None)
 
 
 def list_alerts(connection: sa.Connection, filters: Filters) -> Answer:
@@ -157,13 +194,15 @@ def opened_alert_counts(connection: sa.Connection, filters: Filters) -> dict[str
 
 
 def wanted_clusters(filters: Filters) -> Condition:
+    hub, name = clusters.primary_key
+    today = labelled(filters.selector, label_in(clusters))
     return sa.and_(
-        one_of(clusters.c.hub, filters.hubs),
-        one_of(clusters.c.name, filters.clusters),
+        is_named(hub, name, filters),
+        sa.true() if filters.copies else ~_IS_COPY,
         one_of(clusters.c.phase, filters.phases),
         any_case_of(clusters.c.cloud, filters.clouds),
         version_is(clusters.c.version, filters.versions),
-        labelled(filters.selector, current_label),
+        with_labels(hub, name, filters) if second_asked(filters) else today,
     )
 
 
@@ -172,8 +211,8 @@ def _alert_counts(connection: sa.Connection, wanted: Condition) -> dict[str, int
     return dict(connection.execute(query.where(wanted)).all())
 
 
-def _count_of_hub(table: sa.Table) -> Column:
-    return sa.select(sa.func.count()).where(table.c.hub == hubs.c.name).scalar_subquery()
+def _count_of_hub(table: sa.Table, *only: Condition) -> Column:
+    return sa.select(sa.func.count()).where(table.c.hub == hubs.c.name, *only).scalar_subquery()
 
 
 def _minor(version: str | None) -> str | None:

@@ -105,8 +105,8 @@ _DECLARED = (
         query=".fleet:list_hubs",
         filters="status",
         columns="name status inSync lastSeen clusters policies clockSkewSeconds? lostRecords? "
-        "problem",
-        statuses=("live", "degraded", "stale", "unreadable"),
+        "replacedBy? problem",
+        statuses=("live", "degraded", "stale", "unreadable", "replaced"),
         section="Overview",
         form="search status",
         page_columns="name status inSync lastSeen clusters policies unreadRecords "
@@ -119,7 +119,7 @@ _DECLARED = (
         query=".provisioning:list_installs",
         filters=_OF_CLUSTERS,
         columns="hub name phase cloud startedAt elapsedSeconds usualSeconds overdue attempt "
-        "stale? stage",
+        "stale? percent? stage",
         section="Provisioning",
         tab="Installs",
         form="search selector hub cloud",
@@ -130,11 +130,23 @@ _DECLARED = (
         name="clusters",
         title="Clusters",
         query=".fleet:list_clusters",
-        filters=f"{_OF_CLUSTERS} since",
-        columns="hub name phase since cloud region version stale?",
+        filters=f"{_OF_CLUSTERS} since copies",
+        columns="hub name phase since cloud region version upgrade? stale? copy? "
+        "consoleUrl? apiUrl?",
         form="search selector hub phase cloud version",
-        page_columns="name hub phase since cloud region version labels",
+        page_columns="name hub phase since cloud region version upgrade consoleUrl labels",
         empty="No clusters yet. They appear as soon as a hub's exporter has run.",
+    ),
+    Listing(
+        name="fleetevents",
+        title="Added, moved and retired",
+        query=".lives:list_fleet_events",
+        filters="selector cluster reason since until",
+        columns="createdAt reason hub cluster clusterId previousHub?",
+        section="Clusters",
+        form="search selector hub reason since until",
+        page_columns="createdAt reason cluster hub previousHub",
+        empty="No cluster has joined the fleet, moved or been retired since we began to look.",
     ),
     Listing(
         name="policies",

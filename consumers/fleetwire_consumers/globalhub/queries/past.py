@@ -1,7 +1,8 @@
 """The verdicts of the past, row by row. They may be a second or two behind the present.
 
 A time before the retained history raises `UsageError`. A hub has no rows before its own history
-begins, nor in the future, and the answer's note says so. Label selectors read today's labels.
+begins, nor in the future, and the answer's note says so. Label selectors read the labels of
+the time that is asked about.
 """
 
 from dataclasses import replace
@@ -21,6 +22,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     Column,
     Condition,
     Query,
+    counts,
     is_cluster,
     is_stale,
     of_replicas,
@@ -65,6 +67,7 @@ def list_as_of(connection: sa.Connection, filters: Filters, moment: datetime) ->
         of_replicas(spans, filters),
         (spans.c.hub + "").in_(coverage.known_at(moment)),
         holds(spans, second),
+        counts(spans, second),
         spans.c.compliance != POLICY_REMOVED,
         one_of(spans.c.compliance, filters.verdicts),
     )
@@ -110,6 +113,7 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
         spans.c.began > start,
         coverage.witnessed(spans, start + 1),
         holds(spans, second_of(end)),
+        counts(spans, second_of(end)),
         spans.c.compliance != was,
         one_of(spans.c.compliance, filters.verdicts),
     )

@@ -31,8 +31,8 @@ OF_CLUSTER = (clusters.c.hub == installs.c.hub) & (clusters.c.name == installs.c
 def list_installs(connection: sa.Connection, filters: Filters) -> Answer:
     """hub, name, phase (Pending, Provisioning, or ProvisionFailed if it may still recover), cloud,
     platform, region, version, labels, createdAt, startedAt (null while Pending), attempt (from 0),
-    stage, blockers (each type, reason and message), failureReason and failureMessage (of the last
-    failed attempt), stale, elapsedSeconds (less any holds, and null during one),
+    stage, percent, blockers (each type, reason and message), failureReason and failureMessage (of
+    the last failed attempt), stale, elapsedSeconds (less any holds, and null during one),
     overdueAfterSeconds, overdue, usualSeconds.
 
     The installs under way. `usualSeconds` is the cloud's median over 30 days, or null.
@@ -58,7 +58,7 @@ def under_way(connection: sa.Connection, filters: Filters, now: datetime) -> Ans
         **{name: clusters.c[name] for name in ("region", "version", "labels")},
         createdAt=installs.c.created_at,
         startedAt=installs.c.started_at,
-        **{name: installs.c[name] for name in ("attempt", "stage", "blockers")},
+        **{name: installs.c[name] for name in ("attempt", "stage", "percent", "blockers")},
         failureReason=installs.c.failure_reason,
         failureMessage=installs.c.failure_message,
         stale=is_stale(installs.c.hub, filters),
@@ -125,22 +125,20 @@ def failure_causes(connection: sa.Connection, filters: Filters) -> list[Row]:
 
 
 def cluster_events(connection: sa.Connection, filters: Filters, brief: bool = False) -> list[Row]:
-    """hub, cluster, reason, createdAt, message and, unless `brief`, cloud, version, labels and
-    provision, for which each body must be parsed. Oldest first."""
-    body_text = sa.null() if brief else events.c.body
-    columns = [*events.c["hub", "cluster", "reason", "created_at", "message"], body_text]
-    query = sa.select(*columns)
+    """hub, cluster, reason, createdAt, message, uid (of a ManagedCluster that came or went) and,
+    unless `brief`, cloud, version, labels and provision, for which each body must be parsed.
+    Oldest first."""
+    came_or_went = events.c.reason.in_([ClusterReason.IMPORTED.value, ClusterReason.DETACHED.value])
+    query = select_as(
+        **{name: events.c[name] for name in ("hub", "cluster", "reason", "message")},
+        createdAt=events.c.created_at,
+        uid=sa.case((came_or_went, event_body(connection)["object", "uid"].as_string())),
+        body=sa.null() if brief else events.c.body,
+    )
     query = narrowed(connection, query.where(events.c.type == ClusterEvent.event_type), filters)
-    query = query.order_by(*PUBLISHED_ORDER)
     rows = []
-    for hub, cluster, reason, at, message, text in connection.execute(query):
-        row = {
-            "hub": hub,
-            "cluster": cluster,
-            "reason": reason,
-            "createdAt": at,
-            "message": message,
-        }
+    for row in map(dict, connection.execute(query.order_by(*PUBLISHED_ORDER)).mappings()):
+        text = row.pop("body")
         if not brief:
             body = json.loads(text)
             row |= {name: body.get(name) for name in ("cloud", "version")}

@@ -1,7 +1,7 @@
 """Counts of verdicts over time. They may be a second or two behind the present.
 
 A time before the retained history raises `UsageError`. A hub counts from when its own history
-begins. Label selectors read today's labels.
+begins. At each time, a selector reads the labels of that time, and no copy of a cluster counts.
 """
 
 import math
@@ -17,8 +17,10 @@ from fleetwire_consumers.globalhub.db.spans import FOREVER
 from fleetwire_consumers.globalhub.db.tables import (
     cluster_counts,
     clusters,
+    copy_spans,
     events,
     hourly,
+    label_spans,
     policy_hourly,
     spans,
 )
@@ -28,6 +30,8 @@ from fleetwire_consumers.globalhub.queries.columns import COUNT_OF_VERDICT, sele
 from fleetwire_consumers.globalhub.queries.conditions import (
     Column,
     Condition,
+    Query,
+    counts,
     of_replicas,
     on_clusters,
     one_of,
@@ -36,6 +40,8 @@ from fleetwire_consumers.globalhub.queries.conditions import (
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.fleet import wanted_clusters
+from fleetwire_consumers.globalhub.queries.identities import is_copy
+from fleetwire_consumers.globalhub.queries.labels import selected_when
 from fleetwire_consumers.globalhub.queries.past import (
     by_time,
     holds,
@@ -77,8 +83,8 @@ def counts_as_found(
         theirs = replace(filters, hubs=hubs)
         found.update(_counts(connection, theirs, first))
         if first > second:  # what changed in that very second is a change
-            seen = coverage.witnessed(spans, first)
-            found.subtract(_gains_from_spans(connection, theirs, first - 1, first, 1, seen)[0])
+            seen = coverage.witnessed(spans, first) & _chosen(connection, theirs, first - 1, first)
+            found.subtract(_changes(connection, first - 1, first, 1, seen)[0])
     return _point(max(start, coverage.earliest or start), found, known)
 
 
@@ -132,7 +138,7 @@ def movement(connection: sa.Connection, filters: Filters, start: datetime, end: 
         spans.c.began < math.ceil(end.timestamp()),
         Coverage(connection, filters).witnessed(spans, second_of(start)),
         was != now,
-        by_time(filters),
+        _chosen(connection, filters, second_of(start), second_of(end)),
     )
     return dict(connection.execute(query).mappings().one())
 
@@ -149,13 +155,17 @@ def _counts(connection: sa.Connection, filters: Filters, second: int) -> Counts:
         (table, wanted), hour = rolled, hour_of(second)
         found = _by_verdict(connection, table, table.c.replicas, wanted & (table.c.hour <= hour))
         found.subtract(_gains_from_spans(connection, filters, second, hour, HOUR)[0])
-    elif filters.clusters or filters.policies:
-        wanted = of_replicas(spans, filters) & holds(spans, second)
-        found = _by_verdict(connection, spans, sa.literal(1), wanted)
-    else:  # back from the present, so that older history costs nothing
-        wanted = on_clusters(cluster_counts, filters)
-        found = _by_verdict(connection, cluster_counts, cluster_counts.c.replicas, wanted)
-        found.subtract(_gains_from_spans(connection, filters, second, FOREVER, 2 * FOREVER)[0])
+        return found
+    then = replace(filters, as_of=datetime.fromtimestamp(second, UTC))
+    if filters.clusters or filters.policies:
+        wanted = of_replicas(spans, then) & holds(spans, second) & counts(spans, second)
+        return _by_verdict(connection, spans, sa.literal(1), wanted)
+    # Back from the present, so that older history costs nothing.
+    wanted = on_clusters(cluster_counts, then) & counts(cluster_counts, second)
+    found = _by_verdict(connection, cluster_counts, cluster_counts.c.replicas, wanted)
+    few = _are_few(connection, then, time.time() - second)
+    theirs = (of_replicas(spans, then) if few else by_time(then)) & counts(spans, second)
+    found.subtract(_changes(connection, second, FOREVER, 2 * FOREVER, theirs)[0])
     return found
 
 
@@ -193,15 +203,22 @@ def _gains_from_hours(
 
 
 def _gains_from_spans(
-    connection: sa.Connection, filters: Filters, first: int, last: int, step: int, *only: Condition
+    connection: sa.Connection, filters: Filters, first: int, last: int, step: int
 ) -> dict[int, Counts]:
-    """By the number of the step, for what began after `first` and up to `last`."""
+    """By the number of the step, for what happened after `first` and up to `last`."""
+    gains = _changes(connection, first, last, step, _chosen(connection, filters, first, last))
+    for index, hub, verdict, by in connection.execute(_carried(filters, first, last, step)):
+        gains[index][hub, verdict] += by
+    return gains
+
+
+def _changes(
+    connection: sa.Connection, first: int, last: int, step: int, wanted: Condition
+) -> dict[int, Counts]:
     number = ((spans.c.began - first - 1) // step).label("number")
-    few = filters.selector and _are_few(connection, filters, min(last, time.time()) - first)
-    wanted = of_replicas(spans, filters) if few else by_time(filters)
     key = spans.c.hub, spans.c.previous, spans.c.compliance
     query = sa.select(number, *key, sa.func.count()).where(
-        spans.c.began > first, spans.c.began <= last, wanted, *only
+        spans.c.began > first, spans.c.began <= last, wanted
     )
     gains: dict[int, Counts] = defaultdict(Counter)
     for index, hub, was, now, by in connection.execute(query.group_by("number", *key)):
@@ -210,15 +227,67 @@ def _gains_from_spans(
     return gains
 
 
+def _carried(filters: Filters, first: int, last: int, step: int) -> Query:
+    """The verdicts that a cluster takes into or out of the count, by a label or a move."""
+    bounds = [(copy_spans, copy_spans.c.began), (copy_spans, copy_spans.c.ended)]
+    bounds += [(label_spans, label_spans.c.began)] if filters.selector else []
+    moments = sa.union(
+        *(
+            sa.select(*table.c["hub", "cluster"], at.label("second")).where(at > first, at <= last)
+            for table, at in bounds
+        )
+    ).subquery()
+    hub, cluster, second = moments.c
+    is_in, was_in = (
+        _is_counted(hub, cluster, at, filters, first, last) for at in (second, second - 1)
+    )
+    turning = sa.select(moments, sa.case((is_in, 1), else_=-1).label("sign"))
+    turns = turning.where(sa.case((is_in, ~was_in), else_=was_in)).cte().prefix_with("MATERIALIZED")
+    held = sa.and_(
+        spans.c.hub == turns.c.hub,
+        spans.c.cluster == turns.c.cluster,
+        spans.c.began + 0 < turns.c.second,  # by the cluster, not by the index on time
+        spans.c.ended >= turns.c.second,
+    )
+    number = ((turns.c.second - first - 1) // step).label("number")
+    query = sa.select(number, spans.c.hub, spans.c.compliance, sum_of(turns.c.sign))
+    wanted = of_replicas(spans, replace(filters, selector=None, as_of=None, until=None))
+    return (
+        query.join_from(turns, spans, held)
+        .where(wanted)
+        .group_by("number", *spans.c["hub", "compliance"])
+    )
+
+
+def _chosen(connection: sa.Connection, filters: Filters, first: int, last: int) -> Condition:
+    """Of the spans that began in that time, those that counted when they did."""
+    named = replace(filters, selector=None, as_of=None, until=None)
+    hub, cluster = spans.c.hub, spans.c.cluster
+    if filters.clusters or _are_few(connection, filters, min(last, time.time()) - first):
+        return of_replicas(spans, named) & _is_counted(
+            hub, cluster, spans.c.began, filters, first, last
+        )
+    return by_time(named) & _is_counted(hub + "", cluster + "", spans.c.began, filters, first, last)
+
+
+def _is_counted(
+    hub: Column, cluster: Column, second: Column, filters: Filters, first: int, last: int
+) -> Condition:
+    counted = ~is_copy(hub, cluster, second)
+    if not filters.selector:
+        return counted
+    return selected_when(hub, cluster, filters.selector, second, first, last) & counted
+
+
 def _are_few(connection: sa.Connection, filters: Filters, seconds: float) -> bool:
     """Whether the chosen clusters' whole history is less than all that changes in that time."""
+    if not filters.selector:
+        return False
     chosen = sa.func.count().filter(wanted_clusters(filters))
     some, every = connection.execute(sa.select(chosen, sa.func.count()).select_from(clusters)).one()
     return bool(some * (_history_seconds(connection) or 0) < every * seconds)
 
 
 def _point(moment: datetime, found: Counts, hubs: Collection[str]) -> Row:
-    counts = {
-        name: sum(found[hub, word] for hub in hubs) for word, name in COUNT_OF_VERDICT.items()
-    }
-    return {"time": moment, **counts, "total": sum(counts.values())}
+    sums = {name: sum(found[hub, word] for hub in hubs) for word, name in COUNT_OF_VERDICT.items()}
+    return {"time": moment, **sums, "total": sum(sums.values())}

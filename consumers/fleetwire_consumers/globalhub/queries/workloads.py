@@ -8,6 +8,7 @@ from fleetwire_consumers.globalhub.queries.columns import select_as
 from fleetwire_consumers.globalhub.queries.conditions import (
     Column,
     any_case_of,
+    counts,
     is_stale,
     is_unreachable,
     not_before,
@@ -91,6 +92,7 @@ def list_applications(connection: sa.Connection, filters: Filters) -> Answer:
             ~sa.exists().where(*same, other.c.cluster == members.c.cluster, better),
             (members.c.cluster != "") | ~sa.exists().where(*same, other.c.cluster > ""),
             on_clusters(members, filters),
+            counts(members),
             one_of(members.c.application, filters.names),
             any_case_of(resources.c.kind, filters.kinds),
             any_case_of(members.c.status, filters.statuses),
@@ -108,7 +110,8 @@ def resource_kinds(connection: sa.Connection, filters: Filters) -> dict[str, dic
     query = (
         sa.select(resources.c.kind, sa.func.count(), unhealthy).group_by("kind").order_by("kind")
     )
-    rows = connection.execute(query.where(one_of(resources.c.hub, filters.hubs), ~IS_TASK))
+    wanted = one_of(resources.c.hub, filters.hubs) & ~IS_TASK & counts(resources)
+    rows = connection.execute(query.where(wanted))
     return {kind: {"total": total, "unhealthy": down} for kind, total, down in rows}
 
 
@@ -121,6 +124,7 @@ def page_of_resources(
 ) -> Answer:
     query = select_as(**columns, stale=is_stale(resources.c.hub, filters)).where(
         wanted,
+        counts(resources),
         one_of(resources.c.hub, filters.hubs),
         one_of(resources.c.name, filters.names),
         any_case_of(resources.c.status, filters.statuses),

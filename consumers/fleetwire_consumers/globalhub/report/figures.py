@@ -9,12 +9,20 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.db.clock import corrected
-from fleetwire_consumers.globalhub.queries import compliance, fleet, past, provisioning, trends
+from fleetwire_consumers.globalhub.queries import (
+    compliance,
+    fleet,
+    lives,
+    past,
+    provisioning,
+    trends,
+)
 from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.report.period import DAY, Period, midnight
+from fleetwire_schemas.fleet import FleetReason
 from fleetwire_schemas.vocabulary import ClusterReason as Reason
 
 FIGURES = ("started", "created", "imported", "upgraded", "failed", "removed")
@@ -48,7 +56,8 @@ def gather(
     earliest = min(previous.start, midnight(days[0], period.zone)) - provisioning.RECENT
     lifecycle = replace(scope, since=earliest, until=period.end, reasons=_REASONS)
     steps = provisioning.cluster_events(connection, lifecycle, brief=True)
-    counted = list(_counted(steps))
+    counted = list(_counted(steps if scope.hubs else _without_moves(connection, steps)))
+    moved = replace(ranged, reasons=[FleetReason.CLUSTER_MOVED])
     by_day = Counter((period.local(row["createdAt"]).date(), row["figure"]) for row in counted)
     within = [row for row in counted if row["createdAt"] >= period.start]
     # A day that is not over is compared with the same part of the one before.
@@ -87,6 +96,10 @@ def gather(
             {name: row[name] for name in ("figure", "hub", "cluster", "createdAt", "message")}
             for row in within
         ],
+        "moves": [
+            {name: row[name] for name in ("hub", "cluster", "previousHub", "createdAt")}
+            for row in reversed(LISTS["fleetevents"].answer(connection, moved).rows)
+        ],
         "installs": [
             row
             for row in _installs(connection, scope, steps, min(period.end, now), now)
@@ -97,6 +110,13 @@ def gather(
         "compliance": _compliance(connection, scope, period, now) if known else None,
         "alerts": fleet.opened_alert_counts(connection, ranged),
     }
+
+
+def _without_moves(connection: sa.Connection, steps: Iterable[Row]) -> Iterator[Row]:
+    """To the fleet, a cluster that changes its hub is neither imported nor removed."""
+    arrivals, departures = lives.crossings(connection)
+    crossed = {Reason.IMPORTED.value: arrivals, Reason.DETACHED.value: departures}
+    return (it for it in steps if (it["hub"], it["uid"]) not in crossed.get(it["reason"], ()))
 
 
 def _counted(steps: Iterable[Row]) -> Iterator[Row]:
@@ -130,7 +150,7 @@ def _installs(
         began = stamp and corrected(clocks[step["hub"]], datetime.fromisoformat(stamp))
         if began and began < end:
             running[step["hub"], step["cluster"]] = step | {"startedAt": began}
-    for row in provisioning.under_way(connection, scope, now).rows:
+    for row in provisioning.under_way(connection, replace(scope, until=end), now).rows:
         if row["startedAt"] and row["startedAt"] < end:
             running[row["hub"], row["name"]] = row
         elif row["blockers"] and row["createdAt"] and end == now:

@@ -91,6 +91,14 @@ def sections(report: Row, period: Period) -> list[ReportSection]:
             ],
         ),
         _compliance(report["compliance"]),
+        _section(
+            "Moved to another hub",
+            ("Time", "Cluster", "From", "To"),
+            [
+                (_time(row["createdAt"], period), row["cluster"], row["previousHub"], row["hub"])
+                for row in report["moves"]
+            ],
+        ),
         _section("Alerts opened", ("Alert", "Count"), list(report["alerts"].items())),
         _section(
             "What happened",

@@ -16,14 +16,16 @@ class Plot(NamedTuple):
     scale: list[int]
     """From the top down."""
     times: list[str]
+    marks: list[tuple[float, Row]]
+    """How far across each is."""
 
 
 def share(part: float, whole: float) -> float:
     return round(min(100 * part / whole, 100), 2) if whole else 0
 
 
-def plot(points: Sequence[Row], field: str) -> Plot:
-    """Steps, since a count holds until the next point."""
+def plot(points: Sequence[Row], field: str, marked: Sequence[Row] = ()) -> Plot:
+    """Steps, since a count holds until the next point. `marked` are events."""
     start, span = points[0]["time"], points[-1]["time"] - points[0]["time"]
     top = _round_above(max(point[field] for point in points))
     corners = []
@@ -35,7 +37,9 @@ def plot(points: Sequence[Row], field: str) -> Plot:
     form = "%b %d" if span > timedelta(days=4) else "%H:%M" if span > _MINUTES else "%H:%M:%S"
     ticks = 2 if span <= _MINUTES else 4
     times = [(start + span * n / ticks).strftime(form) for n in range(ticks + 1)]
-    return Plot(" ".join(corners), [top, top // 2, 0], times)
+    seconds = span.total_seconds()
+    marks = [(share((it["createdAt"] - start).total_seconds(), seconds), it) for it in marked]
+    return Plot(" ".join(corners), [top, top // 2, 0], times, [it for it in marks if it[0] >= 0])
 
 
 def _round_above(most: int) -> int:

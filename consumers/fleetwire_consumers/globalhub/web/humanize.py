@@ -8,6 +8,8 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ROUTINE_LABEL = re.compile(r"(name|cloud|region|vendor|clusterID|openshiftVersion.*|.*\.io/.*)$")
 _HEADINGS = {
+    "apiUrl": "API",
+    "consoleUrl": "Console",
     "clockSkewSeconds": "Clock",
     "createdAt": "Time",
     "label": "Break down by label",
@@ -21,11 +23,11 @@ _TONES = {
     "|Missing|critical",
     "warn": "Blocked|Overdue|OutOfSync|stale|unreadable|Flapping|Paused|Expired|warning|^open"
     "|^high",
-    "busy": "Provisioning|Importing|Detaching|Started|Progress|Running|Pending",
+    "busy": "Provisioning|Importing|Upgrading|Moved|Detaching|Started|Progress|Running|Pending",
     "good": "Available|Compliant|Completed?|Imported|^Provisioned|Healthy|Synced|Succe|Upgraded"
-    "|Resumed|Restored|Applied|Checked|Deployed|^live|resolved",
+    "|Resumed|Restored|Applied|Checked|Deployed|^live|resolved|ClusterAdded|UpToDate|^Current",
 }
-_TONE_PATTERNS = {"idle": re.compile("^Not", re.IGNORECASE)} | {
+_TONE_PATTERNS = {"idle": re.compile("^Not|UpgradeAvailable", re.IGNORECASE)} | {
     name: re.compile(pattern, re.IGNORECASE) for name, pattern in _TONES.items()
 }
 

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from fleetwire_consumers.globalhub.queries import compliance, trends
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
+from fleetwire_consumers.globalhub.queries.events import POLICY_EDITS
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.pages.frame import framed
@@ -55,9 +56,11 @@ def policy(request: Request, namespace: str, name: str) -> Response:
         connection, its = frame.connection, replace(frame.filters, policies=[key], since=None)
         roots = LISTS["policies"].answer(connection, its).rows
         past = recent_trend(connection, replace(frame.filters, policies=[key]), _USUAL_RANGE)
-        if not (
-            roots or its.hubs or its.selector or any(point["total"] for point in past["trend"])
-        ):
+        # An edit is about no cluster, so a selector would leave none.
+        edited = replace(its, selector=None, reasons=POLICY_EDITS, sort="-createdAt", limit=ROWS)
+        edits = LISTS["events"].answer(connection, edited)
+        has_a_past = edits.rows or any(point["total"] for point in past["trend"])
+        if not (roots or its.hubs or its.selector or has_a_past):
             raise HTTPException(404, f"no hub has the policy {key}")
         hubs = compliance.by_policy(connection, its)
         violating = replace(its, verdicts=[Compliance.NON_COMPLIANT], limit=ROWS)
@@ -68,6 +71,8 @@ def policy(request: Request, namespace: str, name: str) -> Response:
             hubs=hubs,
             verdicts=compliance.summary(hubs),
             **past,
+            edits=edits,
+            edit_reasons=POLICY_EDITS,
             violations=LISTS["compliance"].answer(connection, violating),
         )
 

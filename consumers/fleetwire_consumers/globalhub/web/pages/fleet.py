@@ -1,27 +1,23 @@
-"""The overview, provisioning, and one cluster."""
+"""The overview, and provisioning."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
 import sqlalchemy as sa
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from fleetwire_consumers.globalhub.queries import compliance, events, fleet, provisioning
+from fleetwire_consumers.globalhub.queries import compliance, fleet, provisioning
 from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.pages.compliance import recent_trend
 from fleetwire_consumers.globalhub.web.pages.frame import framed
-from fleetwire_consumers.globalhub.web.pages.lists import ROWS
-from fleetwire_consumers.storage.columns import storable
-from fleetwire_schemas.vocabulary import Compliance
 
 _FEED_ROWS = 11
 _FEED_EVENTS = 200
 _ALERT_ROWS = 5
-_TIMELINE_ROWS = 200
 _TROUBLES = ("clockSkewSeconds", "lostRecords")
 """Columns that the overview shows only if some hub has something in them."""
 
@@ -45,7 +41,7 @@ def overview(request: Request) -> Response:
             **recent_trend(connection, filters, timedelta(days=1)),
             alert_counts=fleet.open_alert_counts(connection, filters),
             alerts=LISTS["alerts"].answer(connection, alerts),
-            feed=_feed(connection, filters),
+            feed=feed(connection, filters),
         )
 
 
@@ -62,37 +58,7 @@ def installs(request: Request) -> Response:
         )
 
 
-@router.get("/clusters/{hub}/{name:path}")
-def cluster(request: Request, hub: str, name: str) -> Response:
-    hub, name = storable(hub), storable(name)
-    with framed(request, [], ["cursor"]) as frame:
-        connection = frame.connection
-        its = replace(frame.filters, hubs=[hub], clusters=[name], cursor=None)
-        some = replace(its, limit=ROWS)
-        rows = LISTS["clusters"].answer(connection, its).rows
-        steps = replace(frame.filters, limit=_TIMELINE_ROWS)
-        timeline = events.timeline(connection, hub, name, steps)
-        latest = _feed(connection, its)
-        verdicts = compliance.summary(compliance.by_policy(connection, its))
-        if not (rows or latest or verdicts["total"]):
-            raise HTTPException(404, f"the hub {hub} has no cluster {name}, and no history of one")
-        violating = replace(its, verdicts=[Compliance.NON_COMPLIANT])
-        return frame.show(
-            "cluster.html",
-            hub=hub,
-            name=name,
-            cluster=rows[0] if rows else None,
-            installs=LISTS["installs"].answer(connection, its),
-            timeline=timeline,
-            latest=latest,
-            verdicts=verdicts,
-            violations=LISTS["compliance"].answer(connection, violating),
-            alerts=LISTS["alerts"].answer(connection, replace(some, statuses=["open"])),
-            resources=LISTS["resources"].answer(connection, some),
-        )
-
-
-def _feed(connection: sa.Connection, filters: Filters) -> list[Row]:
+def feed(connection: sa.Connection, filters: Filters) -> list[Row]:
     """A cluster that comes or goes makes an event for every policy, so a run of them is one row."""
 
     def sort_of(row: Row) -> object:

@@ -1,4 +1,4 @@
-"""Publishes the alerts' events in order. One that is sent again keeps its id."""
+"""Publishes alerts and the fleet's events, in order. One that is sent again keeps its id."""
 
 import time
 from collections.abc import Sequence
@@ -17,43 +17,44 @@ from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
 from fleetwire_runtime.kafka.topics import create_topic
-from fleetwire_schemas.alerts import AlertEvent
 from fleetwire_schemas.cloudevent import encode_event
-from fleetwire_schemas.events import Event
+from fleetwire_schemas.events import Event, EventBody
 
 _AT_A_TIME = 1000
 _CLAIM_SECONDS = 3 * REQUEST_SECONDS
 _TOPIC_CONFIG = {"cleanup.policy": "delete", "retention.ms": str(30 * 86_400_000)}
 
 
-def send(database: Database, kafka: KafkaSettings, topic: str) -> None:
-    """Until the outbox is empty, or another process is at it. Raises `Failure`, losing nothing."""
+def send(database: Database, kafka: KafkaSettings, model: type[EventBody], topic: str) -> None:
+    """Until none of that type waits, or another process is at it. A `Failure` loses nothing."""
+    waiting = sa.select(outbox).filter_by(type=model.event_type)
+    claim = kv_store.SENDING + model.event_type
     with database.reading() as connection:
-        if not connection.scalar(sa.select(sa.select(outbox).exists())):
+        if not connection.scalar(sa.select(waiting.exists())):
             return
-    # Alerts are rare, so each round connects afresh, and with that takes up rotated credentials.
+    # These are rare, so each round connects afresh, and with that takes up rotated credentials.
     with closing(Connection(kafka)) as broker:
         _prepare(broker, topic)
-        while rows := _claim(database):
+        while rows := _claim(database, waiting, claim):
             done: list[int] = []
             try:
-                _produce(broker, topic, rows, done)
+                _produce(broker, model, topic, rows, done)
             finally:
                 # A crash before this sends them again, once the claim has run out.
                 with database.writing() as connection:
                     connection.execute(outbox.delete().where(outbox.c.position.in_(done)))
-                    kv_store.write(connection, kv_store.SENDING, 0)
+                    kv_store.write(connection, claim, 0)
 
 
-def _claim(database: Database) -> Sequence[Any]:
+def _claim(database: Database, waiting: sa.Select[Any], claim: str) -> Sequence[Any]:
     """No transaction stays open while Kafka is waited for, since it would hold up ingest."""
     with database.writing() as connection:
         locks.lock_jobs(connection)
-        if kv_store.read(connection, kv_store.SENDING) > time.time():
+        if kv_store.read(connection, claim) > time.time():
             return []
-        rows = connection.execute(sa.select(outbox).order_by("position").limit(_AT_A_TIME)).all()
+        rows = connection.execute(waiting.order_by("position").limit(_AT_A_TIME)).all()
         if rows:
-            kv_store.write(connection, kv_store.SENDING, time.time() + _CLAIM_SECONDS)
+            kv_store.write(connection, claim, time.time() + _CLAIM_SECONDS)
         return rows
 
 
@@ -63,7 +64,9 @@ def _prepare(broker: Connection, topic: str) -> None:
         create_topic(broker, NewTopic(topic, 1, config=_TOPIC_CONFIG))
 
 
-def _produce(broker: Connection, topic: str, rows: Sequence[Any], done: list[int]) -> None:
+def _produce(
+    broker: Connection, model: type[EventBody], topic: str, rows: Sequence[Any], done: list[int]
+) -> None:
     """Adds to `done` the positions that Kafka has acknowledged."""
     errors: list[KafkaError] = []
     producer = broker.producer(
@@ -80,7 +83,7 @@ def _produce(broker: Connection, topic: str, rows: Sequence[Any], done: list[int
 
     try:
         for row in rows:
-            body = AlertEvent.model_validate_json(row.body)
+            body = model.model_validate_json(row.body)
             hub = body.leaf_hub_name
             message = encode_event(
                 Event(row.id, hub, body.cluster_name or hub, body.created_at, body)

@@ -1,0 +1,88 @@
+"""One cluster, across all the hubs that have had it."""
+
+from dataclasses import replace
+from operator import itemgetter
+
+from fastapi import APIRouter, HTTPException, Request
+from starlette.responses import Response
+
+from fleetwire_consumers.globalhub.identity.fleet_cluster import FleetCluster
+from fleetwire_consumers.globalhub.queries import compliance, events, lives
+from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
+from fleetwire_consumers.globalhub.web.pages.fleet import feed
+from fleetwire_consumers.globalhub.web.pages.frame import Frame, framed
+from fleetwire_consumers.globalhub.web.pages.lists import ROWS
+from fleetwire_consumers.storage.columns import storable
+from fleetwire_schemas.vocabulary import Compliance
+
+_TIMELINE_ROWS = 200
+
+router = APIRouter()
+
+
+@router.get("/clusters/{its_id}")
+def by_id(request: Request, its_id: str) -> Response:
+    with framed(request, [], ["cursor"]) as frame:
+        if (cluster := lives.cluster_by_id(frame.connection, storable(its_id))) is None:
+            raise HTTPException(404, f"no hub has had a cluster with the id {its_id[:80]}")
+        stay = cluster.home or cluster.stays[-1]
+        return _show(frame, stay.hub, stay.name, cluster)
+
+
+@router.get("/clusters/{hub}/{name:path}")
+def by_name(request: Request, hub: str, name: str) -> Response:
+    hub, name = storable(hub), storable(name)
+    with framed(request, [], ["cursor"]) as frame:
+        cluster = lives.cluster_by_name(frame.connection, hub, name)
+        # Clones on one hub share an id, and each has its own page.
+        if cluster and (home := cluster.home) and not cluster.counts_as(hub, name):
+            hub, name = home.hub, home.name
+        return _show(frame, hub, name, cluster)
+
+
+def _show(frame: Frame, hub: str, name: str, cluster: FleetCluster | None) -> Response:
+    connection = frame.connection
+    here = replace(frame.filters, hubs=[hub], clusters=[name], cursor=None)
+    ever = replace(here, hubs=(), clusters=[cluster.key]) if cluster else here
+    if cluster and not cluster.counts_as(hub, name):  # another cluster may have the name today
+        here = ever
+    some = replace(here, limit=ROWS)
+    rows = LISTS["clusters"].answer(connection, here).rows
+    latest = feed(connection, ever)
+    verdicts = compliance.summary(compliance.by_policy(connection, here))
+    if not (cluster or rows or latest or verdicts["total"]):
+        raise HTTPException(404, f"the hub {hub} has no cluster {name}, and no history of one")
+    violating = replace(here, verdicts=[Compliance.NON_COMPLIANT])
+    stays = lives.stay_rows(cluster) if cluster and cluster.stays[1:] else []
+    return frame.show(
+        "cluster.html",
+        hub=hub,
+        name=name,
+        cluster=rows[0] if rows else None,
+        its_id=cluster and cluster.id,
+        history={"cluster": cluster.key} if cluster and stays else {"hub": hub, "cluster": name},
+        stays=stays,
+        installs=LISTS["installs"].answer(connection, here),
+        timeline=_timeline(frame, ever),
+        latest=latest,
+        verdicts=verdicts,
+        violations=LISTS["compliance"].answer(connection, violating),
+        alerts=LISTS["alerts"].answer(connection, replace(some, statuses=["open"])),
+        resources=LISTS["resources"].answer(connection, some),
+    )
+
+
+def _timeline(frame: Frame, filters: Filters) -> Answer:
+    """A page of its hubs' events, with the fleet's own of that time among them."""
+    cursor = frame.filters.cursor
+    steps = events.timeline(frame.connection, replace(filters, cursor=cursor, limit=_TIMELINE_ROWS))
+    since = steps.rows[0]["createdAt"] if cursor and steps.rows else None
+    until = None
+    if steps.next_cursor:
+        following = replace(filters, cursor=steps.next_cursor, limit=1)
+        until = events.timeline(frame.connection, following).rows[0]["createdAt"]
+    told = LISTS["fleetevents"].answer(frame.connection, replace(filters, since=since, until=until))
+    ours = [dict.fromkeys(steps.columns) | row for row in reversed(told.rows)]
+    return replace(steps, rows=sorted(steps.rows + ours, key=itemgetter("createdAt")))

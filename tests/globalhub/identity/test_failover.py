@@ -1,0 +1,138 @@
+"""A standby hub's copies, a lost hub's last rows, and `hubs replace`."""
+
+import pytest
+
+from fleetwire_runtime.errors import Failure
+from fleetwire_schemas.alerts import AlertEvent
+from tests.globalhub.fleet import execute
+from tests.globalhub.identity.world import HOUR, RESTORED, World, id_of
+from tests.objects import moment
+
+NAMES = ("openshift", "other")
+
+
+@pytest.fixture
+def copies(world):
+    """East has two clusters, and west their copies: only OpenShift's has an id in its labels."""
+    labels = {"openshift": {"clusterID": id_of("openshift")}, "other": {}}
+    for name in NAMES:
+        world["east"].see(world.cluster(name, labels[name]), world.replica(name, "NonCompliant"))
+    world.told()
+    made = {name: world.pending(name, labels[name] | RESTORED) for name in NAMES}
+    world["west"].see(*made.values())
+    return made
+
+
+def rejoin(world, copies):
+    for name, copy in copies.items():
+        world["west"].see(world.joined(copy, id_of(name)), world.replica(name, "NonCompliant"))
+
+
+def counts(world):
+    """Of the clusters with policies, as each part of the product has them."""
+
+    def in_view(view):
+        query = f"SELECT count(*) FROM {view} WHERE cluster <> 'bystander'"
+        return execute(world.offline.location, query)[0][0]
+
+    by_hour = execute(world.offline.location, "SELECT sum(change) FROM fleet_compliance_by_hour")
+    return {
+        len(world.places()),
+        sum(world.fields("hubs", "clusters")) - 1,
+        len(world.fields("compliance", "hub")),
+        len(world.fields("compliance", "hub", as_of=moment(world.now))),
+        sum(world.fields("policies", "nonCompliant")),
+        sum(world.fields("policies", "nonCompliant", clusters=NAMES)),
+        *map(in_view, ("fleet_clusters", "fleet_compliance", "fleet_compliance_by_cluster")),
+        by_hour[0][0],
+    }
+
+
+def test_a_standbys_copies_and_a_lost_hubs_rows_count_once(world, copies):
+    assert (world.told(), counts(world)) == ([], {2})
+    world["east"].is_up = False
+    assert (world.told(after=2 * HOUR), counts(world)) == ([], {2})
+    assert world.places() == [("east", name) for name in NAMES]
+    rejoin(world, copies)
+    assert sorted(world.told()) == [("ClusterMoved", "west", name) for name in NAMES]
+    assert (world.places(), counts(world)) == ([("west", name) for name in NAMES], {2})
+    assert world.told(after=2 * HOUR) == []
+
+
+def test_a_hub_that_was_replaced_has_no_say_and_its_silence_is_no_alert(world, copies):
+    assert world.decide("replace", "east", "west") == 2
+    rejoin(world, copies)
+    assert (len(world.told()), world.alerts(), counts(world)) == (2, [], {2})
+    world["east"].is_up = False
+    world.told(after=HOUR)
+    assert world.alerts() == []
+    assert world.fields("hubs", "status", "replacedBy", hubs=["east"]) == [("replaced", "west")]
+    world["west"].delete(copies["other"])
+    assert world.told(after=HOUR) == [("ClusterRetired", "west", "other")]
+    assert world.places() == [("west", "openshift")]
+    world.decide("reinstate", "east")
+    assert (world.told(), world.alerts()) == ([], [("HubStale", "east", None)])
+
+
+def test_an_alert_follows_its_cluster_and_resolves_under_the_hub_that_it_opened_on(world):
+    world["east"].see(old := world.cluster(labels={"env": "prod"}))
+    world["east"].see(old.silent(world.now))
+    world.told()
+    [alert] = world.fields("alerts", "id")
+    world.decide("replace", "east", "west")
+    new = world.cluster(labels={"env": "dr"} | RESTORED)
+    world["west"].see(new)
+    world["west"].see(new.silent(world.now + 1))
+    assert world.told() == [("ClusterMoved", "west", "edge-1")]
+    assert world.fields("alerts", "id", "hub", "status") == [(alert, "west", "open")]
+    world["west"].see(new.available(world.now))
+    world.told()
+    said = [
+        (it["status"], it["leafHubName"], it["clusterLabels"]["env"])
+        for it in world.outbox(AlertEvent)
+    ]
+    assert said == [("open", "east", "prod"), ("resolved", "east", "dr")]
+
+
+def test_the_command_says_which_of_two_namesakes_with_no_id_was_restored(offline, monkeypatch):
+    world = World(offline, monkeypatch)
+    for name in ("east", "north"):
+        world.hub(name, world.cluster(its_id=None))
+    world.told()
+    world.hub("west", copy := world.pending(labels=RESTORED))
+    world.decide("replace", "east", "west")
+    world["west"].see(world.joined(copy, None))
+    assert world.told() == [("ClusterMoved", "west", "edge-1")]
+    assert world.places() == [("north", "edge-1"), ("west", "edge-1")]
+
+
+def test_forgetting_a_replaced_hub_keeps_its_clusters_past(world, copies):
+    world.told()
+    before = moment(world.now)
+    world.wait()
+    world.decide("replace", "east", "west")
+    rejoin(world, copies)
+    world.told()
+    world["east"].is_up = False
+    assert world.decide("forget", "east")
+    assert (world.told(after=2 * HOUR), counts(world)) == ([], {2})
+    assert world.fields("compliance", "hub", as_of=before) == ["east"] * 2
+    history = world.fields("events", "hub", "reason", clusters=[id_of("other")], no_policies=True)
+    assert [it for it in history if it[1] != "Available"] == [
+        ("east", "Imported"),
+        ("west", "Restored"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("decision", "complaint"),
+    [
+        (("replace", "eats", "west"), "no hub called 'eats'. Did you mean"),
+        (("replace", "east", "standby"), "no hub called 'standby'. Start its exporter"),
+        (("reinstate", "east"), "no hub has replaced east"),
+    ],
+)
+def test_a_wrong_name_decides_nothing(world, decision, complaint):
+    with pytest.raises(Failure, match=complaint):
+        world.decide(*decision)
+    assert world.fields("hubs", "replacedBy") == [None] * 3
