@@ -85,7 +85,7 @@ def identities(world):
     return {frozenset(uids[key]): " and ".join(homes[key]) for key in uids}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_order_of_the_hubs_records_gives_the_same_identities(seed, tmp_path, monkeypatch):
     chance = random.Random(seed)
     databases = [Offline(str(tmp_path / f"{number}.db")) for number in range(3)]

@@ -81,7 +81,8 @@ class Judge:
         _untell(cluster)
         home.told, home.turns, home.outranked = Told.ANNOUNCED, (*home.turns, at), False
         if told is None:
-            if not (is_back or home.arrived_by == ClusterReason.IMPORTED):
+            was_imported = any(it.arrived_by == ClusterReason.IMPORTED for it in cluster.stays)
+            if not (is_back or was_imported):
                 return None
             home.added_as = cluster.id
             return News(FleetReason.CLUSTER_ADDED, home, at)

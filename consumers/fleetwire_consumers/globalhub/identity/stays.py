@@ -17,6 +17,7 @@ from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.vocabulary import ClusterReason
 
 AT_ONCE = 0
+RESTORE_LABEL = "velero.io/restore-name"
 ID_LABEL = "clusterID"
 """It copies OpenShift's id, and is all that a restored ManagedCluster has until it rejoins."""
 

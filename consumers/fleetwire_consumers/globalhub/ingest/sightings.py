@@ -7,6 +7,7 @@ from fleetwire_consumers.globalhub.db.clock import Clock, corrected
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.identity.stays import (
     ID_LABEL,
+    RESTORE_LABEL,
     Origin,
     Presence,
     Sighting,
@@ -15,8 +16,6 @@ from fleetwire_consumers.globalhub.identity.stays import (
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.state import ClusterState, InstallerState
 from fleetwire_schemas.vocabulary import Phase
-
-RESTORE_LABEL = "velero.io/restore-name"
 
 
 def sighting(

@@ -13,6 +13,7 @@ from fleetwire_consumers.globalhub.identity.labels import LabelsSeen
 from fleetwire_consumers.globalhub.identity.stays import (
     AT_ONCE,
     ID_LABEL,
+    RESTORE_LABEL,
     Presence,
     Stay,
     own_id,
@@ -61,25 +62,38 @@ def _follow_stays(connection: sa.Connection, hub: str, steps: list[tuple[Any, An
     known = editor.by_name(hub, {row.cluster for row, _ in steps})
     for row, body in steps:
         its, uid = known[row.cluster], uid_in(body)
-        if row.reason == Reason.DETACHED and uid and all(stay.uid != uid for stay in its):
-            its.append(_past_stay(connection, row, body, uid))
-            share_out_time(its)
+        if row.reason == Reason.DETACHED and uid:
+            if all(stay.uid != uid for stay in its):
+                its.append(_past_stay(row, uid))
+                share_out_time(its)
+            last = max((stay for stay in its if stay.uid == uid), key=lambda stay: stay.began)
+            _complete(connection, last, body)
     touched = [stay for its in known.values() for stay in its]
     for stay in touched:
         stay.due_at = AT_ONCE
     editor.save(editor.grouped(editor.related(touched)))
 
 
-def _past_stay(connection: sa.Connection, detached: Any, body: dict[str, Any], uid: str) -> Stay:
+def _past_stay(detached: Any, uid: str) -> Stay:
     stay = Stay.new(detached.hub, detached.cluster, as_uuid(uid))
     stay.uid, stay.presence, stay.left_at = uid, Presence.GONE, detached.created_second
-    stay.claim = own_id(body.get("clusterId"), uid)
-    stay.openshift_id = own_id((body.get("labels") or {}).get(ID_LABEL), uid)
-    joinings = sa.select(*events.c["created_second", "body"]).where(
-        OF_CLUSTERS, events.c.reason.in_(JOININGS)
-    )
-    found = connection.execute(joinings.filter_by(cluster=stay.name, hub=stay.hub))
-    its = (second for second, joining in found if uid_in(json.loads(joining)) == uid)
-    stay.joined_at = min(its, default=0 if stay.claim else None)
-    stay.created_at = stay.joined_at or 0
     return stay
+
+
+def _complete(connection: sa.Connection, stay: Stay, detached: dict[str, Any]) -> None:
+    """With what its last state said, which its tombstone may have overtaken unread."""
+    uid, label = stay.uid or "", (detached.get("labels") or {}).get(ID_LABEL)
+    if stay.claim in (None, stay.openshift_id):
+        stay.claim = own_id(detached.get("clusterId"), uid) or stay.claim
+    stay.openshift_id = stay.openshift_id or own_id(label, uid)
+    stay.awaits_id = stay.awaits_id and not stay.ids
+    if stay.joined_at is None:
+        joinings = sa.select(*events.c["created_second", "body"]).where(
+            OF_CLUSTERS, events.c.reason.in_(JOININGS)
+        )
+        found = connection.execute(joinings.filter_by(cluster=stay.name, hub=stay.hub))
+        its = (second for second, joining in found if uid_in(json.loads(joining)) == uid)
+        # Only the label can be there before it joins, by a restore.
+        has_a_claim = stay.claim and RESTORE_LABEL not in (detached.get("labels") or {})
+        stay.joined_at = min(its, default=0 if has_a_claim else None)
+        stay.created_at = stay.created_at or stay.joined_at or 0

@@ -1,0 +1,84 @@
+"""A cluster's page across its hubs, its addresses and upgrade, and a policy's edits."""
+
+import re
+
+import pytest
+
+from tests.globalhub.fleet import cluster
+from tests.globalhub.identity.world import id_of
+from tests.globalhub.offline import resource
+from tests.globalhub.web.support import ago, csv_rows, serving
+from tests.objects import EPOCH, Policy
+
+
+def test_a_clusters_page_runs_across_its_hubs_by_either_name_or_its_id(world):
+    world["east"].see(old := world.cluster())
+    world.told()
+    world["east"].delete(old)
+    world.wait()
+    world["west"].see(world.cluster("renamed", its_id=id_of("edge-1")))
+    world.told()
+    with serving(world.offline.location) as web:
+        for path in ("east/edge-1", "west/renamed", id_of("edge-1").upper()):
+            timeline = csv_rows(web.get(f"/clusters/{path}?csv=timeline").content)
+            assert [f"{row['hub']} {row['reason']}" for row in timeline] == [
+                *("east Imported", "east Available", "east ClusterAdded", "east Detached"),
+                *("west Imported", "west Available", "west ClusterMoved"),
+            ]
+            page = web.get(f"/clusters/{path}").text
+            assert "<title>renamed" in page and "Its hubs" in page
+        every_event = re.search(r'href="(/events\?cluster=[^"]+)"', page)[1]
+        assert len(csv_rows(web.get(f"{every_event}&csv=all").content)) == 5
+        assert web.get(f"/clusters/{id_of('unknown')}").status_code == 404
+        by_id = web.get("/api/v1/clusters", params={"cluster": id_of("edge-1")}).json()
+        assert [row["name"] for row in by_id["items"]] == ["renamed"]
+
+
+@pytest.mark.parametrize(
+    ("url", "is_link"),
+    [
+        ("https://console.example.com", True),
+        ("http://example.com", False),
+        ("javascript:f()", False),
+    ],
+)
+def test_an_address_is_a_link_only_if_it_is_https(offline, url, is_link):
+    offline.publish("east", cluster("a", console_url=url, api_url=url))
+    assert offline.fields("clusters", "consoleUrl", "apiUrl") == [(url, url)]
+    with serving(offline.location) as web:
+        for path in ("/clusters", "/clusters/east/a"):
+            page = web.get(path).text
+            assert url in page and (f'href="{url}"' in page) == is_link
+
+
+def test_a_cluster_shows_how_its_upgrade_stands(offline):
+    kind = "ManagedClusterInfo.internal.open-cluster-management.io"
+    wanted = {"desiredVersion": "4.17.2", "availableUpdates": ["4.17.2"]}
+    info = resource(kind, "a", "a", cluster="a", status="UpgradeFailed", fields=wanted)
+    offline.publish("east", cluster("a"), cluster("b"), info)
+    assert offline.fields("clusters", "upgrade", "desiredVersion", "availableUpdates") == [
+        ("UpgradeFailed", "4.17.2", ["4.17.2"]),
+        (None, None, None),
+    ]
+    with serving(offline.location) as web:
+        assert re.search(r"UpgradeFailed</span>\s+to 4.17.2", web.get("/clusters/east/a").text)
+
+
+def test_a_policys_page_has_its_edits_on_its_trend(world):
+    world.now = round((ago(hours=2) - EPOCH).total_seconds())
+    east = world["east"]
+    east.see(
+        root := Policy(created=world.now), Policy("other"), world.replica("edge-1", "Compliant")
+    )
+    world.wait(3600)
+    root.spec["remediationAction"] = "enforce"
+    east.see(root)
+    world.told()
+    world.now += 3600
+    with serving(world.offline.location) as web:
+        page = web.get("/policies/policies/baseline").text
+        edits = csv_rows(web.get("/policies/policies/baseline?csv=edits").content)
+    assert [row["reason"] for row in edits] == ["PolicyChanged", "PolicyCreated"]
+    marks = re.findall(r'class="edit" d="M([\d.]+) 0V100"><title>(.*?)</title>', page)
+    assert [float(across) for across, _ in marks] == pytest.approx([99.4, 98.8], abs=0.1)
+    assert "enforce" in marks[0][1]
