@@ -26,7 +26,8 @@ def test_a_clusters_page_runs_across_its_hubs_by_either_name_or_its_id(world):
                 *("west Imported", "west Available", "west ClusterMoved"),
             ]
             page = web.get(f"/clusters/{path}").text
-            assert "<title>renamed" in page and "Its hubs" in page
+            assert "<title>renamed" in page
+            assert "Its hubs" in page
         every_event = re.search(r'href="(/events\?cluster=[^"]+)"', page)[1]
         assert len(csv_rows(web.get(f"{every_event}&csv=all").content)) == 5
         assert web.get(f"/clusters/{id_of('unknown')}").status_code == 404
@@ -48,7 +49,8 @@ def test_an_address_is_a_link_only_if_it_is_https(offline, url, is_link):
     with serving(offline.location) as web:
         for path in ("/clusters", "/clusters/east/a"):
             page = web.get(path).text
-            assert url in page and (f'href="{url}"' in page) == is_link
+            assert url in page
+            assert (f'href="{url}"' in page) == is_link
 
 
 def test_a_cluster_shows_how_its_upgrade_stands(offline):
