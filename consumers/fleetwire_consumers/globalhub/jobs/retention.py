@@ -45,7 +45,7 @@ def step(connection: sa.Connection, horizon: datetime) -> bool:
         return True
     if _delete(connection, losses, sa.select(losses.c.id).where(losses.c.noticed_at < horizon)):
         return True
-    told = sa.select(fleet_history.c.id).where(fleet_history.c.created_at < horizon)
+    told = sa.select(fleet_history.c.position).where(fleet_history.c.created_at < horizon)
     if _delete(connection, fleet_history, told):
         return True
     oldest = connection.scalar(sa.select(sa.func.min(events.c.created_second)))
