@@ -1,10 +1,13 @@
-"""One cluster, joined from its ManagedCluster and its installer object."""
+"""One cluster, joined from its ManagedCluster and the objects that install it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from fleetwire_schemas.ids import as_uuid
+from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import ClusterPart, ClusterState, InstallerState
 from fleetwire_schemas.vocabulary import Phase
 
@@ -22,6 +25,8 @@ _PRECEDENCE = (
     Phase.PROVISIONED,
     Phase.PENDING,
 )
+_ROLES = ("installer", "request", "agent")
+_HIVES = "ClusterDeployment."
 _MAX_WORD_CHARS = 256
 _PLACEHOLDERS = {"", "auto-detect", "unknown", "none", "none-platform"}
 # Hive, cluster claims and ACM's label each spell a platform their own way. Ours is the label's.
@@ -64,13 +69,50 @@ def cloud_of(*spellings: str | None) -> str | None:
     return cloud and _CLOUDS.get(cloud.lower(), cloud)
 
 
-def choose_installer(
-    name: str, by_namespace: Mapping[str, InstallerState]
+def leading_installer(name: str, installers: Mapping[ObjectKey, InstallerState]) -> ObjectKey:
+    """Of the objects that install `name`, the one that stands for the install."""
+
+    def rank(key: ObjectKey) -> tuple[object, ...]:
+        role, hives = _ROLES.index(installers[key].role), key.resource.startswith(_HIVES)
+        return role, key.namespace != name, key.namespace, not hives, key
+
+    return min(installers, key=rank)
+
+
+def join_installers(
+    name: str, installers: Mapping[ObjectKey, InstallerState]
 ) -> InstallerState | None:
-    """Of the installers called `name`, the one in the cluster's own namespace, else the first."""
-    if not by_namespace:
-        return None
-    return by_namespace.get(name) or by_namespace[min(by_namespace)]
+    """The leading one, with the blockers and the progress that only its companions show."""
+    if len(installers) < 2:
+        return next(iter(installers.values()), None)
+    place = leading_installer(name, installers)
+    joined = installers[place]
+    if joined.installed:
+        return joined
+    for key, other in sorted(installers.items()):
+        is_ours = other.role == "request" or key.namespace == place.namespace
+        is_over = other.installed or other.deleting_at or predates_reinstall(other, joined)
+        if other.role != joined.role and other.role != "installer" and is_ours and not is_over:
+            joined = _with_companion(joined, other)
+    return joined
+
+
+def predates_reinstall(state: InstallerState, request: InstallerState) -> bool:
+    """Whether it belongs to the install that the request has asked to replace."""
+    times = filter(None, (state.created_at, state.started_at, state.installed_at))
+    asked = request.reinstall_at
+    return state.role != "request" and asked is not None and min(times, default=asked) < asked
+
+
+def _with_companion(lead: InstallerState, other: InstallerState) -> InstallerState:
+    lead = replace(lead, blockers=other.blockers | lead.blockers)
+    if other.role != "agent":
+        return lead
+    if lead.role == "request" and lead.phase is Phase.PENDING and other.started_at:
+        lead = replace(lead, phase=other.phase, since=other.since, started_at=other.started_at)
+    if other.stage:
+        return replace(lead, stage=other.stage, percent=other.percent, waiting_for=None)
+    return replace(lead, percent=other.percent, waiting_for=lead.waiting_for or other.waiting_for)
 
 
 def join_cluster(managed: ClusterState | None, installer: InstallerState | None) -> Cluster:

@@ -87,6 +87,10 @@ class InstallFailure(_Record, frozen=True, kw_only=True):
 class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
     """The object that installs a cluster: a ClusterDeployment, a HostedCluster or a Cluster."""
 
+    role: Literal["installer", "request", "agent"] = "installer"
+    """A ClusterInstance (`request`) and an AgentClusterInstall (`agent`) add to an installer."""
+    reinstall_at: datetime | None = None
+    """When a request last asked for the cluster to be installed anew."""
     api_version: str | None = None
     """Where the hub may serve the kind in more than one version."""
     cluster: str | None = None
@@ -102,6 +106,7 @@ class InstallerState(ClusterPart, frozen=True, kw_only=True, tag="installer"):
     attempts_begun: int = 0
     attempts_failed: int = 0
     stage: Condition | None = None
+    percent: int | None = None
     failure: InstallFailure | None = None
     """The latest failed attempt. The installer may still be retrying."""
     gave_up: InstallFailure | None = None
@@ -190,6 +195,8 @@ class ResourceState(_Record, frozen=True, kw_only=True, tag="resource"):
     | Kind | `fields` | each of `members` also has |
     |---|---|---|
     | ClusterGroupUpgrade | policies, startedAt, completedAt, reason | policy |
+    | ClusterCurator | curation, version, job, startedAt, completedAt, step, percent, hooks, … | |
+    | ManagedClusterInfo | version, desiredVersion, availableUpdates | |
     | ClusterProvision | attempt, stage, reason, platform, region, installLog, deploymentUid | |
     | PolicySet | compliant, policies | |
     | ManagedClusterAddOn | available, degraded | |

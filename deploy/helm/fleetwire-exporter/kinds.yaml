@@ -1,4 +1,7 @@
 # Written by `make manifests`.
+AgentClusterInstall:
+  group: extensions.hive.openshift.io
+  plural: agentclusterinstalls
 Application:
   group: argoproj.io
   plural: applications
@@ -14,6 +17,9 @@ ClusterDeployment:
 ClusterGroupUpgrade:
   group: ran.openshift.io
   plural: clustergroupupgrades
+ClusterInstance:
+  group: siteconfig.open-cluster-management.io
+  plural: clusterinstances
 ClusterProvision:
   group: hive.openshift.io
   plural: clusterprovisions

@@ -21,10 +21,12 @@ kinds:
   ManagedCluster: true
   ClusterDeployment: true
   Policy: true
+  AgentClusterInstall: true
   Application: true
   Cluster: true
   ClusterCurator: true
   ClusterGroupUpgrade: true
+  ClusterInstance: true
   HostedCluster: true
   ManagedClusterAddOn: true
   ManagedClusterInfo: true

@@ -67,6 +67,13 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - extensions.hive.openshift.io
+  resources:
+  - agentclusterinstalls
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - argoproj.io
   resources:
   - applications
@@ -98,6 +105,13 @@ rules:
   - ran.openshift.io
   resources:
   - clustergroupupgrades
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - siteconfig.open-cluster-management.io
+  resources:
+  - clusterinstances
   verbs:
   - list
   - watch
@@ -311,11 +325,13 @@ spec:
         - --events-prefix=gh-status.
         - --state-prefix=fleetwire-state.
         - --leader-elect
+        - --kind=AgentClusterInstall.extensions.hive.openshift.io
         - --kind=Application.argoproj.io
         - --kind=Cluster.cluster.x-k8s.io
         - --kind=ClusterCurator.cluster.open-cluster-management.io
         - --kind=ClusterDeployment.hive.openshift.io
         - --kind=ClusterGroupUpgrade.ran.openshift.io
+        - --kind=ClusterInstance.siteconfig.open-cluster-management.io
         - --kind=HostedCluster.hypershift.openshift.io
         - --kind=ManagedCluster.cluster.open-cluster-management.io
         - --kind=ManagedClusterAddOn.addon.open-cluster-management.io

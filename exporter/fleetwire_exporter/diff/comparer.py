@@ -1,6 +1,6 @@
 """Compares one change with the object's stored state, and decides what may be published."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, timedelta
 
 from fleetwire_exporter.changes import ChangeSet, ChangeType, ObservedChange
@@ -15,15 +15,28 @@ from fleetwire_exporter.kinds.policies.policy import is_hosted_copy
 from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_schemas.ledger import ObjectKey
-from fleetwire_schemas.state import ClusterState, ReplicaState, ResourceState, State, cluster_named
+from fleetwire_schemas.state import (
+    ClusterState,
+    InstallerState,
+    ReplicaState,
+    ResourceState,
+    State,
+    cluster_named,
+)
 
 
 class Comparer:
     """Knows when an object is new only to us: in a baseline, past a filter, or after a restore."""
 
     def __init__(
-        self, ledger: Ledger, joins: Joins, kept: KeptVerdicts, backfill: timedelta | None
+        self,
+        ledger: Ledger,
+        joins: Joins,
+        kept: KeptVerdicts,
+        kinds: Iterable[AnyKind],
+        backfill: timedelta | None,
     ) -> None:
+        self._installer_kinds = frozenset(it.resource for it in kinds if it.keeps is InstallerState)
         self._ledger = ledger
         self._joins = joins
         self._kept = kept
@@ -38,6 +51,9 @@ class Comparer:
         kind, key = change.kind, ObjectKey.parse(change.key)
         transitions = []
         restored = False
+        # A definition has taken a built-in kind's place, or has given it back.
+        if inherited := state is not None and not isinstance(state, kind.keeps):
+            state = None
         if state is not None and change.uid and state.uid != change.uid:
             restored = isinstance(change.observed, ClusterState) and is_restored(change.observed)
             if restored:
@@ -46,11 +62,12 @@ class Comparer:
                 transitions += self._gone(kind, key, state, now)
                 state = None
         if change.observed is not None:
-            quiet = state is None and change in self._left_out
+            quiet = state is None and (inherited or change in self._left_out)
             baseline = state is None and kind.resource not in self._ledger.baselined
             name = cluster_named(key.name, change.observed)
             installer = self._joins.installer(name)
-            context = DiffContext(now, quiet or (baseline and not restored), watched, installer)
+            silent = quiet or (baseline and not restored)
+            context = DiffContext(now, silent, watched, installer, self._installer_kinds)
             before, (state, found) = state, kind.diff(name, state, change.observed, context)
             if before is None and not quiet and change in self._deleted:
                 self._ledger.note_revival()

@@ -58,7 +58,7 @@ class Differ:
         self._max_state_bytes = rules.max_state_bytes
         self._maker = EventMaker(hub, instance, self.joins)
         self._kept = KeptVerdicts(ledger, self.joins)
-        self._comparer = Comparer(ledger, self.joins, self._kept, rules.backfill)
+        self._comparer = Comparer(ledger, self.joins, self._kept, rules.kinds, rules.backfill)
         self._moves = Moves(ledger, rules.kinds)
         self._rechecks = Rechecks(ledger, self.joins)
         kinds = {kind.resource: kind for kind in rules.kinds}
@@ -184,10 +184,10 @@ class Differ:
         if isinstance(after, ReplicaState):
             return writes  # nothing borrows from it
         key = ObjectKey.parse(change.key)
+        if update.before is not None and type(after) is not type(update.before):
+            self.joins.drop(key, update.before)
         if after is not None:
             self.joins.note(key, after)
-        elif update.before is not None:
-            self.joins.drop(key, update.before)
         if isinstance(after, ClusterState):
             writes += self._kept.give_back(key.name, now.broker)
             writes += self._named_by_url(after)

@@ -32,10 +32,15 @@ def in_runs(changes: Iterable[ObservedChange]) -> Iterator[Run]:
 
 def by_cluster(changes: Iterable[ObservedChange]) -> Iterator[list[ObservedChange]]:
     groups: defaultdict[str, list[ObservedChange]] = defaultdict(list)
+    placed: dict[str, str] = {}  # a delete may not say whose it is, and must keep its turn
     for change in changes:
         borrowed = change.observed and not change.kind.named_after_cluster
         name = change.observed.state.cluster if borrowed else change.key.rpartition("/")[2]
-        groups[cluster_named(name, change.observed)].append(change)
-    # Installers come first, since a ManagedCluster is diffed with its installer in its context.
+        groups[placed.setdefault(change.key, cluster_named(name, change.observed))].append(change)
     for group in groups.values():
-        yield sorted(group, key=lambda change: change.kind.resource == MANAGED_CLUSTER.resource)
+        yield sorted(group, key=_turn)
+
+
+def _turn(change: ObservedChange) -> tuple[bool, bool]:
+    """Installers come first, since the others are diffed with theirs in their context."""
+    return change.kind.resource == MANAGED_CLUSTER.resource, change.kind.is_companion

@@ -4,8 +4,7 @@ from collections import defaultdict
 from typing import TypeVar
 
 from fleetwire_exporter.diff.api_servers import ApiServers
-from fleetwire_exporter.kinds import CLUSTER_DEPLOYMENT
-from fleetwire_schemas.cluster import Cluster, choose_installer, join_cluster
+from fleetwire_schemas.cluster import Cluster, join_cluster, join_installers
 from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import (
     ClusterState,
@@ -28,7 +27,7 @@ class Joins:
 
     def __init__(self) -> None:
         self.managed: dict[str, ClusterState] = {}
-        self._installers: defaultdict[str, dict[str, InstallerState]] = defaultdict(dict)
+        self._installers: defaultdict[str, dict[ObjectKey, InstallerState]] = defaultdict(dict)
         self._roots: dict[tuple[str, str], PolicyState] = {}
         self._logs: dict[tuple[str, str | None, int], ResourceState] = {}
         self._departed_clusters: dict[str, Cluster] = {}
@@ -49,7 +48,7 @@ class Joins:
             case InstallerState():
                 self._drop_installer(key)
                 self._installs[key] = name
-                self._installers[name][_place(key)] = state
+                self._installers[name][key] = state
             case ResourceState() if key.resource == _PROVISIONS:
                 if "installLog" in state.fields:
                     self._logs[_attempt(key, state)] = state
@@ -78,13 +77,13 @@ class Joins:
     def _drop_installer(self, key: ObjectKey) -> None:
         if (name := self._installs.pop(key, None)) is not None:
             self._joined.pop(name, None)
-            del self._installers[name][_place(key)]
+            del self._installers[name][key]
             if not self._installers[name]:
                 del self._installers[name]
 
     def installer(self, name: str) -> InstallerState | None:
         installers = self._installers.get(name)
-        return choose_installer(name, installers) if installers else None
+        return join_installers(name, installers) if installers else None
 
     def cluster(self, name: str) -> Cluster | None:
         if name in self._joined:
@@ -101,7 +100,9 @@ class Joins:
         """The cluster as seen from one of its objects, which may be gone or replaced by now."""
         if isinstance(part, ClusterState):
             return join_cluster(part, self.installer(name))
-        return join_cluster(self.managed.get(cluster_named(name, part)), part)
+        name = cluster_named(name, part)
+        installer = part if part.role == "installer" else self.installer(name) or part
+        return join_cluster(self.managed.get(name), installer)
 
     def install_log(self, deployment: ObjectKey, uid: str, attempt: int) -> str | None:
         """Not that of an earlier deployment of the same name."""
@@ -112,13 +113,6 @@ class Joins:
 
     def root(self, namespace: str, name: str) -> PolicyState | None:
         return self._roots.get((namespace, name)) or self._departed_roots.get((namespace, name))
-
-
-def _place(installer: ObjectKey) -> str:
-    """Installers of two kinds can share a namespace and a name. Hive's then comes first."""
-    if installer.resource == CLUSTER_DEPLOYMENT.resource:
-        return installer.namespace
-    return f"{installer.namespace}/{installer.resource}/{installer.name}"
 
 
 def _attempt(key: ObjectKey, provision: ResourceState) -> tuple[str, str | None, int]:

@@ -15,7 +15,7 @@ class RestoreSuspected(Failure):
 
 
 def _counts(kind: AnyKind) -> bool:
-    return kind.is_cluster_part and kind.named_after_cluster
+    return kind.is_cluster_part and kind.named_after_cluster and not kind.is_companion
 
 
 def _cluster_of(key: str, ledger: Ledger) -> str:

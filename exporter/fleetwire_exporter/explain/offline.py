@@ -35,9 +35,12 @@ def explain(
     manifests: Iterable[LoadedManifest], hub: str, kinds: Sequence[AnyKind] = ()
 ) -> Explanation:
     kinds = kinds or built_in_kinds()
+    found = [(each, _kind_of(each.object, kinds)) for each in manifests]
+    # Only these are read, so an object that is alone tells all that it shows.
+    given = tuple(dict.fromkeys(kind for _, kind in found if kind))
     ledger = Ledger()
     ledger.baselined = {kind.resource for kind in kinds}
-    differ = Differ(hub, "explain", ledger, DiffRules(tuple(kinds)))
+    differ = Differ(hub, "explain", ledger, DiffRules(given))
     explanation, ours = Explanation(), datetime.now(UTC)
     now = Instant(hub=ours, broker=ours)
     latest: dict[str, ObservedChange] = {}
@@ -47,8 +50,7 @@ def explain(
         explanation.events += [each.as_event() for each in result.events]
         records.update(result.writes)
 
-    for manifest in manifests:
-        kind = _kind_of(manifest.object, kinds)
+    for manifest, kind in found:
         if kind is None:
             explanation.skipped.append(
                 f"{manifest.place}: {manifest.object['kind']} is not a kind that we watch"

@@ -143,6 +143,8 @@ class DiffContext(Struct, frozen=True, gc=False):
     """A watch brought it, so no write came between this one and the one before."""
     installer: InstallerState | None = None
     """Of the cluster that has the object's name."""
+    installer_kinds: frozenset[str] = frozenset()
+    """The resources that are read as installers."""
 
 
 class Kind(ABC, Generic[Observed, Kept]):
@@ -154,6 +156,10 @@ class Kind(ABC, Generic[Observed, Kept]):
     """Its objects tell of a cluster's life."""
     named_after_cluster = True
     """Of a cluster's parts, whether each object stands for the cluster of its name."""
+    is_companion = False
+    """Of a cluster's parts, one that only adds to its installer. A definition may replace it."""
+    keeps: type = object
+    """The type of its state, where another kind may have had its place in the ledger."""
     optional = False
     """It is looked up in the hub's discovery, and a hub need not serve it or let us read it."""
     expected = False

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from fleetwire_exporter.kinds import KINDS
 from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.kinds.clusters.agent_cluster_install import AgentClusterInstall
 from fleetwire_exporter.kinds.clusters.cluster_api import ClusterApiCluster
+from fleetwire_exporter.kinds.clusters.cluster_instance import ClusterInstance
 from fleetwire_exporter.kinds.clusters.cluster_provision import ClusterProvision
 from fleetwire_exporter.kinds.clusters.curator import ClusterCurator
 from fleetwire_exporter.kinds.clusters.hosted_cluster import HostedCluster
@@ -30,10 +32,11 @@ _SHIPPED = Path(__file__).with_name("definitions") / "shipped"
 @cache
 def built_in_kinds() -> tuple[AnyKind, ...]:
     installs = (HostedCluster, ClusterApiCluster, ClusterProvision)
+    zero_touch = (ClusterInstance, AgentClusterInstall)
     upgrades = (ClusterGroupUpgrade, ClusterCurator, ManagedClusterInfo)
     return (
         *KINDS,
-        *(each() for each in (*installs, *upgrades, PlacementDecision, ManifestWork)),
+        *(each() for each in (*installs, *zero_touch, *upgrades, PlacementDecision, ManifestWork)),
         *read_definitions(_SHIPPED, check=False),
     )
 
@@ -48,7 +51,7 @@ def load_kinds(watch: Iterable[Path] = ()) -> tuple[AnyKind, ...]:
         if places.setdefault(resource, place) != place:
             raise Failure(f"{place}: {kind.resource} is defined at {places[resource]} already")
         if replaced := kinds.get(resource):
-            if replaced.is_cluster_part or not replaced.optional:
+            if (replaced.is_cluster_part and not replaced.is_companion) or not replaced.optional:
                 raise Failure(f"{place}: {replaced.resource} is built in, and cannot be redefined")
             kind.name, kind.page_objects = replaced.name, replaced.page_objects
         kind.expected = True

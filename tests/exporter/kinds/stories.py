@@ -5,6 +5,8 @@ The objects pass their upstream CRDs, so they serve the pure tests and those on 
 
 from dataclasses import dataclass
 
+from tests.exporter.kinds.zero_touch import AGENT_SPEC, INSTANCE_SPEC
+
 OCM = "open-cluster-management.io"
 INSTALL_LOG = "level=info msg=waiting\n" * 5000 + "password: hunter2\nlevel=fatal msg=no quota\n"
 
@@ -355,6 +357,46 @@ CURATOR = Story(
         ),
     ],
     "Completed",
+)
+INSTANCE = Story(
+    "clusterinstances",
+    thing(
+        f"siteconfig.{OCM}/v1alpha1",
+        "ClusterInstance",
+        "site-1",
+        "site-1",
+        spec=INSTANCE_SPEC | {"clusterName": "site-1"},
+    ),
+    [
+        (conditions(condition("RenderedTemplates", "False", 1, "Failed")), ["ProvisionBlocked"]),
+        (conditions(condition("Provisioned", "False", 2, "InProgress")), []),
+        (conditions(condition("Provisioned", "True", 50, "Completed")), []),
+    ],
+    "Provisioned",
+)
+
+
+def agents(state, percent, *each):
+    return conditions(*each, debugInfo={"state": state}, progress={"totalPercentage": percent})
+
+
+UNDER_WAY = condition("Completed", "False", 5, "InstallationInProgress")
+AGENT_INSTALL = Story(
+    "agentclusterinstalls",
+    thing(
+        "extensions.hive.openshift.io/v1beta1",
+        "AgentClusterInstall",
+        "site-2",
+        "site-2",
+        spec=AGENT_SPEC | {"clusterDeploymentRef": {"name": "site-2"}},
+    ),
+    [
+        (conditions(condition("SpecSynced", "False", 1, "InputError")), ["ProvisionBlocked"]),
+        (agents("installing", 10, UNDER_WAY), ["ProvisionProgress"]),
+        (agents("installing", 60, UNDER_WAY), []),
+        (agents("finalizing", 80, UNDER_WAY), ["ProvisionProgress"]),
+    ],
+    "Provisioning",
 )
 
 STORIES = {each.first["kind"]: each for each in list(vars().values()) if isinstance(each, Story)}

@@ -15,6 +15,7 @@ from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.kafka import KafkaSettings
 from tests.exporter.kinds.stories import STORIES, at, thing
 from tests.exporter.kinds.test_definitions import from_the_docs
+from tests.exporter.kinds.zero_touch import Site, installing
 from tests.objects import ClusterDeployment
 from tests.servers import providers
 from tests.servers.kube_client import CRD, DEFAULT_CRDS, UPSTREAM_CRDS
@@ -161,6 +162,45 @@ def test_every_built_in_kind_and_one_from_the_docs_reach_kafka_and_get(
     expected = {story.name: story.status for story in STORIES.values()}
     assert shown.items() >= (expected | {"nightly": "Failed", "settings": "Set"}).items()
     assert [row["inSync"] for row in get("hubs")] == [True]
+
+
+def test_a_zero_touch_install_is_one_cluster_through_restarts(hub, clean_kafka, tmp_path):
+    site, topics = Site().invalid(10), Topics(clean_kafka, hub)
+    get = partial(fleetwire_json, "get", "--db", tmp_path / "hub.db")
+    with providers.api_server(DEFAULT_CRDS) as api:
+        api.client.install_crds()
+        export = ["export", "--hub", hub, "--kafka", clean_kafka.bootstrap, "--once"]
+        export += ["--kubeconfig", api.kubeconfig_path]
+        fleetwire(*export)
+        served = {}
+
+        def run():
+            for kind, obj in {obj["kind"]: obj for obj, _ in site.take()}.items():
+                if kind == "ClusterDeployment":
+                    site.deployment.write(api.client)
+                elif kind != "ManagedCluster":
+                    if kind not in served:
+                        served[kind] = (
+                            Served(api.client, obj, f"{kind.lower()}s").install().create()
+                        )
+                    served[kind].write({"status": obj["status"]})
+            fleetwire(*export)
+            fleetwire(
+                "serve", "--kafka", clean_kafka.bootstrap, "--db", tmp_path / "hub.db", "--once"
+            )
+            return get("installs")
+
+        [stuck] = run()
+        assert (stuck["name"], stuck["blockers"][0]["message"]) == ("sno-1", "no pull secret")
+        installing(site)
+        assert [(row["stage"], row["percent"]) for row in run()] == [("installing", 35)]
+        site.complete(900)
+        assert run() == []
+    assert [(row["name"], row["phase"]) for row in get("clusters")] == [("sno-1", "Provisioned")]
+    assert [json.loads(each.value())["reason"] for each in topics.read("gh-status")] == [
+        *("ProvisionBlocked", "ProvisionStarted", "ProvisionProgress", "ProvisionProgress"),
+        "ProvisionCompleted",
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ from typing import Any
 from fleetwire_consumers.globalhub.db import values
 from fleetwire_consumers.globalhub.db.clock import corrected
 from fleetwire_consumers.globalhub.db.hubs import Hub
-from fleetwire_schemas.cluster import choose_installer
+from fleetwire_schemas.cluster import join_installers, leading_installer, predates_reinstall
+from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import InstallerState
 from fleetwire_schemas.vocabulary import Phase
 
@@ -17,17 +18,23 @@ _NOT_INSTALLED = (Phase.PENDING, Phase.PROVISIONING, Phase.PROVISION_FAILED)
 
 
 def installer_of(name: str, installers: Installers) -> InstallerState | None:
-    return choose_installer(name, {_parts(key)[1]: state for key, state in installers.items()})
+    return join_installers(name, _by_key(installers))
 
 
 def install_row(hub: Hub, name: str, installers: Installers) -> dict[str, Any] | None:
     """For `installs`, unless the install has succeeded."""
-    installer = installer_of(name, installers)
+    current = {
+        key: state
+        for key, state in _by_key(installers).items()
+        if not any(_replaces(each, state) for each in installers.values())
+    }
+    installer = join_installers(name, current)
     if installer is None or installer.phase not in _NOT_INSTALLED:
         return None
-    kind, namespace, own_name = _parts(next(k for k, it in installers.items() if it is installer))
+    resource, namespace, own_name = leading_installer(name, current)
+    kind, created_at = resource.partition(".")[0], installer.reinstall_at or installer.created_at
     failure = installer.gave_up or installer.failure
-    began = installer.started_at or installer.released_at or installer.created_at
+    began = installer.started_at or installer.released_at or created_at
     counts_from = began and began + timedelta(seconds=installer.held_seconds)
     blockers = [
         {"type": condition, "reason": each.reason, "message": each.message}
@@ -39,7 +46,7 @@ def install_row(hub: Hub, name: str, installers: Installers) -> dict[str, Any] |
         "object": {"kind": kind, "namespace": namespace, "name": own_name, "uid": installer.uid},
         "phase": installer.phase.value,
         "platform": installer.platform,
-        "created_at": corrected(hub.clock, installer.created_at),
+        "created_at": corrected(hub.clock, created_at),
         "started_at": corrected(hub.clock, installer.started_at),
         "counts_from": None if installer.held else corrected(hub.clock, counts_from),
         "gave_up_at": installer.gave_up
@@ -52,7 +59,16 @@ def install_row(hub: Hub, name: str, installers: Installers) -> dict[str, Any] |
     }
 
 
-def _parts(key: str) -> tuple[str, str, str]:
-    """Kind, namespace and name. A key that no hub could have made is stored as its digest."""
+def _replaces(request: InstallerState, state: InstallerState) -> bool:
+    """A reinstall is under way from its request on, while the old objects are still there."""
+    return request.phase in _NOT_INSTALLED and predates_reinstall(state, request)
+
+
+def _by_key(installers: Installers) -> dict[ObjectKey, InstallerState]:
+    return {_parts(key): state for key, state in installers.items()}
+
+
+def _parts(key: str) -> ObjectKey:
+    """A key that no hub could have made is stored as its digest."""
     resource, _, rest = key.partition("/")
-    return resource.partition(".")[0], rest.partition("/")[0], key.rpartition("/")[2]
+    return ObjectKey(resource, rest.partition("/")[0], key.rpartition("/")[2])

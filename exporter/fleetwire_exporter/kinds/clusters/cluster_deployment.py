@@ -50,7 +50,12 @@ class _Reference(Shape):
     name: str = ""
 
 
+class ClusterMetadata(Shape):
+    cluster_id: str | None = msgspec.field(default=None, name="clusterID")
+
+
 class _Spec(Shape):
+    cluster_metadata: ClusterMetadata | None = None
     installed: bool | None = None
     platform: dict[str, Any] | None = None
     cluster_install_ref: _Reference | None = None
@@ -101,6 +106,7 @@ class ClusterDeployment(Installer):
             phase=Phase.PENDING,
             created_at=metadata.creation_timestamp,
             labels=kept_labels(metadata),
+            openshift_id=first_known((spec.cluster_metadata or ClusterMetadata()).cluster_id),
             platform=platform,
             cloud=cloud_of(platform),
             region=first_known(region, labels.get("hive.openshift.io/cluster-region")),
@@ -210,11 +216,21 @@ def _blockers(conditions: Conditions) -> dict[str, Condition]:
         for name, status in _BLOCKING_STATUS.items()
         if conditions[name].status == status
     }
-    unmet = conditions[_REQUIREMENTS]
+    return blockers | cluster_install_blockers(
+        conditions[_REQUIREMENTS], conditions["ProvisionStopped"]
+    )
+
+
+def is_cluster_install_blocker(blocker: Condition) -> bool:
+    return blocker.reason in (_CANCELLED, *_FAILED_REQUIREMENTS)
+
+
+def cluster_install_blockers(unmet: RawCondition, stopped: RawCondition) -> dict[str, Condition]:
+    """Those that Hive copies from the object in `clusterInstallRef`."""
+    blockers = {}
     if unmet.status == "False" and unmet.reason in _FAILED_REQUIREMENTS:
         # The time of transition stays put from one False reason to the next.
         blockers[unmet.type] = replace(unmet.reduced(), since=unmet.last_probe_time)
-    stopped = conditions["ProvisionStopped"]
     if stopped.true and stopped.reason == _CANCELLED:  # a person's choice, and no failure
         blockers[stopped.type] = stopped.reduced()
     return blockers

@@ -44,6 +44,7 @@ class _Status(Shape):
 class _Spec(Shape):
     platform: dict[str, Any] | None = None
     paused_until: str | None = None
+    cluster_id: str | None = msgspec.field(default=None, name="clusterID")
 
 
 class _Object(Shape):
@@ -88,6 +89,7 @@ class HostedCluster(ReconcilingInstaller):
         return replace(
             common_state(metadata, conditions, installed=installed, installed_at=installed_at),
             cluster=cluster if cluster not in ("", metadata.name) else None,
+            openshift_id=first_known(spec.cluster_id),
             platform=platform,
             cloud=cloud_of(platform),
             region=region,

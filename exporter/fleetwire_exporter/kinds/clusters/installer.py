@@ -36,6 +36,7 @@ _NEWS_OF_STAGE = {
 
 class Installer(Kind[InstallerState, InstallerState]):
     is_cluster_part = True
+    keeps = InstallerState
 
     def diff(
         self,
@@ -143,7 +144,7 @@ def _attempts_failed(old: InstallerState, new: InstallerState) -> int:
     return count
 
 
-def _provision(
+def provision_of(
     state: InstallerState, attempt: int, ended: datetime | None = None, cause: str | None = None
 ) -> Provision:
     return Provision(
@@ -173,7 +174,7 @@ def _blocked(name: str, old: InstallerState, new: InstallerState, say: Announcer
                 f"The install of {name} is blocked{_explained(cause)}",
                 stamp=blocker.since,
                 warning=True,
-                provision=_provision(new, new.attempt, cause=cause.reason),
+                provision=provision_of(new, new.attempt, cause=cause.reason),
             )
 
 
@@ -181,7 +182,7 @@ def _started(name: str, new: InstallerState, say: Announcer) -> None:
     if new.started_at:
         message = f"The install of {name} has started"
         say.once(
-            ClusterReason.PROVISION_STARTED, new.started_at, message, provision=_provision(new, 0)
+            ClusterReason.PROVISION_STARTED, new.started_at, message, provision=provision_of(new, 0)
         )
 
 
@@ -191,7 +192,7 @@ def _attempts(name: str, old: InstallerState, new: InstallerState, say: Announce
         stamp = f"{attempt:010}"
         if max(old.attempts_begun, 1) <= attempt < new.attempts_begun:
             message = f"Attempt {attempt} to install {name} has begun"
-            provision = _provision(new, attempt)
+            provision = provision_of(new, attempt)
             say.again(
                 ClusterReason.PROVISION_PROGRESS, None, message, stamp=stamp, provision=provision
             )
@@ -208,11 +209,11 @@ def _attempts(name: str, old: InstallerState, new: InstallerState, say: Announce
                 f"Attempt {attempt} to install {name} failed{_explained(failure)}",
                 stamp=stamp,
                 warning=True,
-                provision=_provision(new, attempt, at, failure.reason if failure else None),
+                provision=provision_of(new, attempt, at, failure.reason if failure else None),
             )
     if (stage := _stage(new)) and stage != _stage(old):
         message = _NEWS_OF_STAGE[stage].format(name)
-        provision = _provision(new, new.attempt).model_copy(update={"stage": stage})
+        provision = provision_of(new, new.attempt).model_copy(update={"stage": stage})
         say.again(ClusterReason.PROVISION_PROGRESS, None, message, stamp=None, provision=provision)
 
 
@@ -230,14 +231,14 @@ def _ended(name: str, old: InstallerState, new: InstallerState, say: Announcer) 
             f"The install of {name} failed, and will not be tried again{_explained(final)}",
             stamp=final.at,
             warning=True,
-            provision=_provision(new, max(new.attempts_failed - 1, 0), final.at, final.reason),
+            provision=provision_of(new, max(new.attempts_failed - 1, 0), final.at, final.reason),
         )
     if new.installed_at:
         say.once(
             ClusterReason.PROVISION_COMPLETED,
             new.installed_at,
             f"{name} is installed",
-            provision=_provision(new, new.attempt, new.installed_at),
+            provision=provision_of(new, new.attempt, new.installed_at),
         )
 
 

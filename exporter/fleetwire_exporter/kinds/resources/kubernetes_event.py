@@ -130,6 +130,8 @@ def _is_derived(kind: AnyKind, reason: str, event: _Event) -> bool:
 
 
 def _cluster(kind: AnyKind, involved: _Involved) -> str | None:
+    if kind.is_companion:
+        return involved.namespace
     if kind.is_cluster_part and kind.named_after_cluster:
         return involved.name
     return involved.namespace if kind.name in _IN_CLUSTER_NAMESPACES else None

@@ -61,6 +61,7 @@ class ResourceKind(Kind[Observed, ResourceState]):
     """A subclass sets `name`, `group` and `version`, and implements `read`."""
 
     optional = True
+    keeps = ResourceState
     plural = ""
     """Needed only where the hub's discovery cannot be read."""
     revision = "1"
