@@ -10,6 +10,7 @@ from fleetwire.doctor.clocks import api_server_skew, check_api_server_clock
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_exporter.allowances import Allowance
 from fleetwire_exporter.kinds.base import AnyKind
+from fleetwire_exporter.kinds.registry import built_in_kinds
 from fleetwire_exporter.kube.client import HubClient, HubError
 from fleetwire_exporter.kube.discovery import ApiDiscovery
 from fleetwire_exporter.settings import ExportSettings
@@ -111,6 +112,8 @@ class HubChecks:
             return check.warning(f"{crd} is not installed", fix)
         if found.path != kind.path and not kind.optional:
             return check.failed(f"{crd} is not served in {kind.version}", "upgrade the CRD")
+        if any(it.resource == kind.resource and it is not kind for it in built_in_kinds()):
+            return check.ok("served, and read by your definition in place of the built-in kind")
         return check.ok("served, and we may list and watch it")
 
     def _task(self, allowance: Allowance, api: Api) -> Iterator[Finding]:

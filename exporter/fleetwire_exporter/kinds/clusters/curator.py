@@ -94,7 +94,7 @@ class ClusterCurator(ResourceKind):
         fields: dict[str, Any] = {"curation": curation, "version": version}
         if job.status == "Unknown":
             status = "Pending" if curation else "Idle"
-            return Reading(status=status, cluster=name, fields=fields, undecided=True)
+            return Reading(status=status, cluster=name, fields=fields)
         status = _outcome(job)
         step = _current_step(conditions, status)
         message = (job.message or "") if status == _FAILED else (step and step.message) or ""
@@ -124,11 +124,11 @@ class ClusterCurator(ResourceKind):
         self, name: str, before: ResourceState | None, observed: Observed, context: DiffContext
     ) -> tuple[ResourceState, Sequence[Transition]]:
         new = observed.state
-        last = before if before and self.wrote(before) and "hooks" in before.fields else None
+        last = before if before and self.wrote(before) and _has_run(before) else None
         # The status is blank for a moment before it tells of success.
-        if last and (observed.undecided or (last.status != _RUNNING and _is_same_run(last, new))):
+        if last and (not _has_run(new) or (last.status != _RUNNING and _is_same_run(last, new))):
             return replace(last, labels=new.labels), ()
-        if not observed.undecided:
+        if _has_run(new):
             new = replace(new, fields=dict(sorted(_whole_run(last, new).items())))
             observed = dataclasses.replace(observed, state=new, signals=list(_signals(name, new)))
         state, found = super().diff(name, before, observed, context)
@@ -179,6 +179,10 @@ def _hooks(conditions: Conditions) -> dict[str, dict[str, Any]]:
 
 def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
+
+
+def _has_run(state: ResourceState) -> bool:
+    return state.status in (_RUNNING, _COMPLETED, _FAILED)
 
 
 def _is_same_run(last: ResourceState, new: ResourceState) -> bool:

@@ -17,6 +17,7 @@ from fleetwire_schemas.vocabulary import UpgradeStatus
 
 MAX_UPDATES = 20
 
+_UNKNOWN = "Unknown"
 _HEALTH = {UpgradeStatus.UPGRADING: None, UpgradeStatus.FAILED: False}
 
 
@@ -71,7 +72,7 @@ class ManagedClusterInfo(ResourceKind):
         name, ocp = info.metadata.name, distribution.ocp or _OpenShift()
         # A cluster has no version until its install is complete, which is no upgrade.
         if not ocp.version:
-            return Reading(status="Unknown", cluster=name, undecided=True)
+            return Reading(status=_UNKNOWN, cluster=name)
         desired = ocp.desired_version or (ocp.desired or _Release()).version or ocp.version
         updates, step = _updates(ocp), f"from {ocp.version} to {desired}"
         status = UpgradeStatus.AVAILABLE if updates else UpgradeStatus.UP_TO_DATE
@@ -101,7 +102,7 @@ class ManagedClusterInfo(ResourceKind):
         self, name: str, before: ResourceState | None, observed: Observed, context: DiffContext
     ) -> tuple[ResourceState, Sequence[Transition]]:
         # The agent blanks the distribution whenever it cannot read the cluster's ClusterVersion.
-        if observed.undecided and before and self.wrote(before):
+        if observed.state.status == _UNKNOWN and before and self.wrote(before):
             return before, ()
         return super().diff(name, before, observed, context)
 
