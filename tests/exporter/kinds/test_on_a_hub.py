@@ -13,6 +13,7 @@ from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.kube.follower import HubFollower
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.kafka import KafkaSettings
+from tests.doctor.support import examine
 from tests.exporter.kinds.stories import STORIES, at, thing
 from tests.exporter.kinds.test_definitions import from_the_docs
 from tests.exporter.kinds.zero_touch import Site, installing
@@ -196,6 +197,13 @@ def test_a_zero_touch_install_is_one_cluster_through_restarts(hub, clean_kafka, 
         assert [(row["stage"], row["percent"]) for row in run()] == [("installing", 35)]
         site.complete(900)
         assert run() == []
+        (tmp_path / "own.yaml").write_text(
+            "{apiVersion: extensions.hive.openshift.io/v1beta1, kind: AgentClusterInstall}"
+        )
+        found = examine("--kubeconfig", api.kubeconfig_path, "--watch", tmp_path / "own.yaml")
+        details = {check.partition(".")[0]: row["detail"] for check, row in found.items()}
+        assert "we may list and watch" in details["hub ClusterInstance"]
+        assert "in place of the built-in kind" in details["hub AgentClusterInstall"]
     assert [(row["name"], row["phase"]) for row in get("clusters")] == [("sno-1", "Provisioned")]
     assert [json.loads(each.value())["reason"] for each in topics.read("gh-status")] == [
         *("ProvisionBlocked", "ProvisionStarted", "ProvisionProgress", "ProvisionProgress"),

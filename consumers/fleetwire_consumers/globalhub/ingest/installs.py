@@ -53,6 +53,7 @@ def install_row(hub: Hub, name: str, installers: Installers) -> dict[str, Any] |
         and corrected(hub.clock, installer.gave_up.at or installer.since),
         "attempt": min(max(installer.attempt, 0), values.MAX_NUMBER),
         "stage": installer.waiting_for or (installer.stage and installer.stage.reason),
+        "percent": installer.percent and min(max(installer.percent, 0), 100),
         "blockers": blockers,
         "failure_reason": failure and failure.reason,
         "failure_message": failure and values.text(failure.message),
