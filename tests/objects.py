@@ -50,6 +50,12 @@ class HubObject:
         conditions[:] = [new, *(each for each in conditions if each is not old)]
         return self
 
+    def label(self, labels):
+        """None takes a label away."""
+        merged = self.metadata["labels"] | labels
+        self.metadata["labels"] = {key: value for key, value in merged.items() if value is not None}
+        return self
+
     def deleting(self, at):
         self.metadata["deletionTimestamp"] = stamp(at)
         return self
@@ -212,6 +218,13 @@ class Policy(HubObject):
         """Gives the spec these templates. The status follows only with `sync`."""
         self.spec["policy-templates"] = [_template(each) for each in templates]
         return self
+
+    def specify(self, **spec):
+        self.spec |= spec
+        return self
+
+    def definition(self, index=0):
+        return self.spec["policy-templates"][index]["objectDefinition"]
 
     def sync(self):
         """Lists the spec's templates. One that was there before gets its history back."""

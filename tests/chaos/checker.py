@@ -11,6 +11,7 @@ from tests.chaos.story import policy_words
 from tests.objects import POLICY_PREFIX
 
 _PER_ATTEMPT = ("ProvisionProgress", "ProvisionAttemptFailed")
+_OF_A_ROOT = ("PolicyCreated", "PolicyChanged", "PolicyDeleted")
 _SKEW_TOLERANCE_SECONDS = 5
 
 Rows = Sequence[dict]
@@ -98,12 +99,16 @@ def check_clock(skew: float, hubs: Rows) -> list[str]:
 
 def _transition(body: dict) -> Transition:
     obj = body["object"]
-    if obj["kind"] == "Policy":
+    if body["reason"] in _OF_A_ROOT:
+        words = body["message"]
+    elif obj["kind"] == "Policy":
         entry = body["message"] if body["template"] else ""
         verdicts = body["previousCompliance"], body["compliance"], body.get("transition")
         words = policy_words(*verdicts, entry)
     elif body["reason"] in _PER_ATTEMPT:
         words = f"{body['reason']} {body['provision']['attempt']}"
+    elif body["reason"] == "LabelsChanged":
+        words = f"LabelsChanged {body['clusterLabels'].get('wave')}"
     else:
         words = body["reason"]
     key = Key(obj["kind"], obj.get("namespace"), obj["name"])

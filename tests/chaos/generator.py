@@ -11,7 +11,15 @@ from random import Random
 from tests.chaos.hub_writer import HubWriter
 from tests.chaos.observers import Pulse
 from tests.chaos.record import Record, key_of
-from tests.chaos.story import TEMPLATES, Script, Step, Write, cluster_lives, replica_lives
+from tests.chaos.story import (
+    TEMPLATES,
+    Script,
+    Step,
+    Write,
+    cluster_lives,
+    replica_lives,
+    root_lives,
+)
 from tests.objects import HubObject, Policy
 from tests.servers.kube_client import KubeClient
 
@@ -40,12 +48,14 @@ class Generator:
         self._turns = [threading.Lock() for _ in range(LANES)]
 
     def prepare(self) -> None:
-        """Makes the namespaces and root policies, which give no events."""
+        """Makes the namespaces, and the roots of the replicas."""
         for name in (*CLUSTERS, "policies", "witnesses"):
             header = {"apiVersion": "v1", "kind": "Namespace"}
             self._client.create(header | {"metadata": {"name": name}})
         for name, templates in TEMPLATES.items():
-            self.take(Step(Policy(name, templates=templates), Write.CREATE))
+            self.take(
+                Step(Policy(name, templates=templates), Write.CREATE, f"Policy {name} was created")
+            )
 
     def play(self, lane: int, stop: threading.Event) -> None:
         """One thread's share of the clusters."""
@@ -91,6 +101,7 @@ class Generator:
 
         scripts = [replica_lives(cluster, name, random(name)) for name in TEMPLATES]
         scripts.append(cluster_lives(cluster, random("cluster")))
+        scripts.append(root_lives(f"for-{cluster}", random("root")))
         # Busy objects reach the edge of the guarantee even in a short gap.
         weights = random("weights").choices((1, 2, 8), k=len(scripts))
         return [

@@ -60,6 +60,9 @@ class HubWriter:
                 request = "PUT", f"{path}/status", before | {"status": wanted["status"]}
             case Write.SPEC:
                 request = "PUT", path, before | {"spec": wanted["spec"]}
+            case Write.LABELS:
+                relabelled = before["metadata"] | {"labels": wanted["metadata"]["labels"]}
+                request = "PUT", path, before | {"metadata": relabelled}
             case Write.REMOVE if before["metadata"].get("finalizers"):
                 released = before["metadata"] | {"finalizers": []}
                 request = "PUT", path, before | {"metadata": released}

@@ -52,8 +52,8 @@ class _Run:
     def carry_out(self, faults: Sequence[Fault], transitions: int) -> Report:
         with ExitStack() as watching:
             watching.enter_context(in_thread(partial(supervise, self._replicas)))
-            self._generator.prepare()
             eventually(self._has_baseline, timeout=120, interval=0.3)
+            self._generator.prepare()
             compact_often(self._rig.kafka)
             for observer in (self._reader, self._history):
                 watching.enter_context(in_thread(observer.run))

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 from random import Random
 
 from tests.objects import ClusterDeployment, HubObject, ManagedCluster, Policy
@@ -14,12 +15,14 @@ from tests.objects import ClusterDeployment, HubObject, ManagedCluster, Policy
 TEMPLATES = {"baseline": ("config",), "limits": ("config",), "audit": ("config", "logging")}
 HISTORY_KEPT = 10
 GONE = "gone"
+ADD_ON_LABEL = "feature.open-cluster-management.io/addon-work-manager"
 
 
 class Write(Enum):
     CREATE = auto()
     STATUS = auto()
     SPEC = auto()
+    LABELS = auto()
     BEGIN_DELETING = auto()
     REMOVE = auto()
 
@@ -60,6 +63,25 @@ def cluster_lives(name: str, random: Random) -> Script:
         if deployment.spec.get("installed"):
             yield from _membership(name, random, clock, installed=True)
         yield from _deprovision(deployment, clock)
+
+
+def root_lives(name: str, random: Random) -> Script:
+    """Of a root that is placed nowhere. No step leaves a trace once the next is taken."""
+    while True:
+        root = Policy(name)
+        yield Step(root, Write.CREATE, f"Policy {name} was created")
+        edits = {
+            "its action went from inform to enforce": partial(
+                root.specify, remediationAction="enforce"
+            ),
+            "it was disabled": partial(root.specify, disabled=True),
+            "its templates were edited": partial(root.edit, "config", "logging"),
+        }
+        for words in random.sample(list(edits), random.randint(0, len(edits))):
+            edits[words]()
+            yield Step(root, Write.SPEC, f"Policy {name} was changed: {words}", max_unseen=0)
+            yield Step(root.overall(random.choice(("Compliant", "NonCompliant"))), Write.STATUS)
+        yield Step(root, Write.REMOVE, f"Policy {name} was deleted", max_unseen=0)
 
 
 def replica_lives(cluster: str, policy: str, random: Random) -> Script:
@@ -220,6 +242,11 @@ def _membership(name: str, random: Random, clock: Iterator[int], *, installed: b
         # A condition's time shows one change there and back, but not that it was ever true.
         yield Step(cluster, Write.STATUS, word, word, at, {0: None, 1: 0}.get(change, 1))
         yield Step(cluster.taint(at), Write.SPEC)
+        yield Step(cluster.label({ADD_ON_LABEL: word.lower()}), Write.LABELS)
+        if random.random() < 0.2:
+            yield Step(cluster.label({"wave": str(at)}), Write.LABELS, f"LabelsChanged {at}")
+            # A label has no time, so a later step in the same gap would be told before it.
+            yield Step(cluster.label({ADD_ON_LABEL: None}), Write.LABELS, max_unseen=0)
     yield Step(cluster, Write.BEGIN_DELETING, "Detaching", "Detaching")
     yield Step(cluster.importing(next(clock), "ManagedClusterDetaching"), Write.STATUS)
     left = "Provisioned" if installed else GONE

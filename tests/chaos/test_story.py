@@ -7,19 +7,21 @@ import pytest
 from tests.chaos.checker import Comparison, compare
 from tests.chaos.observers import Sighting
 from tests.chaos.record import Record
-from tests.chaos.story import TEMPLATES, Write, cluster_lives, replica_lives
+from tests.chaos.story import TEMPLATES, Write, cluster_lives, replica_lives, root_lives
 from tests.exporter.core import Core
 from tests.objects import stamp
 
 TODAY = 10**7
 
 
-@pytest.mark.parametrize("subject", ["cluster", *TEMPLATES])
+@pytest.mark.parametrize("subject", ["cluster", "root", *TEMPLATES])
 def test_any_gap_that_the_story_allows_gives_just_its_events(subject):
     random, core, record, hub = Random(1), Core(), Record(), {}
     core.now = TODAY
     if subject == "cluster":
         script = cluster_lives("edge-1", random)
+    elif subject == "root":
+        script = root_lives("baseline", random)
     else:
         script = replica_lives("edge-1", subject, random)
     for number, step in enumerate(script):

@@ -1,5 +1,6 @@
 """A native exporter's events, on a topic that a Go manager reads too."""
 
+import json
 import uuid
 from datetime import UTC, datetime
 
@@ -11,8 +12,10 @@ from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.kinds.clusters.cluster_provision import ClusterProvision
 from fleetwire_exporter.kinds.transitions import ClusterTransition, Occurrence
 from fleetwire_exporter.publish.go.bundles import ManagerView
+from fleetwire_exporter.publish.go.events import translate
 from fleetwire_schemas.addresses import CONSOLE_CLAIM
 from fleetwire_schemas.cloudevent import encode_event
+from fleetwire_schemas.go.events import read_event
 from fleetwire_schemas.go.objects import reduce_cluster
 from fleetwire_schemas.ledger import ObjectKey, decode_state
 from fleetwire_schemas.state import ResourceState
@@ -82,3 +85,17 @@ def test_openshifts_id_and_the_addresses_come_from_an_agent_and_through_the_dial
             "https://console.example.com/",
             "https://api.example.com:6443",
         )
+
+
+def test_a_manager_takes_a_relabelling_and_our_readers_get_the_clusters_labels():
+    core, cluster = Core(), ManagedCluster()
+    core.now = RECENTLY
+    core.see(cluster)
+    relabelled, created = core.see(cluster.label({"env": "prod"}), Policy(created=RECENTLY))
+    assert len(Manager("hub", [encode_event(relabelled)]).events) == 1
+    assert list(translate(created)) == []
+    [(kind, body)] = translate(relabelled)
+    as_first_released = {k: v for k, v in json.loads(body).items() if k != "clusterLabels"}
+    for sent in (body, json.dumps(as_first_released)):
+        read = read_event("hub", kind, EPOCH, msgspec.Raw(sent)).body
+        assert (read.previous_labels, read.cluster_labels) == ({}, {"env": "prod"})

@@ -39,6 +39,7 @@ from fleetwire_schemas.outgoing import Body, OutgoingEvent
 from fleetwire_schemas.state import (
     ClusterState,
     InstallerState,
+    PolicyState,
     ReplicaState,
     ResourceState,
     State,
@@ -77,12 +78,12 @@ class EventMaker:
             body = self._policy_body(found, transition, state)
         elif isinstance(transition, ClusterTransition):
             body = self._cluster_body(found, transition, event_id)
-        else:
+        elif isinstance(found.kind, ClusterGroupUpgrade):
             assert isinstance(state, ResourceState)
-            if isinstance(found.kind, ClusterGroupUpgrade):
-                body = self._upgrade_body(found, transition, state, event_id)
-            else:
-                body = self._resource_body(found, transition, state)
+            body = self._upgrade_body(found, transition, state, event_id)
+        else:
+            assert isinstance(state, ResourceState | PolicyState)
+            body = self._resource_body(found, transition, state)
         return OutgoingEvent(event_id, self.hub, subject_of(body), now, body)
 
     def _id(self, found: ObjectTransition, epoch: str) -> str:
@@ -129,6 +130,8 @@ class EventMaker:
             cluster_id=(cluster.cluster_id if cluster else "") or as_uuid(f"{self.hub}/{name}"),
             id_claim=cluster.id_claim if cluster else None,
             labels=cluster.labels if cluster else None,
+            cluster_labels=cluster.labels if cluster else None,
+            previous_labels=transition.previous_labels,
             cloud=cluster.cloud if cluster else None,
             region=cluster.region if cluster else None,
             version=cluster.version if cluster else None,
@@ -145,11 +148,13 @@ class EventMaker:
         return provision.model_copy(update={"install_log": log})
 
     def _resource_body(
-        self, found: ObjectTransition, transition: ResourceTransition, state: ResourceState
+        self,
+        found: ObjectTransition,
+        transition: ResourceTransition,
+        state: ResourceState | PolicyState,
     ) -> ResourceEvent:
         about = transition.about or _reference(found)
-        name = transition.member or state.cluster
-        cluster = self.joins.cluster(name) if name else None
+        name = transition.member or (state.cluster if isinstance(state, ResourceState) else None)
         return ResourceEvent(
             leaf_hub_name=self.hub,
             cluster_name=name,
@@ -165,7 +170,7 @@ class EventMaker:
             current=transition.current,
             type=_type(transition),
             labels=state.labels,
-            cluster_labels=cluster.labels if cluster else None,
+            cluster_labels=cluster_labels(self.joins, name),
         )
 
     def _upgrade_body(
@@ -192,6 +197,7 @@ class EventMaker:
             event_annotations={SCOPE_ANNOTATION: "cluster" if member else "global"},
             completed_clusters=clusters_that(state, COMPLETED, member),
             timed_out_clusters=clusters_that(state, TIMED_OUT, member),
+            cluster_labels=cluster_labels(self.joins, member),
         )
 
     def _policy_body(
@@ -226,6 +232,11 @@ class EventMaker:
             cluster_labels=cluster.labels if cluster else None,
             id_claim=(cluster.id_claim or None) if cluster else None,
         )
+
+
+def cluster_labels(joins: Joins, name: str | None) -> dict[str, str] | None:
+    cluster = joins.cluster(name) if name else None
+    return cluster.labels if cluster else None
 
 
 def subject_of(body: Body) -> str:

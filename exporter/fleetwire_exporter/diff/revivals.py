@@ -23,7 +23,7 @@ from fleetwire_exporter.kinds.transitions import (
     Transition,
 )
 from fleetwire_schemas.state import ClusterPart, Horizon, State
-from fleetwire_schemas.vocabulary import ClusterReason, Compliance
+from fleetwire_schemas.vocabulary import ClusterReason, Compliance, ResourceReason
 
 _GENERATION = 50_000  # 3 MB
 _AVAILABILITY = (ClusterReason.AVAILABLE, ClusterReason.UNAVAILABLE)
@@ -104,6 +104,9 @@ def on_revival(name: str, found: Sequence[Transition]) -> list[Transition]:
                 news.append(dataclasses.replace(each, reason=restored, at=None, message=message))
             case ClusterTransition() if each.reason in _AVAILABILITY:
                 news.append(dataclasses.replace(each, at=None))
+            case ResourceTransition(reason=ResourceReason.POLICY_CREATED):
+                message = f"Policy {name} is back on the hub, whose etcd was restored"
+                news.append(dataclasses.replace(each, at=None, message=message))
             case ResourceTransition(at=None):
                 news.append(each)
     return news

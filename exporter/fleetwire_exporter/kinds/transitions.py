@@ -29,6 +29,7 @@ class ClusterTransition:
     message: str
     warning: bool = False
     provision: Provision | None = None
+    previous_labels: dict[str, str] | None = None
 
 
 class PolicyFacts(Struct, frozen=True, gc=False):
@@ -112,11 +113,12 @@ class Announcer:
         stamp: str | datetime | None,
         warning: bool = False,
         provision: Provision | None = None,
+        previous_labels: dict[str, str] | None = None,
     ) -> None:
         """For what can repeat."""
         occurrence = next_occurrence(self.announced, reason.value, stamp)
         self.transitions.append(
-            ClusterTransition(reason, occurrence, at, message, warning, provision)
+            ClusterTransition(reason, occurrence, at, message, warning, provision, previous_labels)
         )
 
     def in_turn(

@@ -19,6 +19,7 @@ _TRIMMED_MESSAGE_CHARS = 500
 _BULKY_FIELDS = (
     "labels",
     "cluster_labels",
+    "previous_labels",
     "standards",
     "categories",
     "controls",

@@ -57,6 +57,8 @@ def read_event(hub: str, kind: str, sent_at: datetime, raw: msgspec.Raw) -> Even
         fields["createdAt"] = fields.pop(OCCURRED_AT)
     if isinstance(claim := fields.get("clusterId"), str) and claim and as_uuid(claim) != claim:
         fields |= {"clusterId": as_uuid(claim), "idClaim": claim}
+    if model is ClusterEvent and "labels" in fields:
+        fields.setdefault("clusterLabels", fields["labels"])
     if model in (PolicyEvent, RootPolicyEvent):
         fields = _implied(fields, replicated=model is PolicyEvent) | fields
         if fields.get("compliance") not in _VERDICTS:

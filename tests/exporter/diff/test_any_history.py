@@ -15,12 +15,21 @@ from tests.objects import ClusterDeployment, ManagedCluster, Policy
 
 # These leave a stamp that lasts as long as their object does, so no gap can hide them.
 INDELIBLE = {"ProvisionStarted", "ProvisionCompleted", "ProvisionFailed", "Imported", "Detaching"}
+INDELIBLE.add("PolicyCreated")
 
 C, N, P = "Compliant", "NonCompliant", "Pending"
 TEMPLATES = ("config", "other")
 EDITS = {12: ("config",), 13: ("other",), 14: TEMPLATES, 15: ("config", "other", "config")}
+ADD_ON = "feature.open-cluster-management.io/addon-work-manager"
 HOSTED = "b"
 """The cluster whose add-on runs on the hub."""
+
+
+class RootPolicy(Policy):
+    pass
+
+
+LAST_WORDS = {ManagedCluster: ["Detached"], Policy: ["Removed"], RootPolicy: ["PolicyDeleted"]}
 
 
 class ModelHub:
@@ -45,10 +54,10 @@ class ModelHub:
             uid = f"uid-{len(self.record)}"
             obj = self.create(kind, name, uid, choice)
             self.objects[kind, name] = obj
-            self.did(obj, "Unknown" if kind is Policy else "Pending")
+            first_word = ["PolicyCreated"] if kind is RootPolicy else []
+            self.did(obj, "Unknown" if obj.kind == "Policy" else "Pending", *first_word)
         elif choice == 0:
-            last_word = {ManagedCluster: ["Detached"], Policy: ["Removed"]}.get(kind, [])
-            self.did(obj, None, *last_word)
+            self.did(obj, None, *LAST_WORDS.get(kind, []))
             del self.objects[kind, name], self.truth[obj.metadata["uid"]]
             self.departed[kind, name] = obj
         else:
@@ -56,6 +65,7 @@ class ModelHub:
                 ClusterDeployment: self.install,
                 ManagedCluster: self.manage,
                 Policy: self.judge,
+                RootPolicy: self.revise,
             }
             step[kind](obj, self.truth[obj.metadata["uid"]], choice)
 
@@ -92,7 +102,12 @@ class ModelHub:
 
     def manage(self, obj, phase, choice):
         at = self.clock
-        if phase == "Pending":
+        if choice == 7:
+            env = "prod" if obj.metadata["labels"].get("env") == "test" else "test"
+            told = [] if phase == "Detaching" else ["LabelsChanged"]
+            self.did(obj.label({"env": env}), phase, *told)
+            self.did(obj.label({ADD_ON: f"state-{at}"}), phase)
+        elif phase == "Pending":
             self.did(obj.accepts_client(True), phase)
             self.did(obj.accepted(at), phase)
             if choice % 2:
@@ -113,6 +128,14 @@ class ModelHub:
             self.did(obj.accepts_client(True).accepted(at), phase)
             self.did(obj.available(at), "Available", "Available")
             self.did(obj.taint(at), "Available")
+
+    def revise(self, obj, verdict, choice):
+        if choice < 3:
+            self.did(obj.overall((C, N)[choice % 2]), (C, N)[choice % 2])
+        elif choice < 5:
+            self.did(obj.specify(disabled=not obj.spec["disabled"]), verdict, "PolicyChanged")
+        else:
+            self.did(obj.edit(*TEMPLATES[: 3 - len(obj.templates)]), verdict, "PolicyChanged")
 
     def judge(self, obj, verdict, choice):
         template = obj.templates[choice // 3 % len(obj.templates)]
@@ -213,8 +236,28 @@ def is_subsequence(part, whole):
     return all(each in rest for each in part)
 
 
+def assert_edits_form_chains(events, hub):
+    """Each begins where the last ended, and the last ends at what the hub has."""
+    last = {}
+    for body in (event.body for event in events):
+        if body.reason == "LabelsChanged":
+            old, new = body.previous_labels.get("env"), body.labels["env"]
+        elif body.reason in ("PolicyCreated", "PolicyChanged", "PolicyDeleted"):
+            old, new = body.previous, body.current
+        else:
+            continue
+        assert last.get(body.object.uid, old) == old != new
+        last[body.object.uid] = new
+    for (kind, _), obj in hub.objects.items():
+        uid = obj.metadata["uid"]
+        if kind is RootPolicy:
+            assert last[uid]["disabled"] == obj.spec["disabled"]
+        elif uid in last and hub.truth[uid] != "Detaching":
+            assert last[uid] == obj.metadata["labels"]["env"]
+
+
 acts = st.tuples(
-    st.sampled_from([ClusterDeployment, ManagedCluster, Policy]),
+    st.sampled_from([ClusterDeployment, ManagedCluster, Policy, RootPolicy]),
     st.sampled_from(["a", "b"]),
     st.sampled_from([*range(1, 8), *range(2, 8), 0]),
     st.integers(0, 2),
@@ -260,11 +303,16 @@ def test_gaps_crashes_and_relists_invent_nothing_and_lose_no_trace(history):
 
     told = by_object(core.events)
     for uid, happened in hub.record.items():
-        assert is_subsequence(told[uid], happened)
+        # A label has no time, so within a gap it has no place among the other steps.
+        steps = [word for word in told[uid] if word != "LabelsChanged"]
+        assert is_subsequence(steps, happened)
+        assert told[uid].count("LabelsChanged") <= happened.count("LabelsChanged")
         if uid in hub.truth:
             assert INDELIBLE.intersection(happened) <= set(told[uid])
-        elif told[uid] and happened[-1] in ("Detached", "Removed"):
+        elif told[uid] and happened[-1] in ("Detached", "Removed", "PolicyDeleted"):
             assert told[uid][-1] == happened[-1]
+
+    assert_edits_form_chains(core.events, hub)
 
 
 @given(st.lists(acts | policy_acts, min_size=20, max_size=80))

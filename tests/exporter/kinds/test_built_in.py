@@ -46,7 +46,7 @@ def test_every_optional_kind_has_a_story_and_every_reason_is_known_and_documente
     assert {kind.name for kind in registry.built_in_kinds() if kind.optional} == STORIES.keys()
     for kind in read_definitions(Path(registry.__file__).parent / "definitions/shipped"):
         assert {*kind.reasons, kind.deleted, kind.member_removed} <= {*KNOWN_REASONS, None}
-    docs = (ROOT / "docs/kinds.md").read_text()
+    docs = (ROOT / "docs/kinds.md").read_text() + (ROOT / "docs/events.md").read_text()
     assert [reason for reason in ResourceReason if f"`{reason}`" not in docs] == []
 
 

@@ -1,4 +1,4 @@
-"""ManagedCluster: import, availability, upgrades and detach, on ACM and on plain OCM."""
+"""ManagedCluster: import, availability, upgrades, labels and detach, on ACM and on plain OCM."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -20,6 +20,8 @@ from fleetwire_exporter.kinds.base import (
 )
 from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL, phase_since
 from fleetwire_exporter.kinds.clusters.installer import is_asleep, running_since
+from fleetwire_exporter.kinds.clusters.labels import CLUSTER_SET_LABEL, label_changes
+from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.transitions import Announcer, Transition
 from fleetwire_schemas.addresses import API_CLAIM, CONSOLE_CLAIM, first_address
 from fleetwire_schemas.cluster import cloud_of, first_known
@@ -108,7 +110,7 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             openshift_id=first_known(claims.get("id.openshift.io")),
             console_url=first_address(claims.get(CONSOLE_CLAIM)),
             api_url=first_address(*configured, claims.get(API_CLAIM)),
-            cluster_set=labels.get("cluster.open-cluster-management.io/clusterset"),
+            cluster_set=labels.get(CLUSTER_SET_LABEL),
             joined=joined.true,
             joined_at=joined.last_transition_time if joined.true else None,
             importing=importing.reduced(with_message=importing.reason in _IMPORT_FAILED)
@@ -144,6 +146,8 @@ class ManagedCluster(Kind[ClusterState, ClusterState]):
             forced = new.importing is not None and new.importing.reason == _FORCED
             message = f"{name} is being detached" + (" by force" if forced else "")
             say.once(ClusterReason.DETACHING, new.detaching_at, message, warning=forced)
+        elif before is not None:
+            _relabelling(name, old, new, say)
         phase, stamp = _phase(new, available)
         since = phase_since(before, phase, stamp, context.now.hub)
         kept = replace(new, available=available, phase=phase, since=since, announced=say.announced)
@@ -312,6 +316,13 @@ def _upgrade(name: str, old: ClusterState, new: ClusterState, say: Announcer) ->
     if comparable and old.version and old.version != new.version:
         message = f"{name} is upgraded from {old.version} to {new.version}"
         say.again(ClusterReason.UPGRADED, None, message, stamp=None)
+
+
+def _relabelling(name: str, old: ClusterState, new: ClusterState, say: Announcer) -> None:
+    if changes := label_changes(old.labels, new.labels):
+        message = clean_message(f"{name} is relabelled: {', '.join(changes)}")
+        reason = ClusterReason.LABELS_CHANGED
+        say.again(reason, None, message, stamp=None, previous_labels=old.labels)
 
 
 def _phase(state: ClusterState, available: bool | None) -> tuple[Phase, datetime | None]:

@@ -13,6 +13,7 @@ from fleetwire_exporter.kinds.base import (
     Kind,
     Metadata,
     Shape,
+    kept_labels,
     word,
 )
 from fleetwire_exporter.kinds.policies.compliance import (
@@ -20,6 +21,14 @@ from fleetwire_exporter.kinds.policies.compliance import (
     Replica,
     diff_replica,
     verdict_named,
+)
+from fleetwire_exporter.kinds.policies.edits import (
+    Root,
+    deletion,
+    diff_root,
+    spec_written_at,
+    templates_digest,
+    watched_fields,
 )
 from fleetwire_exporter.kinds.policies.history import RawHistoryEntry
 from fleetwire_exporter.kinds.policies.template import Template
@@ -111,6 +120,7 @@ class _Copied(Shape):
 
 class _RawMetadata(Shape):
     annotations: msgspec.Raw = _NULL
+    managed_fields: msgspec.Raw = _NULL
 
 
 class _Object(Shape):
@@ -126,17 +136,12 @@ _decode_copied = msgspec.json.Decoder(_Copied).decode
 @dataclass(frozen=True, slots=True)
 class _Demands:
     facts: PolicyFacts
+    plain_facts: PolicyFacts
     disabled: bool
     template_count: int
     """Those of one name count as one."""
     severities: dict[str, str | None]
     """By template."""
-
-
-@dataclass(frozen=True, slots=True)
-class Root:
-    state: PolicyState
-    non_compliant_clusters: list[str]
 
 
 class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
@@ -156,11 +161,14 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
                 uid=metadata.uid,
                 compliance=verdict or Compliance.UNKNOWN,
                 disabled=demands.disabled,
+                labels=kept_labels(metadata),
+                templates_digest=templates_digest(policy.spec),
+                written_at=spec_written_at(policy.metadata.managed_fields),
                 **msgspec.structs.asdict(demands.facts),
             )
             clusters = status.status or []
             violating = [each.clustername for each in clusters if each.compliant == "NonCompliant"]
-            return Root(state, violating)
+            return Root(state, metadata.creation_timestamp, violating, demands.plain_facts)
         cluster = (metadata.labels or {}).get(_CLUSTER_LABEL) or metadata.namespace or ""
         if is_hosted_copy(metadata.namespace, cluster):
             return None
@@ -184,12 +192,12 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
         context: DiffContext,
     ) -> tuple[PolicyState | ReplicaState, Sequence[Transition]]:
         if isinstance(observed, Root):
-            return observed.state, ()
+            return diff_root(name, before if isinstance(before, PolicyState) else None, observed)
         return diff_replica(before if isinstance(before, ReplicaState) else None, observed, context)
 
     def vanish(self, name: str, before: PolicyState | ReplicaState) -> Sequence[Transition]:
         if isinstance(before, PolicyState):
-            return ()
+            return [deletion(name, before)]
         removal = PolicyTransition(
             occurrence=Occurrence(POLICY_REMOVED),
             at=None,
@@ -214,12 +222,14 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
         self, observed: Root | Replica, state: PolicyState | ReplicaState
     ) -> dict[str, Any]:
         if isinstance(observed, Root):
-            fields = msgspec.structs.asdict(observed.state)
-            fields["remediationAction"] = fields.pop("remediation_action")
-            fields.pop("details", None)
+            assert isinstance(state, PolicyState)
             return {
                 "role": "root",
-                **fields,
+                "compliance": state.compliance,
+                **watched_fields(state),
+                "standards": state.standards,
+                "categories": state.categories,
+                "controls": state.controls,
                 "nonCompliantClusters": observed.non_compliant_clusters,
             }
         assert isinstance(state, ReplicaState)
@@ -274,6 +284,7 @@ def _read_demands(copied: bytes) -> _Demands:
     definitions = _definitions(spec)
     return _Demands(
         _facts(policy, spec, definitions),
+        _facts(policy, spec, _plain_definitions(spec)),
         bool(spec.disabled),
         len(definitions),
         {name: _lowered(each.severity) for name, each in definitions.items()},
@@ -297,6 +308,16 @@ def _definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
             own.remediation_action or earlier.remediation_action,
         )
     return definitions
+
+
+def _plain_definitions(spec: _Spec) -> dict[str, _DefinitionSpec]:
+    """Only what a spec itself says, and of the templates of one name only the last."""
+    return {
+        _name_of(template, index): template.object_definition.spec
+        for index, template in enumerate(spec.templates or ())
+        if template.object_definition
+        and isinstance(template.object_definition.spec, _DefinitionSpec)
+    }
 
 
 def _name_of(template: _SpecTemplate, index: int) -> str:

@@ -19,7 +19,8 @@ from fleetwire_exporter.kinds.base import (
 from fleetwire_exporter.kinds.clusters.managed_cluster import ManagedCluster
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.policies.compliance import Replica
-from fleetwire_exporter.kinds.policies.policy import Policy, Root
+from fleetwire_exporter.kinds.policies.edits import Root
+from fleetwire_exporter.kinds.policies.policy import Policy
 from fleetwire_schemas.go.objects import DESCRIPTION, POLICY_PREFIX, QUERIED_ANNOTATIONS
 from fleetwire_schemas.state import ClusterState, PolicyDetails
 

@@ -53,11 +53,6 @@ def test_an_event_joins_the_root_and_the_cluster(core):
     }
 
 
-def test_a_root_gives_no_events(core):
-    root = Policy()
-    assert core.see(root, root.overall("NonCompliant")) == core.see_deleted(root) == []
-
-
 def test_a_new_replica_is_unknown_and_says_so_once(core):
     policy = replica()
     [event] = core.see(policy)
@@ -70,6 +65,7 @@ def test_a_new_replica_is_unknown_and_says_so_once(core):
 def test_a_deleted_replica_is_no_recovery_and_still_names_its_deleted_root(core):
     root, policy = Policy(uid="root-uid"), replica().report("NonCompliant", 5)
     core.see(root, policy)
+    core.see_deleted(root)
     [event] = core.relist()
     assert verdicts([event]) == [("Unknown", "Removed")]
     assert (event.body.previous_compliance, event.body.policy_id) == ("NonCompliant", "root-uid")
@@ -186,7 +182,7 @@ def test_an_entrys_verdict_is_how_its_message_begins(core, message, verdict):
 
 def test_w12_only_the_first_dot_parts_the_roots_namespace_from_its_name(core):
     options = {"name": "cis.v1.4", "root_namespace": "sec"}
-    [event] = core.see(Policy(uid="root-uid", **options), replica(**options))
+    _, event = core.see(Policy(uid="root-uid", **options), replica(**options))
     assert (event.body.policy_namespace, event.body.policy_name) == ("sec", "cis.v1.4")
     assert event.body.policy_id == "root-uid"
 
@@ -198,7 +194,7 @@ def test_an_edit_of_a_root_or_a_cluster_label_rewrites_one_record(core):
         each.metadata["annotations"][POLICY_PREFIX + "standards"] = "PCI"
     assert (core.see(root, policy), len(core.writes)) == ([], 1)
     cluster.metadata["labels"]["env"] = "prod"
-    assert (core.see(cluster, root, policy), len(core.writes)) == ([], 1)
+    assert (words(core.see(cluster, root, policy)), len(core.writes)) == (["LabelsChanged"], 1)
 
 
 @pytest.mark.parametrize(
