@@ -22,16 +22,20 @@ from tests.support import in_thread
 START = datetime.now(UTC) - timedelta(days=30)
 
 
+def of_clusters(happenings):
+    return [each for each in happenings if each.cluster and each.cluster != "marker"]
+
+
 def recorded(record):
     by_object = defaultdict(list)
-    for each in record:
+    for each in of_clusters(record):
         by_object[each.cluster, each.kind, each.name].append(each.word)
     return dict(by_object)
 
 
 def published(events):
     by_object = defaultdict(list)
-    for event in events:
+    for event in of_clusters(events):
         about = event.body.object
         by_object[event.cluster, about.kind, about.name].append(event.transition or event.reason)
     return dict(by_object)
@@ -47,7 +51,8 @@ def test_each_write_gives_the_transitions_that_it_stands_for(seed, policies):
     events = explained.events[len(explain(baseline, "east").events) :]
     assert explained.unreadable == []
     assert published(events) == recorded(story.record)
-    assert [event.body.object.uid for event in events] == [each.uid for each in story.record]
+    uids = [event.body.object.uid for event in of_clusters(events)]
+    assert uids == [each.uid for each in of_clusters(story.record)]
     assert len({event.id for event in events}) == len(events)
 
 
@@ -73,7 +78,7 @@ def follow(hub, story, until, apply, kubeconfig, kafka):
         eventually(lambda: any(each.cluster == "marker" for each in events[seen:]), 60, 0.005)
 
     def has_published(record):
-        return sum(event.cluster != "marker" for event in events) >= len(record)
+        return len(of_clusters(events)) >= len(of_clusters(record))
 
     with in_thread(exporter.run):
         eventually(lambda: not exporter.problems(), timeout=60)
@@ -90,7 +95,7 @@ def follow(hub, story, until, apply, kubeconfig, kafka):
                     eventually(lambda: has_published(story.record), 60, 0.005)
             eventually(lambda: has_published(story.record), timeout=60)
     everything = subscribe(kafka.bootstrap, hubs=hub, once=True)
-    assert published(e for e in everything if e.cluster != "marker") == recorded(story.record)
+    assert published(everything) == recorded(story.record)
 
 
 def test_the_exporter_on_the_simulator_publishes_the_record(hub, kafka, tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.exporter.kinds.hub import reasons
-from tests.exporter.kinds.stories import argo, condition, conditions, thing
+from tests.exporter.kinds.hub import Hub, reasons
+from tests.exporter.kinds.stories import STORIES, argo, condition, conditions, thing
 from tests.objects import ManagedCluster
 
 SERVER = "https://api.edge-1.example.com:6443"
@@ -82,3 +82,19 @@ def test_a_server_that_names_no_one_cluster_gives_none(whole, server):
     whole.see(served_at(SERVER), served_at(SERVER, "clone"))
     whole.see(served_at("https://kubernetes.default.svc", "local-cluster"))
     assert {each.cluster for each in whole.see(application(server))} == {None}
+
+
+@pytest.mark.parametrize("story", STORIES.values(), ids=STORIES)
+def test_every_event_about_a_cluster_has_its_labels_and_no_other_has_any(whole, story):
+    named = play_through(Hub(), story)
+    clusters = {event.cluster for event in named if event.cluster}
+    whole.see(*(ManagedCluster(name, {"site": name}) for name in clusters))
+    told = play_through(whole, story)
+    assert told
+    for event in told:
+        assert event.body.cluster_labels == (event.cluster and {"site": event.cluster})
+
+
+def play_through(hub, story):
+    steps = [story.after(step) for step in range(len(story.steps))]
+    return hub.see(story.first, *steps) + hub.settle()
