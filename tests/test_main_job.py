@@ -15,6 +15,7 @@ EXPECTED = {
     "edge-1": ["ProvisionStarted", "ProvisionCompleted", "Imported", "Detaching", "Detached"],
     "edge-2": ["ProvisionStarted", "ProvisionAttemptFailed", "ProvisionFailed"],
     "old-1": ["Compliant", "NonCompliant"],
+    "policies/baseline": ["PolicyCreated"],
 }
 STEPS = sum(map(len, EXPECTED.values()))
 RULEBOOK = """
@@ -51,16 +52,17 @@ def story(client):
 
 
 def transitions(kafka, hub):
-    """By cluster, as a plain consumer with the CloudEvents SDK sees them."""
+    """By subject, as a plain consumer with the CloudEvents SDK sees them."""
     seen = {}
     for record in read_topic(kafka.bootstrap, f"gh-status.{hub}"):
         message = KafkaMessage(dict(record.headers()), record.key(), record.value())
         event = from_binary(message, JSONFormat())
         body = event.get_data()
         assert event.get_source() == body["leafHubName"] == hub
-        assert event.get_subject() == record.key().decode() == body["clusterName"]
+        subject = body["clusterName"] or f"{body['namespace']}/{body['name']}"
+        assert event.get_subject() == record.key().decode() == subject
         word = body.get("transition") if "compliance" in body else body["reason"]
-        seen.setdefault(body["clusterName"], []).extend([word] if word else [])
+        seen.setdefault(subject, []).extend([word] if word else [])
     return seen
 
 

@@ -99,7 +99,7 @@ def check_clock(skew: float, hubs: Rows) -> list[str]:
 
 def _transition(body: dict) -> Transition:
     obj = body["object"]
-    if body["reason"] in _OF_A_ROOT:
+    if body.get("reason") in _OF_A_ROOT:
         words = body["message"]
     elif obj["kind"] == "Policy":
         entry = body["message"] if body["template"] else ""

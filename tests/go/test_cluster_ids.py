@@ -88,7 +88,7 @@ def test_openshifts_id_and_the_addresses_come_from_an_agent_and_through_the_dial
 
 
 def test_a_manager_takes_a_relabelling_and_our_readers_get_the_clusters_labels():
-    core, cluster = Core(), ManagedCluster()
+    core, cluster = Core(), ManagedCluster(uid=A_UUID)
     core.now = RECENTLY
     core.see(cluster)
     relabelled, created = core.see(cluster.label({"env": "prod"}), Policy(created=RECENTLY))

@@ -191,7 +191,7 @@ def test_a_manager_gets_the_metadata_that_it_reads_and_native_state_none_of_it(g
     state = read_topic(go.kafka.bootstrap, go.topics("native").state(go.hub))
     native = b"".join(each.value() for each in state)
     assert b"limits" in b"".join(each.key() for each in state)
-    assert not any(word in native for word in (b"redacted", b"security", b"details"))
+    assert not any(word in native for word in (b"redacted", b"private", b"details"))
 
 
 def test_each_edit_of_a_root_is_propagated_once_to_each_of_its_clusters(go):
@@ -219,7 +219,9 @@ def test_each_edit_of_a_root_is_propagated_once_to_each_of_its_clusters(go):
     root.spec["remediationAction"] = "Enforce"
     assert news(root, rebaseline=True) == []
     root.spec["disabled"] = True
-    assert news(root, rebaseline=True) == ["disabled"]  # the file knows that the flag is spent
+    with pytest.raises(Failure, match="--rebaseline is ignored"):  # the file knows that it is spent
+        news(root, rebaseline=True)
+    assert news() == ["disabled"]
     root.metadata["labels"] = {"team": "other"}
     assert news(root) == []
 

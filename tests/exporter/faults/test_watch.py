@@ -141,7 +141,7 @@ def test_w12_only_the_first_dot_parts_a_namespace_from_a_name(rig):
     root = Policy("cis.v1.4", root_namespace="sec").write(rig.client)
     Policy("cis.v1.4", "a", root_namespace="sec").report("Compliant", 1).write(rig.client)
     rig.once()
-    [event] = rig.events()
+    [event] = (each for each in rig.events() if each["clusterName"])
     assert (event["policyNamespace"], event["policyName"]) == ("sec", "cis.v1.4")
     assert event["policyId"] == root["metadata"]["uid"]
 
