@@ -4,10 +4,13 @@ import json
 import re
 import shutil
 import threading
+from collections import Counter
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from tests.guides import failover
 from tests.guides.pods import Pods
 from tests.guides.reader import Reader, missing_lines
 from tests.rules.actions.real_alertmanager import PROGRAM as ALERTMANAGER
@@ -119,6 +122,35 @@ def test_page_for_a_failed_install(practice_hub, broker, pager, terminal, free_p
     reader.follow_to("kill")
     eventually(lambda: pager.pages == [("firing", "drill"), ("resolved", "drill")])
     reader.finish()
+
+
+def test_fail_over_a_hub(hub_api, practice_hub, broker, terminal):
+    reader = Reader(
+        "fail-over-a-hub.md",
+        terminal,
+        KUBECONFIG=practice_hub.kubeconfig_path,
+        FLEETWIRE_KAFKA=broker.bootstrap,
+        FLEETWIRE_DB="fleetwire.db",
+    )
+    failover.run_and_lose_east(terminal, hub_api, broker)
+    restore = partial(failover.restore, practice_hub.client)
+    reader.skip("kubectl create", because="there is no ACM", instead=restore)
+    reader.follow_to("fleetwire get fleetevents")
+    assert "is back" not in terminal.output
+    failover.rejoin(practice_hub.client)
+    reader.finish()
+
+    listed = partial(failover.listed, terminal)
+    eventually(lambda: "edge-1 is back" in terminal.output)
+    eventually(lambda: listed("alerts", "status") == ["resolved"])
+    assert re.findall(r"set up \S+ on (\S+)", terminal.output) == ["east"] * 4
+    assert listed("compliance", "hub", "cluster") == [("standby", it) for it in failover.NAMES]
+    for name, outage in zip(failover.NAMES, (["Unavailable"], []), strict=True):
+        history = listed("events", "hub", "transition", clusters=[failover.id_of(name)])
+        assert Counter(each for each in history if each[1]) == Counter(
+            [("east", word) for word in ("Imported", "Available", "NonCompliant", *outage)]
+            + [("standby", word) for word in ("Restored", "Available", "NonCompliant")]
+        )
 
 
 def make_kafka_users(kafka, markdown, home):
