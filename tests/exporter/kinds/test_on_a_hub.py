@@ -45,7 +45,8 @@ class Served:
         self.collection += f"/{plural}"
 
     def install(self):
-        self.client.create(self.crd | {"status": None})
+        if not self.client.exists(CRD, self.crd["metadata"]["name"]):
+            self.client.create(self.crd | {"status": None})
         return self
 
     def create(self):
@@ -165,42 +166,38 @@ def test_every_built_in_kind_and_one_from_the_docs_reach_kafka_and_get(
     assert [row["inSync"] for row in get("hubs")] == [True]
 
 
-def test_a_zero_touch_install_is_one_cluster_through_restarts(hub, clean_kafka, tmp_path):
+def test_a_zero_touch_install_is_one_cluster_through_restarts(api, hub, clean_kafka, tmp_path):
     site, topics = Site().invalid(10), Topics(clean_kafka, hub)
-    with providers.api_server(DEFAULT_CRDS) as api:
-        api.client.install_crds()
-        export = ["export", "--hub", hub, "--kafka", clean_kafka.bootstrap, "--once"]
-        export += ["--kubeconfig", api.kubeconfig_path]
+    export = ["export", "--hub", hub, "--kafka", clean_kafka.bootstrap, "--once"]
+    export += ["--kubeconfig", api.kubeconfig_path]
+    fleetwire(*export)
+    served = {}
+
+    def run():
+        for kind, obj in {obj["kind"]: obj for obj, _ in site.take()}.items():
+            if kind == "ClusterDeployment":
+                site.deployment.write(api.client)
+            elif kind != "ManagedCluster":
+                if kind not in served:
+                    served[kind] = Served(api.client, obj, f"{kind.lower()}s").install().create()
+                served[kind].write({"status": obj["status"]})
         fleetwire(*export)
-        served = {}
 
-        def run():
-            for kind, obj in {obj["kind"]: obj for obj, _ in site.take()}.items():
-                if kind == "ClusterDeployment":
-                    site.deployment.write(api.client)
-                elif kind != "ManagedCluster":
-                    if kind not in served:
-                        served[kind] = (
-                            Served(api.client, obj, f"{kind.lower()}s").install().create()
-                        )
-                    served[kind].write({"status": obj["status"]})
-            fleetwire(*export)
-
-        run()
-        installing(site)
-        run()
-        fleetwire("serve", "--kafka", clean_kafka.bootstrap, "--db", tmp_path / "hub.db", "--once")
-        [row] = fleetwire_json("get", "installs", "--db", tmp_path / "hub.db")
-        assert (row["name"], row["stage"], row["percent"]) == ("sno-1", "installing", 35)
-        site.complete(900)
-        run()
-        (tmp_path / "own.yaml").write_text(
-            "{apiVersion: extensions.hive.openshift.io/v1beta1, kind: AgentClusterInstall}"
-        )
-        found = examine("--kubeconfig", api.kubeconfig_path, "--watch", tmp_path / "own.yaml")
-        details = {check.partition(".")[0]: row["detail"] for check, row in found.items()}
-        assert "we may list and watch" in details["hub ClusterInstance"]
-        assert "in place of the built-in kind" in details["hub AgentClusterInstall"]
+    run()
+    installing(site)
+    run()
+    fleetwire("serve", "--kafka", clean_kafka.bootstrap, "--db", tmp_path / "hub.db", "--once")
+    [row] = fleetwire_json("get", "installs", "--cluster", "sno-1", "--db", tmp_path / "hub.db")
+    assert (row["name"], row["stage"], row["percent"]) == ("sno-1", "installing", 35)
+    site.complete(900)
+    run()
+    (tmp_path / "own.yaml").write_text(
+        "{apiVersion: extensions.hive.openshift.io/v1beta1, kind: AgentClusterInstall}"
+    )
+    found = examine("--kubeconfig", api.kubeconfig_path, "--watch", tmp_path / "own.yaml")
+    details = {check.partition(".")[0]: row["detail"] for check, row in found.items()}
+    assert "we may list and watch" in details["hub ClusterInstance"]
+    assert "in place of the built-in kind" in details["hub AgentClusterInstall"]
     assert [json.loads(each.value())["reason"] for each in topics.read("gh-status")] == [
         *("ProvisionBlocked", "ProvisionStarted", "ProvisionProgress", "ProvisionProgress"),
         "ProvisionCompleted",
