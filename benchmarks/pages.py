@@ -21,6 +21,7 @@ from benchmarks.databases import EmptyDatabase, add_databases_flag
 from benchmarks.measuring import check, number, show
 from benchmarks.pages_fleet import BigFleet
 from fleetwire_consumers.globalhub.queries.listings import LISTS
+from fleetwire_schemas.ids import as_uuid
 from tests.globalhub.fleet import Fleet
 from tests.servers.kafka import KafkaServer
 from tests.servers.waiting import eventually
@@ -33,6 +34,7 @@ TINY = [
 PAGES = [
     *("/", "/provisioning", "/compliance", "/report"),
     *("/clusters/hub-0/cluster-0000", "/policies/sec/policy-00"),
+    f"/clusters/{as_uuid('cluster-0000')}",
     *(listing.path for listing in LISTS.values()),
     *(f"/api/v1/{name}" for name in LISTS),
 ]
@@ -63,6 +65,7 @@ def main(arguments=None):
             big.publish_installs(ages)
             with ThreadPoolExecutor() as pool:
                 list(pool.map(partial(_fill, fleet, big.history, ages), databases.values()))
+            big.publish_failover()
             for name, database in databases.items():
                 title = f"{name}, {ages.stop * options.events:,} events"
                 with _serving(fleet, database) as port:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from benchmarks.pages_history import DAYS, MESSAGE, History
 from fleetwire_schemas.events import Provision
+from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.state import ResourceState
 from fleetwire_schemas.tasks import TASK_API_VERSION, one_off_key
 from tests.globalhub.fleet import cluster, installer, policy, policy_event, replica
@@ -14,12 +15,14 @@ from tests.support import cluster_event
 _HUBS = 10
 _CLOUDS = ("Amazon", "Azure", "Google", "BareMetal", "VSphere")
 _ADDON = "ManagedClusterAddOn.addon.open-cluster-management.io"
+_INFO = "ManagedClusterInfo.internal.open-cluster-management.io"
 _UPGRADE = "ClusterGroupUpgrade.ran.openshift.io"
 
 
 class BigFleet:
     def __init__(self, fleet, clusters, policies, events):
         self.hubs = {f"hub-{n}": fleet.hub(f"hub-{n}") for n in range(min(_HUBS, clusters))}
+        self._lost = fleet.hub("lost")
         self.clusters = [(f"hub-{n % _HUBS}", f"cluster-{n:04}") for n in range(clusters)]
         self._policies = [f"policy-{n:02}" for n in range(policies)]
         self._random = random.Random(1)
@@ -35,6 +38,14 @@ class BigFleet:
             exporter.publish(*self._roots([name for _, name in ours]))
             for at in range(0, len(ours), 200):
                 exporter.publish(*(x for n, c in ours[at:][:200] for x in self._objects(hub, n, c)))
+
+    def publish_failover(self):
+        """The first hub's clusters are news, and a lost hub has its last rows of them."""
+        ours = [name for hub, name in self.clusters if hub == "hub-0"]
+        self.hubs["hub-0"].emit(*(cluster_event("hub-0", name) for name in ours))
+        for name in ours:
+            copy = cluster(name, "Unavailable", uid=f"old-{name}", cluster_id=as_uuid(name))
+            self._lost.publish(copy, *(replica(name, each) for each in self._policies))
 
     def publish_installs(self, ages):
         """Once in each history. One in ten takes a second attempt; one in five has an outage."""
@@ -83,7 +94,9 @@ class BigFleet:
             yield installer(name, started_at=self._now - timedelta(minutes=n % 120), **facts)
         else:
             phase = "Unavailable" if n % 53 == 2 else "Available"
+            facts |= {"cluster_id": as_uuid(name), "console_url": f"https://{name}.example.com"}
             yield cluster(name, phase, version=f"4.{15 + n % 4}.{n % 9}", **facts)
+            yield resource(_INFO, name, name, cluster=name, status="UpToDate")
         yield from self._workloads(name, healthy=n % 41 != 0)
         yield from (self._replica((hub, name, each)) for each in self._policies)
 

@@ -10,8 +10,9 @@ from functools import cache
 from pathlib import Path
 
 from fleetwire_consumers.globalhub.db import tables
+from fleetwire_consumers.globalhub.db.progress import IngestProgress
 from fleetwire_consumers.globalhub.ingest.batch import Ingest
-from fleetwire_consumers.globalhub.jobs import rollups
+from fleetwire_consumers.globalhub.jobs import fleet_events, fleet_view, rollups
 from fleetwire_consumers.globalhub.queries import listings
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.storage.database import Database
@@ -81,6 +82,16 @@ class Offline:
         with self.database.writing() as connection:
             pending = rollups.pending(connection)
             while rollups.step(connection, pending):
+                pass
+
+    def judge(self, settings, unreadable=()):
+        """The fleet's events, with all read up to now but the state of the `unreadable` hubs."""
+        self.roll_up()
+        stuck = {DEFAULT_TOPICS.state(name): "no leader" for name in unreadable}
+        progress = IngestProgress(DEFAULT_TOPICS, {}, time.time(), stuck)
+        with self.database.writing() as connection:
+            fleet = fleet_view.look(connection, progress, settings, last=True)
+            while fleet_events.step(connection, fleet, settings):
                 pass
 
     def ask(self, query, *arguments, **filters):

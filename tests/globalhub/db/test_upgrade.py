@@ -19,6 +19,7 @@ from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import encode_state
 from tests.globalhub.fleet import cluster, execute, replica
 from tests.globalhub.offline import Offline
+from tests.support import cluster_event
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 DAY = timedelta(days=1)
@@ -66,17 +67,20 @@ def rows_of_the_release():
     yield tables.marks, {"name": "folded", "value": json.dumps(2)}
 
 
-def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_path):
+def as_released(database, tmp_path, rows):
     (released := tmp_path / "released").mkdir()
     for revision in Path(tables.__file__).with_name("migrations").glob("000[1-6]_*.py"):
         shutil.copy(revision, released)
     with closing(Database(database)) as old:
         old.migrate("globalhub", released)
         with old.writing() as connection:
-            for table, row in rows_of_the_release():
+            for table, row in rows:
                 columns = (sa.column(name, table.c[name].type) for name in row)
                 connection.execute(sa.table(table.name, *columns).insert(), row)
 
+
+def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_path):
+    as_released(database, tmp_path, rows_of_the_release())
     fed = Offline(database)
     with closing(fed.database):
         Scheduler(fed.database, None, JobSettings()).prepare()
@@ -96,3 +100,51 @@ def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_pat
         assert max(fed.fields("events", "createdAt") + fed.fields("compliance", "since")) <= now
         fed.publish("quiet")
         assert execute(database, "SELECT status FROM fleet_hubs WHERE hub = 'quiet'") == [("live",)]
+
+
+def rows_of_a_move():
+    """`a` was detached from quiet yesterday and imported on east. `b` is on both, as restored."""
+    yield from (each for each in rows_of_the_release() if each[0] is tables.hubs)
+    stored = {"generation": 0, "fingerprint": 0, "unread": False, "namespace": ""}
+    for hub, name, phase in (
+        ("east", "a", "Available"),
+        ("quiet", "b", "Available"),
+        ("east", "b", "Pending"),
+    ):
+        key, state = cluster(
+            name, phase, uid=f"{hub}-{name}", cluster_id=as_uuid(name), since=NOW - DAY
+        )
+        yield (
+            tables.objects,
+            stored | {"hub": hub, "key": key, "name": name, "state": encode_state(state).decode()},
+        )
+    steps = (
+        ("quiet", "Imported", FLIPPED),
+        ("quiet", "Detached", NOW - DAY),
+        ("east", "Imported", NOW - DAY),
+    )
+    for offset, (hub, reason, at) in enumerate(steps, 1):
+        about = {"apiVersion": "v1", "kind": "ManagedCluster", "name": "a", "uid": f"{hub}-a"}
+        event = cluster_event(hub, "a", reason, object=about, cluster_id=as_uuid("a"))
+        row = {"id": event.id, "hub": hub, "type": event.type, "cluster": "a"}
+        row |= {"reason": reason, "message": "", "body": event.body.model_dump_json()}
+        row |= {"created_at": at, "created_second": second(at), "published_ms": 1000 * second(at)}
+        yield tables.events, row | {"partition_number": 0, "record_offset": offset}
+    yield tables.marks, {"name": "folded", "value": json.dumps(len(steps))}
+
+
+def test_a_released_database_gains_identities_and_tells_only_what_it_had_yet_to_read(
+    database, tmp_path
+):
+    as_released(database, tmp_path, rows_of_a_move())
+    fed = Offline(database)
+    with closing(fed.database):
+        Scheduler(fed.database, None, JobSettings()).prepare()
+        assert fed.fields("clusters", "hub", "name") == [("east", "a"), ("quiet", "b")]
+        assert fed.fields("events", "hub", "reason", clusters=[as_uuid("a")]) == [
+            *[("quiet", "Imported"), ("east", "Imported"), ("quiet", "Detached")]
+        ]
+        fed.publish("east", cluster("c", cluster_id=as_uuid("c")), time=NOW - timedelta(minutes=1))
+        fed.emit(cluster_event("east", "c"), published=NOW - timedelta(minutes=1))
+        fed.judge(JobSettings(retire_after=timedelta(0)))
+        assert fed.fields("fleetevents", "reason", "cluster") == [("ClusterAdded", "c")]

@@ -3,14 +3,12 @@
 import json
 import time
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from fleetwire_consumers.globalhub import decisions
 from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.db import kv_store
-from fleetwire_consumers.globalhub.db.progress import IngestProgress
-from fleetwire_consumers.globalhub.jobs import fleet_events, fleet_view
 from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_exporter.diff.differ import Differ
 from fleetwire_schemas.cloudevent import encode_event
@@ -124,16 +122,10 @@ class World:
     def told(self, after=10, unreadable=()):
         """Lets time pass and the jobs run. Gives the fleet's new events, and keeps the `bodies`."""
         self.wait(after)
-        self.offline.roll_up()
-        settings, now = JobSettings(**self.settings), time.time()
-        times = {DEFAULT_TOPICS.state(name): now for name in self.hubs}
-        stuck = {DEFAULT_TOPICS.state(name): "no leader" for name in unreadable}
+        settings = JobSettings(**self.settings)
+        self.offline.judge(settings, unreadable)
         with self.offline.database.writing() as connection:
-            progress = IngestProgress(DEFAULT_TOPICS, times, now, stuck)
-            fleet = fleet_view.look(connection, progress, settings, last=True)
-            while fleet_events.step(connection, fleet, settings):
-                pass
-            reconcile(connection, list(self.hubs), datetime.fromtimestamp(now, UTC), settings)
+            reconcile(connection, list(self.hubs), moment(self.now), settings)
         every = self.outbox(FleetEvent)
         self.bodies, self._told = every[self._told :], len(every)
         return [(it["reason"], it["leafHubName"], it["clusterName"]) for it in self.bodies]
