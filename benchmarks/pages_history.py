@@ -165,7 +165,8 @@ def _roll_ups():
     yield f"""CREATE TEMPORARY TABLE gains AS
         SELECT policy_name, (began + 3599) / 3600 * 3600 AS hour, hub,
             sum(CASE compliance WHEN 'Compliant' THEN 1 ELSE -1 END) AS gain
-        FROM verdict_spans WHERE began > {ALWAYS} GROUP BY 1, 2, 3"""
+        FROM verdict_spans WHERE began > {ALWAYS} AND hub IN (SELECT hub FROM slots)
+        GROUP BY 1, 2, 3"""
     both = "(SELECT 'Compliant' AS verdict, 1 AS sign UNION ALL SELECT 'NonCompliant', -1) AS ends"
     yield f"""{into} SELECT policy_name, 'sec', hour, hub, verdict, sign * gain
         FROM gains CROSS JOIN {both} WHERE gain != 0"""

@@ -11,6 +11,8 @@ from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import ClusterPart, ClusterState, InstallerState
 from fleetwire_schemas.vocabulary import Phase
 
+RESTORE_LABEL = "velero.io/restore-name"
+
 # The first of these that either object is in wins. Hibernation explains an outage, and a
 # ManagedCluster may be "importing" for the whole of its install.
 _PRECEDENCE = (

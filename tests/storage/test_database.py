@@ -31,7 +31,7 @@ def test_a_later_release_is_refused(opened):
 
 
 def test_an_earlier_release_is_named(opened, tmp_path):
-    for name in ("0001_first.py", "0002_second.py", "9998_later.py"):
+    for name in ("0001_first.py", "0002_second.py", "0003_third.py", "9998_later.py"):
         (tmp_path / name).touch()
     with pytest.raises(SchemaTooOld, match=r"an earlier release .* run serve"):
         opened.require("storage", tmp_path, "serve")

@@ -227,6 +227,18 @@ def test_one_id_twice_is_an_alert_and_no_event(world, edge, hub, name, rows):
     assert world.told(after=2 * HOUR) == []
 
 
+def test_clones_on_several_hubs_all_count_where_it_is_plain_that_they_are_clones(world, edge):
+    clone = world.cluster("clone", its_id=ID)
+    for cluster, hub in ((edge, "east"), (clone, "west")):
+        cluster.spec["managedClusterClientConfigs"] = [{"url": f"https://{cluster.name}.invalid"}]
+        world[hub].see(cluster)
+    assert (world.told(), len(world.places())) == ([], 2)
+    world["east"].see(edge.silent(world.now))
+    assert world.told() == []
+    world["north"].see(world.cluster("third", its_id=ID), world.cluster("fourth", its_id=ID))
+    assert len(world.places()) == 4
+
+
 def test_a_duplicate_can_be_given_time(world, edge):
     world.settings["duplicate_after"] = timedelta(minutes=10)
     world["west"].see(world.cluster())

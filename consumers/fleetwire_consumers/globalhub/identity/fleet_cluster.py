@@ -1,5 +1,6 @@
 """One cluster across its stays: its id, and the one hub on which it counts at any time. No I/O."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -48,6 +49,7 @@ class FleetCluster:
     def home(self) -> Stay | None:
         """The stay with the best claim to it. None if all are over, or are only left behind."""
         told = self.told
+        by_hub = Counter(each.hub for each in self.stays if each.has_joined)
 
         def rank(stay: Stay) -> tuple[object, ...]:
             is_vouched_for = self.hubs.vouches_for(stay)
@@ -55,7 +57,7 @@ class FleetCluster:
             return (
                 not stay.has_joined or (stay.awaits_id and stay.origin != Origin.RESTORED),
                 stay.hub in self.hubs.successors,
-                stay.outranked,
+                stay.outranked or (by_hub[stay.hub] > 1 and stay is not told),  # one of clones
                 not is_vouched_for,
                 stay is not told,
                 joined if is_vouched_for else -joined,  # a move is over once the old hub lets go
@@ -89,12 +91,27 @@ class FleetCluster:
             turns.append((max(self.came_at(home), turns[-1][0] if turns else 0), home.hub))
         return turns
 
-    def moves(self) -> Iterator[tuple[Stay, Stay]]:
-        """Each stay on which it had joined, with the next, where that is on another hub."""
-        joined = (each for each in self.stays if each.joined_at is not None)
-        for earlier, later in pairwise(sorted(joined, key=lambda each: each.joined_at or 0)):
-            if earlier.hub != later.hub and earlier.told != Told.RETIRED:
-                yield earlier, later
+    def clones(self) -> set[str]:
+        """The keys of the stays that are plainly other machines than its own, for all their id."""
+        home = self.home
+        joined = [it for it in self.stays if it.has_joined and it.hub not in self.hubs.successors]
+        is_twice_on_a_hub = len({each.hub for each in joined}) < len(joined)
+        return {
+            each.key
+            for each in joined
+            if home and each is not home and not each.turns
+            if is_twice_on_a_hub or each.has_another_server(home)
+        }
+
+    def crossings(self) -> Iterator[tuple[Stay, bool, bool]]:
+        """Each stay that joined, and whether it came from another hub, and lived on at one."""
+        joined = [each for each in self.stays if each.joined_at is not None]
+        joined.sort(key=lambda each: each.joined_at or 0)
+        for earlier, stay in zip([None, *joined], joined, strict=False):
+            came = bool(earlier and earlier.hub != stay.hub and earlier.told != Told.RETIRED)
+            abroad = (each.left_at or FOREVER for each in joined if each.hub != stay.hub)
+            outlived = max(abroad, default=0) > (stay.left_at or FOREVER)
+            yield stay, came, outlived and stay.told != Told.RETIRED
 
     def came_at(self, stay: Stay) -> int:
         if stay.outranked or not stay.has_joined:  # it was there all along, and the others went
@@ -103,19 +120,20 @@ class FleetCluster:
         return (stay.available_at if stay.turns else None) or stay.joined_at or 0
 
     def mark_copies(self) -> None:
-        turns = self.turns() if self.stays[1:] else []
+        copies = {stay.key for stay, _, ended in self.copy_spans() if ended == FOREVER}
         for stay in self.stays:
-            stay.cluster_key = self.key
-            stay.is_copy = bool(turns) and stay.hub != turns[-1][1] and stay.ended == FOREVER
+            stay.cluster_key, stay.is_copy = self.key, stay.key in copies
 
     def copy_spans(self) -> Iterator[tuple[Stay, int, int]]:
         """When each stay was a copy."""
-        turns = self.turns()
+        if not self.stays[1:]:
+            return
+        turns, clones = self.turns(), self.clones()
         changes = [later for earlier, later in pairwise(turns) if later[1] != earlier[1]]
         hubs = [hub for _, hub in turns[:1] + changes]
         bounds = pairwise([ALWAYS, *(at for at, _ in changes), FOREVER])
         for hub, (began, ended) in zip(hubs, bounds, strict=False):
             for stay in self.stays:
                 its_began, its_ended = max(began, stay.began), min(ended, stay.ended)
-                if stay.hub != hub and its_began < its_ended:
+                if stay.hub != hub and its_began < its_ended and stay.key not in clones:
                     yield stay, its_began, its_ended

@@ -48,8 +48,7 @@ def _likely_originals(
     def may_be_it(other: Stay) -> bool:
         if has_its_installer(other):
             return True
-        servers = {stay.api_server, other.api_server} - {None}
-        if stay.origin == Origin.HERE or len(servers) > 1:
+        if stay.origin == Origin.HERE or stay.has_another_server(other):
             return False
         if stay.origin == Origin.RESTORED or (other.hub != stay.hub and was_taken_over(other)):
             return True

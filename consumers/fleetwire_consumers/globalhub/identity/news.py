@@ -94,14 +94,14 @@ class Judge:
 
     def _outrank_others(self, cluster: FleetCluster, home: Stay) -> None:
         """So that the cluster does not seem to move there whenever its own hub falls silent."""
-        vouches_for = cluster.hubs.vouches_for
+        vouches_for, clones = cluster.hubs.vouches_for, cluster.clones()
         for stay in cluster.stays:
             if stay.hub == home.hub or stay.joined_at is None or stay.outranked:
                 continue
             if stay.joined_at < (home.joined_at or 0) and not vouches_for(stay):
                 stay.outranked = True
             elif vouches_for(stay) and vouches_for(home) and not stay.awaits_id:
-                limit = stay.changed_at + LONGEST_OVERLAP
+                limit = 0 if stay.key in clones else stay.changed_at + LONGEST_OVERLAP
                 stay.outranked = self.now >= limit
                 stay.due_at = None if stay.outranked else limit
 

@@ -17,7 +17,6 @@ from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.vocabulary import ClusterReason
 
 AT_ONCE = 0
-RESTORE_LABEL = "velero.io/restore-name"
 ID_LABEL = "clusterID"
 """It copies OpenShift's id, and is all that a restored ManagedCluster has until it rejoins."""
 
@@ -76,6 +75,9 @@ class Sighting(Struct, kw_only=True):
     @property
     def has_joined(self) -> bool:
         return self.presence in (Presence.AVAILABLE, Presence.JOINED)
+
+    def has_another_server(self, other: "Sighting") -> bool:
+        return len({self.api_server, other.api_server} - {None}) > 1
 
     def contradicts(self, other: "Sighting") -> bool:
         comparable = (self.claim and other.claim) or (self.openshift_id and other.openshift_id)

@@ -7,12 +7,12 @@ from fleetwire_consumers.globalhub.db.clock import Clock, corrected
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.identity.stays import (
     ID_LABEL,
-    RESTORE_LABEL,
     Origin,
     Presence,
     Sighting,
     own_id,
 )
+from fleetwire_schemas.cluster import RESTORE_LABEL
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.state import ClusterState, InstallerState
 from fleetwire_schemas.vocabulary import Phase

@@ -13,13 +13,13 @@ from fleetwire_consumers.globalhub.identity.labels import LabelsSeen
 from fleetwire_consumers.globalhub.identity.stays import (
     AT_ONCE,
     ID_LABEL,
-    RESTORE_LABEL,
     Presence,
     Stay,
     own_id,
     share_out_time,
 )
 from fleetwire_consumers.globalhub.identity.store import StayEditor
+from fleetwire_schemas.cluster import RESTORE_LABEL
 from fleetwire_schemas.events import ClusterEvent
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.vocabulary import ClusterReason as Reason

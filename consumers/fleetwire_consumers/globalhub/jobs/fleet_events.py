@@ -54,6 +54,9 @@ def step(connection: sa.Connection, fleet: FleetView, settings: JobSettings) -> 
     for cluster in found:
         if news := judge.review(cluster):
             _announce(connection, news, cluster.id, settings)
+    forgotten = {hub.name for hub in fleet.hubs.values() if hub.forgotten_at}
+    for stay in (each for each in related if each.hub in forgotten):
+        stay.due_at = None  # nothing is retired on its word, so there is nothing to wait for
     editor.save(found)
     copies.keep_up(connection, found)
     return len(keys) == STAYS_AT_A_TIME

@@ -32,7 +32,7 @@ from fleetwire_consumers.globalhub.queries.identities import is_copy
 from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.storage.tables import hub_successors
-from fleetwire_schemas.vocabulary import Phase
+from fleetwire_schemas.vocabulary import Phase, UpgradeStatus
 
 _IS_COPY = is_copy(clusters.c.hub, clusters.c.name)
 _MINOR_VERSION = re.compile(r"v?(\d+\.\d+)")
@@ -91,7 +91,7 @@ def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
         resources.c.hub == clusters.c.hub,
         resources.c.kind == "ManagedClusterInfo",
         resources.c.namespace == clusters.c.name,
-        resources.c.status != "Unknown",
+        resources.c.status.in_([each.value for each in UpgradeStatus]),
     )
 
     def of_info(column: Column) -> Column:

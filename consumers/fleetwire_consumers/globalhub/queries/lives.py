@@ -73,14 +73,14 @@ def stay_rows(cluster: FleetCluster) -> list[Row]:
 
 
 def crossings(connection: sa.Connection) -> Crossings:
-    stay = stays.alias()
-    keys = sa.select(stay.c.cluster_key).group_by(stay.c.cluster_key)
-    travelled = keys.having(sa.func.count(stay.c.hub.distinct()) > 1)
+    every = stays.alias()
+    keys = sa.select(every.c.cluster_key).group_by(every.c.cluster_key)
+    travelled = keys.having(sa.func.count(every.c.hub.distinct()) > 1)
     found = Crossings(set(), set())
     for cluster in read_clusters(connection, travelled):
-        for earlier, later in cluster.moves():
-            found.departures.add((earlier.hub, earlier.uid))
-            found.arrivals.add((later.hub, later.uid))
+        for stay, came, lived_on in cluster.crossings():
+            found.arrivals.update([(stay.hub, stay.uid)] if came else [])
+            found.departures.update([(stay.hub, stay.uid)] if lived_on else [])
     return found
 
 

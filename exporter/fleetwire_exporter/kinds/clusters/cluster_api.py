@@ -6,10 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Conditions, Json, Metadata, RawCondition, Shape, word
-from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
 from fleetwire_exporter.kinds.clusters.reconciling import ReconcilingInstaller, common_state
 from fleetwire_exporter.kinds.messages import clean_message
-from fleetwire_schemas.cluster import cloud_of, first_known
+from fleetwire_schemas.cluster import RESTORE_LABEL, cloud_of, first_known
 from fleetwire_schemas.state import InstallerState, InstallFailure
 
 _SETTLING = timedelta(hours=1)

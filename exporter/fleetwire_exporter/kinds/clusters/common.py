@@ -5,8 +5,6 @@ from datetime import datetime
 from fleetwire_schemas.state import ClusterPart
 from fleetwire_schemas.vocabulary import Phase
 
-RESTORE_LABEL = "velero.io/restore-name"
-
 
 def phase_since(
     before: ClusterPart | None, phase: Phase, stamp: datetime | None, now: datetime

@@ -17,11 +17,10 @@ from fleetwire_exporter.kinds.clusters.cluster_deployment import (
     cluster_install_blockers,
     is_cluster_install_blocker,
 )
-from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
 from fleetwire_exporter.kinds.clusters.installer import Installer
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.transitions import ClusterTransition, Occurrence, Transition
-from fleetwire_schemas.cluster import cloud_of, predates_reinstall
+from fleetwire_schemas.cluster import RESTORE_LABEL, cloud_of, predates_reinstall
 from fleetwire_schemas.state import Condition, InstallerState, InstallFailure
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 

@@ -15,12 +15,12 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetwire_exporter.kinds.base import Conditions, DiffContext, RawCondition, Shape, word
-from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.redaction import REDACTED
 from fleetwire_exporter.kinds.resources.reading import Reading, Signal
 from fleetwire_exporter.kinds.resources.resource import Observed, ResourceKind, digest
 from fleetwire_exporter.kinds.transitions import Transition
+from fleetwire_schemas.cluster import RESTORE_LABEL
 from fleetwire_schemas.state import ResourceState
 from fleetwire_schemas.vocabulary import ResourceReason as Reason
 

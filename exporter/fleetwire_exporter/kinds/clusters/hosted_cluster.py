@@ -15,9 +15,8 @@ from fleetwire_exporter.kinds.base import (
     Time,
     word,
 )
-from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
 from fleetwire_exporter.kinds.clusters.reconciling import ReconcilingInstaller, common_state
-from fleetwire_schemas.cluster import cloud_of, first_known
+from fleetwire_schemas.cluster import RESTORE_LABEL, cloud_of, first_known
 from fleetwire_schemas.state import InstallerState
 
 _HAS_BEEN_AVAILABLE = "hypershift.openshift.io/HasBeenAvailable"

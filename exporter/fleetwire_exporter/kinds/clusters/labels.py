@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from fleetwire_exporter.kinds.base import TRIMMED_LABEL
-from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
+from fleetwire_schemas.cluster import RESTORE_LABEL
 
 CLUSTER_SET_LABEL = "cluster.open-cluster-management.io/clusterset"
 

@@ -18,13 +18,13 @@ from fleetwire_exporter.kinds.base import (
     api_server_of,
     kept_labels,
 )
-from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL, phase_since
+from fleetwire_exporter.kinds.clusters.common import phase_since
 from fleetwire_exporter.kinds.clusters.installer import is_asleep, running_since
 from fleetwire_exporter.kinds.clusters.labels import CLUSTER_SET_LABEL, label_changes
 from fleetwire_exporter.kinds.messages import clean_message
 from fleetwire_exporter.kinds.transitions import Announcer, Transition
 from fleetwire_schemas.addresses import API_CLAIM, CONSOLE_CLAIM, first_address
-from fleetwire_schemas.cluster import cloud_of, first_known
+from fleetwire_schemas.cluster import RESTORE_LABEL, cloud_of, first_known
 from fleetwire_schemas.state import ClusterState, Condition
 from fleetwire_schemas.vocabulary import ClusterReason, Phase
 
