@@ -232,7 +232,7 @@ class Session:
 
     def _commit_if_due(self) -> None:
         self._add(self._differ.settled(self._now()))
-        self._add(self._tasks.results())
+        self._add(self._tasks.results(self._differ.joins))
         interval = self._settings.heartbeat_every.total_seconds()
         if time.monotonic() - self._looked_for_overdue_at >= interval:
             self._looked_for_overdue_at = time.monotonic()

@@ -49,13 +49,15 @@ def test_deleting_what_others_made_or_an_installed_cluster_must_be_named(site):
         return [each.split()[1] for each in site.outcomes(*tasks)]
 
     config, messages = site.client.create(site.config()), []
-    joined = ManagedCluster(site.hub).imported(1).write(site.client)
+    joined = ManagedCluster(site.hub, {"env": "prod"}).imported(1).write(site.client)
     dump = site.client.create(manifest(site, "theirs", installed=True))
     ours, unfinished = manifest(site, "ours", installed=True), manifest(site, "unfinished")
     site.desire("apply", ours, unfinished)
     site.once(DEPLOYMENTS)
 
     assert outcomes() == [*["NotAllowed"] * 4, "Deleted"]
+    [refusal] = [it for it in site.events() if it["object"]["kind"] == "ManagedCluster"]
+    assert (refusal["kind"], refusal["clusterLabels"]) == ("Task", {"env": "prod"})
     assert messages[2].endswith(f"hive.openshift.io:{site.hub}:delete-any,delete-installed")
     any_of = (f"{each}:delete-any" for each in (CONFIGS, DEPLOYMENTS, "ManagedCluster:*"))
     assert outcomes(*any_of) == ["Deleted", *["NotAllowed"] * 3, "Absent"]

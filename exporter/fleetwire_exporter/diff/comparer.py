@@ -10,7 +10,9 @@ from fleetwire_exporter.diff.kept_verdicts import KeptVerdicts
 from fleetwire_exporter.diff.left_out import LeftOut
 from fleetwire_exporter.diff.revivals import DeletedObjects, on_revival
 from fleetwire_exporter.kinds.base import AnyKind, DiffContext, Instant
-from fleetwire_exporter.kinds.clusters.managed_cluster import is_restored
+from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
+from fleetwire_exporter.kinds.clusters.managed_cluster import is_in_service, is_restored
+from fleetwire_exporter.kinds.policies.edits import Root
 from fleetwire_exporter.kinds.policies.policy import is_hosted_copy
 from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_exporter.ledger.ledger import Ledger
@@ -51,6 +53,7 @@ class Comparer:
         kind, key = change.kind, ObjectKey.parse(change.key)
         transitions = []
         restored = False
+        from_a_backup = state is None and self._comes_with_a_restore(change, now)
         # A definition has taken a built-in kind's place, or has given it back.
         if inherited := state is not None and not isinstance(state, kind.keeps):
             state = None
@@ -62,12 +65,14 @@ class Comparer:
                 transitions += self._gone(kind, key, state, now)
                 state = None
         if change.observed is not None:
-            quiet = state is None and (inherited or change in self._left_out)
+            quiet = state is None and (inherited or from_a_backup or change in self._left_out)
             baseline = state is None and kind.resource not in self._ledger.baselined
             name = cluster_named(key.name, change.observed)
             installer = self._joins.installer(name)
             silent = quiet or (baseline and not restored)
-            context = DiffContext(now, silent, watched, installer, self._installer_kinds)
+            context = DiffContext(
+                now, silent, watched, installer, self._installer_kinds, self._ledger.hub_uid
+            )
             before, (state, found) = state, kind.diff(name, state, change.observed, context)
             if before is None and not quiet and change in self._deleted:
                 self._ledger.note_revival()
@@ -87,6 +92,16 @@ class Comparer:
         """Once the ledger has all of it."""
         self._left_out.settle(change_set)
         self._deleted.settle(change_set)
+
+    def _comes_with_a_restore(self, change: ObservedChange, now: Instant) -> bool:
+        """Whether it is a root policy that a hub gets from a backup, ahead of its clusters.
+
+        The label alone is no sign: a policy that is copied from a restored one has it too.
+        """
+        root = change.observed
+        if not (isinstance(root, Root) and RESTORE_LABEL in root.state.labels):
+            return False
+        return not any(is_in_service(each, now.broker) for each in self._joins.managed.values())
 
     def _gone(
         self, kind: AnyKind, key: ObjectKey, state: State, now: Instant

@@ -145,6 +145,8 @@ class DiffContext(Struct, frozen=True, gc=False):
     """Of the cluster that has the object's name."""
     installer_kinds: frozenset[str] = frozenset()
     """The resources that are read as installers."""
+    hub_uid: str = ""
+    """That of its kube-system namespace."""
 
 
 class Kind(ABC, Generic[Observed, Kept]):

@@ -33,6 +33,7 @@ class Ledger:
     def __init__(self, records: Iterable[Write] = ()) -> None:
         self._by_resource: defaultdict[str, ByKey[bytes]] = defaultdict(ByKey)
         self.tally = Tally()
+        self.hub_uid = ""
         self.epoch = ""
         self.baselined: set[str] = set()
         self.filtered_at: dict[str, datetime] = {}

@@ -41,6 +41,7 @@ def open_ledger(
     _check_identity(stored.heartbeat, settings, hub_uid, flag)
     flag.begin(stored.heartbeat, hub_uid)
     ledger, heartbeat = stored.ledger, stored.heartbeat
+    ledger.hub_uid = hub_uid
     cause = _reason_for_baseline(stored, sink, flag)
     watched = {kind.resource for kind in settings.kinds}
     unreadable = list(ledger.unreadable)

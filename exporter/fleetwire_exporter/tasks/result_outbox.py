@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetwire_exporter import metrics
+from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.diff.result import DiffResult
 from fleetwire_exporter.ledger.ledger import Ledger
 from fleetwire_exporter.tasks.events import event_of
@@ -58,7 +59,7 @@ class ResultOutbox:
             with suppress(Malformed):
                 yield key, Result.from_state(self._ledger.get(key))
 
-    def results(self) -> Iterator[DiffResult]:
+    def results(self, joins: Joins) -> Iterator[DiffResult]:
         while self._reports:
             key, result, reason, answered = self._reports.popleft()
             if answered is not None:
@@ -68,7 +69,7 @@ class ResultOutbox:
             value = encode_state(state) if state else None
             self._ledger.put(key, value, state)
             self._collected += 1
-            events = [event_of(self._hub, key, result, reason)] if result and reason else []
+            events = [event_of(self._hub, key, result, reason, joins)] if result and reason else []
             yield DiffResult(events, [(key, value)])
 
     def note_commit(self) -> None:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from fleetwire_exporter.clock import BrokerClock
+from fleetwire_exporter.diff.joins import Joins
 from fleetwire_exporter.diff.result import DiffResult
 from fleetwire_exporter.kube.client import HubClient
 from fleetwire_exporter.ledger.ledger import Ledger
@@ -61,9 +62,9 @@ class Tasks:
         """A task that has begun goes on."""
         self._worker.may_act = False
 
-    def results(self) -> Iterator[DiffResult]:
+    def results(self, joins: Joins) -> Iterator[DiffResult]:
         """Advances the ledger, as the differ does. They belong in the next batch."""
-        return self._outbox.results()
+        return self._outbox.results(joins)
 
     def note_commit(self) -> None:
         self._outbox.note_commit()

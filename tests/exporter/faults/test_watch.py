@@ -5,6 +5,7 @@ import yaml
 
 from fleetwire_exporter.kube.watcher import Watcher
 from fleetwire_runtime.errors import Failure
+from tests.exporter.core import Core
 from tests.exporter.faults.rig import SECOND, complains, documented_rules, names
 from tests.objects import ClusterDeployment, ManagedCluster, Policy
 from tests.servers.waiting import eventually
@@ -141,7 +142,9 @@ def test_w12_only_the_first_dot_parts_a_namespace_from_a_name(rig):
     root = Policy("cis.v1.4", root_namespace="sec").write(rig.client)
     Policy("cis.v1.4", "a", root_namespace="sec").report("Compliant", 1).write(rig.client)
     rig.once()
-    [event] = (each for each in rig.events() if each["clusterName"])
+    event, created = sorted(rig.events(), key=lambda each: each["reason"], reverse=True)
+    [unsalted] = Core().see(Policy())
+    assert created["current"]["templatesDigest"] != unsalted.body.current["templatesDigest"]
     assert (event["policyNamespace"], event["policyName"]) == ("sec", "cis.v1.4")
     assert event["policyId"] == root["metadata"]["uid"]
 

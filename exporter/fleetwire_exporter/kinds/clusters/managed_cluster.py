@@ -16,6 +16,7 @@ from fleetwire_exporter.kinds.base import (
     RawCondition,
     Shape,
     api_server_of,
+    is_true,
     kept_labels,
 )
 from fleetwire_exporter.kinds.clusters.common import phase_since
@@ -192,6 +193,12 @@ def is_rejoining(state: ClusterState, now: datetime) -> bool:
         return False
     joined = state.rejoined_at
     return not state.imported or (joined is not None and now - joined < REJOINING_TIME)
+
+
+def is_in_service(state: ClusterState, now: datetime) -> bool:
+    """It has joined and settled, and is not the hub itself, which a standby hub manages too."""
+    is_the_hub = is_true(state.labels.get("local-cluster"))
+    return state.imported and not is_the_hub and not is_rejoining(state, now)
 
 
 def _predates_restore(before: ClusterState | None, observed: ClusterState) -> bool:

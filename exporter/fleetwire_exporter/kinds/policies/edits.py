@@ -50,7 +50,10 @@ _decode_managers = msgspec.json.Decoder(list[_Manager] | None).decode
 
 def templates_digest(spec: msgspec.Raw) -> str:
     found = _decode_templates(spec) or _Templates()
-    content = _without_defaults(msgspec.structs.asdict(found))
+    return _digest(_without_defaults(msgspec.structs.asdict(found)))
+
+
+def _digest(content: object) -> str:
     encoded = msgspec.json.encode(content, order="sorted")
     return blake2b(encoded, digest_size=_DIGEST_BYTES).hexdigest()
 
@@ -72,9 +75,10 @@ def spec_written_at(managed_fields: msgspec.Raw) -> datetime | None:
 
 
 def diff_root(
-    name: str, before: PolicyState | None, root: Root
+    name: str, before: PolicyState | None, root: Root, hub_uid: str
 ) -> tuple[PolicyState, list[ResourceTransition]]:
-    new = root.state
+    # With a plain digest, a reader of events who knows a template could guess at a secret in it.
+    new = replace(root.state, templates_digest=_digest([hub_uid, root.state.templates_digest]))
     if before is None:
         created = ResourceReason.POLICY_CREATED
         return new, [_transition(created, _ONCE, root.created_at, f"{name} was created", None, new)]

@@ -192,7 +192,8 @@ class Policy(Kind[Root | Replica, PolicyState | ReplicaState]):
         context: DiffContext,
     ) -> tuple[PolicyState | ReplicaState, Sequence[Transition]]:
         if isinstance(observed, Root):
-            return diff_root(name, before if isinstance(before, PolicyState) else None, observed)
+            known = before if isinstance(before, PolicyState) else None
+            return diff_root(name, known, observed, context.hub_uid)
         return diff_replica(before if isinstance(before, ReplicaState) else None, observed, context)
 
     def vanish(self, name: str, before: PolicyState | ReplicaState) -> Sequence[Transition]:

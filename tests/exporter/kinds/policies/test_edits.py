@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.exporter.core import Core, words
-from tests.objects import POLICY_PREFIX, Policy, moment, stamp
+from tests.objects import POLICY_PREFIX, ManagedCluster, Policy, moment, stamp
 
 SECRET = "correct-horse"
 
@@ -129,3 +129,24 @@ def test_a_root_that_a_restore_of_etcd_brings_back_is_created_again_under_a_new_
     assert (back.reason, back.body.created_at) == ("PolicyCreated", moment(core.now))
     core.see_deleted(root)
     assert len({event.id for event in core.events}) == 4
+
+
+def test_a_digest_is_the_same_within_a_hub_and_cannot_be_made_without_its_uid():
+    def digests(hub_uid):
+        core = Core()
+        core.differ.ledger.hub_uid = hub_uid
+        events = core.see(Policy("one"), Policy("two"))
+        return {event.body.current["templatesDigest"] for event in events}
+
+    assert len(digests("east") | digests("east")) == 1
+    assert len(digests("east") | digests("west") | digests("")) == 3
+
+
+def test_a_policy_from_a_backup_is_news_only_on_a_hub_that_has_its_clusters(core):
+    labels = {"velero.io/restore-name": "restore"}
+    core.see(ManagedCluster("local-cluster", {"local-cluster": "true"}).imported(1))
+    assert core.see(Policy("first").label(labels)) == []
+    assert words(core.see(Policy("made-here"))) == ["PolicyCreated"]
+    assert words(core.see(ManagedCluster(labels=labels).imported(2))) == ["Restored"]
+    assert core.see(Policy("second").label(labels)) + core.tick(7200) == []
+    assert words(core.see(Policy("copied").label(labels))) == ["PolicyCreated"]
