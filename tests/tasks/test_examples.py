@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 
 import pytest
 import yaml
@@ -72,9 +73,14 @@ def test_a_failed_install_gets_diagnostics_one_incident_and_one_retry(snow, site
 
 
 def test_day_2_delivers_valid_manifests_and_labels_the_cluster(snow, site):
+    serve = ["serve", "--once", "--kafka", site.kafka.bootstrap, "--db", site.folder / "hub.db"]
     site.once()
-    ManagedCluster(site.hub, {"cloud": "Amazon"}).imported(1).write(site.client)
+    fleetwire(*serve)
+    cluster_id = str(uuid.uuid4())
+    labels = {"cloud": "Amazon", "clusterID": cluster_id}
+    ManagedCluster(site.hub, labels).imported(1).write(site.client)
     site.once()
+    fleetwire(*serve)
     fleetwire(*rules(site, "day2", snow), "--once")
     site.once(*allowed_for("day2"))
     works = {
@@ -86,7 +92,7 @@ def test_day_2_delivers_valid_manifests_and_labels_the_cluster(snow, site):
     assert f"--tag={site.hub}.{site.hub}" in json.dumps(works["day2-agents"])
     labels = site.client.get("ManagedCluster", site.hub)["metadata"]["labels"]
     assert labels["security-baseline"] == "standard"
-    assert f"{site.hub}/{site.hub}" in snow.items
+    assert snow.items.keys() == {cluster_id}
 
     for manifest in (each for work in works.values() for each in work):
         if "namespace" in manifest["metadata"]:

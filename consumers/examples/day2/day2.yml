@@ -1,4 +1,5 @@
-# Sets up each cluster that joins a hub, then registers it in the CMDB. Each hub's agent needs
+# Sets up each cluster that joins the fleet, and keeps its CMDB record until it is retired.
+# It needs `fleetwire serve`, and each hub's agent needs
 # --allow-tasks 'ManifestWork:*:apply' --allow-tasks 'ManagedCluster:*:patch'
 - name: Day 2
   hosts: localhost
@@ -6,12 +7,12 @@
     - ansible.eda.kafka:
         host: localhost
         port: 9092
-        topic_pattern: ^gh-status\..+
+        topic: fleetwire-fleet
   execution_strategy: parallel
   match_multiple_rules: true
   rules:
-    - name: A cluster is imported
-      condition: event.body.reason == "Imported"
+    - name: A cluster is added
+      condition: event.body.reason == "ClusterAdded"
       actions:
         - hub_task:
             task: apply
@@ -129,15 +130,18 @@
             patch:
               metadata:
                 labels: {security-baseline: standard}
-        - servicenow_cmdb:
+        - servicenow_cmdb: &record
             url: "{{ servicenow_url }}"
             username: "{{ servicenow_username }}"
             password: "{{ servicenow_password }}"
             data_source: "{{ cmdb_data_source }}"
-            key: "{{ event.body.leafHubName }}/{{ event.body.clusterName }}"
+            # The id that the cluster was added under, which it keeps on any hub.
+            key: "{{ event.body.addedAs | default(event.body.clusterId, true) }}"
             values:
               name: "{{ event.body.clusterName }}"
               k8s_uid: "{{ event.body.clusterId }}"
+              install_status: "1"  # Installed
+              operational_status: "1"  # Operational
               short_description: >-
                 Managed by {{ event.body.leafHubName }}; cloud {{ event.body.cloud or 'unknown' }},
                 region {{ event.body.region or 'unknown' }},
@@ -145,7 +149,7 @@
 
     - name: Its cloud has a storage class
       condition: >-
-        event.body.reason == "Imported"
+        event.body.reason == "ClusterAdded"
         and event.body.cloud in ["Amazon", "Azure", "Google", "OpenStack", "VSphere"]
       action:
         hub_task:
@@ -166,3 +170,19 @@
                       parameters: "{{ storage_by_cloud[event.body.cloud].parameters }}"
                       volumeBindingMode: WaitForFirstConsumer
                       allowVolumeExpansion: true
+
+    - name: A cluster has moved
+      condition: event.body.reason == "ClusterMoved"
+      action:
+        servicenow_cmdb: *record
+
+    - name: A cluster is retired
+      condition: event.body.reason == "ClusterRetired"
+      action:
+        servicenow_cmdb:
+          <<: *record
+          values:
+            name: "{{ event.body.clusterName }}"
+            k8s_uid: "{{ event.body.clusterId }}"
+            install_status: "7"  # Retired
+            operational_status: "6"  # Retired

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
+from fleetwire_schemas.fleet import FLEET_TOPIC, FleetEvent
 from tests.rules.actions.services import ServiceNow
 from tests.rules.actions.support import TOKEN
 from tests.servers.kube_client import OWN_CRDS
@@ -61,10 +62,12 @@ def snow():
 @pytest.fixture
 def run_example(clean_kafka, tmp_path, snow):
     """Runs an example as it is on these events, with some of its variables changed."""
-    create_topic(clean_kafka, "gh-status.hub-a")
+    for topic in ("gh-status.hub-a", FLEET_TOPIC):
+        create_topic(clean_kafka, topic)
 
     def run_example(name, events, *flags, rulebook=None, **changes):
-        produce(clean_kafka.bootstrap, "gh-status.hub-a", events)
+        topic = FLEET_TOPIC if isinstance(events[0].body, FleetEvent) else "gh-status.hub-a"
+        produce(clean_kafka.bootstrap, topic, events)
         variables = yaml.safe_load((EXAMPLES / name / "vars.yml").read_text())
         login = {"servicenow_username": "robot", "servicenow_password": TOKEN}
         changed = variables | login | {"servicenow_url": snow.url} | changes

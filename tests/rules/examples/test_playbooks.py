@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from fleetwire.testing import fleet_event
 from fleetwire_consumers.rules.actions import Failed
 from tests.objects import ClusterDeployment, ManagedCluster
 from tests.rules.actions.support import firing, kafka_event, run
@@ -50,9 +51,10 @@ def clean_up(play, failed, turned_on=True):
 
 def test_day_2_delivers_valid_manifests_for_the_cloud(hub_api, inventory, run_example, snow):
     client = hub_api.client
-    event = cluster_event("hub-a", "on-aws", cloud="Amazon", object=joined(client, "on-aws"))
+    about = {"cloud": "Amazon", "object": joined(client, "on-aws")}
+    event = fleet_event("ClusterAdded", hub="hub-a", cluster="on-aws", **about)
     run_example("day2", [event], "-i", inventory, rulebook="with-playbooks")
-    assert snow.items["hub-a/on-aws"]["values"]["name"] == "on-aws"
+    assert snow.items[event.body.cluster_id]["values"]["name"] == "on-aws"
     works = delivered(client, "on-aws")
     assert works.keys() == {"day2-storage", "day2-agents", "day2-security", "day2-network"}
     assert works["day2-storage"][0]["provisioner"] == "ebs.csi.aws.com"

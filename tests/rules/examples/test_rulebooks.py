@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fleetwire.testing import fleet_event
 from fleetwire_consumers.rules.cases import run_cases
 from fleetwire_consumers.rules.templating.variables import read_variables
 from fleetwire_schemas.events import Event, PolicyEvent
@@ -48,9 +49,25 @@ def test_an_example_with_playbooks_has_no_warning(name):
 
 
 def test_a_dry_run_needs_no_inventory_and_calls_nothing(run_example, snow):
-    result = run_example("day2", [cluster_event("hub-a")], "--dry-run")
-    assert json.loads(result.stdout)["rule"] == "A cluster is imported"
+    result = run_example("day2", [fleet_event("ClusterAdded")], "--dry-run")
+    assert json.loads(result.stdout)["rule"] == "A cluster is added"
     assert not snow.requests
+
+
+def test_one_cmdb_record_follows_a_cluster_until_it_is_retired(run_example, snow):
+    managed = {"apiVersion": "v1", "kind": "ManagedCluster", "name": "edge-1", "uid": "1"}
+    later = {"hub": "hub-b", "cluster": "renamed", "cluster_id": "own", "added_as": "stand-in"}
+    added = fleet_event("ClusterAdded", hub="hub-a", cluster_id="stand-in", object=managed)
+    run_example(
+        "day2",
+        [added, fleet_event("ClusterMoved", previous_hub="hub-a", previous_name="edge-1", **later)],
+    )
+    values = snow.items["stand-in"]["values"]
+    assert (values["name"], values["k8s_uid"], values["install_status"]) == ("renamed", "own", "1")
+    assert values["short_description"].startswith("Managed by hub-b")
+    run_example("day2", [fleet_event("ClusterRetired", **later)])
+    [item] = snow.items.values()
+    assert (item["values"]["install_status"], item["values"]["operational_status"]) == ("7", "6")
 
 
 def test_tracking_alerts_on_the_stalled_install_until_it_completes(run_example):
