@@ -164,10 +164,20 @@ def test_kafka_users_have_the_tested_acls():
     tasks = documented("export --allow-tasks") | {("topic", "fleetwire-tasks.east", "Write")}
     assert acls_of(agent) == documented("export") | tasks
     serve, rules = of_kind(everything(HUB), "KafkaUser")
-    alerts = ("topic", "fleetwire-alerts")
-    beside = {(*alerts, "Write"), (*alerts, "Create"), ("topic", "fleetwire-tasks.*", "Read")}
-    assert acls_of(serve) == documented("serve") | beside
-    assert acls_of(rules) == documented("rules run") | {(*alerts, "Read")}
+    ours = ("fleetwire-alerts", "fleetwire-fleet")
+    beside = {("topic", topic, operation) for topic in ours for operation in ("Write", "Create")}
+    assert acls_of(serve) == documented("serve") | beside | {("topic", "fleetwire-tasks.*", "Read")}
+    assert acls_of(rules) == documented("rules run") | {("topic", topic, "Read") for topic in ours}
+
+
+@pytest.mark.parametrize(
+    ("name", "made"), [("ours", ["fleetwire-alerts", "ours"]), ("", ["fleetwire-alerts"])]
+)
+def test_the_fleet_topic_is_made_under_its_name_unless_there_is_none(name, made):
+    objects = render(HUB, {"strimzi": {"cluster": "main"}, "fleetTopic": name})
+    assert [each["spec"]["topicName"] for each in of_kind(objects, "KafkaTopic")] == made
+    [serve] = of_kind(objects, "KafkaUser")
+    assert sorted(topic for _, topic, operation in acls_of(serve) if operation == "Write") == made
 
 
 def test_kafka_topics_are_those_that_the_exporter_would_create():

@@ -186,6 +186,7 @@ def test_the_global_hub_and_a_runner_run_on_the_charts_arguments(
         "strimzi": {"cluster": "main"},
         "topics": {"eventsPrefix": prefix, "statePrefix": f"{hub}-state."},
         "alertsTopic": f"{hub}-alerts",
+        "fleetTopic": f"{hub}-fleet",
         "tokenSecret": "token",
         "rules": {"day-2": runner | {"extraArgs": ["--from-beginning"]}},
     }
@@ -202,6 +203,7 @@ def test_the_global_hub_and_a_runner_run_on_the_charts_arguments(
         assert probe(serve.port, "/metrics")[0] == 401  # so the ServiceMonitor sends the token
         checks = pods.doctor()
         assert checks["group"] == checks["tables"] == checks[f"{hub}-alerts rights"] == "ok"
+        assert checks[f"{hub}-fleet rights"] == "ok"
         assert serve.stop() == rules.stop() == 0
 
 

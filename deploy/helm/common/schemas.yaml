@@ -97,6 +97,7 @@ fleetwire-hub:
   ingress: {enabled: *switch, host: *name, className: *text, tlsSecret: *name, annotations: *labels}
   route: {enabled: *switch, host: *name, annotations: *labels}
   alertsTopic: {type: string, pattern: '^[-A-Za-z0-9._]{0,249}$'}
+  fleetTopic: {type: string, pattern: '^[-A-Za-z0-9._]{0,249}$'}
   rules:
     type: object
     propertyNames: {pattern: '^[a-z0-9]([-a-z0-9]{0,21}[a-z0-9])?$'}

@@ -65,6 +65,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Alerts wait for Kafka. Run doctor.
+      - alert: FleetwireFleetEventsUnpublished
+        expr: max(fleetwire_fleet_events_unpublished{namespace="NAMESPACE"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events of clusters that were added, moved or retired wait for Kafka. Run doctor.
       - alert: FleetwireRunnerDown
         expr: >-
           max by (service) (up{namespace="NAMESPACE",service=~"SERVICE-rules-.+"})

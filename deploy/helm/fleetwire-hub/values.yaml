@@ -26,6 +26,7 @@ ingress: {enabled: false, host: "", className: "", tlsSecret: "", annotations: {
 route: {enabled: false, host: "", annotations: {}}
 
 alertsTopic: fleetwire-alerts  # "" publishes none
+fleetTopic: fleetwire-fleet  # of ClusterAdded, ClusterMoved and ClusterRetired; likewise
 
 # A runner for each name, under which its state is kept:
 #   tracking:

@@ -124,6 +124,7 @@ spec:
         - --state-prefix=fleetwire-state.
         - --tasks-prefix=fleetwire-tasks.
         - --alerts-topic=fleetwire-alerts
+        - --fleet-topic=fleetwire-fleet
         - --listen=0.0.0.0:8080
         env:
         - name: FLEETWIRE_DB

@@ -33,6 +33,7 @@ valueFrom:
 - {{ printf "--state-prefix=%s" .Values.topics.statePrefix | quote }}
 - {{ printf "--tasks-prefix=%s" .Values.topics.tasksPrefix | quote }}
 - {{ printf "--alerts-topic=%s" .Values.alertsTopic | quote }}
+- {{ printf "--fleet-topic=%s" .Values.fleetTopic | quote }}
 {{- end }}
 
 {{- define "fleetwire.serveArgs" -}}

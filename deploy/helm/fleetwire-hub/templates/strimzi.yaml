@@ -3,11 +3,13 @@
 {{- $serve := list $events (list "topic" (print .Values.topics.statePrefix "*") "Read") (list "group" "fleetwire-hub-*" "Read") }}
 {{- $serve = append $serve (list "topic" (print .Values.topics.tasksPrefix "*") "Read") }}
 {{- $rules := list $events }}
-{{- with .Values.alertsTopic }}
+{{- range $what, $topic := dict "alerts" .Values.alertsTopic "fleet" .Values.fleetTopic }}
+{{- with $topic }}
 {{- $serve = append $serve (list "topic" . "Write" "Create") }}
 {{- $rules = append $rules (list "topic" . "Read") }}
 {{- $config := dict "cleanup.policy" "delete" "retention.ms" "2592000000" }}
-{{ include "fleetwire.kafkaTopic" (dict "root" $ "name" (print (include "fleetwire.name" $) "-alerts") "topic" . "partitions" 1 "config" $config) }}
+{{ include "fleetwire.kafkaTopic" (dict "root" $ "name" (print (include "fleetwire.name" $) "-" $what) "topic" . "partitions" 1 "config" $config) }}
+{{- end }}
 {{- end }}
 {{ include "fleetwire.strimziKafkaUser" (dict "root" . "name" (include "fleetwire.kafkaUser" .) "acls" $serve) }}
 {{- if .Values.rules }}
