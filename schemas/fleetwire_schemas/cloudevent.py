@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
-from fleetwire_schemas.events import BODY_OF_TYPE, Event
+from fleetwire_schemas.events import BODY_OF_TYPE, Event, EventBody
 from fleetwire_schemas.outgoing import AnyEvent, as_json
 
 Headers = list[tuple[str, bytes | None]]
@@ -131,9 +131,10 @@ def open_envelope(headers: Iterable[tuple[str, bytes | None]], value: bytes | No
     return envelope
 
 
-def decode_event(envelope: Envelope) -> Event:
+def decode_event(envelope: Envelope, models: Mapping[str, type[EventBody]] = BODY_OF_TYPE) -> Event:
+    """`models` are by type: those that its topic may carry."""
     attributes = envelope.attributes
-    model = BODY_OF_TYPE.get(attributes["type"])
+    model = models.get(attributes["type"])
     if model is None:
         raise UnknownType(attributes["type"])
     if envelope.data is None:

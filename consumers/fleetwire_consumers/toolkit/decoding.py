@@ -1,13 +1,11 @@
 """Turns the records of event topics into typed events."""
 
-from pydantic import ValidationError
-
 from fleetwire_consumers.toolkit import metrics
 from fleetwire_consumers.toolkit.go import reading as go
 from fleetwire_consumers.toolkit.records import Record, SetAside
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.catalog import ALERTS, FLEET
-from fleetwire_schemas.cloudevent import Malformed, UnknownType, decode_event, parse_time
+from fleetwire_schemas.cloudevent import Malformed, UnknownType, decode_event
 from fleetwire_schemas.events import Event
 from fleetwire_schemas.go import wire
 from fleetwire_schemas.topics import Topics, is_hub_name
@@ -46,18 +44,11 @@ def read_event(record: Record, topics: Topics, consumer: str) -> Event | SetAsid
 def read_global_event(record: Record) -> Event | SetAside:
     """From the topic of alerts, or that of fleet events."""
     try:
-        envelope = record.envelope(None)
-        attributes = envelope.attributes
-        if not (model := GLOBAL_TYPES.get(kind := attributes["type"])):
-            raise Malformed(f"the event type {kind[:200]!r} is no alert or fleet event")
-        body = model.model_validate_json(envelope.data or b"{}")
-        time = parse_time(attributes["time"]) if "time" in attributes else body.created_at
+        return decode_event(record.envelope(None), GLOBAL_TYPES)
     except Malformed as error:
         return SetAside(record, str(error))
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        return SetAside(record, f"{'.'.join(['body', *map(str, first['loc'])])}: {first['msg']}")
-    return Event(attributes["id"], attributes["source"], attributes.get("subject"), time, body)
+    except UnknownType as kind:
+        return SetAside(record, f"the event type {str(kind)[:200]!r} is no alert or fleet event")
 
 
 def report(aside: SetAside, consumer: str) -> None:
