@@ -9,7 +9,7 @@ from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.files import read_yaml
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.cloudevent import decode_event, open_envelope
-from fleetwire_schemas.events import Event
+from fleetwire_schemas.events import BODY_OF_TYPE, Event
 
 if TYPE_CHECKING:
     from fleetwire_consumers.rules.runner import Runner
@@ -53,5 +53,8 @@ def _described(step: dict[str, Any]) -> str:
 
 
 def _decoded(event: dict[str, Any]) -> Event:
+    from fleetwire_consumers.toolkit.decoding import GLOBAL_TYPES
+
     headers = [(name, text.encode()) for name, text in event["meta"]["headers"].items()]
-    return decode_event(open_envelope(headers, json.dumps(event["body"]).encode()))
+    envelope = open_envelope(headers, json.dumps(event["body"]).encode())
+    return decode_event(envelope, BODY_OF_TYPE | GLOBAL_TYPES)
