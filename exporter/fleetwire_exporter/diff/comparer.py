@@ -10,12 +10,12 @@ from fleetwire_exporter.diff.kept_verdicts import KeptVerdicts
 from fleetwire_exporter.diff.left_out import LeftOut
 from fleetwire_exporter.diff.revivals import DeletedObjects, on_revival
 from fleetwire_exporter.kinds.base import AnyKind, DiffContext, Instant
-from fleetwire_exporter.kinds.clusters.common import RESTORE_LABEL
 from fleetwire_exporter.kinds.clusters.managed_cluster import is_in_service, is_restored
 from fleetwire_exporter.kinds.policies.edits import Root
 from fleetwire_exporter.kinds.policies.policy import is_hosted_copy
 from fleetwire_exporter.kinds.transitions import Transition
 from fleetwire_exporter.ledger.ledger import Ledger
+from fleetwire_schemas.cluster import RESTORE_LABEL
 from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import (
     ClusterState,
