@@ -1,4 +1,4 @@
-"""A ManagedClusterAddOn, as the hub reports its lease."""
+"""A ManagedClusterAddOn, whose lease the hub reports in it and in the cluster's labels."""
 
 from fleetwire.simulator.managed_cluster import SimulatedManagedCluster
 from fleetwire.simulator.stage import Resource
@@ -9,6 +9,8 @@ ADD_ONS = ("work-manager", "config-policy-controller")
 _UP = ("True", "ManagedClusterAddOnLeaseUpdated", "is available")
 _DOWN = ("False", "ManagedClusterAddOnLeaseUpdateStopped", "has stopped updating its lease")
 _SILENT = ("Unknown", "ManagedClusterLeaseUpdateStopped", "is on a cluster that is silent")
+_FEATURE = "feature.open-cluster-management.io/addon-"
+_LABELS = {_UP: "available", _DOWN: "unhealthy", _SILENT: "unreachable"}
 
 
 class AddOn(Resource):
@@ -24,6 +26,14 @@ class AddOn(Resource):
         if self._shown != self._standing():
             self._shown, self._since = self._standing(), self.stage.stamp
             self.write(Verb.STATUS)
+            self._label_the_host()
+
+    def install(self) -> None:
+        self.write(Verb.CREATE)
+        self._label_the_host()
+
+    def _label_the_host(self) -> None:
+        self._host.label({f"{_FEATURE}{self.name}": _LABELS[self._shown]})
 
     def _standing(self) -> tuple[str, str, str]:
         if not self._host.available:

@@ -2,7 +2,8 @@
 
 import string
 
-from fleetwire.simulator.sites import AZURE, BARE_METAL, DOMAIN, RELEASES, ClusterSite
+from fleetwire.simulator.conditions import Conditions
+from fleetwire.simulator.sites import AZURE, BARE_METAL, RELEASES, ClusterSite
 from fleetwire.simulator.stage import Resource, Script, Stage, without_empty
 from fleetwire.simulator.writes import CLUSTER_DEPLOYMENT, Object, Verb
 from fleetwire_schemas.vocabulary import ClusterReason
@@ -32,7 +33,7 @@ class SimulatedDeployment(Resource):
         self.site = site
         self.version = RELEASES[release].openshift
         self.spec: Object = {
-            "baseDomain": DOMAIN,
+            "baseDomain": site.domain,
             "clusterName": site.name,
             "installed": False,
             "platform": _platform(site),
@@ -40,7 +41,7 @@ class SimulatedDeployment(Resource):
         }
         self.status: Object = {}
         self._labels: Object = {}
-        self._conditions: dict[str, Object] = {}
+        self._conditions = Conditions(stage, probed=True)
 
     def create(self, **spec: object) -> Script:
         self.spec |= spec
@@ -58,14 +59,11 @@ class SimulatedDeployment(Resource):
 
     def set(self, name: str, status: str, reason: str, message: str) -> bool:
         """Sets a condition for the next write, and says whether that changed it."""
-        before = self._conditions.get(name, {})
-        condition = {"type": name, "status": status, "reason": reason, "message": message}
-        if condition.items() <= before.items():
-            return False
-        now = self.stage.stamp
-        since = before["lastTransitionTime"] if before.get("status") == status else now
-        self._conditions[name] = condition | {"lastTransitionTime": since, "lastProbeTime": now}
-        return True
+        return self._conditions.set(name, status, reason, message)
+
+    def install_conditions(self) -> list[Object]:
+        """Those that are an agent install's."""
+        return [it for name, it in self._conditions.items() if name.startswith("ClusterInstall")]
 
     def suffix(self) -> str:
         return "".join(self.stage.random.choices(string.ascii_lowercase + string.digits, k=5))
@@ -78,10 +76,7 @@ class SimulatedDeployment(Resource):
         }
 
     def come_up(self) -> None:
-        self.status |= {
-            "apiURL": f"https://api.{self.name}.{DOMAIN}:6443",
-            "webConsoleURL": f"https://console.apps.{self.name}.{DOMAIN}",
-        }
+        self.status |= {"apiURL": self.site.api_url, "webConsoleURL": self.site.console_url}
         self._run()
 
     def hibernate(self) -> Script:

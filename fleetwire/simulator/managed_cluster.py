@@ -1,6 +1,8 @@
 """A ManagedCluster, as the hub, the agent and ACM's import controller write it."""
 
-from fleetwire.simulator.sites import DOMAIN, RELEASES, ClusterSite
+from fleetwire.simulator.cluster_info import ClusterInfo
+from fleetwire.simulator.conditions import Conditions
+from fleetwire.simulator.sites import RELEASES, TEAMS, Identity
 from fleetwire.simulator.stage import MINUTE, Resource, Script, Stage, without_empty
 from fleetwire.simulator.writes import MANAGED_CLUSTER, Object, Verb
 from fleetwire_schemas.vocabulary import ClusterReason
@@ -21,26 +23,24 @@ class SimulatedManagedCluster(Resource):
     def __init__(
         self,
         stage: Stage,
-        site: ClusterSite,
-        release: int,
+        identity: Identity,
         created_via: str | None,
         *,
         restored: bool,
     ) -> None:
         """With no `created_via` this is plain OCM, which has no import controller or claims."""
-        super().__init__(stage, site.name, None, site.name)
-        self.site = site
-        self.release = release
+        self.site, self.release, self.cluster_id = identity
+        super().__init__(stage, self.site.name, None, self.site.name)
+        self.info = ClusterInfo(stage, self.name, self.release)
         self.joined = False
         self.available = False
-        self.cluster_id = stage.new_uid()
         self._created_via = created_via
         self._claimed = False
         self._restored = restored
         self._accepted = bool(created_via)  # on plain OCM, the agent asks to be let in
         self._taint: Object | None = None
         self._labels = self._first_labels()
-        self._conditions: dict[str, Object] = {}
+        self._conditions = Conditions(stage)
 
     def register(self) -> Script:
         self.write(Verb.CREATE)
@@ -71,7 +71,7 @@ class SimulatedManagedCluster(Resource):
         yield self.stage.minutes(0.5, 1.5)
         self.joined = True
         joined = "ManagedClusterJoined"
-        self._change(joined, "True", joined, "Managed cluster joined")
+        self._conditions.set(joined, "True", joined, "Managed cluster joined")
         if self._created_via:
             self.write(Verb.STATUS)
             yield 5
@@ -88,6 +88,7 @@ class SimulatedManagedCluster(Resource):
             yield 30
             self._claimed = True
             self._report_version()
+            self.info.write(Verb.CREATE)
 
     def come_back(self, *, expected: bool = False) -> None:
         """A change that hibernation explains is `expected`, and no transition."""
@@ -114,7 +115,18 @@ class SimulatedManagedCluster(Resource):
     def upgrade(self) -> None:
         if not self.up_to_date:
             self.release += 1
+            self.info.reach(self.release)
             self._report_version(ClusterReason.UPGRADED)
+
+    def label(self, labels: dict[str, str | None], *words: str) -> None:
+        """None takes one away."""
+        merged = self._labels | labels
+        self._labels = {key: value for key, value in merged.items() if value is not None}
+        self.write(Verb.UPDATE, *words)
+
+    def hand_to_another_team(self) -> None:
+        others = [team for team in TEAMS if team != self._labels["team"]]
+        self.label({"team": self.stage.random.choice(others)}, ClusterReason.LABELS_CHANGED)
 
     def start_detaching(self) -> Script:
         forced = "" if self.available else "Force"
@@ -128,6 +140,8 @@ class SimulatedManagedCluster(Resource):
 
     def finish_detaching(self) -> None:
         self._set("Deleting", "True", "NoResource", "No resources are left.")
+        if self.info.exists:
+            self.info.write(Verb.REMOVE)
         self.write(Verb.REMOVE, ClusterReason.DETACHED)
 
     def _be_available(self, *words: str) -> None:
@@ -149,7 +163,7 @@ class SimulatedManagedCluster(Resource):
         self._set(_IMPORT, "False", *importing)
         if stumble:
             yield 30
-            message = f"Try to import managed cluster, error: dial {self._address}: i/o timeout"
+            message = f"Try to import managed cluster, error: {self.site.api_url}: i/o timeout"
             failed = "ManagedClusterImportFailed"
             self._set(_IMPORT, "False", failed, message, ClusterReason.IMPORT_FAILED)
             yield self.stage.minutes(4, 12)
@@ -166,27 +180,17 @@ class SimulatedManagedCluster(Resource):
         self.write(Verb.STATUS, *words)
         if self._claimed:
             version = RELEASES[self.release].openshift
-            self._labels = self._labels | {
+            labels: dict[str, str | None] = {
                 "clusterID": self.cluster_id,
                 "openshiftVersion": version,
                 "openshiftVersion-major": version.partition(".")[0],
                 "openshiftVersion-major-minor": version.rpartition(".")[0],
             }
-            self.write(Verb.UPDATE)
+            self.label(labels)
 
     def _set(self, name: str, status: str, reason: str, message: str, *words: str) -> None:
-        self._change(name, status, reason, message)
+        self._conditions.set(name, status, reason, message)
         self.write(Verb.STATUS, *words)
-
-    def _change(self, name: str, status: str, reason: str, message: str) -> None:
-        before = self._conditions.get(name, {})
-        since = before["lastTransitionTime"] if before.get("status") == status else self.stage.stamp
-        condition = {"type": name, "status": status, "reason": reason, "message": message}
-        self._conditions[name] = condition | {"lastTransitionTime": since}
-
-    @property
-    def _address(self) -> str:
-        return f"api.{self.name}.{DOMAIN}:6443"
 
     def content(self) -> Object:
         annotations = {"open-cluster-management/created-via": self._created_via}
@@ -203,7 +207,7 @@ class SimulatedManagedCluster(Resource):
             "spec": {
                 "hubAcceptsClient": self._accepted,
                 "leaseDurationSeconds": 60,
-                "managedClusterClientConfigs": [{"url": f"https://{self._address}"}],
+                "managedClusterClientConfigs": [{"url": self.site.api_url}],
                 **({"taints": [self._taint]} if self._taint else {}),
             },
             "status": without_empty(status),
@@ -231,6 +235,6 @@ class SimulatedManagedCluster(Resource):
             f"platform.{_OCM}": self.site.platform.claim,
             f"product.{_OCM}": "OpenShift",
             f"region.{_OCM}": self.site.region,
-            f"consoleurl.cluster.{_OCM}": f"https://console.apps.{self.name}.{DOMAIN}",
+            f"consoleurl.cluster.{_OCM}": self.site.console_url,
         }
         return [{"name": name, "value": value} for name, value in without_empty(claims).items()]

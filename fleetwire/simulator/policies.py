@@ -1,20 +1,19 @@
 """Root and replicated Policies, as the propagator and the status sync write them."""
 
 from collections.abc import Callable, Collection
-from datetime import timedelta
 from typing import NamedTuple
 
 from fleetwire.simulator.policy_catalog import PolicyCheck, PolicyEntry
 from fleetwire.simulator.stage import MINUTE, Resource, Script, Stage, stamp, without_empty
 from fleetwire.simulator.writes import POLICY, Object, Verb
-from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, Compliance
+from fleetwire_schemas.vocabulary import POLICY_REASON, POLICY_REMOVED, Compliance, ResourceReason
 
 NAMESPACE = "policies"
 BROKEN = "template-error; Failed to create policy template: the webhook timed out"
 _HISTORY = 10
 _SUMMARY_DELAY = 30.0
 _PREFIX = POLICY.group
-_CLOCK_SKEW = timedelta(seconds=-2)  # history is stamped by the managed cluster
+_CLOCK_SKEW = -2.0  # history is stamped by the managed cluster
 
 
 class RootPolicy(Resource):
@@ -25,7 +24,9 @@ class RootPolicy(Resource):
         self.entry = entry
         self.checks = entry.checks
         """Those that the spec has now."""
-        self.spec = _spec(entry, self.checks)
+        self.overreaching = False
+        """The spec forbids whatever it does not list, which most clusters have some of."""
+        self.spec = _spec(entry, self.checks, self.overreaching)
         self.annotations = {
             f"{_PREFIX}/standards": "NIST SP 800-53",
             f"{_PREFIX}/categories": entry.category,
@@ -41,9 +42,22 @@ class RootPolicy(Resource):
         yield self.stage.minutes(10, 40)
         self._edit(self.entry.checks)
 
-    def _edit(self, checks: tuple[PolicyCheck, ...]) -> None:
-        self.checks, self.spec, self.replica_fields = checks, _spec(self.entry, checks), []
-        self.write(Verb.UPDATE)
+    def overreach(self) -> Script:
+        """The commit is reverted once someone has traced the violations to it."""
+        self._edit(self.checks, overreaching=True)
+        yield self.stage.minutes(50, 70)
+        self._edit(self.checks)
+
+    def be_a_draft(self) -> Script:
+        """It is never placed on a cluster."""
+        self.write(Verb.CREATE, ResourceReason.POLICY_CREATED)
+        yield self.stage.minutes(30, 120)
+        self.write(Verb.REMOVE, ResourceReason.POLICY_DELETED)
+
+    def _edit(self, checks: tuple[PolicyCheck, ...], *, overreaching: bool = False) -> None:
+        self.checks, self.overreaching = checks, overreaching
+        self.spec, self.replica_fields = _spec(self.entry, checks, overreaching), []
+        self.write(Verb.UPDATE, ResourceReason.POLICY_CHANGED)
         for replica in self.replicas.values():
             replica.follow_the_spec()
 
@@ -100,10 +114,6 @@ class SimulatedReplica(Resource):
         """How things stand with the templates that were dropped from the spec."""
         self._entries = 0
 
-    @property
-    def placed(self) -> bool:
-        return self.uid in self.stage.resources
-
     def place(self) -> None:
         self.write(Verb.CREATE, POLICY_REASON)
         self.root.replicas[self.cluster] = self
@@ -142,9 +152,9 @@ class SimulatedReplica(Resource):
         self.stage.begin(self._follow_on_the_cluster(), 5)
 
     def _follow_on_the_cluster(self) -> Script:
-        while self.placed and not self._reachable():
+        while self.exists and not self._reachable():
             yield 5 * MINUTE
-        if self.placed:
+        if self.exists:
             self.catch_up()
 
     def catch_up(self) -> None:
@@ -162,7 +172,7 @@ class SimulatedReplica(Resource):
         self._write_status()
         yield 5
         for check, result in results:
-            if self.placed and not self._result(check):
+            if self.exists and not self._result(check):
                 self.report((check, result))
 
     def enforce(self, check: PolicyCheck) -> Script:
@@ -170,7 +180,7 @@ class SimulatedReplica(Resource):
         mended = f"notification - {_subject(check)} was updated successfully{_place(check)}"
         self.report((check, Compliance.NON_COMPLIANT), (check, Compliance.COMPLIANT), text=mended)
         yield 5
-        if self.placed:
+        if self.exists:
             self.report((check, Compliance.COMPLIANT))
 
     def wait_for_dependency(self) -> None:
@@ -191,7 +201,7 @@ class SimulatedReplica(Resource):
             self._unreported = others if check in self._listed else (*others, (check, result))
             if check not in self._listed:
                 continue
-            moment = self.stage.now + _CLOCK_SKEW
+            moment = self.stage.on_the_clock(self.stage.time + _CLOCK_SKEW)
             self._entries += 1
             nanoseconds = int(moment.timestamp() * 1e6) * 1000 + self._entries
             message = (
@@ -272,10 +282,12 @@ def _place(check: PolicyCheck) -> str:
     return f" in namespace {check.namespace}" if check.namespace else ""
 
 
-def _spec(entry: PolicyEntry, checks: Collection[PolicyCheck]) -> Object:
+def _spec(entry: PolicyEntry, checks: Collection[PolicyCheck], overreaching: bool) -> Object:
     action = "enforce" if entry.enforced else "inform"
     options = without_empty({"ignorePending": entry.ignores_pending})
-    templates = [{"objectDefinition": _template(entry, each, action), **options} for each in checks]
+    compliance = "mustonlyhave" if overreaching else "musthave"
+    definitions = (_template(entry, each, action, compliance) for each in checks)
+    templates = [{"objectDefinition": each, **options} for each in definitions]
     spec: Object = {"disabled": False, "remediationAction": action, "policy-templates": templates}
     if entry.depends_on:
         dependency = {"apiVersion": POLICY.api_version, "kind": POLICY.name, "namespace": NAMESPACE}
@@ -283,7 +295,7 @@ def _spec(entry: PolicyEntry, checks: Collection[PolicyCheck]) -> Object:
     return spec
 
 
-def _template(entry: PolicyEntry, check: PolicyCheck, action: str) -> Object:
+def _template(entry: PolicyEntry, check: PolicyCheck, action: str, compliance: str) -> Object:
     metadata = without_empty({"name": check.target, "namespace": check.namespace})
     wanted = {"apiVersion": check.api_version, "kind": check.kind, "metadata": metadata}
     return {
@@ -293,6 +305,6 @@ def _template(entry: PolicyEntry, check: PolicyCheck, action: str) -> Object:
         "spec": {
             "remediationAction": action,
             "severity": entry.severity,
-            "object-templates": [{"complianceType": "musthave", "objectDefinition": wanted}],
+            "object-templates": [{"complianceType": compliance, "objectDefinition": wanted}],
         },
     }

@@ -75,7 +75,7 @@ BARE_METAL = Platform(
 )
 CLOUDS = (AWS, AWS, AZURE, GCP)
 
-_TEAMS = ("pay", "shop", "data", "ml", "api", "web", "auth")
+TEAMS = ("pay", "shop", "data", "ml", "api", "web", "auth")
 _ENVIRONMENTS = ("prod", "prod", "prod", "test", "dev")
 
 
@@ -86,14 +86,36 @@ class ClusterSite:
     region: str | None
     environment: str
     team: str
+    domain: str
+
+    @property
+    def host(self) -> str:
+        return f"{self.name}.{self.domain}"
+
+    @property
+    def api_url(self) -> str:
+        return f"https://api.{self.host}:6443"
+
+    @property
+    def console_url(self) -> str:
+        return f"https://console.apps.{self.host}"
 
 
-def new_site(random: Random, platform: Platform, number: int) -> ClusterSite:
+class Identity(NamedTuple):
+    """What a cluster takes with it to any hub."""
+
+    site: ClusterSite
+    release: int
+    cluster_id: str
+
+
+def new_site(random: Random, platform: Platform, number: int, hub: str) -> ClusterSite:
+    """Two hubs may each have a cluster of one name, but not at one address."""
     place = random.choice(list(platform.places))
     if platform is BARE_METAL:
         environment, team = "prod", random.choice(("ran", "store"))
         name = f"{team}-{place}-{number:03}"
     else:
-        environment, team = random.choice(_ENVIRONMENTS), random.choice(_TEAMS)
+        environment, team = random.choice(_ENVIRONMENTS), random.choice(TEAMS)
         name = f"{environment}-{team}-{place}-{number:02}"
-    return ClusterSite(name, platform, platform.places[place], environment, team)
+    return ClusterSite(name, platform, platform.places[place], environment, team, f"{hub}.{DOMAIN}")

@@ -5,7 +5,7 @@ import itertools
 import math
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from datetime import UTC, datetime, timedelta
 from random import Random
 from typing import ClassVar, TypeVar
@@ -30,10 +30,14 @@ class Stage:
     """Hub time is 0 at `start` and runs `speed` times as fast as the clock that stamps objects.
 
     Scripts may begin before 0. That past yields no writes: it only shapes the objects.
+    Objects of other kinds than `kinds` never come to exist.
     """
 
-    def __init__(self, hub: str, seed: int, start: datetime, speed: float) -> None:
+    def __init__(
+        self, hub: str, seed: int, start: datetime, speed: float, kinds: Collection[ApiResource]
+    ) -> None:
         self.hub = hub
+        self.kinds = frozenset(kinds)
         self.random = Random(f"{seed}/{hub}")
         self.time = 0.0
         self.resources: dict[str, Resource] = {}
@@ -47,7 +51,7 @@ class Stage:
 
     @property
     def now(self) -> datetime:
-        return self._on_the_clock(self.time)
+        return self.on_the_clock(self.time)
 
     @property
     def stamp(self) -> str:
@@ -55,7 +59,10 @@ class Stage:
 
     @property
     def next_due(self) -> datetime:
-        return self._on_the_clock(self._agenda[0][0])
+        return self.on_the_clock(self._agenda[0][0])
+
+    def on_the_clock(self, time: float) -> datetime:
+        return self._start + timedelta(seconds=time / self._speed)
 
     def resume_at(self, moment: datetime) -> None:
         """Stands still until `moment`, rather than catching up with it in a burst."""
@@ -83,10 +90,14 @@ class Stage:
 
     def write(self, verb: Verb, resource: "Resource", *words: str) -> None:
         """`words` name the transitions that this write stands for."""
+        if resource.kind not in self.kinds:
+            return
         if verb is Verb.CREATE:
+            resource.created_at = resource.updated_at = self.stamp
             self.resources[resource.uid] = resource
         elif verb is Verb.UPDATE:
             resource.generation += 1
+            resource.updated_at = self.stamp
         elif verb is Verb.DELETE:
             resource.deleted_at = self.stamp
         elif verb is Verb.REMOVE:
@@ -106,9 +117,6 @@ class Stage:
             if (pause := next(script, None)) is not None:
                 self.begin(script, pause)
 
-    def _on_the_clock(self, time: float) -> datetime:
-        return self._start + timedelta(seconds=time / self._speed)
-
 
 class Resource(ABC):
     """An object on the hub. It keeps only what changes, and is rendered for each write."""
@@ -122,9 +130,13 @@ class Resource(ABC):
         self.namespace = namespace
         self.cluster = cluster
         self.uid = stage.new_uid()
-        self.created_at = stage.stamp
+        self.created_at = self.updated_at = stage.stamp
         self.deleted_at: str | None = None
         self.generation = 1
+
+    @property
+    def exists(self) -> bool:
+        return self.uid in self.stage.resources
 
     @abstractmethod
     def content(self) -> Object:
@@ -138,7 +150,7 @@ class Resource(ABC):
         status = {"status": content["status"]}
         rest = {"metadata": content["metadata"], "spec": content["spec"]}
         common = {"apiVersion": self.kind.api_version, "fieldsType": "FieldsV1"}
-        common |= {"manager": "controller-manager", "operation": "Update", "time": self.created_at}
+        common |= {"manager": "controller-manager", "operation": "Update", "time": self.updated_at}
         return [
             common | {"fieldsV1": _fields_of(rest)},
             common | {"fieldsV1": _fields_of(status), "subresource": "status"},

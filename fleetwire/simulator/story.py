@@ -1,6 +1,7 @@
 """What happens on one hub, for ever: the same seed gives the same story."""
 
 import itertools
+import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime
@@ -9,13 +10,23 @@ from functools import partial
 from random import Random
 from typing import TypeVar
 
-from fleetwire.simulator.cluster import Arrival, InstallRoute, SimulatedCluster
+from fleetwire.simulator.cluster import Arrival, InstallRoute, SimulatedCluster, new_identity
 from fleetwire.simulator.installs import Fate
+from fleetwire.simulator.moves import Move
 from fleetwire.simulator.policies import RootPolicy, SimulatedReplica
 from fleetwire.simulator.policy_catalog import policy_entry
+from fleetwire.simulator.sites import Identity
 from fleetwire.simulator.stage import DAY, HOUR, MINUTE, Script, Stage
 from fleetwire.simulator.workloads import Workloads
-from fleetwire.simulator.writes import ALL_KINDS, ExpectedTransition, Verb, Write
+from fleetwire.simulator.writes import (
+    ALL_KINDS,
+    KINDS,
+    WORKLOAD_KINDS,
+    ApiResource,
+    ExpectedTransition,
+    Verb,
+    Write,
+)
 from fleetwire_schemas.vocabulary import Compliance
 
 Card = TypeVar("Card")
@@ -46,14 +57,21 @@ _WARM_UP = 12 * HOUR
 
 
 class Scene(Enum):
-    """What a story opens with, whatever its seed. Each is over within 15 minutes of hub time."""
+    """What a story opens with, whatever its seed. Each shows within 25 minutes of hub time."""
 
     INSTALL_STARTS = auto()
     INSTALL_ENDS = auto()
     """Until then, it is one of the clusters that are asked for, and has no policies."""
     INSTALL_FAILS = auto()
+    INSTALL_IS_BLOCKED = auto()
+    """A zero-touch install stays so for hours, with no object but its ClusterInstance."""
     DETACH = auto()
     DRIFT = auto()
+    RELABEL = auto()
+    POLICY_OVERREACHES = auto()
+    """An edit that most clusters violate. It is reverted about an hour later."""
+    UPGRADES = auto()
+    """A curator starts one, and another begins to fail."""
 
 
 class Story:
@@ -63,7 +81,8 @@ class Story:
     has the transitions of the writes taken so far, as the story meant them: it owes nothing to
     the exporter, so it can judge it. An endless run sets `keep_record=False`.
 
-    `workloads` adds add-ons, applications and group upgrades, whose own events are not recorded.
+    The hub has `kinds`, and the story plays what those can show. `workloads` adds
+    add-ons, applications and group upgrades, whose own events are not recorded.
     """
 
     def __init__(
@@ -79,11 +98,14 @@ class Story:
         opening: Collection[Scene] = tuple(Scene),
         keep_record: bool = True,
         workloads: bool = False,
+        kinds: Collection[ApiResource] = KINDS,
+        moves: Collection[Move] = (),
     ) -> None:
         self.hub = hub
         self.record: list[ExpectedTransition] = []
         self._keep_record = keep_record
-        self._stage = stage = Stage(hub, seed, start, speed)
+        kinds = (*kinds, *WORKLOAD_KINDS) if workloads else kinds
+        self._stage = stage = Stage(hub, seed, start, speed, kinds)
         self._size = clusters
         self._arrivals = _deck(stage.random, arrivals)
         self._numbers = itertools.count(1)
@@ -97,6 +119,9 @@ class Story:
             stage.begin(self._arrive(next(sound)), -age)
         stage.begin(self._direct(), -_WARM_UP)
         stage.begin(self._edit_policies())
+        stage.begin(self._relabel())
+        for move in moves:
+            self._take_part_in(move, move.identity(seed, start))
         if workloads:
             Workloads(stage, seed).begin()
         stage.play_the_past()
@@ -129,7 +154,7 @@ class Story:
 
     def _flip(self, result: Compliance) -> Script:
         for replica in list(self._stage.resources.values()):
-            if isinstance(replica, SimulatedReplica) and replica.uid in self._stage.resources:
+            if isinstance(replica, SimulatedReplica) and replica.exists:
                 replica.report_all(result)
                 yield 0
 
@@ -141,10 +166,47 @@ class Story:
 
     def _edit_policies(self) -> Script:
         """An edit reaches every cluster, so edits are no more frequent in a larger fleet."""
+        unused = map(policy_entry, itertools.count(len(self._policies)))
+        edits: list[Callable[[], Script]] = [
+            self._drop_a_template,
+            self._overreach,
+            lambda: RootPolicy(self._stage, next(unused)).be_a_draft(),
+        ]
+        while self._policies:
+            for edit in edits:
+                yield self._stage.random.uniform(4, 12) * HOUR
+                yield from edit()
+
+    def _drop_a_template(self) -> Script:
+        if roots := [root for root in self._policies if len(root.checks) > 1]:
+            yield from self._stage.random.choice(roots).drop_a_template_by_mistake()
+
+    def _overreach(self) -> Script:
+        stage = self._stage
+        if roots := [root for root in self._policies if not root.entry.enforced]:
+            root = stage.random.choice(roots)
+            for cluster in stage.random.sample(self._idle, math.ceil(0.75 * len(self._idle))):
+                stage.begin(cluster.fall_short_of(root), stage.minutes(2, 4))
+            yield from root.overreach()
+
+    def _relabel(self) -> Script:
         while True:
-            yield self._stage.random.uniform(6, 18) * HOUR
-            if roots := [root for root in self._policies if len(root.checks) > 1]:
-                yield from self._stage.random.choice(roots).drop_a_template_by_mistake()
+            yield self._stage.random.uniform(5, 25) * _QUIET_PER_CLUSTER / self._size
+            yield from self._with_any(SimulatedCluster.relabel)
+
+    def _take_part_in(self, move: Move, identity: Identity) -> None:
+        """Nothing else happens to the cluster on the hub that it is to leave."""
+        imported = Arrival(InstallRoute.IMPORTED)
+        if move.origin == self.hub:
+            cluster = SimulatedCluster(self._stage, identity, imported)
+            self._stage.begin(self._stay_until(move.minute * MINUTE, cluster), -90 * DAY)
+        elif move.destination == self.hub:
+            self._stage.begin(self._arrive(imported, identity), move.minute * MINUTE)
+
+    def _stay_until(self, time: float, cluster: SimulatedCluster) -> Script:
+        yield from cluster.arrive(self._policies)
+        yield time - self._stage.time
+        yield from cluster.leave()
 
     def _open_with(self, scenes: Collection[Scene], route: InstallRoute) -> int:
         """Says how many of the fleet's first clusters are still being installed."""
@@ -156,6 +218,15 @@ class Story:
         if Scene.INSTALL_FAILS in scenes:
             doomed = Fate(failures=1, gives_up=True, minutes=(6, 7))
             begin(self._arrive(Arrival(route, doomed)), 0)
+        if Scene.INSTALL_IS_BLOCKED in scenes:
+            begin(self._arrive(Arrival(route, Fate(blocked=True))), 6 * MINUTE)
+        if Scene.RELABEL in scenes:
+            begin(self._with_any(SimulatedCluster.relabel), 9 * MINUTE)
+        if Scene.POLICY_OVERREACHES in scenes:
+            begin(self._overreach(), 20 * MINUTE)
+        if Scene.UPGRADES in scenes:
+            begin(self._occupy(lambda it: it.upgrade(curated=True, failing=False)), 16 * MINUTE)
+            begin(self._occupy(lambda it: it.upgrade(curated=False, failing=True)), -35 * MINUTE)
         if Scene.DETACH in scenes:
             begin(self._retire(), 11 * MINUTE)
         if Scene.INSTALL_ENDS not in scenes or self._size < 2:
@@ -185,8 +256,9 @@ class Story:
             crowded = self._staying > self._size
             yield from self._retire() if crowded else self._arrive(next(self._arrivals))
 
-    def _arrive(self, arrival: Arrival) -> Script:
-        cluster = SimulatedCluster(self._stage, next(self._numbers), arrival)
+    def _arrive(self, arrival: Arrival, identity: Identity | None = None) -> Script:
+        identity = identity or new_identity(self._stage, next(self._numbers), arrival.route)
+        cluster = SimulatedCluster(self._stage, identity, arrival)
         self._staying += 1
         if (yield from cluster.arrive(self._policies)):
             self._idle.append(cluster)

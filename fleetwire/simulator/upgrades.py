@@ -33,11 +33,15 @@ class GroupUpgrade(Resource):
         self._set("Progressing", True, "InProgress", "The clusters are being upgraded")
         self.write(Verb.STATUS)
         for cluster in self._clusters:
+            if cluster.available:
+                cluster.info.begin_upgrade()
             yield random.uniform(0.4, 0.9) * _TIMEOUT_MINUTES * MINUTE / len(self._clusters)
             if cluster.available and random.random() > _STUCK:
                 cluster.upgrade()
                 self._results[cluster.name] = {"state": "complete"}
                 self.write(Verb.STATUS)
+            elif cluster.available:
+                cluster.info.fail_upgrade()
         if late := self._unfinished():
             yield deadline - self.stage.time
             stuck = {"name": _POLICY, "status": "NonCompliant"}

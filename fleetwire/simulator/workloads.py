@@ -60,7 +60,7 @@ class Workloads:
             ):
                 self._fleet[each] = [AddOn(each, name) for name in ADD_ONS]
                 for add_on in self._fleet[each]:
-                    add_on.write(Verb.CREATE)
+                    add_on.install()
 
     def _reachable(self) -> list[SimulatedManagedCluster]:
         return [each for each in self._fleet if each.available]

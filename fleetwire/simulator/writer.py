@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlencode
 
 from fleetwire.simulator.policies import NAMESPACE
 from fleetwire.simulator.writes import (
-    CLUSTER_DEPLOYMENT,
     KINDS,
-    MANAGED_CLUSTER,
+    LIFECYCLE_KINDS,
     POLICY,
     ApiResource,
     Object,
@@ -35,16 +35,20 @@ class HubWriter:
         self.address = self._client.address
         self._versions: dict[str, str] = {}
 
+    @cached_property
+    def kinds(self) -> tuple[ApiResource, ...]:
+        """The three that it must have, and those of `LIFECYCLE_KINDS` that it serves."""
+        with _lasting_faults():
+            return (*KINDS, *filter(self._serves, LIFECYCLE_KINDS))
+
     def prepare(self) -> int:
         """Refuses a hub with clusters of its own. Removes and counts an earlier run's objects."""
         with _lasting_faults():
-            for kind in (MANAGED_CLUSTER, CLUSTER_DEPLOYMENT):
+            for kind in self.kinds:
                 for found in self._list(kind, f"!{LABEL}"):
-                    raise self._not_ours(kind, found)
-            for found in self._list(POLICY, f"!{LABEL}"):
-                if found["metadata"]["namespace"] == NAMESPACE:
-                    raise self._not_ours(POLICY, found)
-            earlier = [(kind, found) for kind in KINDS for found in self._list(kind, LABEL)]
+                    if kind is not POLICY or found["metadata"]["namespace"] == NAMESPACE:
+                        raise self._not_ours(kind, found)
+            earlier = [(kind, found) for kind in self.kinds for found in self._list(kind, LABEL)]
             for kind, found in earlier:
                 self._remove(kind, found)
         return len(earlier)
@@ -58,7 +62,7 @@ class HubWriter:
                 case Verb.UPDATE:
                     self._replace(kind, wanted)
                 case Verb.STATUS:
-                    self._replace(kind, wanted, "/status")
+                    self._replace(kind, wanted, kind.status_path)
                 case Verb.DELETE:
                     self._send("DELETE", _path(kind, wanted))
                 case Verb.REMOVE:
@@ -76,7 +80,7 @@ class HubWriter:
         if _path(kind, wanted) not in self._versions:
             self._refresh(kind, wanted)
         if "status" in wanted:
-            self._replace(kind, wanted, "/status")
+            self._replace(kind, wanted, kind.status_path)
 
     def _replace(self, kind: ApiResource, wanted: Object, subresource: str = "") -> None:
         path = _path(kind, wanted)
@@ -108,6 +112,12 @@ class HubWriter:
     def _send(self, method: str, path: str, body: object = None, subresource: str = "") -> None:
         answer = self._client.json(method, path + subresource, body)
         self._versions[path] = answer["metadata"].get("resourceVersion", "")
+
+    def _serves(self, kind: ApiResource) -> bool:
+        with _unless(HTTPStatus.NOT_FOUND), _unless(HTTPStatus.FORBIDDEN):
+            self._client.json("GET", f"{kind.path()}?limit=1")
+            return True
+        return False
 
     def _list(self, kind: ApiResource, selector: str) -> Iterator[Object]:
         query = {"labelSelector": selector, "limit": "250"}

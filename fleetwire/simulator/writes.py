@@ -13,6 +13,8 @@ class ApiResource(NamedTuple):
     group: str
     plural: str
     version: str = "v1"
+    status_path: str = "/status"
+    """Empty for a kind whose status is no subresource."""
 
     @property
     def api_version(self) -> str:
@@ -30,6 +32,20 @@ CLUSTER_DEPLOYMENT = ApiResource("ClusterDeployment", "hive.openshift.io", "clus
 POLICY = ApiResource("Policy", "policy.open-cluster-management.io", "policies")
 KINDS = (CLUSTER_DEPLOYMENT, MANAGED_CLUSTER, POLICY)
 
+CLUSTER_INSTANCE = ApiResource(
+    "ClusterInstance", "siteconfig.open-cluster-management.io", "clusterinstances", "v1alpha1"
+)
+AGENT_CLUSTER_INSTALL = ApiResource(
+    "AgentClusterInstall", "extensions.hive.openshift.io", "agentclusterinstalls", "v1beta1"
+)
+CURATOR = ApiResource(
+    "ClusterCurator", MANAGED_CLUSTER.group, "clustercurators", "v1beta1", status_path=""
+)
+CLUSTER_INFO = ApiResource(
+    "ManagedClusterInfo", "internal.open-cluster-management.io", "managedclusterinfos", "v1beta1"
+)
+LIFECYCLE_KINDS = (CLUSTER_INSTANCE, AGENT_CLUSTER_INSTALL, CURATOR, CLUSTER_INFO)
+
 ADD_ON = ApiResource(
     "ManagedClusterAddOn", "addon.open-cluster-management.io", "managedclusteraddons", "v1alpha1"
 )
@@ -43,7 +59,7 @@ APPLICATION_REPORT = ApiResource(
     "v1alpha1",
 )
 WORKLOAD_KINDS = (ADD_ON, GROUP_UPGRADE, APPLICATION_REPORT)
-ALL_KINDS = KINDS + WORKLOAD_KINDS
+ALL_KINDS = KINDS + LIFECYCLE_KINDS + WORKLOAD_KINDS
 
 
 class Verb(Enum):
@@ -62,12 +78,13 @@ class ExpectedTransition:
 
     hub: str
     cluster: str
+    """Empty for a root policy."""
     kind: str
     name: str
     """The object's. No story uses a name twice, so it holds where a server picks the uid."""
     uid: str
     word: str
-    """A cluster's reason, a policy's transition, or `PolicyStatusSync` where it has none."""
+    """The reason, or a replicated policy's transition: `PolicyStatusSync` where it has none."""
     at: datetime
 
 

@@ -10,7 +10,7 @@ from fleetwire import subscribe
 from fleetwire.simulator.api_server import ApiServer
 from fleetwire.simulator.story import Story
 from fleetwire.simulator.writer import HubWriter
-from fleetwire.simulator.writes import MANAGED_CLUSTER, Verb, Write
+from fleetwire.simulator.writes import KINDS, LIFECYCLE_KINDS, MANAGED_CLUSTER, Verb, Write
 from fleetwire_exporter.explain.manifests import LoadedManifest
 from fleetwire_exporter.explain.offline import explain
 from fleetwire_exporter.service import Exporter, ExportSettings
@@ -20,30 +20,34 @@ from tests.servers.waiting import eventually
 from tests.support import in_thread
 
 START = datetime.now(UTC) - timedelta(days=30)
+RECORDED = KINDS + LIFECYCLE_KINDS
 
 
-def of_clusters(happenings):
-    return [each for each in happenings if each.cluster and each.cluster != "marker"]
+def of_the_story(happenings):
+    return [each for each in happenings if each.cluster != "marker"]
 
 
 def recorded(record):
     by_object = defaultdict(list)
-    for each in of_clusters(record):
+    for each in of_the_story(record):
         by_object[each.cluster, each.kind, each.name].append(each.word)
     return dict(by_object)
 
 
 def published(events):
     by_object = defaultdict(list)
-    for event in of_clusters(events):
+    for event in of_the_story(events):
         about = event.body.object
-        by_object[event.cluster, about.kind, about.name].append(event.transition or event.reason)
+        key = event.cluster or "", about.kind, about.name
+        by_object[key].append(event.transition or event.reason)
     return dict(by_object)
 
 
-@pytest.mark.parametrize(("seed", "policies"), [(0, 2), (1, 3), (2, 6)])
-def test_each_write_gives_the_transitions_that_it_stands_for(seed, policies):
-    story = Story("east", seed=seed, start=START, clusters=20, policies=policies)
+@pytest.mark.parametrize(
+    ("seed", "policies", "kinds"), [(0, 2, RECORDED), (1, 3, RECORDED), (2, 6, KINDS)]
+)
+def test_each_write_gives_the_transitions_that_it_stands_for(seed, policies, kinds):
+    story = Story("east", seed=seed, start=START, clusters=20, policies=policies, kinds=kinds)
     baseline = [LoadedManifest("baseline", write.object) for write in story.baseline()]
     writes = story.advance(START + timedelta(days=4))
     later = [LoadedManifest("story", write.object, write.verb is Verb.REMOVE) for write in writes]
@@ -51,8 +55,8 @@ def test_each_write_gives_the_transitions_that_it_stands_for(seed, policies):
     events = explained.events[len(explain(baseline, "east").events) :]
     assert explained.unreadable == []
     assert published(events) == recorded(story.record)
-    uids = [event.body.object.uid for event in of_clusters(events)]
-    assert uids == [each.uid for each in of_clusters(story.record)]
+    uids = [event.body.object.uid for event in of_the_story(events)]
+    assert uids == [each.uid for each in of_the_story(story.record)]
     assert len({event.id for event in events}) == len(events)
 
 
@@ -78,7 +82,7 @@ def follow(hub, story, until, apply, kubeconfig, kafka):
         eventually(lambda: any(each.cluster == "marker" for each in events[seen:]), 60, 0.005)
 
     def has_published(record):
-        return len(of_clusters(events)) >= len(of_clusters(record))
+        return len(of_the_story(events)) >= len(of_the_story(record))
 
     with in_thread(exporter.run):
         eventually(lambda: not exporter.problems(), timeout=60)
@@ -99,8 +103,8 @@ def follow(hub, story, until, apply, kubeconfig, kafka):
 
 
 def test_the_exporter_on_the_simulator_publishes_the_record(hub, kafka, tmp_path):
-    story = Story("east", seed=4, start=START, clusters=30, policies=3)
-    with ApiServer() as server:
+    story = Story("east", seed=4, start=START, clusters=30, policies=3, kinds=RECORDED)
+    with ApiServer(kinds=RECORDED) as server:
         kubeconfig = server.write_kubeconfig(tmp_path / "kubeconfig")
         follow(hub, story, START + timedelta(days=4), server.apply, kubeconfig, kafka)
     assert {each.word for each in story.record} >= set(ClusterReason)

@@ -1,13 +1,22 @@
 import signal
+from functools import partial
 
 import pytest
 
 from fleetwire.simulator.writer import LABEL
-from fleetwire.simulator.writes import KINDS, MANAGED_CLUSTER, POLICY
+from fleetwire.simulator.writes import (
+    AGENT_CLUSTER_INSTALL,
+    CLUSTER_INSTANCE,
+    CURATOR,
+    KINDS,
+    MANAGED_CLUSTER,
+    POLICY,
+)
+from tests.servers.kube_client import UPSTREAM_CRDS
 from tests.servers.waiting import eventually
 from tests.support import Service, fleetwire
 
-SMALL = ("--clusters", 3, "--policies", 1)
+SMALL = ("--clusters", 4, "--policies", 1)
 
 
 def uids(hub_api):
@@ -26,7 +35,24 @@ def test_plays_a_labelled_fleet_and_replaces_it_on_the_next_run(hub_api):
     first = uids(hub_api)
     fleetwire(*arguments, "--for", "0s")
     assert first.isdisjoint(uids(hub_api))
-    assert len(hub_api.client.list("ManagedCluster")) >= 3
+    assert len(hub_api.client.list("ManagedCluster")) >= 4
+
+
+@pytest.mark.skipif(not UPSTREAM_CRDS.is_dir(), reason="it needs the upstream CRDs")
+def test_plays_zero_touch_installs_and_curators_where_their_crds_are(hub_api, request):
+    client, kinds = hub_api.client, (CLUSTER_INSTANCE, AGENT_CLUSTER_INSTALL, CURATOR)
+    for kind in kinds:
+        client.install_crd(UPSTREAM_CRDS / f"{kind.plural}.{kind.group}.yaml")
+        request.addfinalizer(partial(client.remove_crd, kind.name))
+    arguments = ("simulate", "--kubeconfig", hub_api.kubeconfig_path, "--policies", 0)
+    with Service(*arguments, "--clusters", 8, "--speed", 5000) as simulate:
+        eventually(lambda: "CuratorUpgradeCompleted" in simulate.stdout, timeout=60)
+        assert simulate.stop(signal.SIGINT) == 0
+    assert all(client.list(kind.name) for kind in kinds)
+    statuses = [each["status"] for each in client.list(AGENT_CLUSTER_INSTALL.name)]
+    assert {"totalPercentage": 100} in [each["progress"] for each in statuses]
+    fleetwire(*arguments, "--clusters", 1, "--for", "0s")
+    assert not client.list(CURATOR.name)
 
 
 @pytest.mark.parametrize(

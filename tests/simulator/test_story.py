@@ -1,10 +1,11 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 import pytest
 
 from fleetwire.simulator.story import Story
-from fleetwire.simulator.writes import MANAGED_CLUSTER, POLICY, Verb
+from fleetwire.simulator.writes import KINDS, LIFECYCLE_KINDS, MANAGED_CLUSTER, POLICY, Verb
 from fleetwire_schemas.vocabulary import ClusterReason, Compliance
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -37,9 +38,13 @@ def test_a_later_telling_has_new_objects():
 
 
 def test_every_reason_and_verdict_comes_up():
-    story = Story("east", seed=2, start=START, policies=3)
+    story = Story("east", seed=2, start=START, policies=3, kinds=KINDS + LIFECYCLE_KINDS)
     list(story.advance(START + timedelta(days=4)))
     words = {*ClusterReason, "Compliant", "NonCompliant", "Pending", "Removed", "PolicyStatusSync"}
+    words |= {"PolicyCreated", "PolicyChanged", "PolicyDeleted"}
+    words |= {"ClusterUpgradeStarted", "ClusterUpgradeFailed"}
+    steps = product(("Upgrade", "Prehook", "Posthook"), ("Started", "Completed"))
+    words |= {f"Curator{step}{end}" for step, end in steps}
     assert {each.word for each in story.record} == words
 
 

@@ -71,6 +71,7 @@ def simulate(
         policies=policies,
         speed=speed,
         keep_record=False,
+        kinds=writer.kinds,
     )
     counts: Counter[str] = Counter()
 
@@ -80,9 +81,8 @@ def simulate(
         for each in write.transitions:
             if each.word != POLICY_REASON:
                 policy = each.name if write.kind is POLICY else ""
-                line = (
-                    f"{each.at.astimezone():%H:%M:%S}  {each.cluster:22}  {each.word:22}  {policy}"
-                )
+                about = f"{each.cluster or '-':22}  {each.word:24}  {policy}"
+                line = f"{each.at.astimezone():%H:%M:%S}  {about}"
                 print(line.rstrip(), flush=True)
 
     for write in story.baseline():
