@@ -35,7 +35,7 @@ def header(seed: int, broker: str, db: str, url: str, ending: str) -> str:
             f"The dashboard: {url}",
             "",
             "Meanwhile, in another terminal:",
-            f"  {_command()} tail --kafka {broker} --from-beginning",
+            f"  {_command()} tail --kafka {broker} --fleet --from-beginning",
             f"  {_command()} get clusters --db {_pasteable(db)}",
             "",
             "Routine policy and workload events and Splunk's forwarding are counted, not shown.",
@@ -51,6 +51,7 @@ def summary(narrator: Narrator, db: str) -> str:
     verdicts = Counter(row["compliance"] for row in database.rows(db, "compliance"))
     facts = {
         "Events": _counted(narrator.events),
+        "Global": _counted(narrator.fleet_events),
         "Firings": _counted(narrator.firings),
         "Clusters": _counted(phases),
         "Verdicts": _counted(verdicts),
@@ -62,6 +63,8 @@ def summary(narrator: Narrator, db: str) -> str:
         "applications --unhealthy",
         "upgrades",
         "addons --unhealthy",
+        "installs",
+        "fleetevents",
         "events",
     )
     commands = [f"  {_command()} get {each} --db {_pasteable(db)}" for each in questions]

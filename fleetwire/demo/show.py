@@ -13,7 +13,7 @@ from rich.console import Console
 from fleetwire import subscribe
 from fleetwire.demo import database, framing
 from fleetwire.demo.broker import MockBroker
-from fleetwire.demo.fleet import HUBS, DemoHub
+from fleetwire.demo.fleet import HUBS, RETIRE_AFTER, DemoHub
 from fleetwire.demo.narrator import Narrator
 from fleetwire.demo.parts import Part, Parts
 from fleetwire.demo.rules import FORWARDING, rule_runner
@@ -25,10 +25,12 @@ from fleetwire_consumers.globalhub.web.listener import Listener
 from fleetwire_exporter.service import Exporter, ExportSettings
 from fleetwire_runtime.probes import Address, Problems
 from fleetwire_runtime.tokens import read_token
+from fleetwire_schemas.fleet import FLEET_TOPIC
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 
 _EVENT_TOPICS = [DEFAULT_TOPICS.events(hub.name) for hub in HUBS]
 _STATE_TOPICS = [DEFAULT_TOPICS.state(hub.name) for hub in HUBS]
+_TOPICS = [*_EVENT_TOPICS, *_STATE_TOPICS, FLEET_TOPIC]
 _HISTORY = 500
 _CURTAIN_SECONDS = 2.5
 """On a slow machine the stories begin without the consumers, which then catch up."""
@@ -53,18 +55,18 @@ class Show:
             self._listener = Listener(listen, Access(token=read_token(None)))
             scenery.callback(self._listener.close)
             self._folder = Path(scenery.enter_context(TemporaryDirectory(prefix="fleetwire-")))
-            self._broker = scenery.enter_context(closing(MockBroker(_EVENT_TOPICS + _STATE_TOPICS)))
+            self._broker = scenery.enter_context(closing(MockBroker(_TOPICS)))
             address, url = self._broker.address, self._listener.url
             print(framing.header(self._seed, address, self._db, url, ending), flush=True)
+            start = datetime.now(UTC)
             for hub in HUBS:
-                self._set_up(
-                    hub, scenery.enter_context(ApiServer(history=_HISTORY, kinds=ALL_KINDS))
-                )
+                server = scenery.enter_context(ApiServer(history=_HISTORY, kinds=ALL_KINDS))
+                self._set_up(hub, start, server)
             self._perform(lasting)
             print(framing.summary(self._narrator, self._db))
 
-    def _set_up(self, hub: DemoHub, server: ApiServer) -> None:
-        story = hub.story(self._seed, datetime.now(UTC))
+    def _set_up(self, hub: DemoHub, start: datetime, server: ApiServer) -> None:
+        story = hub.story(self._seed, start)
         for write in story.baseline():
             server.apply(write)
         kubeconfig = server.write_kubeconfig(self._folder / hub.name)
@@ -88,8 +90,10 @@ class Show:
     def _make_consumers(self) -> dict[str, Part]:
         """Importing them is half the work of starting, so it comes last."""
         from fleetwire_consumers.globalhub.service import GlobalHub
+        from fleetwire_consumers.globalhub.settings import JobSettings
 
-        global_hub = GlobalHub(self._broker.settings, self._db)
+        jobs = JobSettings(retire_after=RETIRE_AFTER)
+        global_hub = GlobalHub(self._broker.settings, self._db, jobs=jobs)
         runner = rule_runner(self._broker.settings, self._folder, self._narrator)
         self._consumers = [global_hub.problems, runner.problems]
 
@@ -115,7 +119,7 @@ class Show:
         story.play(server.apply, done)
 
     def _read(self, done: threading.Event) -> None:
-        for event in subscribe(self._broker.address, stop=done):
+        for event in subscribe(self._broker.address, fleet=True, stop=done):
             self._narrator.event(event)
 
     def _exporter_problems(self) -> list[str]:

@@ -8,7 +8,9 @@ from contextlib import closing, contextmanager
 import pytest
 import sqlalchemy as sa
 
+from fleetwire.demo.fleet import MOVE
 from fleetwire_consumers.globalhub.db import tables
+from fleetwire_schemas.fleet import FleetReason
 from tests.demo.test_fleet import PROMISED
 from tests.servers.waiting import eventually
 from tests.support import COMMAND, fleetwire, fleetwire_json, probe
@@ -53,7 +55,11 @@ def test_shows_the_stream_and_the_rules_and_leaves_a_whole_database(tmp_path):
     db = tmp_path / "fleetwire-demo.db"
     db.write_text("what an earlier run left")
     with demo(tmp_path) as output:
-        eventually(lambda: set(output().split()) >= {*PROMISED, "NonCompliant", "Compliant"}, 60)
+        words = {*PROMISED, *FleetReason, "PolicyChanged", "NonCompliant", "Compliant"}
+        eventually(lambda: set(output().split()) >= words, 60)
+        eventually(
+            lambda: all(f"Day 2: A cluster {it}" in output() for it in ("is added", "has moved"))
+        )
         broker = re.search(r"tail --kafka (\S+)", output())[1]
         assert (
             "Imported" in fleetwire("tail", "--kafka", broker, "--from-beginning", "--once").stdout
@@ -67,9 +73,13 @@ def test_shows_the_stream_and_the_rules_and_leaves_a_whole_database(tmp_path):
     events = get("events", db)
     reasons = Counter(event["reason"] for event in events)
     assert total("Events", shown) == len(events)
-    assert shown.count("Day 2: A cluster is imported") == reasons["Imported"]
+    assert shown.count("Day 2: A cluster has moved") == 1
+    assert shown.count("Day 2: A cluster is added") < reasons["Imported"]
     assert shown.count("Recovery: An install has failed") == reasons["ProvisionFailed"]
     assert f"{len(events)} Splunk" in " ".join(shown.split())
+    of_the_mover = [row for row in get("fleetevents", db) if row["cluster"] == MOVE.cluster]
+    assert [row["reason"] for row in of_the_mover] == ["ClusterMoved"]
+    assert "ClusterInstanceValidatedFailed" in str(get("installs", db))
     assert [hub["inSync"] for hub in get("hubs", db)] == [True] * 3
     assert 95 <= len(get("clusters", db)) == total("Clusters", shown) <= 110
     assert len({row["cluster"] for row in get("addons", db)}) >= 90
