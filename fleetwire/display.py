@@ -12,9 +12,10 @@ _STYLE_OF_WORD = {
     **dict.fromkeys(
         ("ProvisionCompleted", "Imported", "Restored", "Available", "Compliant"), "green"
     ),
+    **dict.fromkeys(("ClusterAdded", "ClusterMoved"), "green"),
     **dict.fromkeys(("ProvisionAttemptFailed", "ProvisionBlocked", "Pending"), "yellow"),
     **dict.fromkeys(("ProvisionFailed", "ImportFailed", "DeprovisionFailed"), "bold red"),
-    **dict.fromkeys(("Unavailable", "NonCompliant"), "red"),
+    **dict.fromkeys(("Unavailable", "NonCompliant", "ClusterUpgradeFailed"), "red"),
     "PolicyStatusSync": "dim",
 }
 

@@ -62,6 +62,8 @@ def test_a_cluster_shows_how_its_upgrade_stands(offline):
         ("UpgradeFailed", "4.17.2", ["4.17.2"]),
         (None, None, None),
     ]
+    assert offline.fields("clusters", "name", upgrades=["UpgradeFailed"]) == ["a"]
+    assert offline.fields("clusters", "name", upgrades=["Upgrading"]) == []
     with serving(offline.location) as web:
         assert re.search(r"UpgradeFailed</span>\s+to 4.17.2", web.get("/clusters/east/a").text)
 
@@ -84,3 +86,5 @@ def test_a_policys_page_has_its_edits_on_its_trend(world):
     marks = re.findall(r'class="edit" d="M([\d.]+) 0V100"><title>(.*?)</title>', page)
     assert [float(across) for across, _ in marks] == pytest.approx([99.4, 98.8], abs=0.1)
     assert "enforce" in marks[0][1]
+    changed, created = re.findall(r"<code>(\w{7})</code>", page)
+    assert changed == created

@@ -9,6 +9,7 @@ from tests.exporter.kinds.hub import Hub
 from tests.exporter.kinds.stories import CURATOR, UPGRADE, curating
 from tests.exporter.kinds.zero_touch import Site, installing
 from tests.globalhub.fleet import cluster
+from tests.globalhub.web.support import serving
 
 
 @pytest.fixture
@@ -58,3 +59,7 @@ def test_a_curators_upgrade_is_listed_beside_a_waves(offline, export):
         assert offline.fields("upgrades", "name", "version", "percent", "progress", **wanted) == [
             ("ocp-2", "4.18.9", 12, {"InProgress": 1})
         ]
+    with serving(offline.location) as web:
+        page = web.get("/upgrades").text
+    assert 'href="/clusters/east/ocp-2"' in page
+    assert ">12%<" in page

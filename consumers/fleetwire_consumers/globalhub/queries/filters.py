@@ -12,7 +12,7 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.selectors import Requirement, Selector
 from fleetwire_schemas.cloudevent import format_time
-from fleetwire_schemas.vocabulary import Compliance, Phase
+from fleetwire_schemas.vocabulary import Compliance, Phase, UpgradeStatus
 
 MOST_ROWS = 10_000
 """In one page of the API or the dashboard."""
@@ -150,6 +150,10 @@ class Filters:
     versions: Annotated[
         Collection[str],
         ListFilter("version", "NUMBER", "4.16 also matches 4.16.3.", placeholder="4.16"),
+    ] = ()
+    upgrades: Annotated[
+        Collection[str],
+        ListFilter("upgrade", "WORD", "Such as UpgradeFailed.", words=list(UpgradeStatus)),
     ] = ()
     statuses: Annotated[
         Collection[str], ListFilter("status", "WORD", "Such as open or running, in any case.")

@@ -114,7 +114,10 @@ def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
         desiredVersion=of_info(resources.c.fields["desiredVersion"].as_string()),
         availableUpdates=of_info(resources.c.fields["availableUpdates"]),
         copy=_IS_COPY,
-    ).where(not_before(clusters.c.since, filters.since))
+    ).where(
+        not_before(clusters.c.since, filters.since),
+        one_of(of_info(resources.c.status), filters.upgrades),
+    )
     wanted = query.where(wanted_clusters(filters))
     answer = page(
         connection, wanted, filters, key=[*clusters.primary_key], search=[clusters.c.name]

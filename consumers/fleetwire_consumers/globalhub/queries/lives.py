@@ -17,6 +17,7 @@ from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.identities import is_one_of, keys_of
 from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
+from fleetwire_schemas.fleet import FleetReason
 from fleetwire_schemas.ids import as_uuid
 
 
@@ -25,6 +26,10 @@ class Crossings(NamedTuple):
 
     arrivals: set[tuple[str, str | None]]
     departures: set[tuple[str, str | None]]
+
+
+def fleet_reasons(connection: sa.Connection, filters: Filters) -> list[str]:
+    return list(FleetReason)
 
 
 def list_fleet_events(connection: sa.Connection, filters: Filters) -> Answer:

@@ -23,9 +23,10 @@ _TONES = {
     "|Missing|critical",
     "warn": "Blocked|Overdue|OutOfSync|stale|unreadable|Flapping|Paused|Expired|warning|^open"
     "|^high",
-    "busy": "Provisioning|Importing|Upgrading|Moved|Detaching|Started|Progress|Running|Pending",
+    "busy": "Provisioning|Importing|Upgrading|Detaching|Started|Progress|Running|Pending",
     "good": "Available|Compliant|Completed?|Imported|^Provisioned|Healthy|Synced|Succe|Upgraded"
-    "|Resumed|Restored|Applied|Checked|Deployed|^live|resolved|ClusterAdded|UpToDate|^Current",
+    "|Resumed|Restored|Applied|Checked|Deployed|^live|resolved|Cluster(Added|Moved)|UpToDate"
+    "|^Current",
 }
 _TONE_PATTERNS = {"idle": re.compile("^Not|UpgradeAvailable", re.IGNORECASE)} | {
     name: re.compile(pattern, re.IGNORECASE) for name, pattern in _TONES.items()
