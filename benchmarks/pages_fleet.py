@@ -19,6 +19,10 @@ _INFO = "ManagedClusterInfo.internal.open-cluster-management.io"
 _UPGRADE = "ClusterGroupUpgrade.ran.openshift.io"
 
 
+def _phase(n):
+    return "Provisioning" if n % 71 == 1 else "Unavailable" if n % 53 == 2 else "Available"
+
+
 class BigFleet:
     def __init__(self, fleet, clusters, policies, events):
         self.hubs = {f"hub-{n}": fleet.hub(f"hub-{n}") for n in range(min(_HUBS, clusters))}
@@ -41,7 +45,8 @@ class BigFleet:
 
     def publish_failover(self):
         """The first hub's clusters are news, and a lost hub has its last rows of them."""
-        ours = [name for hub, name in self.clusters if hub == "hub-0"]
+        available = (each for n, each in enumerate(self.clusters) if _phase(n) == "Available")
+        ours = [name for hub, name in available if hub == "hub-0"]
         self.hubs["hub-0"].emit(*(cluster_event("hub-0", name) for name in ours))
         for name in ours:
             copy = cluster(name, "Unavailable", uid=f"old-{name}", cluster_id=as_uuid(name))
@@ -90,10 +95,9 @@ class BigFleet:
     def _objects(self, hub, n, name):
         labels = {"name": name, "env": ("prod", "stage", "dev")[n % 3], "site": f"site-{n % 200}"}
         facts = {"labels": labels, "cloud": _CLOUDS[n % 7 % 5], "since": self._now}
-        if n % 71 == 1:
+        if (phase := _phase(n)) == "Provisioning":
             yield installer(name, started_at=self._now - timedelta(minutes=n % 120), **facts)
         else:
-            phase = "Unavailable" if n % 53 == 2 else "Available"
             facts |= {"cluster_id": as_uuid(name), "console_url": f"https://{name}.example.com"}
             yield cluster(name, phase, version=f"4.{15 + n % 4}.{n % 9}", **facts)
             yield resource(_INFO, name, name, cluster=name, status="UpToDate")
