@@ -47,9 +47,12 @@ class BigFleet:
         """The first hub's clusters are news, and a lost hub has its last rows of them."""
         available = (each for n, each in enumerate(self.clusters) if _phase(n) == "Available")
         ours = [name for hub, name in available if hub == "hub-0"]
+        self.hubs["hub-0"].publish()  # a heartbeat, or it would be stale by now
         self.hubs["hub-0"].emit(*(cluster_event("hub-0", name) for name in ours))
+        earlier = self._now - timedelta(days=1000)
         for name in ours:
-            copy = cluster(name, "Unavailable", uid=f"old-{name}", cluster_id=as_uuid(name))
+            facts = {"uid": f"old-{name}", "cluster_id": as_uuid(name), "since": earlier}
+            copy = cluster(name, "Unavailable", **facts)
             self._lost.publish(copy, *(replica(name, each) for each in self._policies))
 
     def publish_installs(self, ages):
