@@ -18,14 +18,14 @@ from fleetwire_consumers.globalhub.identity.store import read_clusters
 from fleetwire_consumers.globalhub.queries import provisioning
 from fleetwire_consumers.globalhub.queries.conditions import Query, counts
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.identities import is_copy
+from fleetwire_consumers.globalhub.queries.identities import is_no_copy
 from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import successors
 from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.vocabulary import Compliance, Phase
 
-_COUNTS = ~is_copy(clusters.c.hub, clusters.c.name)
+_COUNTS = is_no_copy(clusters.c.hub, clusters.c.name)
 _SETTLED = (Compliance.COMPLIANT.value, Compliance.NON_COMPLIANT.value)
 _MOST_NAMED = 5
 

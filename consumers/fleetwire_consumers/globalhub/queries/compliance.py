@@ -45,7 +45,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     stale_hubs,
 )
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.identities import copies, is_copy
+from fleetwire_consumers.globalhub.queries.identities import copies, is_no_copy
 from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_runtime.errors import UsageError
@@ -253,7 +253,7 @@ def _counted(filters: Filters) -> list[Query]:
     away = sa.select(*clusters.primary_key).where(
         UNREACHABLE,
         labelled(filters.selector, label_in(clusters)),
-        ~is_copy(clusters.c.hub, clusters.c.name),
+        is_no_copy(clusters.c.hub, clusters.c.name),
     )
     ours = SHOWN_REPLICA & of_replicas(objects, replace(filters, selector=None))
     return [*known, sa.select(*key, none, number).where(ours, place.in_(away)).group_by(*key)]

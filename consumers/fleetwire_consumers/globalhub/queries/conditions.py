@@ -10,7 +10,7 @@ from fleetwire_consumers.globalhub.db.staleness import GO_GRACE
 from fleetwire_consumers.globalhub.db.tables import clusters, hubs, policies
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.identities import at_second, is_copy, is_one_of
+from fleetwire_consumers.globalhub.queries.identities import at_second, is_no_copy, is_one_of
 from fleetwire_consumers.globalhub.queries.labels import selected_at
 from fleetwire_schemas.vocabulary import Phase
 
@@ -110,7 +110,7 @@ def second_asked(filters: Filters) -> int | None:
 
 def counts(table: sa.FromClause, second: Column | int | None = None) -> Condition:
     """The row is of no copy of a cluster."""
-    return ~is_copy(table.c.hub, table.c.cluster, second)
+    return is_no_copy(table.c.hub, table.c.cluster, second)
 
 
 def of_replicas(table: sa.FromClause, filters: Filters) -> Condition:

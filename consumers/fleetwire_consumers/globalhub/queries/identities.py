@@ -73,6 +73,14 @@ def is_copy(hub: Column, cluster: Column, second: Column | int | None = None) ->
     return sa.exists().where(there, at_second(second)(copy_spans)).correlate_except(copy_spans)
 
 
+def is_no_copy(hub: Column, cluster: Column, second: Column | int | None = None) -> Condition:
+    """Not NOT EXISTS, for which PostgreSQL reads every copy for each row after a failover.
+
+    Its statistics then still say that there are none.
+    """
+    return is_copy(hub, cluster, second).is_(False)
+
+
 def copies(second: int | None = None) -> sa.Select[str, str]:
     """Their hubs and names, for a query that is to read the copies alone."""
     if second is None:

@@ -40,7 +40,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.fleet import wanted_clusters
-from fleetwire_consumers.globalhub.queries.identities import is_copy
+from fleetwire_consumers.globalhub.queries.identities import is_no_copy
 from fleetwire_consumers.globalhub.queries.labels import selected_when
 from fleetwire_consumers.globalhub.queries.past import (
     by_time,
@@ -273,7 +273,7 @@ def _chosen(connection: sa.Connection, filters: Filters, first: int, last: int) 
 def _is_counted(
     hub: Column, cluster: Column, second: Column, filters: Filters, first: int, last: int
 ) -> Condition:
-    counted = ~is_copy(hub, cluster, second)
+    counted = is_no_copy(hub, cluster, second)
     if not filters.selector:
         return counted
     return selected_when(hub, cluster, filters.selector, second, first, last) & counted
