@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import arrivals, hubs, locks, tables
 from fleetwire_consumers.globalhub.db.hubs import Hub, Lock
+from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
 from fleetwire_consumers.globalhub.identity.stays import AT_ONCE
 from fleetwire_consumers.globalhub.identity.store import StayEditor
 from fleetwire_consumers.globalhub.ingest import inventory
@@ -33,8 +34,16 @@ def replace(connection: sa.Connection, old: str, new: str) -> int:
     return connection.scalar(staying.filter_by(hub=old, left_at=None, is_copy=False)) or 0
 
 
+def seem_swapped(connection: sa.Connection, old: str, new: str) -> bool:
+    """The new hub fell silent well before the old one."""
+    by_name = {hub.name: hub for hub in hubs.load_all(connection)}
+    heard = by_name[old].fresh_at
+    return heard is not None and by_name[new].is_stale(heard, STALE_AFTER)
+
+
 def reinstate(connection: sa.Connection, name: str) -> None:
     locks.lock_jobs(connection)
+    _require(connection, name)
     _regroup(connection, [name, successors.withdraw(connection, name)])
 
 

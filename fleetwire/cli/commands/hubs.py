@@ -62,6 +62,8 @@ def replace(
             outlook = (
                 f" Clusters that have yet to join it: {staying}; see `get clusters --hub {old}`."
             )
+            if decisions.seem_swapped(connection, old, new):
+                outlook += f"\nBut {new} is the silent one. Did you mean `replace {new} {old}`?"
         else:
             successors.declare(connection, old, new)
             outlook = " Only rules keep their state in this database."

@@ -2,6 +2,8 @@
 
 import pytest
 
+from fleetwire_consumers.globalhub.queries import trends
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.alerts import AlertEvent
 from tests.globalhub.fleet import execute
@@ -122,6 +124,44 @@ def test_forgetting_a_replaced_hub_keeps_its_clusters_past(world, copies):
         ("east", "Imported"),
         ("west", "Restored"),
     ]
+    with pytest.raises(Failure, match="no hub called"):  # or to forget it again would drop that
+        world.decide("reinstate", "east")
+
+
+@pytest.mark.parametrize("known_for", [10, HOUR])
+def test_a_cluster_with_no_id_counts_on_the_old_hub_until_it_joins(world, known_for):
+    world["east"].see(world.cluster(its_id=None))
+    world.told(after=known_for)
+    world["west"].see(copy := world.pending(labels=RESTORED))
+    assert world.decide("replace", "east", "west") == 1
+    assert (world.told(), world.places()) == ([], [("east", "edge-1")])
+    world["west"].see(world.joined(copy, None))
+    moved = [("ClusterMoved", "west", "edge-1")] if known_for == HOUR else []
+    assert (world.told(), world.places()) == (moved, [("west", "edge-1")])
+
+
+def test_a_verdict_that_a_failover_leaves_as_it_was_is_no_change(world, copies):
+    world.told()
+    start = world.now
+    world.wait()
+    world.decide("replace", "east", "west")
+    for name, verdict in zip(NAMES, ("NonCompliant", "Compliant"), strict=True):
+        world["west"].see(world.joined(copies[name], id_of(name)), world.replica(name, verdict))
+    world.told()
+    between = {"since": moment(start), "until": moment(world.now)}
+    assert world.fields("changes", "hub", "cluster", "before", "after", **between) == [
+        ("west", "other", "NonCompliant", "Compliant")
+    ]
+    with world.offline.database.reading() as connection:
+        movement = trends.movement(connection, Filters(), *between.values())
+    assert movement == {"violations": 0, "recoveries": 1, "added": 0, "removed": 0}
+
+
+def test_a_successor_that_is_the_silent_one_is_noticed(world):
+    world["east"].is_up = False
+    world.wait(HOUR)
+    assert world.decide("seem_swapped", "west", "east")
+    assert not world.decide("seem_swapped", "east", "west")
 
 
 @pytest.mark.parametrize(
@@ -130,6 +170,7 @@ def test_forgetting_a_replaced_hub_keeps_its_clusters_past(world, copies):
         (("replace", "eats", "west"), "no hub called 'eats'. Did you mean"),
         (("replace", "east", "standby"), "no hub called 'standby'. Start its exporter"),
         (("reinstate", "east"), "no hub has replaced east"),
+        (("reinstate", "eats"), "no hub called 'eats'"),
     ],
 )
 def test_a_wrong_name_decides_nothing(world, decision, complaint):

@@ -55,7 +55,8 @@ class FleetCluster:
             is_vouched_for = self.hubs.vouches_for(stay)
             joined = stay.joined_at or 0
             return (
-                not stay.has_joined or (stay.awaits_id and stay.origin != Origin.RESTORED),
+                not stay.has_joined,
+                stay.awaits_id and stay.origin != Origin.RESTORED,
                 stay.hub in self.hubs.successors,
                 stay.outranked or (by_hub[stay.hub] > 1 and stay is not told),  # one of clones
                 not is_vouched_for,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetwire_consumers.globalhub.db.spans import FOREVER
 from fleetwire_consumers.globalhub.identity.fleet_cluster import FleetCluster
-from fleetwire_consumers.globalhub.identity.stays import Stay, Told
+from fleetwire_consumers.globalhub.identity.stays import Origin, Stay, Told
 from fleetwire_schemas.fleet import FleetReason
 from fleetwire_schemas.vocabulary import ClusterReason
 
@@ -48,7 +48,7 @@ class Judge:
         home, told = cluster.home, cluster.told
         if home is None:
             return self._retire(cluster, told) if told else None
-        if not home.has_joined or home.awaits_id:
+        if not home.has_joined or _is_id_to_come(cluster, home):
             return None
         news = None if home is told else self._arrive(cluster, home, told)
         if home is cluster.told:
@@ -125,6 +125,12 @@ class Judge:
         _untell(cluster)
         last.told = Told.RETIRED
         return News(FleetReason.CLUSTER_RETIRED, last, self.now, told.added_as)
+
+
+def _is_id_to_come(cluster: FleetCluster, home: Stay) -> bool:
+    """A restore gives no id to a cluster that has long had none."""
+    never_had_one = cluster.told and not any(stay.ids for stay in cluster.stays)
+    return home.awaits_id and not (home.origin == Origin.RESTORED and never_had_one)
 
 
 def _untell(cluster: FleetCluster) -> None:

@@ -5,6 +5,7 @@ begins, nor in the future, and the answer's note says so. Label selectors read t
 the time that is asked about.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +14,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub.db import kv_store
 from fleetwire_consumers.globalhub.db.objects import SHOWN_REPLICA
 from fleetwire_consumers.globalhub.db.spans import ALWAYS, FOREVER
-from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, objects, spans
+from fleetwire_consumers.globalhub.db.tables import clusters, events, hubs, objects, spans, stays
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries.answer import Answer
 from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, of_policy, select_as
@@ -32,6 +33,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
 )
 from fleetwire_consumers.globalhub.queries.coverage import Coverage, is_to_come
 from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.identities import at_second, is_copy, is_no_copy
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_runtime.errors import UsageError
 from fleetwire_schemas.cloudevent import format_time
@@ -82,7 +84,8 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
 
     Each replica whose verdict at `until` (now) is not what it was at `since` (a day before that).
     `before` or `after` is null where there was no replica. `verdicts` filters on `after`.
-    A hub whose history begins later than `since` is compared with how we found it.
+    A hub whose history begins later than `since` is compared with how we found it, and a cluster
+    that has moved with what it was on the hub that had it.
     """
     now = datetime.now(UTC)
     end = filters.until or now
@@ -101,7 +104,10 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     latest = held.order_by(
         *(each.desc() for each in then.c["began", "published_ms", "record_offset"])
     )
-    was = sa.func.coalesce(latest.limit(1).scalar_subquery(), POLICY_REMOVED)
+    has_moved = is_copy(spans.c.hub, spans.c.cluster, start)
+    here = latest.limit(1).scalar_subquery()
+    there = on_another_hub(start, is_no_copy)
+    was = sa.func.coalesce(sa.case((has_moved, there), else_=here), POLICY_REMOVED)
     query = _replica_rows(
         before=sa.func.nullif(was, POLICY_REMOVED, type_=sa.Text),
         after=sa.func.nullif(spans.c.compliance, POLICY_REMOVED, type_=sa.Text),
@@ -120,6 +126,24 @@ def list_changes(connection: sa.Connection, filters: Filters) -> Answer:
     key = [spans.c.began, *_KEY]
     answer = page(connection, query, filters, key=key, search=_SEARCH, newest_first=True)
     return replace(answer, note=coverage.why_unknown(since, end))
+
+
+def on_another_hub(
+    second: Column | int, standing: Callable[[Column, Column, Column | int], Condition]
+) -> Column:
+    """A span's policy's verdict on its cluster then, on another hub where that had `standing`."""
+    here, there, theirs = stays.alias(), stays.alias(), spans.alias()
+    query = sa.select(theirs.c.compliance).where(
+        (here.c.hub == spans.c.hub) & (here.c.name == spans.c.cluster),
+        at_second(spans.c.began)(here),
+        (there.c.cluster_key == here.c.cluster_key) & (there.c.hub != here.c.hub),
+        at_second(second)(there),
+        standing(there.c.hub, there.c.name, second),
+        (theirs.c.hub == there.c.hub) & (theirs.c.cluster == there.c.name),
+        *(theirs.c[name] == spans.c[name] for name in ("policy_namespace", "policy_name")),
+        at_second(second)(theirs),
+    )
+    return query.order_by(there.c.joined_at.desc()).limit(1).correlate(spans).scalar_subquery()
 
 
 def by_time(filters: Filters) -> Condition:

@@ -40,11 +40,12 @@ from fleetwire_consumers.globalhub.queries.conditions import (
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.fleet import wanted_clusters
-from fleetwire_consumers.globalhub.queries.identities import is_no_copy
+from fleetwire_consumers.globalhub.queries.identities import is_copy, is_no_copy
 from fleetwire_consumers.globalhub.queries.labels import selected_when
 from fleetwire_consumers.globalhub.queries.past import (
     by_time,
     holds,
+    on_another_hub,
     retained_second,
     retained_since,
 )
@@ -125,7 +126,8 @@ def trend(
 def movement(connection: sa.Connection, filters: Filters, start: datetime, end: datetime) -> Row:
     """How often, from `start` to before `end`, a replica became NonCompliant (violations), went
     from that to Compliant (recoveries), appeared (added) or went away (removed)."""
-    was = sa.func.coalesce(spans.c.previous, POLICY_REMOVED)
+    left_behind = on_another_hub(spans.c.began, is_copy)  # as by a failover, which removes none
+    was = sa.func.coalesce(spans.c.previous, left_behind, POLICY_REMOVED)
     now, bad = spans.c.compliance, Compliance.NON_COMPLIANT.value
     moves = {
         "violations": now == bad,

@@ -27,7 +27,7 @@ def by_id(request: Request, its_id: str) -> Response:
     with framed(request, [], ["cursor"]) as frame:
         if (cluster := lives.cluster_by_id(frame.connection, storable(its_id))) is None:
             raise HTTPException(404, f"no hub has had a cluster with the id {its_id[:80]}")
-        stay = cluster.home or cluster.stays[-1]
+        stay = cluster.home or cluster.told or cluster.stays[-1]
         return _show(frame, stay.hub, stay.name, cluster)
 
 
