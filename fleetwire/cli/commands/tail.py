@@ -120,4 +120,4 @@ def _warn_of_unknown(reasons: list[str]) -> None:
     known = [*KNOWN_REASONS, *GLOBAL_REASONS, *map(str, Compliance), POLICY_REMOVED]
     for reason in reasons:
         if reason.lower() not in map(str.lower, known):
-            log.warning(f"Fleetwire's exporter sends no {reason!r}.{did_you_mean(reason, known)}")
+            log.warning(f"Fleetwire sends no {reason!r}.{did_you_mean(reason, known)}")

@@ -128,6 +128,14 @@ def test_a_reason_that_no_topic_of_the_ruleset_carries(tmp_path, topics, test, m
     assert found == [f"{missing}, which no source of this ruleset reads"] * bool(missing)
 
 
+@pytest.mark.parametrize(("topic", "warnings"), [("fleetwire-fleet", 1), ("gh-status.a", 0)])
+def test_a_field_that_only_a_hubs_events_have(tmp_path, topic, warnings):
+    book = BOOK.replace("topic: events", f"topic: {topic}")
+    book = book.replace('reason == "Imported"', 'labels.env == "prod"')
+    found = checked(tmp_path, BOOK, book)
+    assert ["have no field body.labels" in each for each in found] == [True] * warnings
+
+
 def test_a_topic_from_a_variable_that_is_not_set_has_only_that_warning(tmp_path):
     (warning,) = checked(tmp_path, "topic: events", 'topic: "{{ ours }}"')
     assert "ours is not set" in warning

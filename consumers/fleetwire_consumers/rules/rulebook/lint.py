@@ -18,7 +18,7 @@ from fleetwire_consumers.rules.rulebook.sources.filters import RESHAPING
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.templating.templates import names_used, paths_used, templates_in
 from fleetwire_runtime.text import did_you_mean
-from fleetwire_schemas.catalog import event_models
+from fleetwire_schemas.catalog import PUBLIC_TOPICS
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
 Shape = dict[str, "Shape | None"]
@@ -33,7 +33,14 @@ def _shape(annotation: Any) -> Shape | None:
     return None
 
 
-_BODY = {key: of for model in event_models() for key, of in (_shape(model) or {}).items()}
+def _body(read: set[str] | None) -> Shape:
+    """Of the events on these topics, if they are the global hub's. Else of all that we send."""
+    topics = [topic for topic in PUBLIC_TOPICS if topic.address in (read or ())]
+    topics = topics if read and len(topics) == len(read) else list(PUBLIC_TOPICS)
+    shapes = (_shape(model) or {} for topic in topics for model in topic.models)
+    return {key: of for shape in shapes for key, of in shape.items()}
+
+
 _VERDICTS = [*map(str, Compliance)]
 _WORDS: dict[Steps, list[str]] = {
     ("body", "reason"): [reason for reasons in REASONS_BY_TOPIC.values() for reason in reasons],
@@ -58,6 +65,7 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
             yield from source.check()
         ours = _gets_our_events(ruleset)
         read = topics_read(ruleset.sources) if ours else None
+        body = _body(None if posts else read) if ours else None
         for rule in ruleset.rules.values():
             for entry, text in zip(rule.entries, rule.written, strict=True):
                 if entry.joins and rule.kind == "any":
@@ -65,7 +73,7 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
                         "any binds one event, so an entry that reads another never holds"
                     )
                 for node in walk(entry.tree):
-                    for message, at in _about_condition(node, ours, bool(posts)):
+                    for message, at in _about_condition(node, body, bool(posts)):
                         yield text.say(message, at)
                 for reason, topic, at in unread_reasons(entry.tree, read) if read else ():
                     if not any(reason in posted for posted in posts):
@@ -73,7 +81,7 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
                             f"{reason} comes on {topic}, which no source of this ruleset reads"
                         )
                         yield text.say(message, at)
-            yield from _about_templates(rule, rulebook.variables, ours)
+            yield from _about_templates(rule, rulebook.variables, body)
 
 
 def _gets_our_events(ruleset: Ruleset) -> bool:
@@ -83,38 +91,38 @@ def _gets_our_events(ruleset: Ruleset) -> bool:
     )
 
 
-def _about_condition(node: Node, ours: bool, posts: bool) -> Iterator[tuple[str, int]]:
+def _about_condition(node: Node, body: Shape | None, posts: bool) -> Iterator[tuple[str, int]]:
     if isinstance(node, Operation) and node.ambiguous:
         yield "'a or b and c' means '(a or b) and c' here; add brackets to say which", node.at
-    if not ours:
+    if body is None:
         return
     if isinstance(node, Path) and (steps := node.steps if node.is_own else node.steps[1:]):
         if steps[0] not in ("body", "meta") and not posts:
-            hint = did_you_mean(f"body.{steps[0]}", [f"body.{key}" for key in _BODY])
+            hint = did_you_mean(f"body.{steps[0]}", [f"body.{key}" for key in body])
             yield f"an event from Kafka has only body and meta, not {steps[0]!r}.{hint}", node.at
-        elif message := _unknown_field(steps):
+        elif message := _unknown_field(body, steps):
             yield message, node.at
     if (wanted := wanted_values(node)) and (known := _WORDS.get(wanted[0].steps)):
         for value in wanted[1]:
             if isinstance(value, str) and value not in known:
                 what = f"{wanted[0].steps[-1]} {value!r}"
-                message = f"no cluster or policy event has the {what}.{did_you_mean(value, known)}"
+                message = f"none of Fleetwire's events has the {what}.{did_you_mean(value, known)}"
                 yield message, wanted[0].at
 
 
-def _unknown_field(steps: Steps) -> str | None:
-    shape: Shape | None = _BODY if steps[:1] == ("body",) else None
+def _unknown_field(body: Shape, steps: Steps) -> str | None:
+    shape: Shape | None = body if steps[:1] == ("body",) else None
     for count, step in enumerate(steps[1:], start=2):
         if shape is None:
             break
         if step not in shape:
             name = ".".join(map(str, steps[:count]))
-            return f"Fleetwire's events have no field {name}.{did_you_mean(str(step), shape)}"
+            return f"this ruleset's events have no field {name}.{did_you_mean(str(step), shape)}"
         shape = shape[str(step)]
     return None
 
 
-def _about_templates(rule: Rule, variables: dict[str, Any], ours: bool) -> Iterator[str]:
+def _about_templates(rule: Rule, variables: dict[str, Any], body: Shape | None) -> Iterator[str]:
     bound = {"event"} if [entry.name for entry in rule.entries] == ["m"] else {"events"}
     if rule.throttle and rule.throttle.kind == "once_after":
         bound = {"event", "events"}
@@ -127,8 +135,8 @@ def _about_templates(rule: Rule, variables: dict[str, Any], ours: bool) -> Itera
                 else:
                     hint = did_you_mean(name, [*variables, *bound])
                     yield say(f"{name} is not set; {HOW_TO_SET}.{hint}")
-            if ours and not step.controls.var_root:
+            if body and not step.controls.var_root:
                 for root, *steps in paths_used(text):
                     inside = {"event": steps, "events": steps[1:]}.get(str(root), [])
-                    if message := _unknown_field(tuple(inside)):
+                    if message := _unknown_field(body, tuple(inside)):
                         yield say(message)
