@@ -74,11 +74,12 @@ def is_copy(hub: Column, cluster: Column, second: Column | int | None = None) ->
 
 
 def is_no_copy(hub: Column, cluster: Column, second: Column | int | None = None) -> Condition:
-    """Not NOT EXISTS, for which PostgreSQL reads every copy for each row after a failover.
-
-    Its statistics then still say that there are none.
-    """
-    return is_copy(hub, cluster, second).is_(False)
+    """With None, today."""
+    if second is not None:
+        return ~is_copy(hub, cluster, second)
+    # IS FALSE makes PostgreSQL hash the copies. For NOT EXISTS it would read all of them for each
+    # row, as long as its statistics are from before a failover.
+    return is_copy(hub, cluster).is_(False)
 
 
 def copies(second: int | None = None) -> sa.Select[str, str]:
