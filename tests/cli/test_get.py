@@ -107,6 +107,8 @@ def test_clusters_join_their_installers(served):
         "version": "4.18.1",
         "labels": LABELS["a"],
         "stale": False,
+        **dict.fromkeys(("consoleUrl", "apiUrl", "upgrade", "desiredVersion", "availableUpdates")),
+        "copy": False,
     }
 
 
