@@ -95,10 +95,10 @@ class _Recording:
 class Hubs:
     """Lists are held back until `answer`, so that no program's start-up is timed."""
 
-    def __init__(self, folder, count, clusters, policies):
+    def __init__(self, folder, numbers, clusters, policies):
         self._servers, self._kubeconfigs = [], []
         gc.disable()  # its pauses over millions of objects would be blamed on the programs
-        for number in range(count):
+        for number in numbers:
             server = ApiServer()
             server.store = _Recording(f"hub-{number}", clusters, policies)
             self._servers.append(server.__enter__())
@@ -146,8 +146,9 @@ _Manager.register("Hubs", Hubs)
 
 
 @contextmanager
-def simulated_hubs(count, clusters, policies):
+def simulated_hubs(count, clusters, policies, first=0):
+    """Hubs of other numbers have other clusters."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         manager = stack.enter_context(_Manager(ctx=multiprocessing.get_context("spawn")))
-        yield manager.Hubs(folder, count, clusters, policies)
+        yield manager.Hubs(folder, range(first, first + count), clusters, policies)

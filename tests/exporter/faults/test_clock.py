@@ -32,6 +32,11 @@ def attributes(rig):
     return [open_envelope(each.headers(), each.value()).attributes for each in records]
 
 
+def quiet_label():
+    """It changes a cluster's state, and gives no event."""
+    return {"feature.open-cluster-management.io/addon-search": uuid4().hex}
+
+
 @contextmanager
 def skewed_exporter(rig, seconds, *flags):
     clock = SkewedClock(rig.folder / "clock", seconds)
@@ -54,9 +59,7 @@ def test_the_skew_is_told_from_the_first_event_on_and_follows_a_step(rig):
         here = SkewedClock(rig.folder / "doctor's clock", -600)
         with Service("doctor", "--kafka", rig.kafka.bootstrap, *flags, command=here.command) as run:
             while run.running:  # a change brings the next heartbeat forward
-                rig.client.patch(
-                    "ManagedCluster", "a", {"metadata": {"labels": {"n": uuid4().hex}}}
-                )
+                rig.client.patch("ManagedCluster", "a", {"metadata": {"labels": quiet_label()}})
                 time.sleep(0.2)
             assert re.search(r"the API server is (599|600)s ahead of this machine", run.stdout)
             assert re.search(
