@@ -16,16 +16,14 @@ from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.identity.stays import Presence
 from fleetwire_consumers.globalhub.identity.store import read_clusters
 from fleetwire_consumers.globalhub.queries import provisioning
-from fleetwire_consumers.globalhub.queries.conditions import Query, counts
+from fleetwire_consumers.globalhub.queries.conditions import NO_COPY, Query, counts
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.identities import is_no_copy
 from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import successors
 from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.cloudevent import format_time
 from fleetwire_schemas.vocabulary import Compliance, Phase
 
-_COUNTS = is_no_copy(clusters.c.hub, clusters.c.name)
 _SETTLED = (Compliance.COMPLIANT.value, Compliance.NON_COMPLIANT.value)
 _MOST_NAMED = 5
 
@@ -156,7 +154,7 @@ def _installs(fleet: Evaluation, *, failed: bool) -> Iterator[tuple[Any, dict[st
         sa.select(installs, *clusters.c["cloud", "labels", "since"])
         .join_from(installs, clusters, provisioning.OF_CLUSTER)
         .where(installs.c.hub.in_(fleet.known_until), has_failed if failed else ~has_failed)
-        .where(_COUNTS)
+        .where(NO_COPY)
     )
     for row in fleet.connection.execute(query):
         details = {"installer": row.object, "cloud": row.cloud, "labels": row.labels}
@@ -165,7 +163,7 @@ def _installs(fleet: Evaluation, *, failed: bool) -> Iterator[tuple[Any, dict[st
 
 @_check
 def _unavailable_clusters(fleet: Evaluation) -> Iterator[Symptom]:
-    query = sa.select(clusters).filter_by(phase=Phase.UNAVAILABLE.value).where(_COUNTS)
+    query = sa.select(clusters).filter_by(phase=Phase.UNAVAILABLE.value).where(NO_COPY)
     grace = fleet.settings.unavailable_after
     for row in fleet.connection.execute(query.where(clusters.c.hub.in_(fleet.known_until))):
         yield Symptom(

@@ -11,21 +11,17 @@ from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import InstallerState
 from fleetwire_schemas.vocabulary import Phase
 
-Installers = dict[str, InstallerState]
-"""Those of one cluster, by their keys in the state topic."""
+Installers = dict[ObjectKey, InstallerState]
+"""Those of one cluster."""
 
 _NOT_INSTALLED = (Phase.PENDING, Phase.PROVISIONING, Phase.PROVISION_FAILED)
-
-
-def installer_of(name: str, installers: Installers) -> InstallerState | None:
-    return join_installers(name, _by_key(installers))
 
 
 def install_row(hub: Hub, name: str, installers: Installers) -> dict[str, Any] | None:
     """For `installs`, unless the install has succeeded."""
     current = {
         key: state
-        for key, state in _by_key(installers).items()
+        for key, state in installers.items()
         if not any(_replaces(each, state) for each in installers.values())
     }
     installer = join_installers(name, current)
@@ -63,13 +59,3 @@ def install_row(hub: Hub, name: str, installers: Installers) -> dict[str, Any] |
 def _replaces(request: InstallerState, state: InstallerState) -> bool:
     """A reinstall is under way from its request on, while the old objects are still there."""
     return request.phase in _NOT_INSTALLED and predates_reinstall(state, request)
-
-
-def _by_key(installers: Installers) -> dict[ObjectKey, InstallerState]:
-    return {_parts(key): state for key, state in installers.items()}
-
-
-def _parts(key: str) -> ObjectKey:
-    """A key that no hub could have made is stored as its digest."""
-    resource, _, rest = key.partition("/")
-    return ObjectKey(resource, rest.partition("/")[0], key.rpartition("/")[2])

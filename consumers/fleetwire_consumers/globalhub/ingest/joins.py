@@ -14,10 +14,11 @@ from fleetwire_consumers.globalhub.db.objects import read_state
 from fleetwire_consumers.globalhub.db.tables import clusters, installs, objects, policies
 from fleetwire_consumers.globalhub.identity import labels, store
 from fleetwire_consumers.globalhub.identity.labels import BY_STATE, LabelsSeen
-from fleetwire_consumers.globalhub.ingest.installs import Installers, install_row, installer_of
+from fleetwire_consumers.globalhub.ingest.installs import Installers, install_row
 from fleetwire_consumers.globalhub.ingest.sightings import sighting
 from fleetwire_consumers.storage import bulk
-from fleetwire_schemas.cluster import Cluster, join_cluster
+from fleetwire_schemas.cluster import Cluster, join_cluster, join_installers
+from fleetwire_schemas.ledger import ObjectKey
 from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState
 
 
@@ -42,11 +43,11 @@ def refresh(connection: sa.Connection, hub: Hub, names: Mapping[str, int] | None
             case ClusterState():
                 managed[name] = state
             case InstallerState():
-                installers[name][key] = state
+                installers[name][_parts(key)] = state
             case PolicyState():
                 roots[namespace, name] = state
     parts = {
-        name: (managed.get(name), installer_of(name, installers[name]))
+        name: (managed.get(name), join_installers(name, installers[name]))
         for name in managed.keys() | installers.keys()
     }
     joined = {name: join_cluster(*its) for name, its in parts.items()}
@@ -64,6 +65,12 @@ def refresh(connection: sa.Connection, hub: Hub, names: Mapping[str, int] | None
         seconds = names or dict.fromkeys(joined, int(time.time()))
         news = [LabelsSeen(name, seconds[name], BY_STATE, it.labels) for name, it in joined.items()]
         labels.note(connection, hub.name, news)
+
+
+def _parts(key: str) -> ObjectKey:
+    """A key that no hub could have made is stored as its digest."""
+    resource, _, rest = key.partition("/")
+    return ObjectKey(resource, rest.partition("/")[0], key.rpartition("/")[2])
 
 
 def _cluster(hub: Hub, name: str, cluster: Cluster, managed: ClusterState | None) -> dict[str, Any]:

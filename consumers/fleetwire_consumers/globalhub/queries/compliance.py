@@ -29,6 +29,7 @@ from fleetwire_consumers.globalhub.queries.columns import (
     totals_by_verdict,
 )
 from fleetwire_consumers.globalhub.queries.conditions import (
+    NO_COPY,
     UNREACHABLE,
     Column,
     Query,
@@ -45,7 +46,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     stale_hubs,
 )
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.identities import copies, is_no_copy
+from fleetwire_consumers.globalhub.queries.identities import copies
 from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_runtime.errors import UsageError
@@ -251,9 +252,7 @@ def _counted(filters: Filters) -> list[Query]:
         of_copies = sa.select(*key, -number, none).where(wanted, place.in_(copies()))
         known = [kept, of_copies.group_by(*key)]
     away = sa.select(*clusters.primary_key).where(
-        UNREACHABLE,
-        labelled(filters.selector, label_in(clusters)),
-        is_no_copy(clusters.c.hub, clusters.c.name),
+        UNREACHABLE, labelled(filters.selector, label_in(clusters)), NO_COPY
     )
     ours = SHOWN_REPLICA & of_replicas(objects, replace(filters, selector=None))
     return [*known, sa.select(*key, none, number).where(ours, place.in_(away)).group_by(*key)]

@@ -21,6 +21,7 @@ Query = sa.Select[*tuple[Any, ...]]
 _AWAY = (Phase.UNAVAILABLE, Phase.HIBERNATING, Phase.PENDING, Phase.IMPORTING)
 UNREACHABLE = clusters.c.phase.in_([phase.value for phase in _AWAY])
 """We only have what the cluster said last: as also while it has yet to rejoin a restored hub."""
+NO_COPY = is_no_copy(clusters.c.hub, clusters.c.name)
 
 
 def one_of(column: Column, wanted: Collection[str]) -> Condition:

@@ -12,6 +12,7 @@ from fleetwire_consumers.globalhub.db.tables import alerts, clusters, hubs, poli
 from fleetwire_consumers.globalhub.queries.answer import Answer
 from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, select_as
 from fleetwire_consumers.globalhub.queries.conditions import (
+    NO_COPY,
     Column,
     Condition,
     any_case_of,
@@ -28,14 +29,13 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     with_labels,
 )
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.identities import is_copy, is_no_copy
+from fleetwire_consumers.globalhub.queries.identities import is_copy
 from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.storage.tables import hub_successors
 from fleetwire_schemas.vocabulary import Phase, UpgradeStatus
 
 _IS_COPY = is_copy(clusters.c.hub, clusters.c.name)
-_COUNTS = is_no_copy(clusters.c.hub, clusters.c.name)
 _MINOR_VERSION = re.compile(r"v?(\d+\.\d+)")
 
 
@@ -59,7 +59,7 @@ def list_hubs(connection: sa.Connection, filters: Filters) -> Answer:
         status=status,
         inSync=hubs.c.in_sync,
         lastSeen=hubs.c.fresh_at,
-        clusters=_count_of_hub(clusters, _COUNTS),
+        clusters=_count_of_hub(clusters, NO_COPY),
         policies=_count_of_hub(policies),
         repairing=hubs.c.generation != hubs.c.shown_generation,
         unreadRecords=hubs.c.unread_count,
@@ -202,7 +202,7 @@ def wanted_clusters(filters: Filters) -> Condition:
     today = labelled(filters.selector, label_in(clusters))
     return sa.and_(
         is_named(hub, name, filters),
-        sa.true() if filters.copies else _COUNTS,
+        sa.true() if filters.copies else NO_COPY,
         one_of(clusters.c.phase, filters.phases),
         any_case_of(clusters.c.cloud, filters.clouds),
         version_is(clusters.c.version, filters.versions),
