@@ -6,6 +6,7 @@ from datetime import datetime
 from rich.text import Text
 
 from fleetwire_runtime.text import one_line
+from fleetwire_schemas.alerts import AlertEvent
 from fleetwire_schemas.events import Event, PolicyEvent
 
 _STYLE_OF_WORD = {
@@ -27,6 +28,8 @@ def event_line(event: Event) -> Text:
     if isinstance(body, PolicyEvent) and body.policy_name:
         policy = "/".join(filter(None, (body.policy_namespace, body.policy_name)))
         detail = f"{policy}: {detail}"
+    elif isinstance(body, AlertEvent) and body.status == "resolved":  # with its opening's message
+        detail = f"{body.alert} is over. It was: {detail}"
     return Text("  ").join(
         [
             Text(_local_time(event.time), "dim"),

@@ -7,6 +7,7 @@ import pytest
 
 from fleetwire import PolicyEvent
 from fleetwire.display import event_line
+from fleetwire.testing import alert_event
 from fleetwire_schemas.cloudevent import to_structured
 from tests.servers.waiting import eventually
 from tests.support import Service, cluster_event, fleetwire
@@ -51,6 +52,11 @@ def test_a_policy_line_names_the_policy_and_its_verdict():
     assert event_line(replace(event, body=body)).plain.split()[1:] == (
         ["eu", "edge-1", "NonCompliant", "sec/cis:", "no", "quota"]
     )
+
+
+def test_an_alert_that_resolves_is_named():
+    resolved = alert_event("HubStale", status="resolved", message="eu is silent")
+    assert event_line(resolved).plain.endswith("HubStale is over. It was: eu is silent")
 
 
 def test_only_new_events_are_shown_until_ctrl_c(feed, tail):

@@ -57,6 +57,7 @@ def replace(
     if _hub(old) == _hub(new):
         raise UsageError("a hub that keeps its name needs no replacing: see export --rebaseline")
     with _deciding(db) as (connection, has_global_hub):
+        ousted = successors.load(connection).get(new)
         if has_global_hub:
             staying = decisions.replace(connection, old, new)
             outlook = (
@@ -67,6 +68,8 @@ def replace(
         else:
             successors.declare(connection, old, new)
             outlook = " Only rules keep their state in this database."
+    if ousted:
+        outlook = f" It had been replaced by {ousted}, and counts again.{outlook}"
     print(f"{new} takes the place of {old}.{outlook}", file=sys.stderr)
 
 

@@ -9,6 +9,7 @@ from fleetwire_schemas.alerts import AlertEvent
 from tests.globalhub.fleet import execute
 from tests.globalhub.identity.world import HOUR, RESTORED, World, id_of
 from tests.objects import moment
+from tests.support import fleetwire
 
 NAMES = ("openshift", "other")
 
@@ -177,3 +178,16 @@ def test_a_wrong_name_decides_nothing(world, decision, complaint):
     with pytest.raises(Failure, match=complaint):
         world.decide(*decision)
     assert world.fields("hubs", "replacedBy") == [None] * 3
+
+
+def test_a_successor_that_had_been_replaced_itself_is_said_to_count_again(world):
+    def replace(old, new):
+        return fleetwire("hubs", "replace", old, new, "--db", world.offline.location).stderr
+
+    assert "counts again" not in replace("east", "west")
+    assert "It had been replaced by west, and counts again." in replace("north", "east")
+    assert world.fields("hubs", "name", "replacedBy") == [
+        ("east", None),
+        ("north", "east"),
+        ("west", None),
+    ]

@@ -1,6 +1,7 @@
 """A cluster's page across its hubs, its addresses and upgrade, and a policy's edits."""
 
 import re
+from datetime import datetime
 
 import pytest
 
@@ -8,7 +9,7 @@ from tests.globalhub.fleet import cluster
 from tests.globalhub.identity.world import id_of
 from tests.globalhub.offline import resource
 from tests.globalhub.web.support import ago, csv_rows, serving
-from tests.objects import EPOCH, Policy
+from tests.objects import EPOCH, Policy, moment
 
 
 def test_a_clusters_page_runs_across_its_hubs_by_either_name_or_its_id(world):
@@ -33,6 +34,33 @@ def test_a_clusters_page_runs_across_its_hubs_by_either_name_or_its_id(world):
         assert web.get(f"/clusters/{id_of('unknown')}").status_code == 404
         by_id = web.get("/api/v1/clusters", params={"cluster": id_of("edge-1")}).json()
         assert [row["name"] for row in by_id["items"]] == ["renamed"]
+
+
+def test_a_cluster_that_was_found_joined_when_its_hub_says_so(world):
+    found = world.cluster()
+    world.wait(3600)
+    world.use(world.offline)
+    world.hub("south", found)
+    world.told()
+    world["south"].delete(found)
+    moved_at = world.now
+    world["west"].see(world.cluster())
+    world.told()
+    with serving(world.offline.location) as web:
+        stays = csv_rows(web.get("/clusters/west/edge-1?csv=stays").content)
+    assert [datetime.fromisoformat(row["joinedAt"]) for row in stays] == [
+        moment(moved_at - 3610),
+        moment(moved_at),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reason", "listing"), [("clustermoved", "fleetevents"), ("HubStale", "alerts")]
+)
+def test_a_reason_that_no_hub_gives_points_to_its_list(offline, reason, listing):
+    with serving(offline.location) as web:
+        answer = web.get("/api/v1/events", params={"reason": reason}).json()
+    assert f"`{listing}`" in answer["note"]
 
 
 @pytest.mark.parametrize(

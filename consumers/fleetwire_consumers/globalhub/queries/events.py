@@ -27,7 +27,10 @@ from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.storage.columns import storable
+from fleetwire_schemas.alerts import AlertName
+from fleetwire_schemas.fleet import FleetReason
 from fleetwire_schemas.vocabulary import (
+    KNOWN_REASONS,
     POLICY_REASON,
     POLICY_REMOVED,
     ClusterReason,
@@ -56,6 +59,10 @@ _FEW = 50
 _POLICY_WORDS = {word.lower() for word in (*Compliance, POLICY_REASON, POLICY_REMOVED)}
 _EDIT_WORDS = {reason.lower() for reason in POLICY_EDITS}
 _OUR_REASONS = {reason.lower(): reason.value for reason in (*ClusterReason, *POLICY_EDITS)}
+_GLOBAL_HUBS_REASONS: dict[str, list[str]] = {
+    "fleetevents": [*FleetReason],
+    "alerts": [name for name in AlertName if name not in KNOWN_REASONS],
+}
 
 
 def list_events(connection: sa.Connection, filters: Filters) -> Answer:
@@ -82,6 +89,8 @@ def list_events(connection: sa.Connection, filters: Filters) -> Answer:
         answer.rows.reverse()
     for row in answer.rows:
         row["body"] = json.loads(row["body"])
+    if not answer.rows and (note := _kept_elsewhere(filters.reasons)):
+        return replace(answer, note=note)
     if not answer.rows and (asked := filters.since or filters.until):
         return replace(answer, note=Coverage(connection, filters).why_unknown(asked, filters.until))
     return answer
@@ -156,6 +165,14 @@ def _matching(connection: sa.Connection, filters: Filters) -> Query:
         is_edit = events.c.reason.in_([each.value for each in POLICY_EDITS])
         of_policies |= is_edit & policy_is(next(named), next(named), filters.policies)
     return narrowed(connection, query.where(of_policies), filters)
+
+
+def _kept_elsewhere(reasons: Collection[str]) -> str | None:
+    asked = {reason.lower() for reason in reasons}
+    for listing, its_reasons in _GLOBAL_HUBS_REASONS.items():
+        if found := [each for each in its_reasons if each.lower() in asked]:
+            return f"These are the hubs' events. The list `{listing}` has {', '.join(found)}."
+    return None
 
 
 def _may_be_found(connection: sa.Connection, text: str) -> Condition:

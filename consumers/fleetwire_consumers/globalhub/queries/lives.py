@@ -72,7 +72,7 @@ def stay_rows(cluster: FleetCluster) -> list[Row]:
     """hub, name, standing, joinedAt, leftAt. The oldest first."""
     return [
         {"hub": stay.hub, "name": stay.name, "standing": _standing(stay)}
-        | {"joinedAt": _time(stay.joined_at), "leftAt": _time(stay.left_at)}
+        | {"joinedAt": _time(_joined(stay)), "leftAt": _time(stay.left_at)}
         for stay in cluster.stays
     ]
 
@@ -91,6 +91,11 @@ def crossings(connection: sa.Connection) -> Crossings:
 
 def _standing(stay: Stay) -> str:
     return "Left" if stay.left_at else "Copy" if stay.is_copy else "Current"
+
+
+def _joined(stay: Stay) -> int | None:
+    """Of one that we found there, `joined_at` may be no more than when we first looked."""
+    return (None if stay.arrived_by else stay.joined_stamp) or stay.joined_at
 
 
 def _time(second: int | None) -> datetime | None:
