@@ -244,7 +244,9 @@ def _membership(name: str, random: Random, clock: Iterator[int], *, installed: b
         yield Step(cluster.taint(at), Write.SPEC)
         yield Step(cluster.label({ADD_ON_LABEL: word.lower()}), Write.LABELS)
         if random.random() < 0.2:
-            yield Step(cluster.label({"wave": str(at)}), Write.LABELS, f"LabelsChanged {at}")
+            # The labels that a cluster is first seen with are no change.
+            relabelled = Step(cluster.label({"wave": str(at)}), Write.LABELS, f"LabelsChanged {at}")
+            yield replace(relabelled, max_unseen=None if change else 0)
             # A label has no time, so a later step in the same gap would be told before it.
             yield Step(cluster.label({ADD_ON_LABEL: None}), Write.LABELS, max_unseen=0)
     yield Step(cluster, Write.BEGIN_DELETING, "Detaching", "Detaching")

@@ -29,7 +29,7 @@ def test_any_gap_that_the_story_allows_gives_just_its_events(subject):
         if random.random() < 0.1 or (step.max_unseen is not None and unseen > step.max_unseen):
             core.relist(*hub.values())
         if step.write is Write.CREATE:
-            if number > 800 and not hub:
+            if number > 2000 and not hub:
                 break
             obj.metadata |= {"uid": f"uid-{number}", "creationTimestamp": stamp(TODAY)}
         elif step.write is Write.BEGIN_DELETING:
