@@ -8,6 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from fleetwire_consumers.globalhub.db import tables as global_hub
+from fleetwire_consumers.rules.store import tables as rules
 from fleetwire_consumers.storage import tables
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.errors import Cause, SchemaTooNew, SchemaTooOld, translated
@@ -19,7 +20,8 @@ def test_migrations_and_table_definitions_agree(opened):
     options = {"include_name": lambda name, sort, _: sort != "table" or "_version" not in name}
     with opened.reading() as connection:
         context = MigrationContext.configure(connection, opts=options)
-        assert compare_metadata(context, [tables.metadata, global_hub.metadata]) == []
+        defined = [tables.metadata, rules.metadata, global_hub.metadata]
+        assert compare_metadata(context, defined) == []
 
 
 def test_a_later_release_is_refused(opened):
@@ -31,8 +33,8 @@ def test_a_later_release_is_refused(opened):
 
 
 def test_an_earlier_release_is_named(opened, tmp_path):
-    for name in ("0001_first.py", "0002_second.py", "0003_third.py", "9998_later.py"):
-        (tmp_path / name).touch()
+    for number in (*range(1, 100), 9998):
+        (tmp_path / f"{number:04}_revision.py").touch()
     with pytest.raises(SchemaTooOld, match=r"an earlier release .* run serve"):
         opened.require("storage", tmp_path, "serve")
 

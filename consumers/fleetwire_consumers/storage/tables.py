@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.storage.columns import RowId, UtcTime
+from fleetwire_consumers.storage.columns import Json, RowId, UtcTime
 from fleetwire_consumers.storage.database import Database
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -54,6 +54,20 @@ hub_successors = sa.Table(
     metadata,
     sa.Column("hub", sa.Text, primary_key=True),
     sa.Column("successor", sa.Text, nullable=False),
+)
+
+# `silences.Silence` explains the columns.
+silences = sa.Table(
+    "silences",
+    metadata,
+    sa.Column("id", RowId, primary_key=True),
+    *(sa.Column(name, Json, nullable=False) for name in ("hubs", "clusters", "policies")),
+    sa.Column("selector", sa.Text),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("actions", "reason", "created_by")),
+    *(sa.Column(name, UtcTime, nullable=False) for name in ("created_at", "starts_at", "ends_at")),
+    *(sa.Column(name, sa.Text) for name in ("ended_by", "end_reason")),  # if it was ended early
+    sa.Index("silences_by_end", "ends_at"),
+    sqlite_autoincrement=True,
 )
 
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db.clock import Clock
 from fleetwire_consumers.globalhub.db.spans import FOREVER
-from fleetwire_consumers.storage import tables as storage
+from fleetwire_consumers.rules.store import tables as rules
 from fleetwire_consumers.storage.columns import Json, Name, RowId, UtcTime
 from fleetwire_consumers.storage.database import Database
 
@@ -489,7 +489,7 @@ outbox = sa.Table(
 
 
 def migrate(database: Database) -> None:
-    storage.migrate(database)
+    rules.migrate(database)  # its lists and alerts read those tables, whether a runner comes or not
     database.migrate("globalhub", _MIGRATIONS)
 
 

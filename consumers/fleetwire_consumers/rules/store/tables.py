@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from fleetwire_consumers.storage import tables as shared
-from fleetwire_consumers.storage.columns import RowId
+from fleetwire_consumers.storage.columns import Json, Name, RowId
 from fleetwire_consumers.storage.database import Database
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -25,6 +25,7 @@ runners = sa.Table(
     sa.Column("clocks", sa.JSON),  # the hubs' skews
     sa.Column("retention", sa.Double),  # this runner's own, in seconds
     sa.Column("absent_since", sa.Double),  # when another runner first found it long gone
+    sa.Column("storms", sa.JSON),  # those that are open
 )
 
 # Apart from `runners`, whose row every transaction locks: a long one must not hold a renewal up.
@@ -51,6 +52,7 @@ seen = sa.Table(
     sa.Column("seen_at", sa.BigInteger, nullable=False, index=True),
 )
 
+# `queue.job.ActionJob` explains the columns.
 actions = sa.Table(
     "rule_actions",
     metadata,
@@ -71,6 +73,10 @@ actions = sa.Table(
         sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
         for name in ("only_appends", "forced")
     ),
+    *(sa.Column(name, sa.Text) for name in ("firing", "held_for", "held_because", "asks")),
+    *(sa.Column(name, sa.Text) for name in ("version", "approved", "decided_by", "obsolete")),
+    *(sa.Column(name, sa.Double) for name in ("held_at", "held_until", "released_at")),
+    sa.Column("arguments", sa.JSON),
     sa.Index("rule_actions_by_lane", "runner", "lane"),
     sa.Index("rule_actions_by_status", "runner", "status"),
     sa.Index("rule_actions_by_request", "runner", "request"),
@@ -85,6 +91,44 @@ successes = sa.Table(
     sa.Column("action_id", sa.BigInteger, nullable=False),
     *(sa.Column(name, sa.Text, nullable=False) for name in ("rule", "action")),
     sa.Column("done_at", sa.Double, nullable=False),
+)
+
+# When a blast radius last let an action through for a cluster.
+passes = sa.Table(
+    "rule_passes",
+    metadata,
+    *(sa.Column(n, sa.Text, primary_key=True) for n in ("runner", "ruleset", "rule", "action")),
+    sa.Column("occurrence", sa.Integer, primary_key=True),
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("passed_at", sa.Double, nullable=False),
+)
+
+firings = sa.Table(
+    "rule_firings",
+    metadata,
+    sa.Column("id", Name, primary_key=True),  # it sorts by `fired_at`
+    *(sa.Column(name, Name, nullable=False) for name in ("runner", "ruleset", "rule")),
+    *(sa.Column(name, Name) for name in ("hub", "cluster", "cluster_id")),
+    sa.Column("labels", Json),  # of the cluster, as its event had them
+    sa.Column("fired_at", sa.Double, nullable=False),
+    sa.Column("triggered_by", sa.Text),
+    sa.Column("actions", sa.Text, nullable=False),  # JSON: each name, and if it was done at once
+    sa.Column("events", sa.Text, nullable=False),  # JSON, by binding
+    sa.Index("rule_firings_by_cluster", "cluster", "id"),
+)
+
+# What became of each queued action of a firing, step by step. Rows are only added.
+action_log = sa.Table(
+    "rule_action_log",
+    metadata,
+    sa.Column("position", RowId, primary_key=True),
+    sa.Column("firing", Name, nullable=False),
+    sa.Column("action_id", sa.BigInteger),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("action", "outcome")),
+    *(sa.Column(name, sa.Integer, nullable=False) for name in ("occurrence", "attempts")),
+    sa.Column("at", sa.Double, nullable=False),
+    *(sa.Column(name, sa.Text) for name in ("message", "actor", "made")),
+    sa.Index("rule_action_log_by_firing", "firing"),
 )
 
 
