@@ -15,7 +15,8 @@ _SOURCE = {"name": "benchmark", "type": "benchmark"}
 
 def engine_for(path, limit=MAX_WAITING):
     rulebook = load_rulebook(Document.read(path), {}, for_case=True)
-    return Engine(rulebook, WorkingMemory(limit), ActionBacklog(rulebook, "sequential"))
+    backlog = ActionBacklog(rulebook, "sequential")
+    return Engine(rulebook, WorkingMemory(limit), backlog), backlog.history
 
 
 def feed(engine, event):
@@ -30,7 +31,7 @@ def feed(engine, event):
 
 def matching(workload, folder, events):
     """Events a CPU-second. It gets no warming up."""
-    engine = engine_for(workload.rulebook(folder, {"eda.builtin.range": {"limit": 1}}))
+    engine, _ = engine_for(workload.rulebook(folder, {"eda.builtin.range": {"limit": 1}}))
     watch, output = Stopwatch(), folder / "output"
     gc.collect()  # what earlier runs left behind
     with workload.event_file(folder).open() as lines, output.open("w") as file:

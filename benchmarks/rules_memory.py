@@ -57,6 +57,7 @@ def main(arguments=None):
         feed(engine, event(number))
         if number % 100 == 0:  # as a commit would
             engine.fired.clear()
+            history.firings.clear()
             engine.memory.changes.clear()
         if number % (options.events // 10) == 0:
             wanted = sum(min(number // 10 * share, options.max_waiting) for share in (1, 3))

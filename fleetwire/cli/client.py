@@ -83,7 +83,9 @@ def _checked(server: str) -> str:
 def _with_times(row: Row) -> Row:
     """A table shows times to the second."""
     for field, value in row.items():
-        if isinstance(value, str) and (field in ("since", "lastSeen") or field.endswith("At")):
+        if isinstance(value, str) and (
+            field in ("since", "lastSeen", "heldUntil") or field.endswith("At")
+        ):
             with suppress(ValueError, OverflowError):
                 moment = datetime.fromisoformat(value)
                 row[field] = moment if format_time(moment) == value else value

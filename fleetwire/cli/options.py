@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 DEFAULT_DATABASE = "fleetwire.db"
+_LONGEST_REASON = 1000
 
 Kafka = Annotated[
     str | None, typer.Option("--kafka", metavar="HOST:PORT", help="Brokers, with commas between.")
@@ -55,6 +56,17 @@ Dashboard = Annotated[
 TokenFile = Annotated[
     Path | None,
     typer.Option("--token-file", metavar="FILE", help="The API's token. Or set FLEETWIRE_TOKEN."),
+]
+Server = Annotated[
+    str | None,
+    typer.Option("--server", metavar="URL", help="Ask a running `serve`, in place of --db."),
+]
+ServerCa = Annotated[
+    Path | None,
+    typer.Option("--server-ca", metavar="FILE", help="The authority of that server's TLS."),
+]
+Reason = Annotated[
+    str | None, typer.Option("--reason", metavar="TEXT", help="Why. It is kept with your name.")
 ]
 SpecTopic = Annotated[
     str, typer.Option("--spec-topic", metavar="TOPIC", help="Where Go agents hear of a Resync.")
@@ -97,6 +109,12 @@ def retention(text: str) -> timedelta | None:
     raise UsageError(
         "--retention must be 1d at least, such as 30d, or forever. An m is a minute, not a month"
     )
+
+
+def reason(text: str | None) -> str | None:
+    if len(text or "") > _LONGEST_REASON:
+        raise UsageError(f"--reason takes {_LONGEST_REASON:,} characters at most")
+    return one_line(text or "").strip() or None
 
 
 def hub_name(name: str) -> str:

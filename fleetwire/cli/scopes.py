@@ -42,15 +42,20 @@ CHECKS = {
     "rules check": ("rules run",),
     "rules replay": ("rules run",),
     "rules test": ("rules run",),
+    "rules trigger": ("rules run",),
 }
 """A command that checks a service reads that service's settings."""
 
 _RESTRAINTS = _keys("dry-run uid expires id max-retries strict patch patch-file label")
 _RESTRAINTS_OF = {
+    "actions approve": "name rule",
     "actions drop": "name",
+    "actions reject": "name rule",
     "actions retry": "name",
     "dead-letters drop": "consumer",
     "dead-letters replay": "consumer",
+    "rules trigger": "selector hub cluster",
+    "silences add": "selector hub cluster policy",
 }
 
 
@@ -77,4 +82,4 @@ def owners_of(key: str) -> list[str]:
 
 def restrains(command: str, key: str) -> bool:
     """Whether the command could do more without it than whoever set it meant."""
-    return key in _RESTRAINTS or key == _RESTRAINTS_OF.get(command)
+    return key in _RESTRAINTS or key in _RESTRAINTS_OF.get(command, "").split()

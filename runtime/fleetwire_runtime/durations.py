@@ -16,3 +16,9 @@ def parse_duration(text: str) -> timedelta:
     if seconds > _LONGEST.total_seconds():
         raise ValueError(f"{text!r} is longer than 100 years")
     return timedelta(seconds=seconds)
+
+
+def format_duration(seconds: float) -> str:
+    """In the largest unit that gives a whole number."""
+    unit = next((each for each in "dhm" if seconds and not seconds % _SECONDS[each]), "s")
+    return f"{seconds / _SECONDS[unit]:g}{unit}"

@@ -55,6 +55,7 @@ class ActiveRunner:
         self._connected = self._connecting = False
         self._fault: str | None = None
         self._housekeeping_at = self._clocks_at = self._expiry_at = 0.0
+        self._read_all_at = math.inf
         state.use(planner.plan)
 
     def problems(self) -> list[str]:
@@ -130,19 +131,32 @@ class ActiveRunner:
         self._poll()
         state.refresh()
         now = time.time()
-        come = [due for due in (*state.engine.memory.first_due().values(), goal) if due <= now]
+        come = [due for due in (*self._timers(), goal) if due <= now]
         for feed in self._feeds if come else ():
             feed.watermarks.fetch_end_offsets(max(come))
         state.engine.advance(now, self._read_up_to)
+        if not self._planner.sees_an_edit:
+            state.review_held(now, self._read_up_to)
         if not self._started:
             self._started = True
             log.info("the rules are running", runner=state.name)
         if self._settings.once and (obstacles := [f.obstacle for f in self._feeds if f.obstacle]):
             raise Unavailable(obstacles[0])
+        if not self._has_read_all(goal):
+            return False
+        # What was due for its release by then is still seen to.
+        self._read_all_at = min(self._read_all_at, now)
+        return all(due > self._read_all_at for due in state.backlog.held.first_due().values())
+
+    def _has_read_all(self, goal: float) -> bool:
         if not self._settings.once:
             return any(feed.ended for feed in self._generated)
         ended = not self._generated or any(feed.ended for feed in self._generated)
         return ended and all(feed.watermarks.of(lambda _: True) >= goal for feed in self._feeds)
+
+    def _timers(self) -> list[float]:
+        timed = (self._state.engine.memory, self._state.backlog.held)
+        return [due for each in timed for due in each.first_due().values()]
 
     def _read_up_to(self, awaited: Awaited) -> float:
         return min((feed.read_up_to(awaited) for feed in self._feeds), default=time.time())
@@ -150,7 +164,7 @@ class ActiveRunner:
     def _poll(self) -> None:
         state = self._state
         # A timer that is long overdue waits for a hub, and is no reason to hurry.
-        times = [due for due in state.engine.memory.first_due().values() if due > time.time() - 1]
+        times = [due for due in self._timers() if due > time.time() - 1]
         times += [math.inf, *(feed.resume_at for feed in self._generated)]
         if len(self._workers.calls) < self._settings.max_concurrent_actions:
             times.append(state.backlog.schedule.next_due)
@@ -174,7 +188,6 @@ class ActiveRunner:
         self._housekeeping_at = now + _HOUSEKEEPING_SECONDS
         state.lease.check()
         state.refresh()
-        state.follow_requests()
         if now >= self._expiry_at:
             self._expiry_at = now + _EXPIRY_SECONDS
             state.expire()
@@ -187,6 +200,10 @@ class ActiveRunner:
             if self._planner.reload() or state.snapshot.next_expiry <= time.time():
                 state.use(self._planner.plan)
                 self._connected = False
+        # A rule that is triggered as soon as it is saved must be there when its actions are.
+        if not (reload and self._planner.sees_an_edit):
+            state.refresh()
+            state.follow_requests()
 
     def _drain(self, stop: threading.Event, watch: Watch) -> None:
         """Whatever is not done at the end stays queued, for the next run."""

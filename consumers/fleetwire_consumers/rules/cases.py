@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,9 @@ from pydantic import Field, model_validator
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
+from fleetwire_consumers.rules.gate.candidate import HeldFor
+from fleetwire_consumers.rules.gate.news import HoldNews
+from fleetwire_consumers.rules.gate.rehearsal import Rehearsal
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook, Ruleset
@@ -30,6 +34,15 @@ class _Fired(Keys):
     rule: str
     events: dict[str, Any] | None = None
     """Left out, any events will do."""
+    held_for: HeldFor | None = Field(default=None, alias="heldFor")
+    """Of its first action that is held. Left out, it is not checked; null says that none is."""
+
+    def describes(self, got: dict[str, Any]) -> bool:
+        held = "held_for" not in self.model_fields_set or self.held_for == got.get("heldFor")
+        return held and self.rule == got["rule"] and self.events in (None, got["events"])
+
+    def __str__(self) -> str:
+        return str(self.model_dump(mode="json", exclude_unset=True, by_alias=True))
 
 
 class _Case(Keys):
@@ -81,12 +94,16 @@ def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dic
     except Failure as failure:
         return result | {"error": True, "message": str(failure), "passed": case.error}
     matches = _play(rulebook, case, written)
-    fired = [{"rule": match.rule, "events": _bindings(match)} for match in matches]
+    fired = list(map(_described, matches))
     difference = "the rulebook loaded, but an error was expected" if case.error else None
     if case.fired is not None:
         difference = _difference(case.fired, fired)
     expects = case.error or case.fired is not None
     result |= {"fired": fired, "passed": difference is None if expects else None}
+    if held := Counter(
+        each["heldFor"] for m in matches for each in m.rehearsed if "heldFor" in each
+    ):
+        result["held"] = dict(held)
     if difference:
         result["message"] = difference
     faults = [(m.rule, each) for m in matches for each in m.rehearsed if "error" in each]
@@ -98,23 +115,33 @@ def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dic
 
 def _play(rulebook: Rulebook, case: _Case, written: Document) -> list[Match]:
     engine = Engine(rulebook, WorkingMemory())
+    rehearsal, judged = Rehearsal(rulebook, news=HoldNews(engine)), 0
     times = (event_time(event, math.inf) for event in case.events)
     now = next((each for each in times if each < math.inf), float(int(time.time())))
+
+    def judge() -> None:
+        nonlocal judged
+        while judged < len(engine.fired):
+            rehearsal.judge(engine.fired[judged])
+            judged += 1
 
     def wait(seconds: float) -> None:
         nonlocal now
         now += seconds
         while (due := engine.memory.next_due) <= now and not engine.shutdown:
             engine.advance(due)
+            judge()
             if len(engine.fired) > MAX_FIRINGS:
                 raise written.error(f"the rules fired more than {MAX_FIRINGS:,} times")
         engine.memory.now = now
 
     for index, event in enumerate(case.events):
         wait(case.delays[index] if case.delays else 0)
+        rehearsal.notice(event, now)
         for name, ruleset in rulebook.rulesets.items():
             for data in [] if engine.shutdown else _from_source(ruleset, event, now):
                 engine.accept(name, Item(data, str(index), now, event_time(event, now)))
+                judge()
     wait(case.settle)
     return engine.fired
 
@@ -127,6 +154,11 @@ def _from_source(ruleset: Ruleset, event: Event, now: float) -> list[Event]:
         return ruleset.sources[0].events(event, now, identity)
     except FilterFailed:
         return []
+
+
+def _described(match: Match) -> dict[str, Any]:
+    held = [{"heldFor": each["heldFor"]} for each in match.rehearsed if "heldFor" in each]
+    return {"rule": match.rule, "events": _bindings(match), **(held[0] if held else {})}
 
 
 def _bindings(match: Match) -> dict[str, Any]:
@@ -142,11 +174,11 @@ def _bindings(match: Match) -> dict[str, Any]:
 
 def _difference(expected: list[_Fired], fired: list[dict[str, Any]]) -> str | None:
     for number, (wanted, got) in enumerate(zip(expected, fired, strict=False), start=1):
-        if wanted.rule != got["rule"] or wanted.events not in (None, got["events"]):
-            return f"firing {number}: expected {wanted.model_dump(exclude_none=True)}, got {got}"
+        if not wanted.describes(got):
+            return f"firing {number}: expected {wanted}, got {got}"
     if len(fired) > len(expected):
         return f"firing {len(expected) + 1}: expected nothing, got {fired[len(expected)]}"
     if len(fired) < len(expected):
         wanted = expected[len(fired)]
-        return f"firing {len(fired) + 1}: expected {wanted.model_dump(exclude_none=True)}, got none"
+        return f"firing {len(fired) + 1}: expected {wanted}, got none"
     return None

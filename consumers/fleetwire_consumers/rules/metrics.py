@@ -34,3 +34,10 @@ RUNNERS_EXPIRED = Counter(
 CLOCK_SKEW = Gauge(
     "fleetwire_rules_clock_skew_seconds", "By how much a hub is taken to be ahead.", ["hub"]
 )
+HELD = Gauge("fleetwire_rules_held_actions", "Actions that the gate holds.", ["runner", "held_for"])
+HOLDS = Counter(
+    "fleetwire_rules_holds", "Times that an action was held.", ["ruleset", "rule", "held_for"]
+)
+SKIPPED_ACTIONS = Counter(
+    "fleetwire_rules_skipped_actions", "Silenced, or over before its release.", ["ruleset", "rule"]
+)

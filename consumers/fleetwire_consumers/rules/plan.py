@@ -42,6 +42,11 @@ class Planner:
         self._tried = self._last_seen = self._texts()
         self.plan = self._load()
 
+    @property
+    def sees_an_edit(self) -> bool:
+        """One that it has yet to load or refuse."""
+        return self._last_seen != self._tried
+
     def reload(self) -> bool:
         """Whether there is a new plan. An edit counts once two looks in a row have seen it."""
         before, self._last_seen = self._last_seen, self._texts()

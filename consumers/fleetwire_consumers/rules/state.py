@@ -15,14 +15,18 @@ from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.engine.clocks import HubClocks, KnownSkews
 from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.engine.memory import WorkingMemory
+from fleetwire_consumers.rules.engine.memory import Awaited, WorkingMemory
 from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
+from fleetwire_consumers.rules.gate.candidate import HeldFor
+from fleetwire_consumers.rules.gate.gate import Gate
+from fleetwire_consumers.rules.gate.news import HoldNews
+from fleetwire_consumers.rules.gate.rehearsal import Rehearsal
 from fleetwire_consumers.rules.plan import Plan
 from fleetwire_consumers.rules.queue.backlog import ActionBacklog
-from fleetwire_consumers.rules.queue.job import ActionJob
+from fleetwire_consumers.rules.queue.job import ActionJob, JobStatus
 from fleetwire_consumers.rules.queue.workers import Workers, is_crowded
 from fleetwire_consumers.rules.settings import RunnerSettings
-from fleetwire_consumers.rules.store import jobs, memory, runners
+from fleetwire_consumers.rules.store import gate, history, jobs, memory, runners
 from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage import expiry, successors
 from fleetwire_consumers.storage.database import Database
@@ -93,11 +97,20 @@ class RunnerState:
             grace = 0 if settings.once else GRACE_SECONDS
             held = WorkingMemory(settings.max_waiting, grace, self.successors)
             held.now = time.time()  # an overdue timer must wait for a fresh look at Kafka
+            remembered = gate.load(connection, self.name)
+            its_gate = Gate(
+                self._rulebook, *remembered, self.successors, waits_for_storms=not settings.once
+            )
+            self._silences = gate.SilenceReader(its_gate)
+            self._silences.read(connection)
             self.backlog = ActionBacklog(
-                self._rulebook, settings.execution_strategy, self._workers.environment
+                self._rulebook, settings.execution_strategy, self._workers.environment, its_gate
             )
             queue = None if settings.dry_run else self.backlog
             self.engine = Engine(self._rulebook, held, queue, self.snapshot.histories())
+            self._news = HoldNews(self.engine)
+            self._rehearsal = Rehearsal(self._rulebook, news=self._news)
+            self._rehearsal.gate.storms = its_gate.storms
             self.clocks.forget_what_was_revised()
             running = {job for call in self._workers.calls for job in call.job_ids}
             for job in jobs.unfinished(connection, self.name):
@@ -112,8 +125,17 @@ class RunnerState:
             for hub, (skew, measured) in revised.items():
                 self.engine.memory.correct(hub, skew, measured=measured)
             runners.save(connection, self.name, clocks=self.clocks.known)
+        backlog = self.backlog
+        jobs.save(connection, self.name, backlog)
+        while backlog.newly_held:
+            held, backlog.newly_held = backlog.newly_held, []
+            for job in held:
+                if job.id in backlog.saved:
+                    self._news.tell(job, job.arguments)
+            jobs.save(connection, self.name, backlog)
+        history.save(connection, self.name, backlog.history)
+        gate.save(connection, self.name, backlog.gate)
         memory.save(connection, self.name, self.engine.memory)
-        jobs.save(connection, self.name, self.backlog)
         # Before the commit: a crash between the two prints a line twice, and never loses one.
         if self.engine.lines:
             self._write("\n".join(self.engine.lines))
@@ -121,10 +143,12 @@ class RunnerState:
 
     def announce(self) -> None:
         """Tells of the firings that have been committed."""
-        fired, self.engine.fired = self.engine.fired, []
-        for match in [] if self._stale else fired:
+        for match in [] if self._stale else self.engine.fired:  # a rehearsed hold may add to them
+            if self._settings.dry_run:
+                self._rehearsal.judge(match)
             metrics.FIRINGS.labels(match.ruleset, match.rule).inc()
             self._on_firing(match)
+        self.engine.fired.clear()
 
     def dispatch(self, *, start: bool) -> None:
         """Records the actions that ended, commits, and only then starts the next ones."""
@@ -135,8 +159,7 @@ class RunnerState:
                     self._record(job, result)
         free = self._settings.max_concurrent_actions - len(self._workers.calls) + len(ended)
         batches = self._take(free) if start else []
-        engine, backlog = self.engine, self.backlog
-        if engine.memory.changes or engine.lines or backlog.changed or backlog.removed:
+        if self.engine.memory.changes or self.engine.lines or self.backlog.is_unsaved:
             with self._transaction():
                 pass
         for call in ended:
@@ -147,23 +170,33 @@ class RunnerState:
         self.announce()
 
     def follow_requests(self) -> None:
-        """Those of `fleetwire actions retry` and `drop`."""
+        """Those of `fleetwire actions`, `silences` and `rules trigger`."""
         with self.database.reading() as connection:
+            self.read_silences(connection)
             asked = jobs.has_requests(connection, self.name)
-            metrics.FAILED.labels(self.name).set(jobs.count_failed(connection, self.name))
+            stopped = jobs.count_stopped(connection, self.name)
+        metrics.FAILED.labels(self.name).set(stopped[JobStatus.FAILED])
+        for held_for in HeldFor:
+            metrics.HELD.labels(self.name, held_for).set(stopped[held_for])
         metrics.WAITING.labels(self.name).set(self.engine.memory.size)
         metrics.ORPHANED.labels(self.name).set(len(self.engine.orphans))
         metrics.QUEUED.labels(self.name).set(self.backlog.waiting)
-        if not asked:
-            return
-        with self._transaction() as connection:
-            for request, job in jobs.take_requests(connection, self.name):
-                if request != "drop":
-                    self.backlog.retry_now(job, force=request == "force")
-                elif job.id in self.backlog.saved:
-                    self.backlog.drop(self.backlog.saved[job.id])
-                else:
-                    self.backlog.removed.append(job.id)
+        if asked:
+            with self._transaction() as connection:
+                self._take_requests(connection)
+
+    def read_silences(self, connection: sa.Connection) -> None:
+        if self._silences.read(connection):
+            self.backlog.held.review_all(HeldFor.SILENCE, time.time())
+
+    def review_held(self, now: float, read_up_to: Callable[[Awaited], float]) -> None:
+        """In one transaction with the decisions, so that a rejected action is never released."""
+        due = self.backlog.held.first_due().items()
+        if any(at <= now and at <= read_up_to(awaited) for awaited, at in due):
+            with self._transaction() as connection:
+                self._take_requests(connection)
+                self.read_silences(connection)
+                self.backlog.review(now, read_up_to)
 
     def follow_successors(self) -> None:
         """Those of `fleetwire hubs replace`. What is only in memory must have been saved."""
@@ -182,11 +215,25 @@ class RunnerState:
         with self.database.writing() as connection:
             self.lease.fence(connection)
             memory.forget_old(connection, time.time())
+            gate.prune(connection, self.name)
             others = runners.with_longer_names(connection, self.name)
         jobs.prune(self.database, self.lease, retention)
+        history.prune(self.database, self.lease, retention)
         horizon = datetime.fromtimestamp(max(time.time() - retention, 0), UTC)
         expiry.expire(self.database, f"rules:{self.name}", horizon, but=others)
         runners.expire(self.database)
+
+    def _take_requests(self, connection: sa.Connection) -> None:
+        self.lease.fence(connection)  # first, as whoever decides takes this lock first too
+        for request, job in jobs.take_requests(connection, self.name):
+            if request == "approve":
+                self.backlog.approve(job)
+            elif request != "drop":
+                self.backlog.retry_now(job, force=request == "force")
+            elif job.id in self.backlog.saved:
+                self.backlog.drop(self.backlog.saved[job.id])
+            else:
+                self.backlog.removed.append(job.id)
 
     def _declared_successors(self) -> Successors:
         with self.database.reading() as connection:
@@ -227,6 +274,7 @@ class RunnerState:
             except ActionError as error:
                 self.backlog.fail(job, error, time.time())
             else:
+                self.backlog.history.log(job, "done", time.time())
                 self.backlog.drop(job)
         return batches
 

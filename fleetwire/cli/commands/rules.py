@@ -14,6 +14,8 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Output, OutputFormat, show
+from fleetwire.cli.rulebook_flags import EnvVars, Rulebook, RulebookFlag, Vars, chosen, runner_name
+from fleetwire.cli.rules_trigger import trigger
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.shutdown import stop_on_signals
@@ -33,6 +35,7 @@ _RUNNER = (
     "waiting",
     "orphaned",
     "queuedActions",
+    "heldActions",
     "failedActions",
     "expiresAt",
 )
@@ -43,23 +46,13 @@ class Strategy(StrEnum):
     PARALLEL = "parallel"
 
 
-Rulebook = Annotated[Path | None, typer.Argument(metavar="RULEBOOK", show_default=False)]
-RulebookFlag = Annotated[
-    Path | None, typer.Option("--rulebook", "-r", metavar="FILE", help="In place of RULEBOOK.")
-]
-Vars = Annotated[Path | None, typer.Option("--vars", "-e", metavar="FILE", help="Variables.")]
-EnvVars = Annotated[
-    list[str] | None,
-    typer.Option("--env-vars", "-E", metavar="A,B", help="Variables from the environment."),
-]
-
-
 def register(app: typer.Typer) -> None:
     rules = typer.Typer(help="Run, check and test ansible-rulebook files.", no_args_is_help=True)
     rules.command()(run)
     rules.command()(check)
     rules.command("test")(run_tests)
     rules.command()(replay)
+    rules.command()(trigger)
     rules.command("runners")(list_runners)
     rules.command()(forget)
     app.add_typer(rules, name="rules")
@@ -103,7 +96,7 @@ def run(
         str,
         typer.Option(
             metavar="DURATION",
-            help="How long failed actions and dead letters are kept, or forever.",
+            help="How long firings, failed actions and dead letters are kept, or forever.",
         ),
     ] = "30d",
     controller_url: Annotated[str | None, typer.Option(metavar="URL", help="AAP or AWX.")] = None,
@@ -124,9 +117,7 @@ def run(
     tune_process()
     stop = stop_on_signals()
     address = options.parsed("--listen", listen, Address.parse)
-    file = _chosen(path, rulebook)
-    if not (name or file.stem).isprintable() or len(name or "") > 200:
-        raise UsageError("--name takes up to 200 printable characters")
+    file = chosen(path, rulebook)
     environment = Environment(
         inventory=inventory,
         controller_url=controller_url or os.getenv("EDA_CONTROLLER_URL"),
@@ -139,7 +130,7 @@ def run(
         rulebook=file,
         database=db,
         kafka=KafkaSettings(kafka, kafka_config, schema_registry=schema_registry),
-        name=name,
+        name=runner_name(name, file),
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
         environment=environment,
@@ -172,7 +163,7 @@ def check(
     from fleetwire_consumers.rules.templating.variables import read_variables
 
     variables = read_variables(vars_file, options.each_of(env_vars))
-    loaded = load_rulebook(Document.read(_chosen(path, rulebook)), variables)
+    loaded = load_rulebook(Document.read(chosen(path, rulebook)), variables)
     found = list(dict.fromkeys(warnings(loaded)))
     for warning in found:
         print(warning.replace(": ", ": warning: ", 1))
@@ -193,7 +184,13 @@ def run_tests(
     from fleetwire_consumers.rules.templating.variables import read_variables
 
     results = list(run_cases(cases, read_variables(vars_file, options.each_of(env_vars))))
-    show(results, output, ["name", "passed", "message"])
+    held = ["held"] if any("held" in result for result in results) else []
+    show(
+        results,
+        output,
+        ["name", "passed", "message", *held],
+        table=["name", "passed", *held, "message"],
+    )
     for result in results:
         for warning in result.get("warnings", ()):
             print(one_line(f"{result['name']}: warning: {warning}"), file=sys.stderr)
@@ -221,7 +218,7 @@ def replay(
 
     period = options.parsed("--since", since, parse_duration)
     settings = RunnerSettings(
-        rulebook=_chosen(path, rulebook),
+        rulebook=chosen(path, rulebook),
         kafka=KafkaSettings(kafka, kafka_config, schema_registry=schema_registry),
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
@@ -269,12 +266,6 @@ def forget(
 def _retention(text: str) -> float:
     kept = options.retention(text)
     return kept.total_seconds() if kept else math.inf
-
-
-def _chosen(argument: Path | None, flag: Path | None) -> Path:
-    if chosen := argument or flag:
-        return chosen
-    raise UsageError("name a rulebook file")
 
 
 def _described(match: "Match") -> dict[str, Any]:

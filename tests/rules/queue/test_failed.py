@@ -2,11 +2,14 @@
 
 import threading
 from contextlib import closing
+from typing import NamedTuple
 
 import pytest
 import sqlalchemy as sa
 from prometheus_client import REGISTRY
 
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.rules.actions import (
     Action,
     ActionArguments,
@@ -19,7 +22,7 @@ from fleetwire_consumers.rules.engine.engine import Engine
 from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
 from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.rulebook import steps
-from fleetwire_consumers.rules.store import jobs, tables
+from fleetwire_consumers.rules.store import jobs, requests, tables
 from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage.database import Database
 from tests.rules.support import IMPORTED, loaded, rule
@@ -41,6 +44,11 @@ class Plugin(Action):
 
     def run(self, arguments, firing):
         return Outcome()
+
+
+class Asked(NamedTuple):
+    ids: list
+    overtaken: dict
 
 
 class Queue:
@@ -86,11 +94,16 @@ class Queue:
 
     def ask(self, request, *ids):
         with self.database.writing() as connection:
-            return jobs.ask(connection, request, None, ids)
+            decision = requests.Decision(actor="tester", ids=ids)
+            if request == "drop":
+                result = requests.drop(connection, decision)
+            else:
+                result = requests.retry(connection, decision, force=request == "force")
+        return Asked([job.id for job in result.taken], result.refused)
 
     def listed(self):
         with self.database.reading() as connection:
-            rows = jobs.listing(connection, None)
+            rows = LISTS["actions"].answer(connection, Filters()).rows
         return [(row["rule"], row["status"], row["overtaken"]) for row in rows]
 
     def rows(self, table):

@@ -13,8 +13,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.rules.engine.match import Match
-from fleetwire_consumers.rules.store import jobs, tables
+from fleetwire_consumers.rules.store import requests, tables
 from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage import tables as shared
 from fleetwire_consumers.storage.database import Database
@@ -72,12 +74,13 @@ def test_queued_and_failed_actions_come_through(each_bench, tmp_path, target):
 
         bench.once()
         with database.writing() as connection:
-            assert jobs.ask(connection, "retry", None, ()).ids == [1, 2]
+            retried = requests.retry(connection, requests.Decision(actor="tester")).taken
+        assert [job.id for job in retried] == [1, 2]
         bench.once()
 
         options = {"include_name": lambda name, sort, _: sort != "table" or "_version" not in name}
         with database.reading() as connection:
-            (left,) = jobs.listing(connection, None)
+            (left,) = LISTS["actions"].answer(connection, Filters()).rows
             context = MigrationContext.configure(connection, opts=options)
             assert compare_metadata(context, [shared.metadata, tables.metadata]) == []
     assert [request.key for request in target.requests] == ["resolve a", "open b"]

@@ -499,7 +499,12 @@ def require(database: Database) -> None:
 
 def are_in(database: Database) -> bool:
     with database.reading() as connection:
-        return sa.inspect(connection).has_table(identity.name)
+        return exist(connection)
+
+
+def exist(connection: sa.Connection) -> bool:
+    """They do not in a database that only rule runners have written."""
+    return sa.inspect(connection).has_table(identity.name)
 
 
 def open_existing(location: str) -> Database:

@@ -40,7 +40,7 @@ def _selector(text: str) -> Selector | None:
     return Selector.parse(text) if text else None
 
 
-def _time(text: str, zone: tzinfo | None = UTC) -> datetime:
+def parse_time(text: str, zone: tzinfo | None = UTC) -> datetime:
     """`zone` is for a time that has none. None is the machine's own."""
     with suppress(ValueError):
         return datetime.now(UTC) - parse_duration(text)
@@ -72,6 +72,8 @@ class ListFilter:
     label: str | None = None
     """In a form, if that is not its name in words."""
     placeholder: str | None = None
+    whole: bool = False
+    """A value may hold commas, so they do not part one from the next."""
 
     attribute: str = field(default="", kw_only=True)
     """This and the rest are filled in from the field of `Filters` that it annotates."""
@@ -92,7 +94,7 @@ class ListFilter:
 
     @property
     def is_time(self) -> bool:
-        return self.parse is _time
+        return self.parse is parse_time
 
 
 _WHEN = "a duration before now, such as 2h, or a date or time."
@@ -158,13 +160,22 @@ class Filters:
     statuses: Annotated[
         Collection[str], ListFilter("status", "WORD", "Such as open or running, in any case.")
     ] = ()
+    rules: Annotated[
+        Collection[str], ListFilter("rule", "NAME", "Only this rule's.", whole=True)
+    ] = ()
+    runners: Annotated[
+        Collection[str], ListFilter("runner", "NAME", "Only this rule runner's.", whole=True)
+    ] = ()
+    event_ids: Annotated[Collection[str], ListFilter("event", "ID", "An event's id.")] = ()
     since: Annotated[
         datetime | None,
-        ListFilter("since", "WHEN", f"From then: {_WHEN}", _time, placeholder="2h or 2026-03-01"),
+        ListFilter(
+            "since", "WHEN", f"From then: {_WHEN}", parse_time, placeholder="2h or 2026-03-01"
+        ),
     ] = None
     until: Annotated[
         datetime | None,
-        ListFilter("until", "WHEN", f"Up to then: {_WHEN}", _time, placeholder="now"),
+        ListFilter("until", "WHEN", f"Up to then: {_WHEN}", parse_time, placeholder="now"),
     ] = None
     as_of: Annotated[
         datetime | None,
@@ -172,7 +183,7 @@ class Filters:
             "asOf",
             "WHEN",
             f"Compliance as it was then: {_WHEN}",
-            _time,
+            parse_time,
             placeholder="now, 2d or 2026-03-01",
         ),
     ] = None
@@ -254,7 +265,7 @@ def parse_filters(
         each = FILTERS[name]
         try:
             if each.is_repeatable:
-                parts = filter(None, map(str.strip, text.split(",")))
+                parts = filter(None, map(str.strip, [text] if each.whole else text.split(",")))
                 values.setdefault(each.attribute, []).extend(
                     _value(each, part, from_flags) for part in parts
                 )
@@ -279,7 +290,7 @@ def as_parameters(filters: Filters) -> Iterator[tuple[str, str]]:
 
 def _value(declared: ListFilter, text: str, in_local_time: bool) -> Any:
     if declared.is_time and in_local_time:
-        return _time(text, zone=None)
+        return parse_time(text, zone=None)
     return word_of(declared.words, text) if declared.words else declared.parse(text)
 
 

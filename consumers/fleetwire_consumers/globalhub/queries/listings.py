@@ -43,6 +43,8 @@ class Listing:
     tail_by: str | None = None
     """For a history too long to read whole: its time field. With no sort, its query gives the
     newest page first, and each page oldest first."""
+    of_rules: bool = False
+    """A database that only a rule runner has written can answer it."""
 
     path: str = ""
     """Of its page. By default, `/NAME`."""
@@ -267,6 +269,49 @@ _DECLARED = (
         form="search selector hub status since until",
         page_columns="name status severity cluster hub openedAt resolvedAt message",
         empty="No alert has opened yet.",
+    ),
+    Listing(
+        name="firings",
+        title="Firings",
+        query=".firings:list_firings",
+        filters="selector cluster rule runner event status since until",
+        columns="firedAt hub cluster rule status triggeredBy? message",
+        statuses=("held", "failed", "rejected", "dropped", "skipped"),
+        tail_by="firedAt",
+        of_rules=True,
+        section="Automation",
+        form="search selector hub status since until",
+        page_columns="firedAt rule cluster hub status message",
+        empty="No rule has fired in a runner that shares this database.",
+    ),
+    Listing(
+        name="actions",
+        title="Actions not done",
+        query=".automation:list_actions",
+        filters="selector cluster rule runner status",
+        columns="id status heldFor? runner rule action cluster firedAt attempts message",
+        statuses=("held", "waiting", "failed", "repeating"),
+        of_rules=True,
+        section="Automation",
+        tab="Actions",
+        form="search selector hub status",
+        page_columns="id status rule action cluster hub firedAt attempts message",
+        empty="No action is held, has failed or is waiting.",
+    ),
+    Listing(
+        name="silences",
+        title="Silences",
+        query=".automation:list_silences",
+        filters="status",
+        columns="id status selector? hubs? clusters? policies? actions startsAt endsAt createdBy "
+        "reason",
+        statuses=("pending", "active", "ended"),
+        of_rules=True,
+        section="Automation",
+        form="search hub status",
+        page_columns="id status selector hubs clusters policies actions startsAt endsAt createdBy "
+        "reason",
+        empty="No silences. Add one with fleetwire silences add.",
     ),
 )
 

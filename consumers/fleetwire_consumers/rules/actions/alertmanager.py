@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Mapping
 from concurrent.futures import Future, as_completed, wait
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, field_validator
 
 from fleetwire_consumers.rules.actions.base import Firing, Outcome, Repeat, RetryLater
-from fleetwire_consumers.rules.actions.fields import AnyCase, Text, Url
+from fleetwire_consumers.rules.actions.fields import AnyCase, Text, Url, word
 from fleetwire_consumers.rules.actions.http import HttpAction, LoginArguments
 from fleetwire_consumers.rules.actions.payload import to_json
 from fleetwire_runtime.durations import parse_duration
@@ -58,6 +59,10 @@ class AlertmanagerArguments(LoginArguments):
 class Alertmanager(HttpAction[AlertmanagerArguments]):
     Arguments = AlertmanagerArguments
     takes_aliases = True
+
+    @classmethod
+    def ends(cls, arguments: Mapping[str, Any]) -> bool:
+        return bool(word(arguments.get("state")) == "resolved")
 
     def run(self, arguments: AlertmanagerArguments, firing: Firing) -> Outcome:
         resolves, key = arguments.state == "resolved", _key(arguments)

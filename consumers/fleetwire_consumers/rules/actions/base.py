@@ -78,6 +78,8 @@ class Firing:
     """Seconds for this attempt. The action must keep to it, since a thread cannot be stopped."""
     fired_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     """When the rule matched: the same on every attempt."""
+    released_at: datetime | None = None
+    """If it was held, or waited behind one that was: when that ended."""
     successors: Mapping[str, str] = field(default_factory=dict)
     """By each hub that was replaced, the one that has its place today."""
     aliases: Sequence[Any] = ()
@@ -109,6 +111,8 @@ class Outcome:
     repeat: Repeat | None = None
     cancel: Sequence[str] = ()
     """The keys of repeats to stop."""
+    made: str | None = None
+    """The job, ticket or task that it made or changed, for the history."""
 
 
 Result = Outcome | ActionError
@@ -137,7 +141,7 @@ class Action(ABC, Generic[A]):
     """One instance serves a whole runner, from many threads. Making it must contact nothing."""
 
     Arguments: type[A]
-    """Without `retry`, `retries`, `delay`, `timeout`, `lock`, `ruleset` and `var_root`."""
+    """Without the runner's own, such as `retries`, `lock` and `approval`."""
     batch_size: ClassVar[int] = 1
     """Above 1, the runner hands up to this many waiting calls to `run_batch`."""
     default_timeout: ClassVar[float] = 60.0
@@ -146,6 +150,8 @@ class Action(ABC, Generic[A]):
     """It can undo nothing, so no later action overtakes its retry."""
     runs_a_job: ClassVar[bool] = False
     """Under `sequential`, a ruleset runs one such action at a time, wherever each goes."""
+    changes_objects: ClassVar[bool] = False
+    """If it is held, it is skipped once its event's object has been replaced."""
     takes_aliases: ClassVar[bool] = False
     """It ends what an earlier call began, which a replaced hub's name may be part of."""
 
@@ -163,6 +169,16 @@ class Action(ABC, Generic[A]):
         """
         urls = arguments.get("url")
         return [url for url in (urls if isinstance(urls, list) else [urls]) if isinstance(url, str)]
+
+    @classmethod
+    def destroys(cls, arguments: Mapping[str, Any]) -> bool:
+        """Such a call has a blast radius by default. The arguments are as for `endpoints_of`."""
+        return False
+
+    @classmethod
+    def ends(cls, arguments: Mapping[str, Any]) -> bool:
+        """Such a call closes what an earlier one opened, and is never skipped."""
+        return False
 
     @abstractmethod
     def run(self, arguments: A, firing: Firing) -> Outcome:

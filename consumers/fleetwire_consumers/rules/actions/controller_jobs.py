@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import Field, ValidationError, field_validator
@@ -61,7 +62,7 @@ class _Login(LoginArguments):
 class RunJobTemplate(HttpAction[JobTemplateArguments]):
     Arguments = JobTemplateArguments
     default_timeout = 4 * 3600.0
-    runs_a_job = True
+    runs_a_job = changes_objects = True
     kind: ClassVar[str] = "job_template"
 
     def __init__(self, environment: Environment) -> None:
@@ -88,7 +89,7 @@ class RunJobTemplate(HttpAction[JobTemplateArguments]):
             with suppress(RetryLater):  # the job goes on while the controller is away
                 now = self._controller(login, deadline.left).get(job["url"])
                 if now.get("status") == "successful":
-                    return arguments.outcome(now.get("artifacts") or {})
+                    return replace(arguments.outcome(now.get("artifacts") or {}), made=name)
                 if now.get("status") in _UNSUCCESSFUL:
                     raise Failed(f"{name} ended with the status {now['status']}")
             if self._closing.wait(min(backoff.next(), deadline.left)):

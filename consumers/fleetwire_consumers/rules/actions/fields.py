@@ -36,7 +36,7 @@ def _as_text(value: Any) -> Any:
     return to_json(value).decode() if isinstance(value, bool | list | dict) else str(value)
 
 
-def _lower(value: Any) -> Any:
+def word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -49,4 +49,4 @@ Verify = Annotated[bool | Path, Field(union_mode="left_to_right")]
 """Whether to check the server's certificate, or the CA file to check it against."""
 Text = Annotated[str, BeforeValidator(_as_text)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-AnyCase = BeforeValidator(_lower)
+AnyCase = BeforeValidator(word)

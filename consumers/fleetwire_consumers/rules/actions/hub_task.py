@@ -17,7 +17,7 @@ from fleetwire_consumers.rules.actions.base import (
     Rejected,
     RetryLater,
 )
-from fleetwire_consumers.rules.actions.fields import AnyCase, Name
+from fleetwire_consumers.rules.actions.fields import AnyCase, Name, word
 from fleetwire_consumers.rules.actions.redaction import MASK
 from fleetwire_consumers.toolkit.tasks.embedded_secrets import secrets_in
 from fleetwire_consumers.toolkit.tasks.manifests import as_json, read_manifests, target_of
@@ -77,6 +77,7 @@ class HubTaskArguments(ActionArguments):
 
 class HubTask(Action[HubTaskArguments]):
     Arguments = HubTaskArguments
+    changes_objects = True
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
@@ -86,6 +87,10 @@ class HubTask(Action[HubTaskArguments]):
     def check(self, arguments: Mapping[str, Any]) -> None:
         if not self.environment.kafka:
             raise Rejected("needs --kafka")
+
+    @classmethod
+    def destroys(cls, arguments: Mapping[str, Any]) -> bool:
+        return word(arguments["task"]) in _DELETING and arguments.get("dry_run") is not True
 
     def run(self, arguments: HubTaskArguments, firing: Firing) -> Outcome:
         event = next(iter(firing.events.values()), {})
@@ -116,7 +121,7 @@ class HubTask(Action[HubTaskArguments]):
             raise RetryLater(str(fault)) from None
         except (Failure, ValueError) as error:
             raise Rejected(str(error)) from None
-        return Outcome()
+        return Outcome(made=f"task {firing.idempotency_key} on {successor}")
 
     def close(self) -> None:
         with self._lock:
@@ -160,7 +165,7 @@ def _tasks(arguments: HubTaskArguments, firing: Firing, body: object) -> list[ta
     order = Order(
         id=firing.idempotency_key,
         action=arguments.task,
-        created_at=firing.fired_at,
+        created_at=firing.released_at or firing.fired_at,
         lifetime=arguments.expires,
         allow_secrets=arguments.allow_secrets,
         requires=target_of(arguments.requires) if arguments.requires else None,

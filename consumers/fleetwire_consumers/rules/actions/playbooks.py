@@ -48,7 +48,7 @@ B = TypeVar("B", bound=AnsibleArguments)
 
 class _Ansible(Action[B]):
     default_timeout = 3600.0
-    runs_a_job = True
+    runs_a_job = changes_objects = True
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)

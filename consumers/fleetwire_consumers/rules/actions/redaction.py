@@ -27,15 +27,17 @@ _SHORTEST_SENSITIVE = 3
 _EXCERPT_CHARS = 400
 
 
-def _masked(value: Any) -> Any:
+def masked_by_name(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {k: MASK if _SECRET_NAME.search(str(k)) else _masked(v) for k, v in value.items()}
+        return {
+            k: MASK if _SECRET_NAME.search(str(k)) else masked_by_name(v) for k, v in value.items()
+        }
     if isinstance(value, list):
-        return [_masked(item) for item in value]
+        return [masked_by_name(item) for item in value]
     return _LOGIN_IN_URL.sub(MASK, value) if isinstance(value, str) else value
 
 
-Variables = Annotated[dict[str, Any], PlainSerializer(_masked)]
+Variables = Annotated[dict[str, Any], PlainSerializer(masked_by_name)]
 """A free-form mapping, in which only its name tells that a value is a secret."""
 
 

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 from weakref import WeakValueDictionary
@@ -15,7 +16,7 @@ from fleetwire_consumers.rules.actions.base import (
     Rejected,
     RetryLater,
 )
-from fleetwire_consumers.rules.actions.fields import AnyCase, Name, Text, Token, Url
+from fleetwire_consumers.rules.actions.fields import AnyCase, Name, Text, Token, Url, word
 from fleetwire_consumers.rules.actions.http import HttpAction, HttpTarget, LoginArguments, Reply
 from fleetwire_consumers.rules.actions.payload import to_json
 from fleetwire_consumers.rules.actions.redaction import shorten
@@ -88,6 +89,10 @@ class Incident(HttpAction[IncidentArguments]):
         super().__init__(environment)
         self._turns: WeakValueDictionary[tuple[str, str], threading.Lock] = WeakValueDictionary()
 
+    @classmethod
+    def ends(cls, arguments: Mapping[str, Any]) -> bool:
+        return bool(word(arguments.get("state")) == "resolve")
+
     def run(self, arguments: IncidentArguments, firing: Firing) -> Outcome:
         target = self.target(arguments.url, arguments, firing.time_limit)
         correlation = _correlation(arguments)
@@ -100,14 +105,15 @@ class Incident(HttpAction[IncidentArguments]):
         try:
             unresolved = [found for each in correlations for found in _unresolved(target, each)]
             if arguments.state == "open" and not unresolved:
-                _create(target, arguments, correlation)
+                unresolved = [_create(target, arguments, correlation)]
             elif changes := _changes(arguments, firing):
-                for sys_id in unresolved:
-                    url = target.below(f"{_INCIDENTS}/{sys_id}")
+                for incident in unresolved:
+                    url = target.below(f"{_INCIDENTS}/{incident['sys_id']}")
                     _result(target.send_json("PATCH", url, _inert(changes)), dict)
         finally:
             turn.release()
-        return Outcome()
+        names = (each.get("number") or each.get("sys_id") for each in unresolved)
+        return Outcome(made=", ".join(f"incident {name}" for name in names) or None)
 
 
 def _correlation(arguments: IncidentArguments) -> str:
@@ -115,14 +121,14 @@ def _correlation(arguments: IncidentArguments) -> str:
     return sha256(arguments.key.encode(errors="replace")).hexdigest()
 
 
-def _unresolved(target: HttpTarget, correlation: str) -> list[str]:
+def _unresolved(target: HttpTarget, correlation: str) -> list[dict[str, Any]]:
     query = {
         "sysparm_query": f"correlation_id={correlation}^active=true",
-        "sysparm_fields": "sys_id,correlation_id,state",
+        "sysparm_fields": "sys_id,number,correlation_id,state",
     }
     rows = _result(target.send_json("GET", target.below(_INCIDENTS).copy_merge_params(query)), list)
     return [
-        row["sys_id"]
+        row
         for row in rows
         # A term that ServiceNow cannot use is dropped, and then every incident matches.
         if isinstance(row, dict)
@@ -132,7 +138,7 @@ def _unresolved(target: HttpTarget, correlation: str) -> list[str]:
     ]
 
 
-def _create(target: HttpTarget, arguments: IncidentArguments, correlation: str) -> None:
+def _create(target: HttpTarget, arguments: IncidentArguments, correlation: str) -> Any:
     values = {
         "short_description": _title(arguments.key),
         "correlation_display": "Fleetwire",
@@ -141,6 +147,7 @@ def _create(target: HttpTarget, arguments: IncidentArguments, correlation: str) 
     }
     created = _result(target.send_json("POST", target.below(_INCIDENTS), _inert(values)), dict)
     log.info("opened an incident", number=created.get("number"), key=arguments.key)
+    return created
 
 
 def _changes(arguments: IncidentArguments, firing: Firing) -> dict[str, str]:
@@ -181,7 +188,7 @@ class Cmdb(HttpAction[CmdbArguments]):
             case [{"errors": [_, *_] as errors}]:
                 cause = target.redactor.excerpt(to_json(errors).decode())
             case [{"sysId": str(sys_id)}] if sys_id != "Unknown":
-                return Outcome()
+                return Outcome(made=f"item {sys_id}")
             case _:
                 cause = reply.describe()
         raise Rejected(f"the CMDB did not store the item: {cause}")

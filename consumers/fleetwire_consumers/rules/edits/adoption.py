@@ -7,7 +7,7 @@ from fleetwire_consumers.rules.edits.handover import Handover, name_consumers
 from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.engine.successors import Successors
 from fleetwire_consumers.rules.plan import Plan
-from fleetwire_consumers.rules.store import jobs, memory, runners
+from fleetwire_consumers.rules.store import gate, jobs, memory, runners
 from fleetwire_consumers.rules.store.lease import RunnerLease
 from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.logs import get_logger
@@ -40,6 +40,7 @@ def adopt(
         changed = {at: value for at, value in after.items() if value != before.get(at)}
         memory.write(connection, runner, dict.fromkeys(before.keys() - after.keys()) | changed)
         jobs.rename(connection, runner, handover.rulesets, handover.rules)
+        gate.rename(connection, runner, handover.rulesets, handover.rules)
         consumers = name_consumers(handover.snapshot, plan, runner)
         runners.save(connection, runner, outline=handover.snapshot, retention=retention)
     for was, name in handover.rulesets.items():

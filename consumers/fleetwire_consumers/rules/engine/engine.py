@@ -18,7 +18,7 @@ from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
 from fleetwire_consumers.rules.templating.templates import TemplateError, plain
-from fleetwire_consumers.rules.templating.variables import Events, masked
+from fleetwire_consumers.rules.templating.variables import Events
 
 MAX_CHAIN = 10_000
 """How many facts and events one event may lead to. Rules can feed each other for ever."""
@@ -28,6 +28,7 @@ class Queue(Protocol):
     """Where actions go that cannot be done at once."""
 
     def is_waiting_on(self, match: Match) -> bool: ...
+    def begin(self, match: Match, steps: Sequence[ActionStep]) -> None: ...
     def add(self, match: Match, step: ActionStep, error: str | None = None) -> None: ...
 
 
@@ -54,7 +55,7 @@ class Engine:
         self.lines: list[str] = []
         """The caller empties these two."""
         self.shutdown: Shutdown | None = None
-        self.shown_variables: dict[str, Any] = masked(rulebook.variables)
+        self.shown_variables: dict[str, Any] = rulebook.shown_variables
         self.redact = rulebook.redact
         self._queue = queue
         self._new: list[Match] = []
@@ -156,12 +157,13 @@ class Engine:
                 self._start(match, steps, self._queue)
         self._chain = 0
 
-    def _start(self, match: Match, steps: Iterable[ActionStep], queue: Queue) -> None:
+    def _start(self, match: Match, steps: Sequence[ActionStep], queue: Queue) -> None:
+        queue.begin(match, steps)
         queued = False
         for step in steps:
             # A change of facts keeps its place among the cluster's actions; printing need not.
-            in_order = issubclass(step.model, BuiltIn) and step.model.changes_memory
-            queued = queued or bool(step.outside) or (in_order and queue.is_waiting_on(match))
+            in_order = step.changes_memory and queue.is_waiting_on(match)
+            queued = queued or in_order or bool(step.outside) or step.is_gated
             if queued:
                 queue.add(match, step)
                 continue
@@ -172,19 +174,14 @@ class Engine:
 
     def _rehearse(self, match: Match, step: ActionStep) -> dict[str, Any]:
         try:
-            arguments = self._prepared(step, match.events)
-            if isinstance(arguments, BuiltIn) and not arguments.prints:
+            shown = self.rulebook.shown(step, match.events)
+            if issubclass(step.model, BuiltIn) and not step.model.prints:
                 self._perform(step, match.ruleset, match.rule, match.events)
         except ActionError as error:
             return {"action": step.action, "error": self.redact(str(error))}
-        shown = arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
-        return {"action": step.action, "arguments": self.redact(shown)}
+        return {"action": step.action, "arguments": shown}
 
     def _perform(self, step: ActionStep, ruleset: str, rule: str, events: Events) -> None:
         if step.action != "none":
             call = BuiltInCall(self, step.controls.ruleset or ruleset, rule, step.narrowed(events))
-            self._prepared(step, events).run(call)
-
-    def _prepared(self, step: ActionStep, events: Events) -> Any:
-        prints = issubclass(step.model, BuiltIn) and step.model.prints
-        return step.prepared(events, self.shown_variables if prints else self.rulebook.variables)
+            self.rulebook.prepared(step, events).run(call)

@@ -8,6 +8,7 @@ from typing import Any
 
 from fleetwire_consumers.rules.conditions.values import as_list, getter
 from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
+from fleetwire_consumers.rules.rulebook import hold_event
 from fleetwire_consumers.rules.templating.variables import Events
 from fleetwire_schemas.fleet import FleetEvent
 
@@ -19,6 +20,7 @@ _PREVIOUS_HUB = getter(("body", "previousHub"))
 _PREVIOUS_NAME = getter(("body", "previousName"))
 _TYPE = getter(("meta", "headers", "ce_type"))
 _SUBJECT = getter(("meta", "headers", "ce_subject"))
+_SOURCE = getter(("meta", "source"))
 _HOSTS = getter(("meta", "hosts"))
 
 
@@ -59,7 +61,8 @@ class Match:
 
     def lane_on(self, hub: str | None, cluster: str | None = None) -> str:
         subject = cluster or self.cluster or self._first_text(_SUBJECT)
-        if not subject:
+        # A request for approval must not wait behind the action that it is about.
+        if not subject or hold_event.SOURCE in map(_SOURCE, self.events.values()):
             return self.idempotency_key("", 0)
         return _key(self.ruleset_key or self.ruleset, hub, subject)
 

@@ -81,7 +81,8 @@ def orphan_key(kind: str, key: str) -> str:
 class Awaited(NamedTuple):
     """Whose events must have been read before a timer rings."""
 
-    ruleset: str
+    ruleset: str | None
+    """None for every ruleset."""
     hubs: frozenset[str] | None = None
     """None for every hub. With none named, those that can be read just now."""
 

@@ -1,13 +1,12 @@
 """Where a job's call goes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
 from urllib.parse import urlsplit
 
 from fleetwire_consumers.rules.actions import Environment
 from fleetwire_consumers.rules.queue.job import ActionJob
-from fleetwire_consumers.rules.templating.templates import templates_in
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 
@@ -20,32 +19,12 @@ def endpoints_of(
     if step is None or step.outside is None:
         return []
 
-    def render(value: Any) -> Any:
-        return step.rendered(value, job.bound(), variables) if any(templates_in(value)) else value
-
     try:
-        places = step.outside.endpoints_of(_Arguments(step.arguments, render), environment)
+        places = step.outside.endpoints_of(step.lazy(job.bound(), variables), environment)
         digests = sorted(set(map(_digest, places)))
     except Exception:  # such arguments fail the call too, and it says why
         digests = []
     return digests or [_digest(f"action {job.action}")]
-
-
-class _Arguments(Mapping[str, Any]):
-    """Renders only those that are asked for."""
-
-    def __init__(self, written: Mapping[str, Any], render: Callable[[Any], Any]) -> None:
-        self._written = written
-        self._render = render
-
-    def __getitem__(self, name: str) -> Any:
-        return self._render(self._written[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._written)
-
-    def __len__(self) -> int:
-        return len(self._written)
 
 
 def _digest(place: str) -> str:

@@ -1,27 +1,27 @@
 """One action of one firing."""
 
+import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
-
-import msgspec
+from typing import Any, NamedTuple
 
 from fleetwire_consumers.rules.actions import ActionError, Failed, RetryLater
-from fleetwire_consumers.rules.engine.match import Match
+from fleetwire_consumers.rules.gate.candidate import Candidate
 from fleetwire_consumers.rules.rulebook.schema import ControlKeys
-from fleetwire_consumers.rules.rulebook.steps import ActionStep
-from fleetwire_consumers.rules.templating.variables import Events
 from fleetwire_runtime.backoff import Backoff
 
 DEFAULT_RETRIES = 12
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 300.0
 _LONGEST_ASKED_WAIT = 3600.0
+_SERIALS = itertools.count()
 
 
 class JobStatus(StrEnum):
     WAITING = "waiting"
+    HELD = "held"
     FAILED = "failed"
     REPEATING = "repeating"
 
@@ -38,23 +38,13 @@ class Success(NamedTuple):
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class ActionJob:
-    """It holds no arguments: they may hold secrets, and come from the rulebook when it runs."""
+class ActionJob(Candidate):
+    """Its arguments may hold secrets, so they come from the rulebook when it runs."""
 
-    id: int = 0
-    """0 until it is saved."""
-    ruleset: str
-    rule: str
-    action: str
-    occurrence: int
     lane: str
-    hub: str | None
-    cluster: str | None
-    events: bytes
-    idempotency_key: str
-    fired_at: float
+    firing: str | None = None
+    """Its id in the history."""
     status: str = JobStatus.WAITING
-    attempts: int = 0
     failures: int = 0
     """Since it was queued, or last retried by hand."""
     due: float = 0.0
@@ -67,36 +57,31 @@ class ActionJob:
     failed_at: float | None = None
     """When it last went to the failed list. If it is queued, it is a retry by hand."""
     forced: bool = False
+    arguments: dict[str, Any] | None = None
+    """Once it has been held: what it would be called with, with secrets masked."""
 
-    step: ActionStep | None = field(default=None, metadata={"stored": False})
+    serial: int = field(default_factory=_SERIALS.__next__, metadata={"stored": False})
+    is_scheduled: bool = field(default=False, metadata={"stored": False})
+    is_set_aside: bool = field(default=False, metadata={"stored": False})
+    """It is held, or waits behind one that is."""
     successes: Sequence[Success] = field(default=(), metadata={"stored": False})
     """Of a job that has failed: those that the store had for its lane."""
     turn: int = field(default=0, metadata={"stored": False})
     locks: tuple[Any, ...] = field(default=(), metadata={"stored": False})
     running: bool = field(default=False, metadata={"stored": False})
 
-    @classmethod
-    def of(cls, match: Match, step: ActionStep) -> Self:
-        return cls(
-            ruleset=match.ruleset,
-            rule=match.rule,
-            action=step.action,
-            occurrence=step.occurrence,
-            lane=match.lane,
-            hub=match.hub,
-            cluster=match.cluster,
-            events=msgspec.json.encode(match.events),
-            idempotency_key=match.idempotency_key(step.action, step.occurrence),
-            fired_at=match.time,
-        )
+    @property
+    def place(self) -> tuple[float, int]:
+        """In its lane."""
+        return self.id or math.inf, self.serial
+
+    @property
+    def changes_memory(self) -> bool:
+        return self.step is not None and self.step.changes_memory
 
     @property
     def repeats(self) -> bool:
         return self.status == JobStatus.REPEATING
-
-    def bound(self) -> Events:
-        events: Events = msgspec.json.decode(self.events)
-        return events
 
     def overtaken_by(self, successes: Iterable[Success]) -> Success | None:
         """The later job of its lane, among these, whose work a retry of this one could undo."""

@@ -63,7 +63,7 @@ class Schedule:
             for job in moved:
                 job.lane = into
             jobs = [*moved, *self.lanes.get(into, ())]
-            self.lanes[into] = deque(sorted(jobs, key=lambda job: (_order(job), job.turn)))
+            self.lanes[into] = deque(sorted(jobs, key=_order))
             self.look_again(self.lanes[into][0])
 
     def look_again(self, job: ActionJob) -> None:
@@ -141,8 +141,8 @@ class Schedule:
         return batch
 
 
-def _order(job: ActionJob) -> tuple[bool, float]:
-    return not job.running, job.id or math.inf
+def _order(job: ActionJob) -> tuple[bool, float, int]:
+    return not job.running, *job.place
 
 
 def _claims(job: ActionJob) -> list[Hashable]:

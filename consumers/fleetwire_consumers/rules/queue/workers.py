@@ -121,6 +121,7 @@ def _attempt(
             attempt=job.attempts,
             time_limit=limit,
             fired_at=datetime.fromtimestamp(job.fired_at, UTC),
+            released_at=datetime.fromtimestamp(job.released_at, UTC) if job.released_at else None,
             successors=successors.by_hub,
             aliases=_aliases(step, events, rulebook, successors) if action.takes_aliases else (),
         )

@@ -1,5 +1,6 @@
 """A YAML or JSON file that can say where each of its values was written."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -90,11 +91,13 @@ class Document:
         except ValidationError as error:
             raise self.refusal(model, error.errors()) from None
 
-    def refusal(self, model: type[BaseModel], errors: list[ErrorDetails]) -> Failure:
+    def refusal(
+        self, model: type[BaseModel], errors: list[ErrorDetails], also_known: Sequence[str] = ()
+    ) -> Failure:
         # A misspelt key also leaves the right one missing, and is the more useful of the two.
         error = min(errors, key=lambda each: each["type"] != "extra_forbidden")
         unknown = error["type"] == "extra_forbidden"
-        return self.at(error["loc"]).error(explain(model, error), at_key=unknown)
+        return self.at(error["loc"]).error(explain(model, error, also_known), at_key=unknown)
 
     def error(self, message: str, offset: int | None = None, *, at_key: bool = False) -> Failure:
         return Failure(self.say(message, offset, at_key=at_key))
@@ -120,12 +123,12 @@ class Document:
         return f"{self.path}:{line + 1}:{column + 1}"
 
 
-def explain(model: type[BaseModel], error: ErrorDetails) -> str:
+def explain(model: type[BaseModel], error: ErrorDetails, also_known: Sequence[str] = ()) -> str:
     """Never quotes the value, which may be a secret."""
     name = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         known = [field.alias or key for key, field in model.model_fields.items()]
-        return f"unknown key {name!r}.{did_you_mean(name, known)}"
+        return f"unknown key {name!r}.{did_you_mean(name, [*known, *also_known])}"
     if error["type"] == "missing":
         return f"{name} is missing"
     message = "expected a map" if error["type"] == "model_type" else error["msg"]

@@ -13,11 +13,13 @@ from fleetwire_consumers.rules.rulebook.carriers import (
     unread_reasons,
 )
 from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET
+from fleetwire_consumers.rules.rulebook.hold_event import HELD_REASON, ActionHeld, listens
 from fleetwire_consumers.rules.rulebook.model import Rule, Rulebook, Ruleset
 from fleetwire_consumers.rules.rulebook.sources.filters import RESHAPING
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.templating.templates import names_used, paths_used, templates_in
 from fleetwire_runtime.text import did_you_mean
+from fleetwire_schemas.alerts import ALERTS_TOPIC
 from fleetwire_schemas.catalog import PUBLIC_TOPICS
 from fleetwire_schemas.vocabulary import POLICY_REMOVED, Compliance
 
@@ -43,7 +45,7 @@ def _body(read: set[str] | None) -> Shape:
 
 _VERDICTS = [*map(str, Compliance)]
 _WORDS: dict[Steps, list[str]] = {
-    ("body", "reason"): [reason for reasons in REASONS_BY_TOPIC.values() for reason in reasons],
+    ("body", "reason"): [HELD_REASON, *(each for its in REASONS_BY_TOPIC.values() for each in its)],
     ("body", "compliance"): _VERDICTS,
     ("body", "previousCompliance"): _VERDICTS,
     ("body", "transition"): [*_VERDICTS, POLICY_REMOVED],
@@ -58,6 +60,13 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
         if step.action in ("set_fact", "post_event")
         or step.arguments.keys() & {"set_facts", "post_events"}
     ]
+    everything_read = topics_read(
+        [it for each in rulebook.rulesets.values() for it in each.sources]
+    )
+    for step in rulebook.steps if everything_read and ALERTS_TOPIC not in everything_read else ():
+        if step.controls.storm_wait is not None:
+            message = f"storms are told on {ALERTS_TOPIC}, which no source of this rulebook reads"
+            yield step.written["storm_wait"].say(message, at_key=True)
     for ruleset in rulebook.rulesets.values():
         if ruleset.written["gather_facts"].data:
             yield ruleset.written["gather_facts"].say("gather_facts has no effect here")
@@ -65,8 +74,9 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
             yield from source.check()
         ours = _gets_our_events(ruleset)
         read = topics_read(ruleset.sources) if ours else None
-        body = _body(None if posts else read) if ours else None
+        usual = _body(None if posts else read) if ours else None
         for rule in ruleset.rules.values():
+            body = usual | (_shape(ActionHeld) or {}) if usual and listens(rule) else usual
             for entry, text in zip(rule.entries, rule.written, strict=True):
                 if entry.joins and rule.kind == "any":
                     yield text.say(

@@ -1,15 +1,18 @@
 """A loaded rulebook."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fleetwire_consumers.rules.actions.redaction import VariableRedactor
+from fleetwire_consumers.rules.actions.redaction import VariableRedactor, masked_by_name
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import Steps
+from fleetwire_consumers.rules.rulebook.builtins import BuiltIn
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
+from fleetwire_consumers.rules.templating.variables import Events, masked
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +49,7 @@ class Ruleset:
     written: Document
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rulebook:
     path: Path
     rulesets: dict[str, Ruleset]
@@ -57,6 +60,21 @@ class Rulebook:
     def steps(self) -> list[ActionStep]:
         rules = (rule for each in self.rulesets.values() for rule in each.rules.values())
         return [step for rule in rules for step in rule.steps]
+
+    @cached_property
+    def shown_variables(self) -> dict[str, Any]:
+        return dict(masked(self.variables))
+
+    def prepared(self, step: ActionStep, events: Events) -> Any:
+        """The action's checked arguments. One that prints gets no secret."""
+        prints = issubclass(step.model, BuiltIn) and step.model.prints
+        return step.prepared(events, self.shown_variables if prints else self.variables)
+
+    def shown(self, step: ActionStep, events: Events) -> dict[str, Any]:
+        """What the action would be called with, fit to print and to store. Raises `Rejected`."""
+        arguments = self.prepared(step, events)
+        dump = arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
+        return dict(self.redact(masked_by_name(dump) if step.outside else dump))
 
     def find_step(self, ruleset: str, rule: str, action: str, occurrence: int) -> ActionStep | None:
         found = self.rulesets[ruleset].rules.get(rule) if ruleset in self.rulesets else None

@@ -9,7 +9,7 @@ from fleetwire_runtime.durations import parse_duration
 
 _SECONDS = {"millisecond": 0.001, "second": 1, "minute": 60, "hour": 3600, "day": 86400}
 _DURATION = re.compile(rf"([0-9]{{1,9}})\s({'|'.join(_SECONDS)})s?")
-_LONGEST_WAIT = 30 * 86400
+LONGEST_WAIT = 30 * 86400
 
 
 def _window(text: Any) -> float:
@@ -21,11 +21,23 @@ def _window(text: Any) -> float:
 def _wait(value: Any) -> Any:
     if not isinstance(value, str) or value.replace(".", "", 1).isdecimal():
         return value
+    value = " ".join(value.lower().split())
     return _window(value) if _DURATION.fullmatch(value) else parse_duration(value).total_seconds()
 
 
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _no_truth(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number or a duration, not true or false")
+    return value
+
+
 Window = Annotated[float, BeforeValidator(_window)]
-Wait = Annotated[float, BeforeValidator(_wait), Field(ge=0, le=_LONGEST_WAIT)]
+Wait = Annotated[float, BeforeValidator(_wait), Field(ge=0, le=LONGEST_WAIT)]
+Span = Annotated[Wait, Field(gt=0), BeforeValidator(_no_truth)]
 Name = Annotated[str, Field(min_length=1, max_length=500)]
 Strategy = Literal["sequential", "parallel"]
 VarRoot = str | dict[str, str] | None
@@ -103,7 +115,31 @@ class ThrottleKeys(Keys):
         return self
 
 
-class ControlKeys(Keys):
+class BlastRadius(Keys):
+    clusters: Annotated[int, Field(ge=1), BeforeValidator(_no_truth)]
+    within: Span
+
+
+def _radius(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    if _word(value) == "none":
+        return None
+    raise ValueError("expected none, or a map such as {clusters: 5, within: 10 minutes}")
+
+
+class GateKeys(Keys):
+    """The arguments that every action takes, a built-in one too."""
+
+    approval: Annotated[Literal["required", "none"], BeforeValidator(_word)] = "none"
+    approval_timeout: Span = 24 * 3600
+    blast_radius: Annotated[BlastRadius | None, BeforeValidator(_radius)] = None
+    """Given as None, it turns a default off."""
+    ignore_silences: bool | None = None
+    storm_wait: Annotated[Wait, BeforeValidator(_no_truth)] | None = None
+
+
+class ControlKeys(GateKeys):
     """The arguments of an action that are for the runner."""
 
     retry: bool | None = None

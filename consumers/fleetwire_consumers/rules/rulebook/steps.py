@@ -1,16 +1,16 @@
 """One action of a rule: checked at load, and rendered each time that it runs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from fleetwire_consumers.rules.actions import Action, Rejected, action_names, find_action
 from fleetwire_consumers.rules.conditions.values import ABSENT, dotted
-from fleetwire_consumers.rules.rulebook.builtins import BUILT_INS
+from fleetwire_consumers.rules.rulebook.builtins import BUILT_INS, BuiltIn
 from fleetwire_consumers.rules.rulebook.document import Document, explain
-from fleetwire_consumers.rules.rulebook.schema import ControlKeys
+from fleetwire_consumers.rules.rulebook.schema import ControlKeys, GateKeys
 from fleetwire_consumers.rules.templating.templates import (
     TemplateError,
     names_used,
@@ -36,6 +36,42 @@ class ActionStep:
     controls: ControlKeys
     lock: Any
     written: Document
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether its own keys can hold it."""
+        keys = self.controls
+        waits = keys.storm_wait is not None or keys.ignore_silences is False
+        return waits or keys.approval == "required" or keys.blast_radius is not None
+
+    @property
+    def heeds_silences(self) -> bool:
+        """A built-in one reaches nobody, and the rules need their facts in a silence too."""
+        ignores = self.controls.ignore_silences
+        return self.outside is not None if ignores is None else not ignores
+
+    @property
+    def changes_memory(self) -> bool:
+        return issubclass(self.model, BuiltIn) and self.model.changes_memory
+
+    def asks(
+        self, question: Literal["destroys", "ends"], events: Events, variables: Mapping[str, Any]
+    ) -> bool:
+        """What the action says of its call for these events."""
+        try:
+            return bool(
+                self.outside and getattr(self.outside, question)(self.lazy(events, variables))
+            )
+        except Exception:  # a plugin's fault must not open the gate
+            return question == "destroys"
+
+    def lazy(self, events: Events, variables: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The arguments, of which only those are rendered that are asked for."""
+
+        def render_one(value: Any) -> Any:
+            return self.rendered(value, events, variables) if any(templates_in(value)) else value
+
+        return _LazyArguments(self.arguments, render_one)
 
     def narrowed(self, events: Events) -> Events:
         """Applies `var_root`."""
@@ -65,6 +101,21 @@ class ActionStep:
             raise Rejected(explain(self.model, error.errors()[0])) from None
 
 
+class _LazyArguments(Mapping[str, Any]):
+    def __init__(self, written: Mapping[str, Any], render: Callable[[Any], Any]) -> None:
+        self._written = written
+        self._render = render
+
+    def __getitem__(self, name: str) -> Any:
+        return self._render(self._written[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._written)
+
+    def __len__(self) -> int:
+        return len(self._written)
+
+
 def load_steps(
     written: list[Document], variables: dict[str, Any], rulesets: Collection[str]
 ) -> tuple[ActionStep, ...]:
@@ -88,7 +139,7 @@ def _load_step(
     outside, lock, controls = None, None, _NO_CONTROLS
     model: type[BaseModel]
     if name in BUILT_INS:
-        model, for_runner = BUILT_INS[name], BUILT_INS[name].controls
+        model, for_runner = BUILT_INS[name], (*BUILT_INS[name].controls, *GateKeys.model_fields)
     else:
         outside = _find(name, written)
         model, for_runner = outside.Arguments, tuple(ControlKeys.model_fields)
@@ -130,4 +181,4 @@ def _check_arguments(step: ActionStep) -> None:
             or not (each["loc"][0] in templated if each["loc"] else templated)
         ]
         if certain:
-            raise step.written.refusal(step.model, certain) from None
+            raise step.written.refusal(step.model, certain, list(GateKeys.model_fields)) from None

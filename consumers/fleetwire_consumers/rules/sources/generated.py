@@ -45,6 +45,7 @@ class GeneratedFeed:
                 continue
             for data in events if self._ruleset in engine.rulebook.rulesets else ():
                 item = Item(data, str(uuid.uuid4()), now, event_time(step, now))
+                state.backlog.notice(data, from_a_hub=False)
                 engine.accept(self._ruleset, item)
 
     def _follow_a_rename(self, snapshot: RulebookSnapshot) -> None:

@@ -1,6 +1,8 @@
 """Reads one Kafka connection, and commits each batch with the state that it changed."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -10,6 +12,7 @@ from fleetwire_consumers.rules.plan import SourceRoute
 from fleetwire_consumers.rules.rulebook.sources.filters import FilterFailed
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.offers import Offer, OfferMaker
+from fleetwire_consumers.rules.sources.records import read_record, usual_body
 from fleetwire_consumers.rules.sources.routing import TopicRouter, matches_any
 from fleetwire_consumers.rules.sources.watermarks import Watermarks
 from fleetwire_consumers.rules.state import RunnerState
@@ -22,6 +25,7 @@ from fleetwire_consumers.toolkit.records import (
     Advance,
     Offset,
     Partition,
+    Record,
     RecordBatch,
     SetAside,
 )
@@ -91,7 +95,8 @@ class KafkaFeed:
 
         def matters(topic: str) -> bool:
             hub, routes = self._router.lookup(topic)
-            if ruleset not in self._fed_by_others and all(r.ruleset != ruleset for r in routes):
+            takes_any = ruleset is None or ruleset in self._fed_by_others
+            if not takes_any and all(route.ruleset != ruleset for route in routes):
                 return False
             if hubs and topic == self._router.shared_topic:
                 return not hubs <= with_a_topic
@@ -121,26 +126,30 @@ class KafkaFeed:
     def _apply(self, connection: sa.Connection, batch: RecordBatch) -> Sequence[SetAside]:
         self.busy = bool(batch.records)
         self._state.refresh(connection)
-        engine = self._state.engine
-        wanted: dict[int, list[list[Offer]]] = {}
+        self._state.read_silences(connection)
+        engine, backlog = self._state.engine, self._state.backlog
+        in_turn: list[tuple[int, Record, list[Offer]]] = []
         set_aside = {}
         for number, record in enumerate(batch.records):
             try:
                 for single in as_single_events(record, self._router.lookup(record.topic)[0]):
-                    if offers := list(self._maker.offers(single, engine.memory.now, batch)):
-                        wanted.setdefault(number, []).append(offers)
+                    offers = list(self._maker.offers(single, engine.memory.now, batch))
+                    in_turn.append((number, single, offers))
             except (Malformed, FilterFailed) as error:
                 set_aside[number] = SetAside(record, str(error))
         self._maker.sample_clocks(batch, engine.memory.now)
-        in_turn = [(number, offers) for number, events in wanted.items() for offers in events]
-        digests = {offer.digest for _, offers in in_turn for offer in offers if offer.digest}
+        digests = {offer.digest for _, _, offers in in_turn for offer in offers if offer.digest}
         unseen = digests - memory.seen_among(connection, digests)
         taken: set[str] = set()
-        for number, offers in in_turn:
+        for number, record, offers in in_turn:
             if engine.shutdown and not batch.replayed:
                 self._unread(connection, batch, number)
                 set_aside = {at: aside for at, aside in set_aside.items() if at < number}
                 break
+            if backlog.watches_events:
+                self._show_to_the_gate(record)
+            if not offers:
+                continue
             for ruleset, item, hits, digest in offers:
                 if digest is None or (digest in unseen and digest not in taken):
                     engine.accept(ruleset, item, hits)
@@ -150,6 +159,17 @@ class KafkaFeed:
         memory.note_seen(connection, taken & unseen, engine.memory.now)
         self._state.save(connection)
         return list(set_aside.values())
+
+    def _show_to_the_gate(self, record: Record) -> None:
+        """The end of a held action's trouble may be an event that no rule asks for."""
+        backlog, hub = self._state.backlog, self._router.lookup(record.topic)[0]
+        with suppress(Malformed):
+            body = usual_body(record, hub)
+            if body is not None and not backlog.is_news(body):
+                return
+            if decoded := read_record(record, hub, "utf-8", time.time()):
+                from_a_hub = hub is not None or record.topic == self._router.shared_topic
+                backlog.notice(decoded.event, from_a_hub=from_a_hub)
 
     def _unread(self, connection: sa.Connection, batch: RecordBatch, first: int) -> None:
         """Leaves the records from `first` on for the next run."""

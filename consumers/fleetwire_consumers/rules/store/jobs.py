@@ -1,17 +1,18 @@
-"""Saves queued and failed actions, and carries an operator's requests to the runner."""
+"""Saves queued, held and failed actions."""
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.engine.successors import Successors
+from fleetwire_consumers.rules.gate.candidate import FOR_A_PERSON
 from fleetwire_consumers.rules.queue.backlog import ActionBacklog
 from fleetwire_consumers.rules.queue.job import ActionJob, JobStatus
 from fleetwire_consumers.rules.store import successes
@@ -23,30 +24,31 @@ from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
 
-Request = Literal["retry", "force", "drop"]
-_Row = sa.Row[*tuple[Any, ...]]
+Request = Literal["retry", "force", "drop", "approve"]
 
 _STORED = [each.name for each in fields(ActionJob) if each.metadata.get("stored", True)]
 _CHANGING = (
     *("status", "attempts", "failures", "due", "error", "repeats_left"),
     *("endpoints", "only_appends", "failed_at", "forced"),
+    *("held_for", "held_because", "held_at", "held_until", "released_at"),
+    *("asks", "version", "obsolete", "arguments"),
 )
 _BY_ID = actions.c.id == sa.bindparam("job")
 _INSERT = actions.insert().returning(actions.c.id, sort_by_parameter_order=True)
 _UPDATE = actions.update().where(_BY_ID)
 _DELETE = actions.delete().where(_BY_ID)
-_NOT_DROPPED = actions.c.request.is_distinct_from("drop")
-_FAILED = actions.c.status == JobStatus.FAILED
-
-
-class RequestResult(NamedTuple):
-    ids: list[int]
-    overtaken: dict[int, str]
-    """The retries that were not passed on, each with the reason."""
+NOT_DROPPED = actions.c.request.is_distinct_from("drop")
+FAILED = actions.c.status == JobStatus.FAILED
+NEEDS_A_PERSON = actions.c.held_for.in_([str(each) for each in FOR_A_PERSON])
+AWAITS_APPROVAL = sa.and_(
+    actions.c.status == JobStatus.HELD,
+    NEEDS_A_PERSON,
+    actions.c.approved.is_distinct_from(actions.c.version),
+)
 
 
 def unfinished(connection: sa.Connection, runner: str) -> Iterator[ActionJob]:
-    return (job for _, job in _load(connection, actions.c.runner == runner, ~_FAILED))
+    return (job for _, job in load(connection, actions.c.runner == runner, ~FAILED))
 
 
 def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None:
@@ -56,12 +58,8 @@ def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None
         connection.execute(_DELETE, [{"job": each} for each in backlog.removed])
     if changed:
         connection.execute(_UPDATE, changed)
-    if new:
-        rows = [_row(job, _STORED[1:]) | {"runner": runner} for job in new]
-        for job, given in zip(new, connection.scalars(_INSERT, rows), strict=True):
-            job.id = given
-            if job.status != JobStatus.FAILED:
-                backlog.saved[given] = job
+    insert(connection, runner, new)
+    backlog.saved.update((job.id, job) for job in new if job.status != JobStatus.FAILED)
     successes.save(connection, runner, backlog.succeeded)
     for lane, into in backlog.merged:
         _merge_lanes(connection, runner, lane, into)
@@ -71,9 +69,19 @@ def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None
     backlog.removed.clear()
 
 
-def count_failed(connection: sa.Connection, runner: str) -> int:
-    query = sa.select(sa.func.count()).select_from(actions)
-    return connection.scalar(query.filter_by(runner=runner, status=JobStatus.FAILED)) or 0
+def insert(connection: sa.Connection, runner: str, new: Sequence[ActionJob], **more: str) -> None:
+    """They get their ids."""
+    if rows := [_row(job, _STORED[1:]) | {"runner": runner, **more} for job in new]:
+        for job, given in zip(new, connection.scalars(_INSERT, rows), strict=True):
+            job.id = given
+
+
+def count_stopped(connection: sa.Connection, runner: str) -> Counter[str]:
+    """Of those that failed, and by what they are held for, of those that are held."""
+    why = sa.func.coalesce(actions.c.held_for, actions.c.status)
+    stopped = actions.c.status.in_([str(JobStatus.FAILED), str(JobStatus.HELD)])
+    query = sa.select(why, sa.func.count()).where(actions.c.runner == runner, stopped)
+    return Counter(dict(connection.execute(query.group_by(why)).all()))
 
 
 def has_requests(connection: sa.Connection, runner: str) -> bool:
@@ -81,44 +89,33 @@ def has_requests(connection: sa.Connection, runner: str) -> bool:
 
 
 def take_requests(connection: sa.Connection, runner: str) -> list[tuple[Request, ActionJob]]:
-    asked = [(row.request, job) for row, job in _load(connection, _asked(runner), lock=True)]
+    found = load(connection, _asked(runner), lock=True)
+    asked = [(request, job) for request, job in found if request]
     if asked:
         connection.execute(_UPDATE, [{"job": job.id, "request": None} for _, job in asked])
     return asked
 
 
-def listing(connection: sa.Connection, runner: str | None) -> list[dict[str, Any]]:
-    return [_described(*each) for each in _load(connection, _NOT_DROPPED, _of(runner))]
+def overtaken(connection: sa.Connection, among: sa.ColumnElement[bool]) -> dict[int, str]:
+    """By id, why a retry of each would not be run."""
+    has_failed = FAILED | actions.c.failed_at.is_not(None)
+    reasons = (
+        (job.id, why_overtaken(request, job))
+        for request, job in load(connection, among, has_failed)
+    )
+    return {number: reason for number, reason in reasons if reason}
 
 
-def ask(
-    connection: sa.Connection, request: Request, runner: str | None, ids: Collection[int]
-) -> RequestResult:
-    """With no ids, for every failed action."""
-    chosen = [_NOT_DROPPED, _of(runner), actions.c.id.in_(ids) if ids else _FAILED]
-    asked = RequestResult([], {})
-    if request == "drop":  # the runner holds the others in memory, and must be told
-        failed = actions.delete().where(*chosen, _FAILED)
-        asked.ids.extend(connection.scalars(failed.returning(actions.c.id)))
-    marked = []
-    for row, job in _load(connection, *chosen, lock=True):
-        if request == "retry" and (reason := _why_overtaken(row, job)):
-            asked.overtaken[job.id] = reason
-        elif (request, row.request) == ("retry", "force"):
-            asked.ids.append(job.id)
-        else:
-            marked.append(job.id)
-    if marked:
-        connection.execute(_UPDATE, [{"job": each, "request": request} for each in marked])
-    asked.ids.extend(marked)
-    return asked
+def rules_that_ask(connection: sa.Connection) -> list[str]:
+    rules = sa.select(actions.c.rule).where(AWAITS_APPROVAL, NOT_DROPPED)
+    return sorted(connection.scalars(rules.distinct()))
 
 
 def prune(database: Database, lease: RunnerLease, retention: float) -> None:
     """Drops the actions that failed more than `retention` seconds ago, unless a retry is asked."""
     since = sa.func.coalesce(actions.c.failed_at, actions.c.fired_at)
     old = actions.delete().filter_by(runner=lease.name, request=None)
-    old = old.where(_FAILED, since < time.time() - retention)
+    old = old.where(FAILED, since < time.time() - retention)
     with database.writing() as connection:
         lease.fence(connection)
         dropped = Counter(connection.execute(old.returning(actions.c.rule, actions.c.action)))
@@ -147,8 +144,10 @@ def follow(
 ) -> None:
     """Gives each cluster one lane for its actions on a hub and on that hub's successor."""
     lanes = {}
-    for _, job in _load(
-        connection, _of(runner), actions.c.hub.in_(successors.aliases(successors.by_hub))
+    for _, job in load(
+        connection,
+        actions.c.runner == runner,
+        actions.c.hub.in_(successors.aliases(successors.by_hub)),
     ):
         key = ruleset_keys.get(job.ruleset, "")
         match = Match(job.ruleset, job.rule, job.bound(), {}, job.fired_at, key, successors)
@@ -170,30 +169,27 @@ def _merge_lanes(connection: sa.Connection, runner: str, lane: str, into: str) -
     successes.move(connection, runner, lane, into)
 
 
-def _of(runner: str | None) -> sa.ColumnElement[bool]:
-    return actions.c.runner == runner if runner else sa.true()
-
-
 def _asked(runner: str) -> sa.ColumnElement[bool]:
     return (actions.c.runner == runner) & actions.c.request.in_(get_args(Request))
 
 
-def _load(
+def load(
     connection: sa.Connection, *chosen: sa.ColumnElement[bool], lock: bool = False
-) -> Iterator[tuple[_Row, ActionJob]]:
+) -> Iterator[tuple[Request | None, ActionJob]]:
+    """Each with what has been asked of it."""
     query = sa.select(actions).where(*chosen).order_by(actions.c.id)
     rows = connection.execute(query.with_for_update() if lock else query).all()
-    known = successes.of_lanes_with(connection, *chosen, _FAILED | actions.c.failed_at.is_not(None))
+    known = successes.of_lanes_with(connection, *chosen, FAILED | actions.c.failed_at.is_not(None))
     for row in rows:
         job = ActionJob(**{name: getattr(row, name) for name in _STORED})
         job.successes = known.get((row.runner, row.lane), ())
         if job.status == JobStatus.FAILED:
             job.failed_at = job.failed_at or job.fired_at  # an earlier release did not note it
-        yield row, job
+        yield row.request, job
 
 
-def _why_overtaken(row: _Row, job: ActionJob) -> str | None:
-    if row.request == "force" or not (later := job.overtaken_by(job.successes)):
+def why_overtaken(request: Request | None, job: ActionJob) -> str | None:
+    if request == "force" or not (later := job.overtaken_by(job.successes)):
         return None
     when = datetime.fromtimestamp(later.done_at, UTC)
     return (
@@ -209,26 +205,3 @@ def _row(job: ActionJob, names: Collection[str]) -> dict[str, Any]:
 
 def _text(value: str) -> str:
     return storable(value).encode(errors="replace").decode()
-
-
-def _described(row: _Row, job: ActionJob) -> dict[str, Any]:
-    overtaken = _why_overtaken(row, job)
-    status = JobStatus.WAITING if row.request and row.status == JobStatus.FAILED else row.status
-    waits = row.due and not row.request and status != JobStatus.FAILED
-    return {
-        "id": row.id,
-        "status": str(status),
-        "runner": row.runner,
-        "ruleset": row.ruleset,
-        "rule": row.rule,
-        "action": row.action,
-        "hub": row.hub,
-        "cluster": row.cluster,
-        "firedAt": datetime.fromtimestamp(row.fired_at, UTC),
-        "attempts": row.attempts,
-        "nextAttemptAt": datetime.fromtimestamp(row.due, UTC) if waits else None,
-        "idempotencyKey": row.idempotency_key,
-        "error": f"{overtaken}; it had failed with: {row.error}" if overtaken else row.error,
-        "overtaken": overtaken is not None,
-        "events": job.bound(),
-    }

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.memory import ORPHAN
 from fleetwire_consumers.rules.queue.job import JobStatus
-from fleetwire_consumers.rules.store import holders, jobs, old_lock
+from fleetwire_consumers.rules.store import gate, history, holders, jobs, old_lock
 from fleetwire_consumers.rules.store.lease import LEASE_SECONDS, NOW, is_held
 from fleetwire_consumers.rules.store.tables import actions, leases, runners, seen, waiting
 from fleetwire_consumers.storage import expiry
@@ -63,7 +63,10 @@ def listing(database: Database) -> list[dict[str, Any]]:
     counts = {
         "waiting": count(waiting, waiting.c.kind != ORPHAN, ~waiting.c.kind.contains("@")),
         "orphaned": count(waiting, waiting.c.kind == ORPHAN),
-        "queuedActions": count(actions, actions.c.status != JobStatus.FAILED),
+        "queuedActions": count(
+            actions, actions.c.status.not_in([JobStatus.FAILED, JobStatus.HELD])
+        ),
+        "heldActions": count(actions, actions.c.status == JobStatus.HELD),
         "failedActions": count(actions, actions.c.status == JobStatus.FAILED),
     }
     query = _everyone().add_columns(*(each.label(name) for name, each in counts.items()))
@@ -164,6 +167,8 @@ def _drop(connection: sa.Connection, row: Any) -> Dropped | None:
     connection.execute(runners.delete().filter_by(name=row.name))
     own = waiting.delete().filter_by(runner=row.name)
     connection.execute(own.where(waiting.c.kind.contains("@")))
+    gate.forget(connection, row.name)
+    history.forget(connection, row.name)
     others = with_longer_names(connection, row.name)
     # Event ids do not say whose they are. They expire as long as any runner is left.
     connection.execute(seen.delete().where(~sa.select(runners.c.name).exists()))

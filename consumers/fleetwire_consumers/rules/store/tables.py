@@ -138,7 +138,7 @@ def migrate(database: Database) -> None:
 
 
 def require(database: Database) -> None:
-    database.require("rules", _MIGRATIONS, "`fleetwire rules run`")
+    database.require("rules", _MIGRATIONS, "`fleetwire rules run` or `fleetwire serve`")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from fleetwire_consumers.globalhub.identity.fleet_cluster import FleetCluster
 from fleetwire_consumers.globalhub.queries import compliance, events, lives
-from fleetwire_consumers.globalhub.queries.answer import Answer
+from fleetwire_consumers.globalhub.queries.answer import Answer, Row
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.pages.fleet import feed
@@ -75,7 +75,7 @@ def _show(frame: Frame, hub: str, name: str, cluster: FleetCluster | None) -> Re
 
 
 def _timeline(frame: Frame, filters: Filters) -> Answer:
-    """A page of its hubs' events, with the fleet's own of that time among them."""
+    """A page of its hubs' events, with the fleet's own and the firings of that time among them."""
     cursor = frame.filters.cursor
     steps = events.timeline(frame.connection, replace(filters, cursor=cursor, limit=_TIMELINE_ROWS))
     since = steps.rows[0]["createdAt"] if cursor and steps.rows else None
@@ -83,6 +83,18 @@ def _timeline(frame: Frame, filters: Filters) -> Answer:
     if steps.next_cursor:
         following = replace(filters, cursor=steps.next_cursor, limit=1)
         until = events.timeline(frame.connection, following).rows[0]["createdAt"]
-    told = LISTS["fleetevents"].answer(frame.connection, replace(filters, since=since, until=until))
-    ours = [dict.fromkeys(steps.columns) | row for row in reversed(told.rows)]
-    return replace(steps, rows=sorted(steps.rows + ours, key=itemgetter("createdAt")))
+    then = replace(filters, since=since, until=until)
+    told = LISTS["fleetevents"].answer(frame.connection, then).rows[::-1]
+    fired = LISTS["firings"].answer(frame.connection, replace(then, limit=_TIMELINE_ROWS))
+    ours = [dict.fromkeys(steps.columns) | row for row in (*told, *map(_as_a_step, fired.rows))]
+    cut = f"Of the firings in this time, these are the last {_TIMELINE_ROWS}."
+    rows = sorted(steps.rows + ours, key=itemgetter("createdAt"))
+    return replace(steps, rows=rows, note=cut if fired.next_cursor else steps.note)
+
+
+def _as_a_step(firing: Row) -> Row:
+    return {name: firing[name] for name in ("id", "hub", "cluster")} | {
+        "reason": "RuleTriggered" if firing["triggeredBy"] else "RuleFired",
+        "createdAt": firing["firedAt"],
+        "message": f"{firing['rule']}: {firing['message']}",
+    }

@@ -1,0 +1,1 @@
+"""What stands between a firing and its actions: approvals, silences, storms and a blast radius."""

@@ -1,0 +1,62 @@
+"""Reads one of the global hub's lists, from `--db` or from `--server`, and prints it."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import typer
+
+from fleetwire.cli.output import OutputFormat, show
+from fleetwire_consumers.globalhub.queries.answer import Answer, Row
+from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.listings import Listing
+from fleetwire_runtime.text import one_line
+
+
+def chosen_server(context: typer.Context) -> str | None:
+    """A flag wins over the other one's variable or key."""
+    server: str | None = context.params["server"]
+    return server if _is_typed(context, "server") or not _is_typed(context, "db") else None
+
+
+def ask(context: typer.Context, listing: Listing, filters: Filters) -> Answer:
+    """For a command that has `--db`, `--server`, `--token-file` and `--server-ca`."""
+    flags = context.params
+    if server := chosen_server(context):
+        from fleetwire.cli.client import ApiClient
+
+        token_file, authority = (
+            flags[it] and Path(flags[it]) for it in ("token_file", "server_ca")
+        )
+        return ApiClient(server, token_file, authority).ask(listing.name, filters)
+    if listing.of_rules:
+        from fleetwire_consumers.rules.store.tables import opened
+
+        with opened(flags["db"]) as database, database.reading() as connection:
+            return listing.answer(connection, filters)
+    from fleetwire_consumers.globalhub.db.tables import open_existing
+
+    with closing(open_existing(flags["db"])) as database, database.reading() as connection:
+        return listing.answer(connection, filters)
+
+
+def print_answer(listing: Listing, answer: Answer, output: OutputFormat, empty: str = "") -> None:
+    rows = list(map(_for_table, answer.rows)) if output is OutputFormat.TABLE else answer.rows
+    table = [
+        column.removesuffix("?")
+        for column in listing.columns.split()
+        if not column.endswith("?") or any(row.get(column[:-1]) for row in rows)
+    ]
+    show(rows, output, answer.columns, table=table, empty=empty or f"No {listing.name} found.")
+    if answer.note:
+        print(one_line(answer.note), file=sys.stderr)
+
+
+def _is_typed(context: typer.Context, flag: str) -> bool:
+    source = context.get_parameter_source(flag)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _for_table(row: Row) -> Row:
+    """All policies' events have one reason, so their transition says more."""
+    return row | {"reason": row["transition"]} if row.get("transition") else row
