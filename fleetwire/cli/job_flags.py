@@ -12,7 +12,7 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import UsageError
 
 if TYPE_CHECKING:
-    from fleetwire_consumers.globalhub.settings import JobSettings
+    from fleetwire_consumers.globalhub.settings import JobSettings, StormSettings
 
 
 def _flag(metavar: str, text: str) -> object:
@@ -28,6 +28,10 @@ OverdueAfter = Annotated[
 UnavailableAfter = Annotated[str, _flag("DURATION", "How long an outage lasts before an alert.")]
 HubStaleAfter = Annotated[str, _flag("DURATION", "How long a hub is silent before an alert.")]
 Flapping = Annotated[str, _flag("N/DURATION", "So many changes of a verdict raise an alert.")]
+StormClusters = Annotated[
+    str, _flag("N[-M]|off", "A storm is a tenth of the clusters, but at least N and at most M.")
+]
+StormWindow = Annotated[str, _flag("DURATION", "Their trouble must begin within this time.")]
 AlertsTopic = Annotated[str, _flag("NAME", "Where alerts are published; '' for nowhere.")]
 DuplicateAfter = Annotated[str, _flag("DURATION", "How long an id is on two hubs before an alert.")]
 RetireAfter = Annotated[
@@ -45,6 +49,8 @@ def settings(
     unavailable_after: str,
     hub_stale_after: str,
     flapping: str,
+    storm_clusters: str,
+    storm_window: str,
     alerts_topic: str,
     duplicate_after: str,
     retire_after: str,
@@ -71,6 +77,7 @@ def settings(
         stale_after=_duration("--hub-stale-after", hub_stale_after),
         flapping_changes=int(rate[1]),
         flapping_window=_duration("--flapping", rate[2]),
+        storms=_storms(storm_clusters, storm_window),
         alerts_topic=_topic("--alerts-topic", alerts_topic),
         duplicate_after=_duration("--duplicate-after", duplicate_after),
         retire_after=_duration("--retire-after", retire_after),
@@ -78,6 +85,22 @@ def settings(
         retention=options.retention(retention),
         report_dir=report_dir,
         timezone=parse_zone(timezone),
+    )
+
+
+def _storms(clusters: str, window: str) -> "StormSettings | None":
+    from fleetwire_consumers.globalhub.settings import StormSettings
+
+    if not (within := _duration("--storm-window", window)):
+        raise UsageError("--storm-window must be longer than 0s; see `--storm-clusters off`")
+    if clusters.strip().lower() in ("off", "false"):  # YAML reads off as false
+        return None
+    if bounds := re.fullmatch(r"\s*([0-9]{1,6})(?:-([0-9]{1,6}))?\s*", clusters):
+        fewest, most = int(bounds[1]), int(bounds[2] or bounds[1])
+        if 2 <= fewest <= most:
+            return StormSettings(fewest, most, within)
+    raise UsageError(
+        f"--storm-clusters: {clusters!r} is not a count of 2 or more, a range such as 5-50, or off"
     )
 
 

@@ -9,6 +9,8 @@ from fleetwire_schemas.events import EventBody, Time
 
 ALERTS_TOPIC = "fleetwire-alerts"
 RESOLVED_REASON = "AlertResolved"
+FLEET_SOURCE = "/fleet"
+"""The `source` of an alert that has no hub. No hub can have this name."""
 
 
 class AlertName(StrEnum):
@@ -19,6 +21,15 @@ class AlertName(StrEnum):
     HUB_OUT_OF_SYNC = "HubOutOfSync"
     COMPLIANCE_FLAPPING = "ComplianceFlapping"
     DUPLICATE_CLUSTER = "DuplicateCluster"
+    POLICY_STORM = "PolicyStorm"
+    CLUSTERS_UNAVAILABLE = "ClustersUnavailable"
+    UPGRADE_FAILED = "UpgradeFailed"
+    DELIVERY_FAILED = "DeliveryFailed"
+    ACTIONS_HELD = "ActionsHeld"
+
+
+FLEET_WIDE = (AlertName.POLICY_STORM, AlertName.DELIVERY_FAILED, AlertName.ACTIONS_HELD)
+"""These have no hub: their `leafHubName` is empty."""
 
 
 class AlertEvent(EventBody):
@@ -41,3 +52,5 @@ class AlertEvent(EventBody):
     opened_at: Time
     details: dict[str, Any] = Field(default_factory=dict)
     cluster_labels: dict[str, str] | None = None
+    storm: str | None = None
+    """The `alertId` of the storm that it belongs to at this step."""

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from prometheus_client import Counter, Gauge
 
 from fleetwire_consumers.globalhub.db.hubs import Hub, load_all
-from fleetwire_consumers.globalhub.db.tables import alerts, outbox
-from fleetwire_schemas.alerts import AlertEvent, AlertName
+from fleetwire_consumers.globalhub.db.tables import NO_HUB, alerts, outbox
+from fleetwire_schemas.alerts import FLEET_WIDE, AlertEvent, AlertName
 from fleetwire_schemas.fleet import FleetEvent
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REMOVED, Compliance
 
@@ -25,6 +25,7 @@ _DEGRADED = Gauge("fleetwire_hub_degraded", "1 while the exporter reports a prob
 _UNREADABLE = Gauge("fleetwire_hub_unreadable", "1 while a partition holds it up.", ["hub"])
 _UNREAD = Gauge("fleetwire_hub_unread_records", "Live state records that were set aside.", ["hub"])
 _ALERTS = Gauge("fleetwire_alerts_open", "Alerts that are open.", ["hub", "alert"])
+_SILENCED = Gauge("fleetwire_alerts_silenced", "Open alerts that a silence covers.")
 _UNSENT = Gauge("fleetwire_alerts_unpublished", "Alert events that wait for Kafka.")
 _FLEET_UNSENT = Gauge("fleetwire_fleet_events_unpublished", "Fleet events that wait for Kafka.")
 JOB_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["job"])
@@ -58,9 +59,12 @@ def describe_alerts(connection: sa.Connection) -> None:
     query = sa.select(alerts.c.hub, alerts.c.name, sa.func.count()).filter_by(resolved_at=None)
     rows = connection.execute(query.group_by(alerts.c.hub, alerts.c.name))
     counts = {(hub, name): count for hub, name, count in rows}
-    for hub in load_all(connection):
-        for name in AlertName:
-            _ALERTS.labels(hub.name, name).set(counts.get((hub.name, name), 0))
+    of_hubs = [name for name in AlertName if name not in FLEET_WIDE]
+    series = [(hub.name, name) for hub in load_all(connection) for name in of_hubs]
+    for each in (*series, *((NO_HUB, name) for name in FLEET_WIDE)):
+        _ALERTS.labels(*each).set(counts.get(each, 0))
+    silenced = sa.select(sa.func.count(alerts.c.silence)).where(alerts.c.resolved_at.is_(None))
+    _SILENCED.set(connection.scalar(silenced) or 0)
     by_type = sa.select(outbox.c.type, sa.func.count()).group_by(outbox.c.type)
     waiting = dict(connection.execute(by_type).all())
     _UNSENT.set(waiting.get(AlertEvent.event_type, 0))

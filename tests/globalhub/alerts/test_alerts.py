@@ -52,7 +52,7 @@ def review(offline, later=0, **settings):
     """The alerts that are open afterwards."""
     settings = JobSettings(**{"stale_after": PATIENT} | settings)
     with offline.database.writing() as connection:
-        reconcile(connection, ["east"], ago(-later), settings)
+        reconcile(connection, {"east": ago(-later)}, settings)
     return set(offline.fields("alerts", "name", "cluster", statuses=["open"]))
 
 

@@ -37,7 +37,7 @@ def fill(offline):
     )
     offline.roll_up()
     with offline.database.writing() as connection:
-        reconcile(connection, ["east"], now, JobSettings())
+        reconcile(connection, {"east": now}, JobSettings())
 
 
 def expanded(query, days_ago=0):

@@ -125,7 +125,7 @@ class World:
         settings = JobSettings(**self.settings)
         self.offline.judge(settings, unreadable)
         with self.offline.database.writing() as connection:
-            reconcile(connection, list(self.hubs), moment(self.now), settings)
+            reconcile(connection, dict.fromkeys(self.hubs, moment(self.now)), settings)
         every = self.outbox(FleetEvent)
         self.bodies, self._told = every[self._told :], len(every)
         return [(it["reason"], it["leafHubName"], it["clusterName"]) for it in self.bodies]

@@ -1,1 +1,1 @@
-"""`checks` finds alerts, `evaluator` says when, and `reconcile` stores them."""
+"""`checks`, `storms` and `actions` find alerts, `evaluator` says when, `reconcile` stores them."""

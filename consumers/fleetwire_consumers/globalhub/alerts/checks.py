@@ -1,53 +1,34 @@
-"""The alerts: for each, a check that finds it in the stored state.
+"""The alerts of one hub: for each, a check that finds it in the stored state.
 
 To add one, name it in `fleetwire_schemas.alerts.AlertName` and write a `@_check` here.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
+from fleetwire_consumers.globalhub.alerts.symptoms import Member, Subject, Symptom, counted, listed
+from fleetwire_consumers.globalhub.db import values
 from fleetwire_consumers.globalhub.db.hubs import Hub, load_all
-from fleetwire_consumers.globalhub.db.tables import clusters, installs, spans, stays
+from fleetwire_consumers.globalhub.db.tables import clusters, installs, resources, spans, stays
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.identity.stays import Presence
 from fleetwire_consumers.globalhub.identity.store import read_clusters
 from fleetwire_consumers.globalhub.queries import provisioning
-from fleetwire_consumers.globalhub.queries.conditions import NO_COPY, Query, counts
+from fleetwire_consumers.globalhub.queries.conditions import NO_COPY, Query, counts, is_cluster
 from fleetwire_consumers.globalhub.queries.filters import Filters
+from fleetwire_consumers.globalhub.queries.identities import copies
 from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import successors
 from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.cloudevent import format_time
-from fleetwire_schemas.vocabulary import Compliance, Phase
+from fleetwire_schemas.vocabulary import Compliance, Phase, UpgradeStatus
 
 _SETTLED = (Compliance.COMPLIANT.value, Compliance.NON_COMPLIANT.value)
 _MOST_NAMED = 5
-
-
-class Subject(NamedTuple):
-    """At most one alert about it is open at a time."""
-
-    name: str
-    hub: str
-    cluster: str | None = None
-    policy_namespace: str | None = None
-    policy_name: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Symptom:
-    subject: Subject
-    since: datetime | None
-    message: str
-    details: dict[str, Any] = field(default_factory=dict)
-    """An `installer` among them tells one install from the next of the same name."""
-    opens: bool = True
-    """False for what is only bad enough to keep an open alert open."""
-    severity: Literal["warning", "critical"] = "warning"
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +155,62 @@ def _unavailable_clusters(fleet: Evaluation) -> Iterator[Symptom]:
             opens=not (grace and row.since) or fleet.known_until[row.hub] - row.since >= grace,
             severity="critical",
         )
+
+
+@_check
+def _failed_upgrades(fleet: Evaluation) -> Iterator[Symptom]:
+    """One alert for a cluster, whether it says so itself, or its curator does, or both."""
+    kind, status = resources.c.kind, resources.c.status
+    by_curator = (status == "Failed") & (resources.c.fields["curation"].as_string() == "upgrade")
+    query = (
+        sa.select(resources, clusters.c.cloud, clusters.c.labels.label("cluster_labels"))
+        .join_from(resources, clusters, is_cluster(resources))
+        .where(resources.c.hub.in_(fleet.known_until), NO_COPY)
+        .where(kind.in_(["ClusterCurator", "ManagedClusterInfo"]))
+        .where(by_curator | (status == UpgradeStatus.FAILED.value))
+    )
+    # The last one stands, and a curator says more of the cause.
+    for row in fleet.connection.execute(query.order_by(kind.desc())):
+        version = row.fields.get("desiredVersion") or row.fields.get("version")
+        cause = f": {row.message}" if row.kind == "ClusterCurator" and row.message else ""
+        yield Symptom(
+            Subject(AlertName.UPGRADE_FAILED, row.hub, row.cluster),
+            row.since,
+            f"The upgrade of {row.cluster}{f' to {version}' if version else ''} failed{cause}",
+            {"cloud": row.cloud, "labels": row.cluster_labels, "version": version} | _upgrade(row),
+        )
+
+
+@_check
+def _failed_waves(fleet: Evaluation) -> Iterator[Symptom]:
+    """One alert for a ClusterGroupUpgrade. Its members are the clusters that did not complete."""
+    query = sa.select(resources).where(
+        resources.c.hub.in_(fleet.known_until),
+        resources.c.kind == "ClusterGroupUpgrade",
+        resources.c.status.in_(["Failed", "TimedOut"]),
+    )
+    waves = fleet.connection.execute(query).all()
+    elsewhere = {Member(*row) for row in fleet.connection.execute(copies())} if waves else set()
+    for row in waves:
+        left = {
+            Member(row.hub, values.name(name))
+            for name, facts in row.members.items()
+            if not facts.get("healthy")
+        }
+        members, name = left - elsewhere, f"{row.namespace}/{row.name}"
+        if members or not left:
+            where = f" on {counted(len(members), 'cluster')}" if members else ""
+            yield Symptom(
+                Subject(AlertName.UPGRADE_FAILED, row.hub, about=name),
+                row.since,
+                f"The upgrade {name} failed{where}: {row.message or row.status}",
+                listed(members) | _upgrade(row),
+                members=members,
+            )
+
+
+def _upgrade(row: Any) -> dict[str, Any]:
+    return {"upgrade": {"kind": row.kind, "namespace": row.namespace, "name": row.name}}
 
 
 @_check

@@ -1,6 +1,5 @@
 """Evaluates each hub's alerts as of the time up to which that hub has been read."""
 
-from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -22,11 +21,22 @@ class AlertEvaluator:
         self._evaluated_at: dict[str, datetime] = {}
         self._back_at: dict[str, datetime] = {}
 
-    def evaluate(self, progress: IngestProgress, *, last: bool = False) -> None:
-        """The `last` one of a run cannot wait for a hub, and leaves it to the next run."""
+    def evaluate(self, progress: IngestProgress | None, *, last: bool = False) -> None:
+        """With no `progress`, only what waits for no hub: actions, and silences that begin.
+
+        The `last` one of a run cannot wait for a hub, and leaves it to the next run.
+        """
+        due = self._due(progress, last) if progress else {}
+        with self._database.writing() as connection:
+            reconcile(connection, due, self._settings)
+        self._evaluated_at |= due
+        with self._database.reading() as connection:
+            metrics.describe_alerts(connection)
+
+    def _due(self, progress: IngestProgress, last: bool) -> dict[str, datetime]:
         with self._database.reading() as connection:
             ours = [hub for hub in hubs.load_all(connection) if hub.name not in progress.others]
-        due: dict[datetime, list[str]] = defaultdict(list)  # most hubs share one time
+        due = {}
         for hub in ours:
             at, why = progress.of_hub(hub), progress.why_unreadable(hub)
             if why or not hub.unreadable:
@@ -36,13 +46,8 @@ class AlertEvaluator:
             if why != hub.unreadable:
                 self._store_unreadable(hub, why)
             if at and not why and at > self._evaluated_at.get(hub.name, _NEVER):
-                due[at].append(hub.name)
-        for at, names in sorted(due.items()):
-            with self._database.writing() as connection:
-                reconcile(connection, names, at, self._settings)
-            self._evaluated_at |= dict.fromkeys(names, at)
-        with self._database.reading() as connection:
-            metrics.describe_alerts(connection)
+                due[hub.name] = at
+        return due
 
     def _is_recovering(self, hub: Hub, progress: IngestProgress) -> bool:
         """What we could not read, its exporter could not write: it gets time to be heard again."""

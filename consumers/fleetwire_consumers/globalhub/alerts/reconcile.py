@@ -1,54 +1,77 @@
 """Opens and resolves alerts. Each step commits together with its event in the outbox."""
 
-import json
-import uuid
+import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping
-from datetime import datetime
-from typing import Any
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from fleetwire_consumers.globalhub.alerts.checks import Subject, Symptom, find
-from fleetwire_consumers.globalhub.db import hubs, locks, values
-from fleetwire_consumers.globalhub.db.tables import alerts, outbox
-from fleetwire_consumers.globalhub.identity import labels
+from fleetwire_consumers.globalhub.alerts import actions, checks, storms
+from fleetwire_consumers.globalhub.alerts.announcements import announce
+from fleetwire_consumers.globalhub.alerts.open_alerts import OpenAlerts
+from fleetwire_consumers.globalhub.alerts.silencing import mark_silenced
+from fleetwire_consumers.globalhub.db import hubs, kv_store, locks
+from fleetwire_consumers.globalhub.db.hubs import Hub
+from fleetwire_consumers.globalhub.db.tables import alerts
 from fleetwire_consumers.globalhub.queries.identities import is_copy
 from fleetwire_consumers.globalhub.queries.lives import cluster_by_name
 from fleetwire_consumers.globalhub.settings import JobSettings
-from fleetwire_consumers.storage import bulk
-from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent
-
-_IDS = uuid.UUID("6f1c7d0e-5b0a-4c55-9d43-0e1a7a1e27f5")
-
-Alert = Mapping[Any, Any]
-"""A row of `alerts`."""
+from fleetwire_schemas.alerts import AlertName
 
 
 def reconcile(
-    connection: sa.Connection, names: Collection[str], now: datetime, settings: JobSettings
+    connection: sa.Connection, caught_up: Mapping[str, datetime], settings: JobSettings
 ) -> None:
-    """`names` are the hubs that were caught up at `now`. A forgotten hub's alerts resolve too."""
+    """`caught_up` has the hubs to judge, each with its time. A forgotten hub's alerts resolve."""
     locks.lock_jobs(connection)
-    _follow_clusters(connection)
+    now = max([datetime.fromtimestamp(time.time(), UTC), *caught_up.values()])
     known = hubs.load_all(connection)
-    evaluated = [hub for hub in known if hub.name in names and hub.forgotten_at is None]
-    forgotten = [hub.name for hub in known if hub.forgotten_at]
-    found = {each.subject: each for each in find(connection, evaluated, now, settings)}
-    is_open = alerts.c.resolved_at.is_(None) & alerts.c.hub.in_([*names, *forgotten])
-    over = []
-    for alert in connection.execute(sa.select(alerts).where(is_open).order_by("id")).mappings():
-        subject = Subject(*(alert[name] for name in Subject._fields))
-        symptom = found.get(subject)
-        if symptom and symptom.details.get("installer") == alert["details"].get("installer"):
-            del found[subject]
-        else:
-            over.append({**alert, "resolved_at": max(now, alert["opened_at"])})
-    opened = [_new(connection, symptom, now) for symptom in found.values() if symptom.opens]
-    bulk.upsert(connection, alerts, [*over, *opened])
-    if settings.alerts_topic and (over or opened):
-        connection.execute(
-            outbox.insert(), [_announcement(connection, each) for each in (*over, *opened)]
-        )
+    by_time: dict[datetime, list[Hub]] = defaultdict(list)  # most hubs share one
+    for hub in known:
+        if hub.name in caught_up or hub.forgotten_at:
+            by_time[caught_up.get(hub.name, now)].append(hub)
+    judged = {hub.name: at for at, some in by_time.items() for hub in some}
+    judged_until = _note_judged(connection, judged, known)
+
+    _follow_clusters(connection)
+    current = OpenAlerts(connection)
+    for at, some in sorted(by_time.items()):
+        _judge_hubs(connection, current, some, at, settings)
+    breaches = storms.of_policies(connection, current, judged, judged_until, now, settings.storms)
+    current.settle(breaches, now, lambda alert: alert.name == AlertName.POLICY_STORM)
+    current.settle(actions.find(connection), now, lambda alert: alert.name in actions.ALERTS)
+    mark_silenced(connection, current, judged_until, now)
+    storms.mark_members(current)
+    announce(connection, current, now, publish=bool(settings.alerts_topic))
+    if current.save():
+        kv_store.count_up(connection, kv_store.ALERT_CHANGES)
+
+
+def _judge_hubs(
+    connection: sa.Connection,
+    current: OpenAlerts,
+    some: Collection[Hub],
+    at: datetime,
+    settings: JobSettings,
+) -> None:
+    names, storm = {hub.name for hub in some}, AlertName.CLUSTERS_UNAVAILABLE
+    found = checks.find(connection, [hub for hub in some if not hub.forgotten_at], at, settings)
+    current.settle(found, at, lambda alert: alert.hub in names and alert.name != storm)
+    outages = storms.of_outages(connection, current, names, settings.storms)
+    current.settle(outages, at, lambda alert: alert.hub in names and alert.name == storm)
+
+
+def _note_judged(
+    connection: sa.Connection, judged: Mapping[str, datetime], known: Collection[Hub]
+) -> dict[str, float]:
+    """Returns, by hub, the time as of which any process last judged it. 0 if none has."""
+    stored = kv_store.read(connection, kv_store.JUDGED_UNTIL, {})
+    times = {hub.name: stored.get(hub.name, 0) for hub in known}
+    times |= {name: at.timestamp() for name, at in judged.items()}
+    if times != stored:
+        kv_store.write(connection, kv_store.JUDGED_UNTIL, times)
+    return times
 
 
 def _follow_clusters(connection: sa.Connection) -> None:
@@ -60,48 +83,3 @@ def _follow_clusters(connection: sa.Connection) -> None:
             first = alert.opened_on or [alert.hub, alert.cluster]
             moved = {"hub": home.hub, "cluster": home.name, "opened_on": first}
             connection.execute(alerts.update().filter_by(id=alert.id), moved)
-
-
-def _new(connection: sa.Connection, symptom: Symptom, now: datetime) -> Alert:
-    """The id follows from the trouble itself, so a new database gives an alert the same one."""
-    since = symptom.since or now
-    seed = json.dumps(
-        [*symptom.subject, since.timestamp(), symptom.details.get("installer")], sort_keys=True
-    )
-    identity = uuid.uuid5(_IDS, seed)
-    while connection.scalar(sa.select(alerts.c.id).filter_by(id=str(identity))):
-        identity = uuid.uuid5(identity, "again")
-    return {
-        "id": str(identity),
-        **symptom.subject._asdict(),
-        "name": str(symptom.subject.name),
-        "severity": symptom.severity,
-        "message": values.text(symptom.message),
-        "since": since,
-        "opened_at": now,
-        "resolved_at": None,
-        "details": symptom.details,
-        "opened_on": None,
-    }
-
-
-def _announcement(connection: sa.Connection, alert: Alert) -> dict[str, str]:
-    """Both events of an alert name one hub, since their readers pair them by it."""
-    hub, cluster = alert["opened_on"] or (alert["hub"], alert["cluster"])
-    its_labels = cluster and labels.last_known(connection, alert["hub"], alert["cluster"])
-    resolved = alert["resolved_at"] is not None
-    body = AlertEvent(
-        leaf_hub_name=hub,
-        cluster_name=cluster,
-        cluster_labels=alert["details"].get("labels") if its_labels is None else its_labels,
-        reason=RESOLVED_REASON if resolved else alert["name"],
-        created_at=alert["resolved_at"] or alert["opened_at"],
-        alert=alert["name"],
-        alert_id=alert["id"],
-        status="resolved" if resolved else "open",
-        details=alert["details"],
-        **{name: alert[name] for name in ("message", "severity", "since", "opened_at")},
-        **{name: alert[name] for name in ("policy_namespace", "policy_name")},
-    )
-    identity = uuid.uuid5(uuid.UUID(alert["id"]), body.status)
-    return {"id": str(identity), "type": body.event_type, "body": body.model_dump_json()}

@@ -35,6 +35,10 @@ READ_UP_TO = "read-up-to"
 """By hub, the time up to which its process has read."""
 FLEET_LOOKED_AT = "fleet-looked-at"
 """The time as of which the fleet's events were last judged, and the first after the last gap."""
+JUDGED_UNTIL = "alerts-judged-until"
+"""By hub, the time as of which its alerts were last judged."""
+ALERT_CHANGES = "alert-changes"
+"""Rises whenever an alert has changed."""
 
 
 def read(connection: sa.Connection, name: str, default: Any = 0) -> Any:
@@ -44,6 +48,11 @@ def read(connection: sa.Connection, name: str, default: Any = 0) -> Any:
 
 def write(connection: sa.Connection, name: str, value: object) -> None:
     bulk.upsert(connection, marks, [{"name": name, "value": json.dumps(value)}])
+
+
+def count_up(connection: sa.Connection, name: str) -> None:
+    """Under the jobs' lock."""
+    write(connection, name, read(connection, name) + 1)
 
 
 def take_all(connection: sa.Connection, prefix: str, but: Iterable[str] = ()) -> list[str]:

@@ -14,6 +14,16 @@ from fleetwire_consumers.storage.database import Database
 CONSUMER = "global-hub"
 """Its name among the offsets and the dead letters."""
 
+NO_HUB = ""
+"""The hub of an alert that is about the whole fleet, or about a rule."""
+
+TURNED_NON_COMPLIANT = sa.text(
+    f"ended = {FOREVER} AND compliance = 'NonCompliant' "
+    "AND coalesce(previous, CASE WHEN arrival IS NULL THEN 'NonCompliant' END, '') "
+    "<> 'NonCompliant'"
+)
+"""Of a span: it holds today, and began by an event or after another verdict, not at first sight."""
+
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 metadata = sa.MetaData()
@@ -414,6 +424,14 @@ spans = sa.Table(
         sqlite_where=sa.text(f"ended = {FOREVER}"),
         postgresql_where=sa.text(f"ended = {FOREVER}"),
     ),
+    # A search for storms reads nothing else. SQLite needs the last columns for that.
+    sa.Index(
+        "new_violations",
+        *("policy_namespace", "policy_name", "began", "hub", "cluster"),
+        *("previous", "arrival", "compliance", "ended"),
+        sqlite_where=TURNED_NON_COMPLIANT,
+        postgresql_where=TURNED_NON_COMPLIANT,
+    ),
     sqlite_with_rowid=False,
 )
 
@@ -457,6 +475,7 @@ marks = sa.Table(
     sa.Column("value", sa.Text, nullable=False),
 )
 
+# `alerts.open_alerts.Alert` explains the columns.
 alerts = sa.Table(
     "alerts",
     metadata,
@@ -472,9 +491,35 @@ alerts = sa.Table(
     sa.Column("opened_at", UtcTime, nullable=False),
     sa.Column("resolved_at", UtcTime),
     sa.Column("details", Json, nullable=False),
-    sa.Column("opened_on", Json),  # its first hub and cluster, once it has followed that to another
+    sa.Column("opened_on", Json),
+    sa.Column("about", sa.Text),
+    sa.Column("storm", Name),
+    sa.Column("silence", sa.BigInteger),
+    sa.Column("told", sa.Boolean, nullable=False, server_default=sa.true()),
+    sa.Column("acknowledged_by", sa.Text),
+    sa.Column("acknowledged_at", UtcTime),
+    sa.Column("acknowledged_reason", sa.Text),
     sa.Index("alerts_by_opening", "opened_at"),
     sa.Index("alerts_by_resolution", "resolved_at"),
+)
+
+# The clusters that an alert stands for. Once it has resolved, those that were left.
+alert_members = sa.Table(
+    "alert_members",
+    metadata,
+    sa.Column("alert", Name, primary_key=True),
+    sa.Column("hub", Name, primary_key=True),
+    sa.Column("cluster", Name, primary_key=True),
+)
+
+# What an Alertmanager may have of ours. To it, an alert in a storm is another than it was alone.
+alertmanager_alerts = sa.Table(
+    "alertmanager_alerts",
+    metadata,
+    sa.Column("replica", Name, primary_key=True),
+    sa.Column("alert", Name, primary_key=True),
+    sa.Column("storm", Name, primary_key=True),  # empty for none
+    sa.Column("ended_at", UtcTime),  # when it first took the news that this is over
 )
 
 # The events of alerts and of the fleet that wait for Kafka.

@@ -65,3 +65,13 @@ def last_known(
     held = (label_spans.c.began < before) & (label_spans.c.ended >= before)
     found: dict[str, str] | None = connection.scalar(query.where(held))
     return found
+
+
+def of_each(
+    connection: sa.Connection, places: Collection[tuple[str, str]]
+) -> dict[tuple[str, str], dict[str, str]]:
+    """The last known, by hub and cluster."""
+    key = [label_spans.c.cluster, label_spans.c.hub]
+    query = sa.select(*key, label_spans.c.labels).where(label_spans.c.ended >= FOREVER)
+    rows = bulk.find(connection, query, key, [(cluster, hub) for hub, cluster in places])
+    return {(hub, cluster): labels for cluster, hub, labels in rows}

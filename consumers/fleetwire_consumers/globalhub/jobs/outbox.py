@@ -17,6 +17,7 @@ from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
 from fleetwire_runtime.kafka.topics import create_topic
+from fleetwire_schemas.alerts import FLEET_SOURCE
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.events import Event, EventBody
 
@@ -84,7 +85,7 @@ def _produce(
     try:
         for row in rows:
             body = model.model_validate_json(row.body)
-            hub = body.leaf_hub_name
+            hub = body.leaf_hub_name or FLEET_SOURCE
             message = encode_event(
                 Event(row.id, hub, body.cluster_name or hub, body.created_at, body)
             )

@@ -8,6 +8,8 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import arrivals, kv_store, locks
 from fleetwire_consumers.globalhub.db.tables import (
+    alert_members,
+    alertmanager_alerts,
     alerts,
     copy_spans,
     events,
@@ -41,7 +43,12 @@ def step(connection: sa.Connection, horizon: datetime) -> bool:
     arrivals.before_deleting_events(connection)
     if _delete(connection, events, old_events):
         return True
-    if _delete(connection, alerts, sa.select(alerts.c.id).where(alerts.c.resolved_at < horizon)):
+    old_alerts = sa.select(alerts.c.id).where(alerts.c.resolved_at < horizon)
+    for table in (alert_members, alertmanager_alerts):
+        theirs = sa.select(*table.primary_key).where(table.c.alert.in_(old_alerts))
+        if _delete(connection, table, theirs):
+            return True
+    if _delete(connection, alerts, old_alerts):
         return True
     if _delete(connection, losses, sa.select(losses.c.id).where(losses.c.noticed_at < horizon)):
         return True

@@ -159,7 +159,8 @@ class Scheduler:
         self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True
     ) -> None:
         progress = self.ingest.progress
-        is_news = progress != self._reviewed and time.monotonic() >= self._next_review
+        is_time = time.monotonic() >= self._next_review
+        is_news = is_time and progress != self._reviewed
         steps: list[Step] = []
         with self._database.reading() as connection:
             due = rollups.is_due(connection)
@@ -171,10 +172,12 @@ class Scheduler:
                 if fleet := fleet_view.look(connection, progress, self._settings, last=not rest):
                     steps.append(partial(fleet_events.step, fleet=fleet, settings=self._settings))
         self._in_steps(steps, stop, beat, rest)
-        if progress and is_news and not stop.is_set():
-            self._alert_evaluator.evaluate(progress, last=not rest)
-            self._reviewed = progress
-            self._next_review = time.monotonic() + (_REVIEW_SECONDS if rest else 0)
+        if is_time and not stop.is_set():
+            began = time.monotonic()
+            self._alert_evaluator.evaluate(progress if is_news else None, last=not rest)
+            self._reviewed = progress or self._reviewed
+            pause = max(_REVIEW_SECONDS, 2 * (time.monotonic() - began))
+            self._next_review = time.monotonic() + (min(pause, _RETRY_SECONDS) if rest else 0)
 
     def _report(self) -> None:
         """It is written once, so it waits for every hub."""

@@ -1,4 +1,4 @@
-"""Hubs, clusters and alerts."""
+"""Hubs and clusters."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db import history_start, losses
-from fleetwire_consumers.globalhub.db.tables import alerts, clusters, hubs, policies, resources
+from fleetwire_consumers.globalhub.db.tables import clusters, hubs, policies, resources
 from fleetwire_consumers.globalhub.queries.answer import Answer
 from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, select_as
 from fleetwire_consumers.globalhub.queries.conditions import (
@@ -16,14 +16,11 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     Column,
     Condition,
     any_case_of,
-    before,
     hub_is_stale,
     is_named,
     is_stale,
     not_before,
-    on_clusters,
     one_of,
-    policy_is,
     second_asked,
     version_is,
     with_labels,
@@ -131,42 +128,6 @@ def list_clusters(connection: sa.Connection, filters: Filters) -> Answer:
     return replace(answer, note=note if count else None)
 
 
-def list_alerts(connection: sa.Connection, filters: Filters) -> Answer:
-    """id, name, status (open or resolved), severity (warning or critical), hub, cluster,
-    policyNamespace, policyName, message, since (when the trouble began), openedAt, resolvedAt.
-
-    The newest first. `statuses=["open"]` leaves out the resolved ones.
-    """
-    is_open = alerts.c.resolved_at.is_(None)
-    by_status = {"open": is_open, "resolved": ~is_open}
-    query = select_as(
-        id=alerts.c.id,
-        name=alerts.c.name,
-        status=sa.case((is_open, "open"), else_="resolved"),
-        severity=alerts.c.severity,
-        hub=alerts.c.hub,
-        cluster=alerts.c.cluster,
-        policyNamespace=alerts.c.policy_namespace,
-        policyName=alerts.c.policy_name,
-        message=alerts.c.message,
-        since=alerts.c.since,
-        openedAt=alerts.c.opened_at,
-        resolvedAt=alerts.c.resolved_at,
-    ).where(
-        on_clusters(alerts, filters),
-        any_case_of(alerts.c.name, [*filters.names, *filters.reasons]),
-        policy_is(alerts.c.policy_namespace, alerts.c.policy_name, filters.policies),
-        not_before(alerts.c.opened_at, filters.since),
-        before(alerts.c.opened_at, filters.until),
-    )
-    if filters.statuses:
-        wanted = (by_status.get(each.lower(), sa.false()) for each in filters.statuses)
-        query = query.where(sa.or_(*wanted))
-    key = list(alerts.c["opened_at", "id"])
-    search = list(alerts.c["name", "hub", "cluster", "policy_name"])
-    return page(connection, query, filters, key=key, search=search, newest_first=True)
-
-
 def cluster_counts(connection: sa.Connection, filters: Filters) -> dict[str, Any]:
     """{total, stale, byPhase, byCloud, byVersion}. Each `by` maps a word to its count.
 
@@ -185,18 +146,6 @@ def cluster_counts(connection: sa.Connection, filters: Filters) -> dict[str, Any
     }
 
 
-def open_alert_counts(connection: sa.Connection, filters: Filters) -> dict[str, int]:
-    """By the alert's name."""
-    return _alert_counts(connection, alerts.c.resolved_at.is_(None) & on_clusters(alerts, filters))
-
-
-def opened_alert_counts(connection: sa.Connection, filters: Filters) -> dict[str, int]:
-    """Of those that opened from `since` to `until`, resolved or not."""
-    opened = alerts.c.opened_at
-    within = not_before(opened, filters.since) & before(opened, filters.until)
-    return _alert_counts(connection, within & on_clusters(alerts, filters))
-
-
 def wanted_clusters(filters: Filters) -> Condition:
     hub, name = clusters.primary_key
     today = labelled(filters.selector, label_in(clusters))
@@ -208,11 +157,6 @@ def wanted_clusters(filters: Filters) -> Condition:
         version_is(clusters.c.version, filters.versions),
         with_labels(hub, name, filters) if second_asked(filters) else today,
     )
-
-
-def _alert_counts(connection: sa.Connection, wanted: Condition) -> dict[str, int]:
-    query = sa.select(alerts.c.name, sa.func.count()).group_by(alerts.c.name).order_by("name")
-    return dict(connection.execute(query.where(wanted)).all())
 
 
 def _count_of_hub(table: sa.Table, *only: Condition) -> Column:

@@ -262,12 +262,13 @@ _DECLARED = (
     Listing(
         name="alerts",
         title="Alerts",
-        query=".fleet:list_alerts",
+        query=".alerts:list_alerts",
         filters="selector cluster policy name reason status since until",
-        columns="name status hub cluster since resolvedAt message",
+        columns="id name status hub cluster since resolvedAt count? storm? silence? "
+        "acknowledgedBy? message",
         statuses=("open", "resolved"),
         form="search selector hub status since until",
-        page_columns="name status severity cluster hub openedAt resolvedAt message",
+        page_columns="name status severity cluster hub openedAt resolvedAt handling message",
         empty="No alert has opened yet.",
     ),
     Listing(

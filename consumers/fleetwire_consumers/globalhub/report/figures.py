@@ -11,12 +11,12 @@ from fleetwire_consumers.globalhub.db import hubs
 from fleetwire_consumers.globalhub.db.clock import corrected
 from fleetwire_consumers.globalhub.queries import (
     compliance,
-    fleet,
     lives,
     past,
     provisioning,
     trends,
 )
+from fleetwire_consumers.globalhub.queries.alerts import opened_alert_counts
 from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.queries.coverage import Coverage
 from fleetwire_consumers.globalhub.queries.filters import Filters
@@ -108,7 +108,7 @@ def gather(
         "durations": provisioning.durations(connection, ranged),
         "failures": provisioning.failure_causes(connection, ranged),
         "compliance": _compliance(connection, scope, period, now) if known else None,
-        "alerts": fleet.opened_alert_counts(connection, ranged),
+        "alerts": opened_alert_counts(connection, ranged),
     }
 
 

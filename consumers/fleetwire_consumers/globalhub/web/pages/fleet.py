@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from fleetwire_consumers.globalhub.queries import compliance, fleet, provisioning
+from fleetwire_consumers.globalhub.queries.alerts import open_alert_counts
 from fleetwire_consumers.globalhub.queries.answer import Row
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import LISTS
@@ -39,7 +40,7 @@ def overview(request: Request) -> Response:
             installs=provisioning.under_way(connection, filters, now).rows,
             verdicts=compliance.totals(connection, filters),
             **recent_trend(connection, filters, timedelta(days=1)),
-            alert_counts=fleet.open_alert_counts(connection, filters),
+            alert_counts=open_alert_counts(connection, filters),
             alerts=LISTS["alerts"].answer(connection, alerts),
             feed=feed(connection, filters),
         )

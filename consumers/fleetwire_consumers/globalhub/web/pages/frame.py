@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from starlette.requests import Request
 from starlette.responses import Response
 
+from fleetwire_consumers.globalhub.queries.alerts import open_alert_counts
 from fleetwire_consumers.globalhub.queries.answer import Answer
 from fleetwire_consumers.globalhub.queries.filters import FILTERS, Filters
-from fleetwire_consumers.globalhub.queries.fleet import open_alert_counts
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.globalhub.web.formats import csv_file
 from fleetwire_consumers.globalhub.web.parameters import filters_of
