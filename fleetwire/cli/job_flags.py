@@ -12,6 +12,7 @@ from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import UsageError
 
 if TYPE_CHECKING:
+    from fleetwire_consumers.globalhub.alertmanagers import Alertmanager
     from fleetwire_consumers.globalhub.settings import JobSettings, StormSettings
 
 
@@ -33,6 +34,11 @@ StormClusters = Annotated[
 ]
 StormWindow = Annotated[str, _flag("DURATION", "Their trouble must begin within this time.")]
 AlertsTopic = Annotated[str, _flag("NAME", "Where alerts are published; '' for nowhere.")]
+Alertmanagers = Annotated[
+    list[str] | None, _flag("URL", "Send every alert to this Alertmanager. Repeat for replicas.")
+]
+AlertmanagerLoginFile = Annotated[Path | None, _flag("FILE", "Holds its USER:PASSWORD, or token.")]
+AlertmanagerCa = Annotated[Path | None, _flag("FILE", "The authority of its certificate.")]
 DuplicateAfter = Annotated[str, _flag("DURATION", "How long an id is on two hubs before an alert.")]
 RetireAfter = Annotated[
     str, _flag("DURATION", "How long no hub has a cluster before it is retired.")
@@ -52,6 +58,9 @@ def settings(
     storm_clusters: str,
     storm_window: str,
     alerts_topic: str,
+    alertmanager: list[str] | None,
+    alertmanager_login_file: Path | None,
+    alertmanager_ca: Path | None,
     duplicate_after: str,
     retire_after: str,
     fleet_topic: str,
@@ -79,6 +88,7 @@ def settings(
         flapping_window=_duration("--flapping", rate[2]),
         storms=_storms(storm_clusters, storm_window),
         alerts_topic=_topic("--alerts-topic", alerts_topic),
+        alertmanagers=_alertmanagers(alertmanager, alertmanager_login_file, alertmanager_ca),
         duplicate_after=_duration("--duplicate-after", duplicate_after),
         retire_after=_duration("--retire-after", retire_after),
         fleet_topic=_topic("--fleet-topic", fleet_topic),
@@ -102,6 +112,28 @@ def _storms(clusters: str, window: str) -> "StormSettings | None":
     raise UsageError(
         f"--storm-clusters: {clusters!r} is not a count of 2 or more, a range such as 5-50, or off"
     )
+
+
+def _alertmanagers(
+    urls: list[str] | None, login_file: Path | None, ca_file: Path | None
+) -> "list[Alertmanager]":
+    from fleetwire_consumers.globalhub.alertmanagers import Alertmanager
+    from fleetwire_runtime.tls import client_context
+
+    try:
+        servers = [Alertmanager.parse(each, login_file, ca_file) for each in options.each_of(urls)]
+    except ValueError as error:
+        raise UsageError(f"--alertmanager: {error}") from None
+    if (login_file or ca_file) and not servers:
+        raise UsageError("--alertmanager-login-file and --alertmanager-ca need --alertmanager")
+    for server in servers:
+        server.login()  # a wrong file is better found now than at the first alert
+    try:
+        if ca_file:
+            client_context(ca_file)
+    except OSError as error:
+        raise UsageError(f"--alertmanager-ca: cannot use {ca_file}: {error.strerror}") from None
+    return servers
 
 
 def _topic(flag: str, name: str) -> str | None:

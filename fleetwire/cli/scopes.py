@@ -28,6 +28,7 @@ OWNED = {
         "listen once trust-proxy proxy-user-header allow-host tls-cert tls-key group",
         "overdue-after unavailable-after hub-stale-after flapping alerts-topic retention",
         "report-dir resync storm-clusters storm-window",
+        "alertmanager alertmanager-login-file alertmanager-ca",
     ),
     "rules run": _keys(
         "listen once rulebook vars env-vars inventory from-beginning dry-run name hot-reload",

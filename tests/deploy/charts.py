@@ -46,6 +46,11 @@ EVERYTHING = {
     | {
         "ingress": {"enabled": True, "host": "fleet.example.com", "tlsSecret": "fleet"},
         "route": {"enabled": True},
+        "alertmanager": {
+            "urls": ["https://am-0:9093", "https://am-1:9093"],
+            "loginSecret": "pager",
+            "caSecret": "pager-ca",
+        },
         "rules": {
             "day-2": {
                 "rulebook": "[]",

@@ -180,6 +180,18 @@ def test_the_fleet_topic_is_made_under_its_name_unless_there_is_none(name, made)
     assert sorted(topic for _, topic, operation in acls_of(serve) if operation == "Write") == made
 
 
+def test_the_alertmanagers_files_are_where_serve_looks_for_them():
+    serve = of_kind(everything(HUB), "Deployment")[0]
+    container, volumes = container_of(serve), serve["spec"]["template"]["spec"]["volumes"]
+    secrets = {each["name"]: each["secret"]["secretName"] for each in volumes if "secret" in each}
+    at = {secrets.get(each["name"]): each["mountPath"] for each in container["volumeMounts"]}
+    assert [each for each in container["args"] if each.startswith("--alertmanager")] == [
+        *("--alertmanager=https://am-0:9093", "--alertmanager=https://am-1:9093"),
+        f"--alertmanager-login-file={at['pager']}/login",
+        f"--alertmanager-ca={at['pager-ca']}/ca.crt",
+    ]
+
+
 def test_kafka_topics_are_those_that_the_exporter_would_create():
     topics = {
         t["spec"]["topicName"]: t["spec"] for t in of_kind(everything(EXPORTER), "KafkaTopic")
@@ -239,6 +251,8 @@ def test_alerts_name_metrics_that_exist_and_are_explained(chart):
         (EXPORTER, {"tasks": {"retryIn": ["edge-*"]}}, "retryIn"),
         (HUB, {"rules": {"empty": {}}}, "rulebook"),
         (HUB, {"ingress": {"enabled": True}}, "ingress.host"),
+        (HUB, {"alertmanager": {"urls": ["https://ada:secret@am"]}}, "urls"),
+        (HUB, {"alertmanager": {"loginSecret": "pager"}}, "alertmanager.urls"),
     ],
 )
 def test_wrong_values_are_refused_by_name(chart, values, named):

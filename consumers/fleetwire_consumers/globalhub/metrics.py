@@ -28,6 +28,9 @@ _ALERTS = Gauge("fleetwire_alerts_open", "Alerts that are open.", ["hub", "alert
 _SILENCED = Gauge("fleetwire_alerts_silenced", "Open alerts that a silence covers.")
 _UNSENT = Gauge("fleetwire_alerts_unpublished", "Alert events that wait for Kafka.")
 _FLEET_UNSENT = Gauge("fleetwire_fleet_events_unpublished", "Fleet events that wait for Kafka.")
+ALERTMANAGER_UP = Gauge(
+    "fleetwire_alertmanager_up", "1 if it took what it was last sent.", ["alertmanager"]
+)
 JOB_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["job"])
 
 _KNOWN_WORDS = frozenset([*KNOWN_REASONS, *Compliance, POLICY_REMOVED])

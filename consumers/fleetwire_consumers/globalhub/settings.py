@@ -1,10 +1,12 @@
 """What the global hub does beside reading the hubs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta, tzinfo
 from pathlib import Path
 
+from fleetwire_consumers.globalhub.alertmanagers import Alertmanager
 from fleetwire_consumers.globalhub.db.staleness import STALE_AFTER
 from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
 from fleetwire_schemas.alerts import ALERTS_TOPIC
@@ -37,6 +39,7 @@ class JobSettings:
     """With None, there are none."""
     alerts_topic: str | None = ALERTS_TOPIC
     """With None, alerts are kept but not published."""
+    alertmanagers: Sequence[Alertmanager] = ()
     duplicate_after: timedelta = timedelta(0)
     retire_after: timedelta = timedelta(hours=1)
     fleet_topic: str | None = FLEET_TOPIC

@@ -98,6 +98,10 @@ fleetwire-hub:
   route: {enabled: *switch, host: *name, annotations: *labels}
   alertsTopic: {type: string, pattern: '^[-A-Za-z0-9._]{0,249}$'}
   fleetTopic: {type: string, pattern: '^[-A-Za-z0-9._]{0,249}$'}
+  alertmanager:
+    urls: {type: array, items: {type: string, pattern: '^https?://[^@,\s]+$'}}
+    loginSecret: *name
+    caSecret: *name
   rules:
     type: object
     propertyNames: {pattern: '^[a-z0-9]([-a-z0-9]{0,21}[a-z0-9])?$'}

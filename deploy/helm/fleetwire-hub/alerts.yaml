@@ -65,6 +65,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Alerts wait for Kafka. Run doctor.
+      - alert: FleetwireAlertmanagerFailing
+        expr: max by (alertmanager) (fleetwire_alertmanager_up{namespace="NAMESPACE"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The fleet's alerts do not reach {{ $labels.alertmanager }}. Read the global hub's log."
       - alert: FleetwireFleetEventsUnpublished
         expr: max(fleetwire_fleet_events_unpublished{namespace="NAMESPACE"}) > 0
         for: 10m

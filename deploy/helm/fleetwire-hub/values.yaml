@@ -28,6 +28,12 @@ route: {enabled: false, host: "", annotations: {}}
 alertsTopic: fleetwire-alerts  # "" publishes none
 fleetTopic: fleetwire-fleet  # of ClusterAdded, ClusterMoved and ClusterRetired; likewise
 
+# Sends every alert there, with no rulebook.
+alertmanager:
+  urls: []  # of each replica, with no login in them
+  loginSecret: ""  # its key "login" holds USER:PASSWORD, or a token
+  caSecret: ""  # its key "ca.crt" is trusted
+
 # A runner for each name, under which its state is kept:
 #   tracking:
 #     rulebook: ""  # its text: --set-file rules.tracking.rulebook=tracking.yml

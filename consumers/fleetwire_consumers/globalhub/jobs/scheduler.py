@@ -25,6 +25,7 @@ from fleetwire_consumers.globalhub.jobs import (
     retention,
     rollups,
 )
+from fleetwire_consumers.globalhub.jobs.alertmanager.sender import AlertmanagerSender
 from fleetwire_consumers.globalhub.jobs.sent_tasks import SentTasks
 from fleetwire_consumers.globalhub.report import daily
 from fleetwire_consumers.globalhub.settings import JobSettings
@@ -95,6 +96,10 @@ class Scheduler:
             )
             if topic
         }
+        self._alertmanagers = {
+            f"alerting {each.url}": AlertmanagerSender(database, each).keep_up
+            for each in settings.alertmanagers
+        }
         self._reviewed: IngestProgress | None = None
         self._next_review = self._next_pruning = 0.0
         self._faults: dict[str, str] = {}
@@ -116,6 +121,7 @@ class Scheduler:
         jobs = [
             PeriodicJob("roll-ups and alerts", partial(self._roll_up_and_alert, done)),
             *(PeriodicJob(name, _unwatched(send)) for name, send in self._outboxes.items()),
+            *(PeriodicJob(name, send) for name, send in self._alertmanagers.items()),
             PeriodicJob(_TASKS, _unwatched(self._sent_tasks.keep_up), self._sent_tasks.close),
             PeriodicJob("pruning", partial(self._prune, done)),
             PeriodicJob("the daily report", _unwatched(self._report)),
@@ -138,6 +144,8 @@ class Scheduler:
         self._roll_up_and_alert(stop, rest=False)
         for name, send in self._outboxes.items():
             self._try(name, send)
+        for name, keep_up in self._alertmanagers.items():
+            self._try(name, keep_up)
         self._try(_TASKS, partial(self._sent_tasks.catch_up, stop))
         self._report()
         self._prune(stop, rest=False)

@@ -40,6 +40,15 @@ valueFrom:
 - serve
 {{ include "fleetwire.hubArgs" . }}
 {{ include "fleetwire.listenArg" . }}
+{{- range .Values.alertmanager.urls }}
+- {{ printf "--alertmanager=%s" . | quote }}
+{{- end }}
+{{- if .Values.alertmanager.loginSecret }}
+- --alertmanager-login-file=/etc/alertmanager/login/login
+{{- end }}
+{{- if .Values.alertmanager.caSecret }}
+- --alertmanager-ca=/etc/alertmanager/ca/ca.crt
+{{- end }}
 {{- range .Values.extraArgs }}
 - {{ quote . }}
 {{- end }}

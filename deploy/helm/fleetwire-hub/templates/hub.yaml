@@ -7,8 +7,18 @@
 {{- $pod := dict "root" . "kafkaUser" (include "fleetwire.kafkaUser" .) "spec" $spec "env" $env }}
 {{- /* Recreate, so that the earlier release has stopped before the tables are upgraded. */}}
 {{- $workload := dict "component" "hub" "suffix" "" "replicas" .Values.replicas "strategy" "Recreate" "tokenSecret" $token }}
+{{- $mounts := list }}
+{{- $volumes := list }}
+{{- range $what, $secret := dict "login" .Values.alertmanager.loginSecret "ca" .Values.alertmanager.caSecret }}
+{{- if $secret }}
+{{- if not $.Values.alertmanager.urls }}{{ fail (printf "alertmanager.%sSecret needs alertmanager.urls" $what) }}{{ end }}
+{{- $name := printf "alertmanager-%s" $what }}
+{{- $mounts = append $mounts (dict "name" $name "mountPath" (printf "/etc/alertmanager/%s" $what) "readOnly" true) }}
+{{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret)) }}
+{{- end }}
+{{- end }}
 {{ include "fleetwire.surroundings" . }}
-{{ include "fleetwire.workload" (merge (dict "args" (include "fleetwire.serveArgs" .)) $workload $pod) }}
+{{ include "fleetwire.workload" (merge (dict "args" (include "fleetwire.serveArgs" .) "mounts" $mounts "volumes" $volumes) $workload $pod) }}
 {{ include "fleetwire.doctor" (merge (dict "args" (printf "- doctor\n%s" (include "fleetwire.hubArgs" .))) $pod) }}
 {{- if not .Values.tokenSecret }}
 ---
