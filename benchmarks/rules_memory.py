@@ -52,7 +52,7 @@ def main(arguments=None):
     flags.add_argument("--events", type=int, default=1_000_000, help="a multiple of 1,000")
     flags.add_argument("--max-waiting", type=int, default=MAX_WAITING)
     options = flags.parse_args(arguments)
-    engine, rows = waiting_engine(options.max_waiting), {}
+    (engine, history), rows = waiting_engine(options.max_waiting), {}
     for number in range(1, options.events + 1):
         feed(engine, event(number))
         if number % 100 == 0:  # as a commit would

@@ -57,7 +57,7 @@
       actions:
         - *note
         - hub_task:
-            task: clean-up
+            task: clean-up  # past 5 clusters an hour, it is held for `fleetwire actions approve`
 
     - name: The hub has answered
       condition: >-

@@ -43,6 +43,8 @@
             work_notes: "{{ event.diagnosis }}"
         - run_playbook:
             name: clean-up.yml
+            # A playbook has none by default: the runner cannot know that it destroys.
+            blast_radius: "{{ {'clusters': 5, 'within': '1 hour'} if clean_up else 'none' }}"
             retries: 3
             timeout: 5 minutes
             extra_vars:

@@ -14,5 +14,6 @@
           url: "{{ splunk_url }}"
           token: "{{ splunk_token }}"
           index: "{{ splunk_index }}"
+          ignore_silences: true  # an archive pages nobody, and must have no gaps
           fields:
             reason: "{{ event.body.reason }}"

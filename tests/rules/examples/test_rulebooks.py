@@ -89,10 +89,13 @@ def test_tracking_alerts_on_the_stalled_install_until_it_completes(run_example):
         assert not alertmanager.alerts()
 
 
-def test_compliance_keeps_one_incident_for_each_violation(run_example, snow):
+def test_compliance_keeps_one_incident_for_each_violation_that_lasts(run_example, snow):
     story = [("a", "NonCompliant"), ("b", "NonCompliant"), ("c", "NonCompliant")]
     story += [("a", "Compliant"), ("b", "Removed"), ("c", "NonCompliant")]
-    run_example("compliance", [verdict(number, *step) for number, step in enumerate(story)])
+    story += [("brief", "NonCompliant"), ("brief", "Compliant")]
+    events = [verdict(number, *step) for number, step in enumerate(story)]
+    run_example("compliance", events[:3])
+    run_example("compliance", events[3:])
     assert [(each["short_description"], each["state"]) for each in snow.incidents] == [
         ("edge-1 violates a", "6"),
         ("edge-1 violates b", "6"),

@@ -1,12 +1,13 @@
 """The storms that are open, as the global hub's alerts tell."""
 
 from fleetwire_consumers.rules.gate.concerns import Body, text_in
+from fleetwire_schemas.alerts import AlertName
 from fleetwire_schemas.vocabulary import ClusterReason
 
 LONGEST_SECONDS = 7 * 86400
 """If the end of a storm were never told, it would otherwise hold its members' actions for ever."""
 
-_OF_A_POLICY, _OF_A_HUB = "PolicyStorm", "ClustersUnavailable"
+_OF_A_POLICY, _OF_A_HUB = AlertName.POLICY_STORM, AlertName.CLUSTERS_UNAVAILABLE
 
 
 class Storms:
@@ -33,7 +34,7 @@ class Storms:
             return None
         if text_in(body, "policyName"):
             name = _of_the_policy(body)
-        elif body.get("reason") in (ClusterReason.UNAVAILABLE, "ClusterUnavailable"):
+        elif body.get("reason") in (ClusterReason.UNAVAILABLE, AlertName.CLUSTER_UNAVAILABLE):
             name = _of_the_hub(body)
         else:
             return None

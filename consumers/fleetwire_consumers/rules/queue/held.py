@@ -69,7 +69,7 @@ class HeldJobs:
         return {awaited: reviews[0][0] for awaited, reviews in self._reviews.items()}
 
     def take_due(self, now: float, read_up_to: Callable[[Awaited], float]) -> Iterator[ActionJob]:
-        """The jobs of each lane that is due, in order. They are then no longer here."""
+        """The jobs of each lane that is due, oldest first. They are then no longer here."""
         lanes = []
         for awaited, reviews in self._reviews.items():
             horizon = min(now, read_up_to(awaited))
@@ -78,7 +78,7 @@ class HeldJobs:
                 if self._due.get(lane) == at:
                     del self._due[lane]
                     lanes.append(self.lanes.pop(lane))
-        for job in (job for jobs in lanes for job in jobs):
+        for job in sorted((job for jobs in lanes for job in jobs), key=_place):
             job.is_set_aside = False
             yield job
 
