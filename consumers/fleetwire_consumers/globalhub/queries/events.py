@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fleetwire_consumers.globalhub.db.tables import clusters, events, label_spans, policy_counts
 from fleetwire_consumers.globalhub.db.times import second_of
 from fleetwire_consumers.globalhub.queries.answer import Answer, Row
-from fleetwire_consumers.globalhub.queries.columns import event_body, select_as
+from fleetwire_consumers.globalhub.queries.columns import EpochSeconds, event_body, select_as
 from fleetwire_consumers.globalhub.queries.conditions import (
     Column,
     Condition,
@@ -55,6 +55,7 @@ _LABELS_THEN = sa.and_(
     label_spans.c.hub == events.c.hub,
     at_second(events.c.created_second)(label_spans),
 )
+_PUBLISHED = sa.cast(sa.func.nullif(events.c.published_ms, 0), sa.Double) / 1000
 _FEW = 50
 _POLICY_WORDS = {word.lower() for word in (*Compliance, POLICY_REASON, POLICY_REMOVED)}
 _EDIT_WORDS = {reason.lower() for reason in POLICY_EDITS}
@@ -67,7 +68,7 @@ _GLOBAL_HUBS_REASONS: dict[str, list[str]] = {
 
 def list_events(connection: sa.Connection, filters: Filters) -> Answer:
     """id, hub, type, reason, transition, cluster, policyNamespace, policyName, message, createdAt,
-    body.
+    publishedAt (when it reached Kafka), body.
 
     The newest `limit`, oldest first, and the next page is the ones before them. The sort
     `-createdAt` gives the same pages newest first; `createdAt` pages on from the oldest.
@@ -157,8 +158,12 @@ def _matching(connection: sa.Connection, filters: Filters) -> Query:
         policyName=events.c.policy_name,
         message=events.c.message,
         createdAt=events.c.created_at,
+        publishedAt=sa.type_coerce(_PUBLISHED, EpochSeconds),
         body=events.c.body,
     ).where(one_of(events.c.compliance, filters.verdicts))
+    if filters.ids:  # the index has the hub first
+        hubs = sa.select(_distinct(events.c.hub))
+        query = query.where(events.c.hub.in_(hubs), one_of(events.c.id, filters.ids))
     of_policies = policy_is(events.c.policy_namespace, events.c.policy_name, filters.policies)
     if filters.policies and _EDIT_WORDS.intersection(map(str.lower, filters.reasons)):
         named = (event_body(connection)[field].as_string() for field in ("namespace", "name"))
@@ -183,13 +188,17 @@ def _may_be_found(connection: sa.Connection, text: str) -> Condition:
 
     if connection.scalar(sa.select(sa.exists().where(has_text(policy_counts.c.policy_name)))):
         return sa.true()
-    # Every cluster that ever had an event, by stepping through the index from name to name.
-    first = sa.select(sa.func.min(events.c.cluster).label("name"))
-    names = first.cte("names", recursive=True)
-    following = first.where(events.c.cluster > names.c.name).correlate(names).scalar_subquery()
-    names = names.union_all(sa.select(following).where(names.c.name.is_not(None)))
+    names = _distinct(events.c.cluster)
     found = connection.scalars(sa.select(names).where(has_text(names.c.name)).limit(_FEW)).all()
     return sa.true() if len(found) == _FEW else events.c.cluster.in_(found)
+
+
+def _distinct(column: Column) -> sa.CTE:
+    """Each `name` that this column of `events` has, by stepping through an index that it leads."""
+    first = sa.select(sa.func.min(column).label("name"))
+    names = first.cte(recursive=True)
+    following = first.where(column > names.c.name).correlate(names).scalar_subquery()
+    return names.union_all(sa.select(following).where(names.c.name.is_not(None)))
 
 
 def _has_reason(reasons: Collection[str]) -> Condition:
