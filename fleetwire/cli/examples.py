@@ -34,6 +34,7 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "hubs resync": ("--kafka broker:9092", "east --kafka broker:9092"),
     "report": ("", "--date 2026-03-01 --timezone Europe/Oslo -o html"),
     "rules check": ("day2.yml --strict",),
+    "rules explain": ("day2.yml --event event.json", "day2.yml --event ID --db fleetwire.db"),
     "rules forget": ("day2",),
     "rules replay": ("day2.yml --kafka broker:9092 --since 7d",),
     "rules run": ("day2.yml --kafka broker:9092 -i inventory.yml -e vars.yml",),

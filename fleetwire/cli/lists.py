@@ -16,7 +16,7 @@ from fleetwire_runtime.text import one_line
 def chosen_server(context: typer.Context) -> str | None:
     """A flag wins over the other one's variable or key."""
     server: str | None = context.params["server"]
-    return server if _is_typed(context, "server") or not _is_typed(context, "db") else None
+    return server if is_typed(context, "server") or not is_typed(context, "db") else None
 
 
 def ask(context: typer.Context, listing: Listing, filters: Filters) -> Answer:
@@ -52,7 +52,7 @@ def print_answer(listing: Listing, answer: Answer, output: OutputFormat, empty: 
         print(one_line(answer.note), file=sys.stderr)
 
 
-def _is_typed(context: typer.Context, flag: str) -> bool:
+def is_typed(context: typer.Context, flag: str) -> bool:
     source = context.get_parameter_source(flag)
     return source is not None and source.name == "COMMANDLINE"
 

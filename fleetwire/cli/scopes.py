@@ -41,6 +41,7 @@ OWNED = {
 CHECKS = {
     "doctor": ("export", "serve"),
     "rules check": ("rules run",),
+    "rules explain": ("rules run",),
     "rules replay": ("rules run",),
     "rules test": ("rules run",),
     "rules trigger": ("rules run",),

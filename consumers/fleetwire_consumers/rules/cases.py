@@ -1,10 +1,10 @@
 """Runs a rulebook's test cases on a virtual clock. Nothing is sent anywhere."""
 
-import math
 import time
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,12 +16,13 @@ from fleetwire_consumers.rules.engine.memory import Item, WorkingMemory
 from fleetwire_consumers.rules.gate.candidate import HeldFor
 from fleetwire_consumers.rules.gate.news import HoldNews
 from fleetwire_consumers.rules.gate.rehearsal import Rehearsal
+from fleetwire_consumers.rules.player import received, run_clock
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
-from fleetwire_consumers.rules.rulebook.model import Rulebook, Ruleset
+from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
 from fleetwire_consumers.rules.rulebook.sources.filters import Event, FilterFailed
-from fleetwire_consumers.rules.rulebook.sources.meta import event_time, with_meta
+from fleetwire_consumers.rules.rulebook.sources.meta import event_time
 from fleetwire_runtime.errors import Failure
 
 MAX_FIRINGS = 1_000_000
@@ -45,7 +46,7 @@ class _Fired(Keys):
         return str(self.model_dump(mode="json", exclude_unset=True, by_alias=True))
 
 
-class _Case(Keys):
+class Case(Keys):
     name: str | None = None
     about: str | None = None
     quirk: Any = None
@@ -62,6 +63,21 @@ class _Case(Keys):
         if self.delays is not None and len(self.delays) != len(self.events):
             raise ValueError(f"{len(self.events)} events need {len(self.events)} delays")
         return self
+
+    def times(self) -> list[float]:
+        """When each event comes, and then when the case ends."""
+        known = filter(None, (event_time(event, 0) for event in self.events))
+        delays = [*(self.delays or [0] * len(self.events)), self.settle]
+        return list(accumulate(delays, initial=next(known, float(int(time.time())))))[1:]
+
+
+def rulebook_file(written: Document) -> Path | None:
+    """None for a case that has its rulebook inline."""
+    if not isinstance(name := written["rulebook"].data, str):
+        return None
+    if not (path := written.path.parent / name).is_file():
+        raise written["rulebook"].error(f"there is no rulebook at {path}")
+    return path
 
 
 def run_cases(paths: Sequence[Path], variables: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -81,15 +97,11 @@ def run_cases(paths: Sequence[Path], variables: dict[str, Any]) -> Iterator[dict
 
 
 def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dict[str, Any]:
-    case = written.validate(_Case)
+    case = written.validate(Case)
     result: dict[str, Any] = {"name": case.name or default_name}
-    source = written["rulebook"]
-    if isinstance(case.rulebook, str):
-        path = written.path.parent / case.rulebook
-        if not path.is_file():
-            raise source.error(f"there is no rulebook at {path}")
+    path = rulebook_file(written)
     try:
-        document = Document.read(path) if isinstance(case.rulebook, str) else source
+        document = Document.read(path) if path else written["rulebook"]
         rulebook = load_rulebook(document, variables | (case.vars or {}), for_case=True)
     except Failure as failure:
         return result | {"error": True, "message": str(failure), "passed": case.error}
@@ -113,11 +125,10 @@ def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dic
     return result
 
 
-def _play(rulebook: Rulebook, case: _Case, written: Document) -> list[Match]:
+def _play(rulebook: Rulebook, case: Case, written: Document) -> list[Match]:
     engine = Engine(rulebook, WorkingMemory())
     rehearsal, judged = Rehearsal(rulebook, news=HoldNews(engine)), 0
-    times = (event_time(event, math.inf) for event in case.events)
-    now = next((each for each in times if each < math.inf), float(int(time.time())))
+    *times, end = case.times()
 
     def judge() -> None:
         nonlocal judged
@@ -125,35 +136,23 @@ def _play(rulebook: Rulebook, case: _Case, written: Document) -> list[Match]:
             rehearsal.judge(engine.fired[judged])
             judged += 1
 
-    def wait(seconds: float) -> None:
-        nonlocal now
-        now += seconds
-        while (due := engine.memory.next_due) <= now and not engine.shutdown:
-            engine.advance(due)
+    def wait(until: float) -> None:
+        for _ in run_clock(engine, until):
             judge()
             if len(engine.fired) > MAX_FIRINGS:
                 raise written.error(f"the rules fired more than {MAX_FIRINGS:,} times")
-        engine.memory.now = now
 
-    for index, event in enumerate(case.events):
-        wait(case.delays[index] if case.delays else 0)
+    for index, (event, now) in enumerate(zip(case.events, times, strict=True)):
+        wait(now)
         rehearsal.notice(event, now)
         for name, ruleset in rulebook.rulesets.items():
-            for data in [] if engine.shutdown else _from_source(ruleset, event, now):
-                engine.accept(name, Item(data, str(index), now, event_time(event, now)))
-                judge()
-    wait(case.settle)
+            with suppress(FilterFailed):
+                source = next(iter(ruleset.sources), None)
+                for data in [] if engine.shutdown else received(source, event, now):
+                    engine.accept(name, Item(data, str(index), now, event_time(event, now)))
+                    judge()
+    wait(end)
     return engine.fired
-
-
-def _from_source(ruleset: Ruleset, event: Event, now: float) -> list[Event]:
-    identity = str(uuid.uuid4())
-    if not ruleset.sources:
-        return [with_meta(event, {"name": "case", "type": "case"}, now, identity)]
-    try:
-        return ruleset.sources[0].events(event, now, identity)
-    except FilterFailed:
-        return []
 
 
 def _described(match: Match) -> dict[str, Any]:

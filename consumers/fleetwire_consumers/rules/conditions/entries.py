@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from fleetwire_consumers.rules.conditions.compiler import Compiler, Test, all_of, pattern_of
@@ -60,16 +61,19 @@ def split_binding(tree: Node) -> tuple[str | None, Node]:
     return None, tree
 
 
-def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> ConditionEntry:
-    def field(path: Path) -> Field:
-        if path.is_own:
-            return Field(slot, path.steps)
-        name = str(path.steps[0])
-        if name not in names:
-            hint = did_you_mean(name, names)
-            raise ConditionError(f"no entry of this condition is called {name}.{hint}", path.at)
-        return Field(slot if name == names[slot] else names.index(name), path.steps[1:])
+def field_of(path: Path, slot: int, names: Sequence[str]) -> Field:
+    """What a path reads, if it is written in the entry at `slot`."""
+    if path.is_own:
+        return Field(slot, path.steps)
+    name = str(path.steps[0])
+    if name not in names:
+        hint = did_you_mean(name, names)
+        raise ConditionError(f"no entry of this condition is called {name}.{hint}", path.at)
+    return Field(slot if name == names[slot] else names.index(name), path.steps[1:])
 
+
+def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> ConditionEntry:
+    field = partial(field_of, slot=slot, names=names)
     alone = Compiler(lambda path: field(path).steps)
     together = Compiler(lambda path: (field(path).slot, *field(path).steps))
     needs = IndexKeys({}, {})

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
@@ -89,6 +90,35 @@ def parse_steps(text: str) -> Steps:
     if _STEPS.sub("", dotted):
         raise ConditionError(f"{one_line(text)!r} is not a path such as event.body.clusterName")
     return _steps(dotted)
+
+
+def tokens_of(text: str) -> list[Token]:
+    """Each has the `type` that the grammar gives it."""
+    try:
+        parser = _parser().parse_interactive(text)
+        tokens = parser.exhaust_lexer()
+        parser.feed_eof()  # type: ignore[no-untyped-call]
+    except UnexpectedInput as error:
+        raise _syntax_error(text, error) from None
+    return tokens
+
+
+@lru_cache(maxsize=4096)
+def span_of_test(text: str, at: int) -> tuple[int, int]:
+    """Where the single test around this offset begins and ends, in a condition that parses."""
+    tokens: list[Token] = []
+    for token in tokens_of(text):
+        if token.type not in ("CONNECTIVE", "NOT", "ASSIGN"):
+            tokens.append(token)
+        elif _at(token) > at:
+            break
+        else:
+            tokens.clear()
+    # Only brackets around the whole test are open at each of its other tokens.
+    depths = list(accumulate((each == "(") - (each == ")") for each in tokens))
+    inner = [depth for each, depth in zip(tokens, depths, strict=True) if each not in ("(", ")")]
+    tokens = tokens[min(inner) : len(tokens) - min(inner) + depths[-1]]
+    return _at(tokens[0]), tokens[-1].end_pos or 0
 
 
 def _steps(text: str) -> Steps:

@@ -72,14 +72,14 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
-def _alike(left: Any, right: Any) -> bool:
+def alike(left: Any, right: Any) -> bool:
     return type(left) is type(right) or (type(left) in _NUMBERS and type(right) in _NUMBERS)
 
 
 def equal(left: Any, right: Any) -> Verdict:
     if left is ABSENT or right is ABSENT:
         return None
-    if _alike(left, right):
+    if alike(left, right):
         return bool(left == right)
     return False if left is None or right is None else None
 
@@ -90,7 +90,7 @@ def _ordering(holds: Callable[[Any, Any], bool]) -> Comparison:
             return None
         if left is None or right is None:
             return False
-        ordered = _alike(left, right) and not isinstance(left, list | dict)
+        ordered = alike(left, right) and not isinstance(left, list | dict)
         return holds(left, right) if ordered else None
 
     return compare

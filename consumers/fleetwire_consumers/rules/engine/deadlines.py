@@ -16,13 +16,13 @@ class _Deadline(Matcher):
     def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         super().__init__(rule, scope)
         self._timeout = rule.timeout or 0.0
-        self._buffer = JoinBuffer(rule.entries)
+        self.buffer = JoinBuffer(rule.entries)
 
     def _deadline(self, item: Item) -> float:
         return item.time + self._timeout
 
     def _admit(self, item: Item, slots: list[int]) -> bool:
-        self._buffer.add(item, slots)
+        self.buffer.add(item, slots)
         return bool(slots)
 
 
@@ -39,7 +39,7 @@ class NotAll(_Deadline):
             hubs=hubs_that_settle(rule.entries, first=0),
             on_due=self._alarm,
             on_restore=lambda item: self._admit(item, self.slots_of(item)),
-            on_remove=self._buffer.remove,
+            on_remove=self.buffer.remove,
         )
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
@@ -48,7 +48,7 @@ class NotAll(_Deadline):
 
         self._admit(item, slots)
         self._waiting.put(str(item.sequence), item)
-        held = self._buffer.slots
+        held = self.buffer.slots
         if not (all(held) and all(any(map(near, reversed(each.values()))) for each in held)):
             return ()
         silenced = list(filter(near, self._waiting.values.values()))
@@ -58,7 +58,7 @@ class NotAll(_Deadline):
 
     def _alarm(self, key: str) -> None:
         item = self._waiting.values[key]
-        slot = next(slot for slot, held in enumerate(self._buffer.slots) if item.sequence in held)
+        slot = next(slot for slot, held in enumerate(self.buffer.slots) if item.sequence in held)
         self._waiting.remove(key)
         self.fire({self.rule.entries[slot].name: item}, self._deadline(item))
         self.spend(item)
@@ -82,7 +82,7 @@ class JoinedNotAll(_Deadline):
             hubs=hubs_that_settle(rule.entries, first=1),
             on_due=self._alarm,
             on_restore=lambda item: self._admit(item, [0] if 0 in self.slots_of(item) else []),
-            on_remove=lambda item: self._buffer.remove(item, [0]),
+            on_remove=lambda item: self.buffer.remove(item, [0]),
         )
         # Kept for a set of three or more, and for an opener that is read after its partner.
         self._partners = StateMap(
@@ -91,13 +91,13 @@ class JoinedNotAll(_Deadline):
             Item,
             lambda item: max(item.time, item.arrived) + self._timeout,
             on_restore=lambda item: self._admit(item, [s for s in self.slots_of(item) if s]),
-            on_remove=lambda item: self._buffer.remove(item, self._later_slots),
+            on_remove=lambda item: self.buffer.remove(item, self._later_slots),
         )
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
         closed, late = self._close(item, slots)
         if slots[0] == 0 and item.sequence not in closed:
-            self._buffer.add(item, [0])
+            self.buffer.add(item, [0])
             self._openers.put(str(item.sequence), item)
         spent = len(self.rule.entries) == 2 and (closed | late) - {item.sequence}
         kept = not spent or self._may_close_another_hubs(item)
@@ -117,7 +117,7 @@ class JoinedNotAll(_Deadline):
         closed: set[int] = set()
         late: set[int] = set()
         for slot in slots:
-            for combination in self._buffer.combinations(item, slot):
+            for combination in self.buffer.combinations(item, slot):
                 opener = combination[0]
                 gaps = [_gap(opener, each) for each in combination.values() if each is not opener]
                 if None not in gaps:
@@ -130,7 +130,7 @@ class JoinedNotAll(_Deadline):
     def _may_close_another_hubs(self, partner: Item) -> bool:
         """That of a hub which its own has replaced, or may yet be said to."""
         succeeded = self.scope.memory.successors.under_aliases(partner.data)
-        return bool(succeeded) or self._buffer.waits_on_another_hub(partner, 1, 0)
+        return bool(succeeded) or self.buffer.waits_on_another_hub(partner, 1, 0)
 
     def _alarm(self, key: str, *, first: bool = False) -> None:
         if opener := self._openers.remove(key):

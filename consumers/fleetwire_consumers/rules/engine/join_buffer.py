@@ -1,6 +1,6 @@
 """The events that wait at each entry of a condition, indexed by the fields that it joins on."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry, Field
@@ -60,6 +60,10 @@ class JoinBuffer:
         alike = self._candidates(other, {slot: item}, self._links_but_hubs)
         hub = hub_of(item.data) if alike else None
         return hub is not None and any(hub_of(each.data) != hub for each in alike.values())
+
+    def linked_to(self, item: Item, slot: int, other: int) -> Collection[Item]:
+        """Those at `other` that the indexes cannot rule out as partners of this one."""
+        return self._candidates(other, {slot: item}, self._links).values()
 
     def holds(self, events: Mapping[int, Any]) -> bool:
         """Whether these events, by slot, pass the tests that span entries."""

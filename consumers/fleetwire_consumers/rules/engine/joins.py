@@ -16,7 +16,7 @@ log = get_logger(__name__)
 class AllOf(Matcher):
     def __init__(self, rule: Rule, scope: RulesetScope) -> None:
         super().__init__(rule, scope)
-        self._buffer = JoinBuffer(rule.entries)
+        self.buffer = JoinBuffer(rule.entries)
         self._events = StateMap(
             scope.memory,
             self.state_id("all"),
@@ -40,7 +40,7 @@ class AllOf(Matcher):
             if any(each.sequence > last.sequence for each in combination.values() if not each.fact):
                 return False
             before = {s: renamed.get(each.sequence, each.data) for s, each in combination.items()}
-            return self._in_time(combination) and not self._buffer.holds(before)
+            return self._in_time(combination) and not self.buffer.holds(before)
 
         for key, item in list(self._events.values.items()) if renamed else ():
             if key in self._events.values:
@@ -58,10 +58,10 @@ class AllOf(Matcher):
         interchangeable = len(slots) == len(entries) and not self.scope.ruleset.match_multiple
         for slot in slots:
             if not entries[slot].missing_fact:
-                timely = filter(wanted, self._buffer.combinations(item, slot))
+                timely = filter(wanted, self.buffer.combinations(item, slot))
                 found += sorted(islice(timely, most), key=self._rank)
-        if self._buffer.gave_up or len(found) >= most:
-            self._buffer.gave_up = False
+        if self.buffer.gave_up or len(found) >= most:
+            self.buffer.gave_up = False
             log.warning("an event has too many partners to try them all", rule=self.rule.name)
         if interchangeable and self._joins_with_itself(item):
             found = _one_order_of_each(found)
@@ -83,15 +83,15 @@ class AllOf(Matcher):
         slots = [slot for slot in slots if item.fact or not self.rule.entries[slot].missing_fact]
         if not slots:
             return False
-        self._buffer.add(item, slots)
+        self.buffer.add(item, slots)
         if not item.fact:
             self.scope.holders.setdefault(item.sequence, []).append(self._events.remove)
         self._rounds[item.sequence] = self._round
-        self._round += (0 in slots and not item.fact) or all(self._buffer.slots)
+        self._round += (0 in slots and not item.fact) or all(self.buffer.slots)
         return True
 
     def _release(self, item: Item) -> None:
-        self._buffer.remove(item)
+        self.buffer.remove(item)
         self._rounds.pop(item.sequence, None)
         if holders := self.scope.holders.get(item.sequence):
             holders.remove(self._events.remove)

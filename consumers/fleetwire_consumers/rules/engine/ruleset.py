@@ -1,7 +1,8 @@
 """The rules of one ruleset, and the facts that they see."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from fleetwire_consumers.rules.actions import Rejected
@@ -20,6 +21,9 @@ from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
 
 Hits = dict[int, list[int]]
 """By the position of a rule, in order: the entries of it that an event fits."""
+
+Offer = Callable[[Item, list[int]], Sequence[Item]]
+Watcher = Callable[[Matcher, Offer, Item, list[int]], Sequence[Item]]
 
 
 class Shadow(NamedTuple):
@@ -94,6 +98,11 @@ class RulesetMatcher:
             elif shared or not used or matcher.sees_used_events:
                 used += matcher.offer(followed if matcher.remembers else item, slots)
         self._use_up(used)
+
+    def watch(self, watcher: Watcher) -> None:
+        """It is handed each offer to make. A run that nobody watches pays nothing for this."""
+        for matcher in self._matchers:
+            matcher.offer = partial(watcher, matcher, matcher.offer)  # type: ignore[method-assign]
 
     def rejoin(self, renamed: Renamed) -> None:
         for matcher in self._matchers:

@@ -19,7 +19,7 @@ class Window(msgspec.Struct):
     sequence: int = 0
 
 
-class _Throttled(Matcher):
+class Throttled(Matcher):
     def __init__(self, rule: Rule, scope: RulesetScope, throttle: Throttle) -> None:
         super().__init__(rule, scope)
         self._throttle = throttle
@@ -31,6 +31,11 @@ class _Throttled(Matcher):
             lambda window: window.opened + throttle.window,
             hubs=lambda _: frozenset() if isinstance(self, OnceAfter) else None,
         )
+
+    def window_of(self, item: Item) -> tuple[str, Window] | None:
+        """The open one that counts it, with its key."""
+        group = self._group(item.data) or str(item.sequence)
+        return next(iter(self._open_windows(group, item).items()), None)
 
     def _group(self, event: Event) -> str | None:
         """None for an event that lacks an attribute, and so is in no group."""
@@ -51,7 +56,7 @@ class _Throttled(Matcher):
         }
 
 
-class OnceWithin(_Throttled):
+class OnceWithin(Throttled):
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
         group = self._group(item.data)
         if not self._open_windows(group, item):
@@ -61,7 +66,7 @@ class OnceWithin(_Throttled):
         return (item,)
 
 
-class AccumulateWithin(_Throttled):
+class AccumulateWithin(Throttled):
     sees_used_events = True
 
     def offer(self, item: Item, slots: list[int]) -> Sequence[Item]:
@@ -80,7 +85,7 @@ class AccumulateWithin(_Throttled):
         return (item,)
 
 
-class OnceAfter(_Throttled):
+class OnceAfter(Throttled):
     """All groups share the window that the first event opened, and fire together at its end.
 
     No event can call that off, so it does not wait for a hub that cannot be read.

@@ -104,9 +104,9 @@ class Document:
 
     def say(self, message: str, offset: int | None = None, *, at_key: bool = False) -> str:
         """`offset` is a position within this value, if it is a string."""
-        return f"{self._place(offset, at_key)}: {one_line(self.subject + message)}"
+        return f"{self.place(offset, at_key)}: {one_line(self.subject + message)}"
 
-    def _place(self, offset: int | None, at_key: bool) -> str:
+    def place(self, offset: int | None = None, at_key: bool = False) -> str:
         root = _composed(self.text)
         if root is None:
             return str(self.path)
