@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from fleetwire_consumers.rules.rulebook.document import Document
+from fleetwire_consumers.rules.rulebook.loader import load_rulebook
+from fleetwire_consumers.rules.rulebook.portability import notes
+from tests.ecosystem.portability_samples import SAMPLES, VARIABLES
 from tests.servers import fetch
 from tests.servers.waiting import eventually
 from tests.toolkit.feed import code_blocks
@@ -31,7 +35,19 @@ def ansible_rulebook():
     return fetch.cached("ansible-rulebook", recipe, install) / "bin/ansible-rulebook"
 
 
-def test_stock_ansible_rulebook_fires_on_imported(ansible_rulebook, export, kafka, hub, tmp_path):
+@pytest.fixture
+def peer_environment(ansible_rulebook, tmp_path):
+    return os.environ | {
+        "JAVA_HOME": str(fetch.java().resolve().parents[1]),
+        "PATH": f"{ansible_rulebook.parent}{os.pathsep}{os.environ['PATH']}",  # for ansible-galaxy
+        "ANSIBLE_HOME": str(tmp_path / "ansible"),
+        "PYTHONUNBUFFERED": "1",
+    }
+
+
+def test_stock_ansible_rulebook_fires_on_imported(
+    ansible_rulebook, peer_environment, export, kafka, hub, tmp_path
+):
     export("plain")
     export("wrapped", "--mode", "structured")
     host, port = kafka.bootstrap.split(":")
@@ -40,20 +56,13 @@ def test_stock_ansible_rulebook_fires_on_imported(ansible_rulebook, export, kafk
         "localhost\n   ", f"{host}\n   "
     )
     (tmp_path / "rules.yml").write_text(text.replace("9092", port).replace(r"\..*", rf"\.{hub}"))
-    java_home = fetch.java().resolve().parents[1]
-    environment = os.environ | {
-        "JAVA_HOME": str(java_home),
-        "PATH": f"{ansible_rulebook.parent}{os.pathsep}{os.environ['PATH']}",  # for ansible-galaxy
-        "ANSIBLE_HOME": str(tmp_path / "ansible"),
-        "PYTHONUNBUFFERED": "1",
-    }
     output = tmp_path / "output"
     with (
         output.open("w") as file,
         subprocess.Popen(
             [ansible_rulebook, "--rulebook", "rules.yml", "--source-dir", HERE],
             cwd=tmp_path,
-            env=environment,
+            env=peer_environment,
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
@@ -65,6 +74,23 @@ def test_stock_ansible_rulebook_fires_on_imported(ansible_rulebook, export, kafk
             process.kill()
     fired = [line for line in output.read_text().splitlines() if "joined" in line]
     assert fired == [f"plain joined {hub}", f"wrapped joined {hub}"], output.read_text()
+
+
+def test_a_rulebook_has_a_note_just_if_ansible_rulebook_refuses_it(
+    ansible_rulebook, peer_environment, tmp_path
+):
+    noted = set()
+    for name, rulebook in SAMPLES.items():
+        path = tmp_path / f"{name}.yml"
+        path.write_text(json.dumps(rulebook, ensure_ascii=False), "utf-8")
+        noted |= {name} if notes(load_rulebook(Document.read(path), VARIABLES)) else set()
+    (tmp_path / "vars.json").write_text(json.dumps(VARIABLES))
+
+    command = [ansible_rulebook.with_name("python"), HERE / "peer_loads.py", tmp_path]
+    subprocess.run(command, env=peer_environment, input=b"", capture_output=True, check=True)
+
+    refusals = json.loads((tmp_path / "refusals.json").read_text())
+    assert noted == refusals.keys() == {name for name in SAMPLES if name.startswith("refused")}
 
 
 @pytest.mark.skipif(

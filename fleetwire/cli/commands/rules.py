@@ -15,6 +15,7 @@ import typer
 from fleetwire.cli import options
 from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire.cli.rulebook_flags import EnvVars, Rulebook, RulebookFlag, Vars, chosen, runner_name
+from fleetwire.cli.rules_explain import explain
 from fleetwire.cli.rules_trigger import trigger
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import Failure, UsageError
@@ -51,6 +52,7 @@ def register(app: typer.Typer) -> None:
     rules.command()(run)
     rules.command()(check)
     rules.command("test")(run_tests)
+    rules.command()(explain)
     rules.command()(replay)
     rules.command()(trigger)
     rules.command("runners")(list_runners)
@@ -160,6 +162,7 @@ def check(
     from fleetwire_consumers.rules.rulebook.document import Document
     from fleetwire_consumers.rules.rulebook.lint import warnings
     from fleetwire_consumers.rules.rulebook.loader import load_rulebook
+    from fleetwire_consumers.rules.rulebook.portability import notes
     from fleetwire_consumers.rules.templating.variables import read_variables
 
     variables = read_variables(vars_file, options.each_of(env_vars))
@@ -167,6 +170,8 @@ def check(
     found = list(dict.fromkeys(warnings(loaded)))
     for warning in found:
         print(warning.replace(": ", ": warning: ", 1))
+    for note in notes(loaded):
+        print(note)
     rules = sum(len(ruleset.rules) for ruleset in loaded.rulesets.values())
     print(f"{loaded.path} loads. Rules: {rules}. Warnings: {len(found)}.", file=sys.stderr)
     if strict and found:
