@@ -1,9 +1,12 @@
 """The examples at the end of each command's help. A test parses every one."""
 
 EXAMPLES: dict[str, tuple[str, ...]] = {
+    "actions approve": ("12 13 --reason 'change 4711'", "--rule 'Clean up'"),
     "actions drop": ("12 13", "--all"),
-    "actions list": ("--failed", "-o json"),
+    "actions list": ("--held", "--failed", "-o json"),
+    "actions reject": ("12 --reason 'wrong site'", "--all"),
     "actions retry": ("12", "--all", "12 --force"),
+    "alerts acknowledge": ("ID --reason 'rolling it back'",),
     "apply": (
         "-f config.yaml --hub east --kafka broker:9092 --wait",
         "-f manifests/ --all-hubs --kafka broker:9092 --dry-run --wait",
@@ -40,7 +43,14 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "rules run": ("day2.yml --kafka broker:9092 -i inventory.yml -e vars.yml",),
     "rules runners": ("-o json",),
     "rules test": ("cases.yml",),
+    "rules trigger": ("day2.yml --rule 'A cluster is added' -l env=prod -e vars.yml",),
     "serve": ("--kafka broker:9092", "--kafka broker:9092 --db postgresql://fleet@db/fleet"),
+    "silences add": (
+        "-l env=lab --for 2h --reason 'new switches'",
+        "--hub east --start 2h --for 4h --reason patching --actions skip",
+    ),
+    "silences end": ("3",),
+    "silences list": ("--all",),
     "simulate": ("--kubeconfig test.yaml --clusters 50 --for 10m",),
     "task cancel": ("rollout-7 --hub east --kafka broker:9092 --wait",),
     "task clean-up": ("edge-1 --hub east --kafka broker:9092",),

@@ -103,8 +103,19 @@ def test_it_catches_what_was_queued_before_it_but_not_what_ignores_it(rig, targe
     rig.write(rule(IMPORTED, target.action()), archive, prints)
     rig.feed(about("a"))
     rig.silence()
-    rig.send(about("b", "Upgraded"), about("c", "Resumed"))
-    assert (rig.listed(), rig.ran(), rig.lines) == ([("a", "silence")], ["b"], ["c"])
+    rig.send(about("a", "Upgraded"), about("a", "Resumed"))
+    assert (rig.listed(), rig.ran("message"), rig.lines) == (
+        [("a", "silence")],
+        ["Upgraded"],
+        ["a"],
+    )
+
+
+def test_one_policys_hold_keeps_back_no_other_news_of_its_cluster(rig, target):
+    rig.write(rule(ANY, target.action()))
+    rig.silence(policies=["etcd"])
+    rig.send(verdict("a", "NonCompliant"), verdict("a", "NonCompliant", "ntp"), about("a"))
+    assert rig.ran("message") == ["ntp NonCompliant", "Imported"]
 
 
 def test_skipping_spares_an_end_and_goes_by_when_the_rule_fired(rig, snow):

@@ -15,10 +15,11 @@ from fleetwire_consumers.rules.gate.candidate import FOR_A_PERSON, HeldFor, Hold
 from fleetwire_consumers.rules.gate.concerns import Body, body_of
 from fleetwire_consumers.rules.gate.endings import Endings
 from fleetwire_consumers.rules.gate.gate import Gate
-from fleetwire_consumers.rules.queue.endpoints import endpoints_of
+from fleetwire_consumers.rules.queue.endpoints import endpoints_of, locks_of
 from fleetwire_consumers.rules.queue.held import HeldJobs
 from fleetwire_consumers.rules.queue.history import History
 from fleetwire_consumers.rules.queue.job import ActionJob, JobStatus, Success, retry_wait
+from fleetwire_consumers.rules.queue.overtaking import Overtakers
 from fleetwire_consumers.rules.queue.schedule import Schedule
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
@@ -58,8 +59,7 @@ class ActionBacklog:
         self._default_strategy = default_strategy
         self._environment = environment or Environment()
         self._redact = rulebook.redact
-        self._overtakers: dict[str, dict[str, Success]] = {}
-        """For each lane with a retry by hand, its last success at each endpoint."""
+        self._overtakers = Overtakers()
 
     @property
     def is_unsaved(self) -> bool:
@@ -94,7 +94,7 @@ class ActionBacklog:
             job.endpoints = endpoints_of(job, self._rulebook.variables, self._environment)
             job.only_appends = job.step.outside.only_appends
         try:
-            job.locks = self._locks(job)
+            job.locks = locks_of(job, self._rulebook, self._default_strategy)
         except Rejected as error:
             if job.id not in running:
                 self._give_up(job, str(error))
@@ -102,8 +102,7 @@ class ActionBacklog:
         if job.id:
             self.saved[job.id] = job
         if job.failed_at is not None:
-            self._overtakers.setdefault(job.lane, {})
-            self._remember(job.successes)
+            self._overtakers.watch(job)
         now = time.time()
         if job.id in running:
             self.schedule.hold(job)
@@ -215,12 +214,11 @@ class ActionBacklog:
         self.merged.append((lane, into))
         self.schedule.merge(lane, into)
         self.held.merge(lane, into, time.time())
-        if (later := self._overtakers.pop(lane, None)) is not None:
-            self._overtakers[into] = later | self._overtakers.get(into, {})
+        self._overtakers.merge(lane, into)
 
     def _turn_back(self, job: ActionJob, now: float) -> bool:
         """At the last moment: a silence may have begun meanwhile, or a later job succeeded."""
-        if later := job.overtaken_by(self._overtakers.get(job.lane, {}).values()):
+        if later := self._overtakers.of(job):
             self._unlist(job)
             job.status = JobStatus.FAILED
             self.changed[job] = None
@@ -308,13 +306,7 @@ class ActionBacklog:
             for endpoint in job.endpoints or ()
         ]
         self.succeeded += successes
-        self._remember(successes)
-
-    def _remember(self, successes: Iterable[Success]) -> None:
-        for each in successes:
-            last = self._overtakers.get(each.lane)
-            if last is not None and last.setdefault(each.endpoint, each).action_id < each.action_id:
-                last[each.endpoint] = each
+        self._overtakers.remember(successes)
 
     def _repeat_later(self, job: ActionJob, error: ActionError | None, now: float) -> None:
         if job.repeats_left is not None:
@@ -343,7 +335,7 @@ class ActionBacklog:
         self._endings.forget(job)
         self.saved.pop(job.id, None)
         if job.lane not in self.schedule.lanes and job.lane not in self.held.lanes:
-            self._overtakers.pop(job.lane, None)
+            self._overtakers.forget(job.lane)
 
     def _discard(self, job: ActionJob) -> None:
         self.changed.pop(job, None)
@@ -361,21 +353,6 @@ class ActionBacklog:
 
     def _safe(self, error: str) -> str:
         return str(self._redact(error))[:_LONGEST_ERROR]
-
-    def _locks(self, job: ActionJob) -> tuple[str, ...]:
-        if job.step is None:
-            raise Rejected("the rulebook no longer has this rule, or the rule this action")
-        if job.repeats or not job.step.outside:
-            return ()
-        strategy = self._rulebook.rulesets[job.ruleset].strategy or self._default_strategy
-        locks = []
-        if strategy == "sequential":  # by endpoint, so that one which hangs holds up no other
-            places = ["jobs"] if job.step.outside.runs_a_job else job.endpoints or ()
-            locks += [f"{place} of {job.ruleset}" for place in places]
-        if job.step.lock is not None:
-            name = job.step.rendered(job.step.lock, job.bound(), self._rulebook.variables)
-            locks.append(f"lock {name}")
-        return tuple(locks)
 
 
 def _repeat_lane(key: str) -> str:

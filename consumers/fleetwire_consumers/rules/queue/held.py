@@ -6,6 +6,8 @@ from bisect import insort
 from collections.abc import Callable, Iterator
 
 from fleetwire_consumers.rules.engine.memory import Awaited
+from fleetwire_consumers.rules.gate.candidate import HeldFor
+from fleetwire_consumers.rules.gate.concerns import body_of, text_in
 from fleetwire_consumers.rules.queue.job import ActionJob
 
 
@@ -88,9 +90,21 @@ def _place(job: ActionJob) -> tuple[float, int]:
 
 
 def _must_precede(earlier: ActionJob, later: ActionJob) -> bool:
-    if earlier.step is later.step or (earlier.firing and earlier.firing == later.firing):
+    if earlier.held_for == HeldFor.SILENCE and later.step and later.step.controls.ignore_silences:
+        return False
+    if earlier.firing and earlier.firing == later.firing:
         return True
     if earlier.changes_memory and later.changes_memory:
         return True
-    could_undo = not (earlier.only_appends or later.only_appends)
-    return could_undo and not set(earlier.endpoints or ()).isdisjoint(later.endpoints or ())
+    shares_an_endpoint = not set(earlier.endpoints or ()).isdisjoint(later.endpoints or ())
+    could_undo = shares_an_endpoint and not (earlier.only_appends or later.only_appends)
+    # One policy's storm or silence must not keep back the news of everything else.
+    return (could_undo or earlier.step is later.step) and _policies(earlier) == _policies(later)
+
+
+def _policies(job: ActionJob) -> frozenset[tuple[str, str]]:
+    if job.policies is None:
+        bodies = map(body_of, job.bound().values())
+        named = ((text_in(it, "policyNamespace"), text_in(it, "policyName")) for it in bodies)
+        job.policies = frozenset(each for each in named if each[1])
+    return job.policies

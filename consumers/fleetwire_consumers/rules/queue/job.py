@@ -61,6 +61,8 @@ class ActionJob(Candidate):
     """Once it has been held: what it would be called with, with secrets masked."""
 
     serial: int = field(default_factory=_SERIALS.__next__, metadata={"stored": False})
+    policies: frozenset[tuple[str, str]] | None = field(default=None, metadata={"stored": False})
+    """Those that its events name, once that has been asked."""
     is_scheduled: bool = field(default=False, metadata={"stored": False})
     is_set_aside: bool = field(default=False, metadata={"stored": False})
     """It is held, or waits behind one that is."""
