@@ -114,3 +114,15 @@ def test_a_cluster_passes_exactly_when_the_window_has_room(asked):
         assert passes.grant(step, [cluster], radius, now) == (len(in_window) <= 3)
         granted += [(now, cluster)] * (len(in_window) <= 3)
         stored |= passes.changes
+
+
+def test_no_text_of_an_event_stops_the_runner(rig, target):
+    body = {"cluster": "{{ event.body.clusterName }}", "number": "{{ event.body.message | float }}"}
+    rig.write(rule(IMPORTED, target.action(body=body, **TWO)))
+    names = ["\0", "".join(map(chr, range(0x4E00, 0x7000))), *(f"\t\\{n}" for n in range(300))]
+    odd = {"clusterLabels": {"\0": ["\n"]}, "clusterId": "\0" * 9000, "message": "nan"}
+
+    rig.feed(*(about(name, **odd) for name in names), about("plain", message="1"))
+
+    assert len(rig.rows("actions", statuses=["held"])) == 301
+    assert [row["events"]["m"]["body"]["clusterName"] for row in rig.rows("firings")][:-1] == names

@@ -17,7 +17,6 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     Column,
     Condition,
     Query,
-    any_case_of,
     is_cluster,
     one_of,
 )
@@ -115,7 +114,7 @@ def _has_an_action_that_is(statuses: Collection[str]) -> Condition:
     later = action_log.alias()
     same = (later.c[name] == action_log.c[name] for name in ("firing", "action", "occurrence"))
     is_last = ~sa.exists().where(*same, later.c.position > action_log.c.position)
-    is_wanted = any_case_of(action_log.c.outcome, statuses) & is_last
+    is_wanted = action_log.c.outcome.in_([each.lower() for each in statuses]) & is_last
     return firings.c.id.in_(sa.select(action_log.c.firing).where(is_wanted))
 
 

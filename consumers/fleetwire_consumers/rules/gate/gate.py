@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache, partial
+from hashlib import blake2b
 
 from fleetwire_consumers.rules.engine.successors import NO_SUCCESSORS, Successors
 from fleetwire_consumers.rules.gate.candidate import FOR_A_PERSON, Candidate, HeldFor, Hold, Skip
@@ -135,10 +136,15 @@ class Gate:
         if (radius := self._radius(action, step)) is None:
             return True
         places = {place_of(event, self.successors) for event in action.bound().values()}
-        clusters = [f"{hub}/{cluster}" for hub, cluster in places if cluster]
+        clusters = [_key(place) for place in places if place[1]]
         its_step = StepId(action.ruleset, action.rule, action.action, action.occurrence)
         # A firing that names no cluster may be about any, so each counts as another.
         return self.passes.grant(its_step, clusters or [action.idempotency_key], radius, now)
+
+
+def _key(place: Place) -> str:
+    """It is stored in an index, and an event can give a name of any length."""
+    return blake2b("/".join(place).encode(), digest_size=16).hexdigest()
 
 
 def _said(silence: Silence) -> str:

@@ -42,3 +42,4 @@ class Rehearsal:
                     self.gate.note(action, hold, match.time)
                     if self._news:
                         self._news.tell(action, shown.get("arguments"))
+        self.gate.passes.changes.clear()

@@ -14,7 +14,7 @@ from fleetwire_consumers.rules.rulebook.schema import LONGEST_WAIT
 from fleetwire_consumers.rules.store.tables import passes, runners
 from fleetwire_consumers.storage import bulk, silences
 from fleetwire_consumers.storage import tables as shared
-from fleetwire_consumers.storage.columns import Json, storable
+from fleetwire_consumers.storage.columns import Json
 
 _INVENTORY_SECONDS = 10.0
 # A silence is only ever added or ended, so these two numbers change whenever one does.
@@ -35,7 +35,7 @@ def load(connection: sa.Connection, runner: str) -> tuple[Passes, Storms]:
 
 def save(connection: sa.Connection, runner: str, gate: Gate) -> None:
     rows = [
-        {"runner": runner, **step._asdict(), "cluster": storable(cluster), "passed_at": at}
+        {"runner": runner, **step._asdict(), "cluster": cluster, "passed_at": at}
         for (step, cluster), at in gate.passes.changes.items()
     ]
     bulk.upsert(connection, passes, rows)

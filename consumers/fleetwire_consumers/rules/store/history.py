@@ -30,8 +30,7 @@ def save(
     """After the jobs, which then have their ids."""
     own = {"runner": runner, "triggered_by": triggered_by}
     bulk.insert_new(connection, firings, [_firing(each) | own for each in history.firings])
-    if history.entries:
-        connection.execute(action_log.insert(), list(map(_entry, history.entries)))
+    bulk.insert_new(connection, action_log, list(map(_entry, history.entries)))
     history.firings.clear()
     history.entries.clear()
 

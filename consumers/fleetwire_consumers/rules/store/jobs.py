@@ -24,12 +24,14 @@ from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
 
-Request = Literal["retry", "force", "drop", "approve"]
+Request = Literal["retry", "force", "drop", "approve", "start"]
 
 _STORED = [each.name for each in fields(ActionJob) if each.metadata.get("stored", True)]
 _CHANGING = (
     *("status", "attempts", "failures", "due", "error", "repeats_left"),
     *("endpoints", "only_appends", "failed_at", "forced"),
+)
+_OF_THE_GATE = (
     *("held_for", "held_because", "held_at", "held_until", "released_at"),
     *("asks", "version", "obsolete", "arguments"),
 )
@@ -48,16 +50,20 @@ AWAITS_APPROVAL = sa.and_(
 
 
 def unfinished(connection: sa.Connection, runner: str) -> Iterator[ActionJob]:
-    return (job for _, job in load(connection, actions.c.runner == runner, ~FAILED))
+    """Without those that were triggered, until the runner takes that request."""
+    stored = load(connection, actions.c.runner == runner, ~FAILED)
+    return (job for request, job in stored if request != "start")
 
 
 def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None:
     new = [job for job in backlog.changed if not job.id]
-    changed = [_row(job, _CHANGING) | {"job": job.id} for job in backlog.changed if job.id]
+    changed = [job for job in backlog.changed if job.id]
+    was_stopped = any(job.held_at or job.held_because or job.released_at for job in changed)
+    columns = _CHANGING + _OF_THE_GATE if was_stopped else _CHANGING  # each one takes its time
     if backlog.removed:
         connection.execute(_DELETE, [{"job": each} for each in backlog.removed])
     if changed:
-        connection.execute(_UPDATE, changed)
+        connection.execute(_UPDATE, [_row(job, columns) | {"job": job.id} for job in changed])
     insert(connection, runner, new)
     backlog.saved.update((job.id, job) for job in new if job.status != JobStatus.FAILED)
     successes.save(connection, runner, backlog.succeeded)
@@ -71,7 +77,8 @@ def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None
 
 def insert(connection: sa.Connection, runner: str, new: Sequence[ActionJob], **more: str) -> None:
     """They get their ids."""
-    if rows := [_row(job, _STORED[1:]) | {"runner": runner, **more} for job in new]:
+    columns = [name for name in _STORED[1:] if any(getattr(job, name) is not None for job in new)]
+    if rows := [_row(job, columns) | {"runner": runner, **more} for job in new]:
         for job, given in zip(new, connection.scalars(_INSERT, rows), strict=True):
             job.id = given
 

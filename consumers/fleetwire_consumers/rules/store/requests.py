@@ -116,8 +116,8 @@ def reject(connection: sa.Connection, decision: Decision) -> RequestResult:
 def trigger(
     connection: sa.Connection, runner: str, made: History, queued: list[ActionJob], actor: str
 ) -> None:
-    """The runner takes them as it takes a retry, and so through its gate."""
-    jobs.insert(connection, runner, queued, request="retry", decided_by=storable(actor))
+    """The runner takes them through its gate."""
+    jobs.insert(connection, runner, queued, request="start", decided_by=storable(actor))
     history.save(connection, runner, made, triggered_by=storable(actor))
 
 
