@@ -6,7 +6,7 @@ from datetime import datetime
 from rich.text import Text
 
 from fleetwire_runtime.text import one_line
-from fleetwire_schemas.alerts import AlertEvent
+from fleetwire_schemas.alerts import FLEET_SOURCE, AlertEvent
 from fleetwire_schemas.events import Event, PolicyEvent
 
 _STYLE_OF_WORD = {
@@ -17,6 +17,8 @@ _STYLE_OF_WORD = {
     **dict.fromkeys(("ProvisionAttemptFailed", "ProvisionBlocked", "Pending"), "yellow"),
     **dict.fromkeys(("ProvisionFailed", "ImportFailed", "DeprovisionFailed"), "bold red"),
     **dict.fromkeys(("Unavailable", "NonCompliant", "ClusterUpgradeFailed"), "red"),
+    **dict.fromkeys(("PolicyStorm", "ClustersUnavailable"), "bold red"),
+    "AlertResolved": "green",
     "PolicyStatusSync": "dim",
 }
 
@@ -34,11 +36,18 @@ def event_line(event: Event) -> Text:
         [
             Text(_local_time(event.time), "dim"),
             Text(one_line(event.hub).ljust(10), "cyan"),
-            Text(one_line(event.cluster or event.subject or "-").ljust(18)),
+            Text(one_line(_subject(event)).ljust(18)),
             Text(one_line(word).ljust(22), _STYLE_OF_WORD.get(word, "bold")),
             Text(one_line(detail)),
         ]
     )
+
+
+def _subject(event: Event) -> str:
+    body = event.body
+    if isinstance(body, AlertEvent) and event.subject == FLEET_SOURCE:  # the hub's column says so
+        return body.policy_name or "-"
+    return event.cluster or event.subject or "-"
 
 
 def _local_time(moment: datetime) -> str:

@@ -1,11 +1,13 @@
 """One policy's verdict turning on many clusters at once, as a few lines and a count."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from rich.text import Text
 
+from fleetwire.demo.lines import Firing
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.events import Event, PolicyEvent
 
@@ -23,6 +25,8 @@ class _Turn(NamedTuple):
 class _Burst:
     last_at: datetime
     event_ids: list[str] = field(default_factory=list)
+    firings: Counter[Firing] = field(default_factory=Counter)
+    """Of the hidden events, and not yet told."""
     summed_up: bool = False
 
 
@@ -41,10 +45,16 @@ class Bursts:
             burst.event_ids.append(event.id)
 
     def hides(self, event_id: str) -> bool:
-        return any(event_id in each.event_ids[SHOWN:] for each in self._latest.values())
+        return self._hiding(event_id) is not None
+
+    def absorbs(self, event_id: str, firing: Firing) -> bool:
+        """The firing of a hidden event is counted with its burst."""
+        if burst := self._hiding(event_id):
+            burst.firings[firing] += 1
+        return burst is not None
 
     def sum_up(self, now: datetime) -> list[Text]:
-        """A line for each that has ended, and hid something."""
+        """A line for each that has ended and hid something, and what that fired."""
         lines = []
         for turn, burst in self._latest.items():
             if not burst.summed_up and now - burst.last_at >= _QUIET:
@@ -53,4 +63,11 @@ class Bursts:
                     more = f"and {hidden} more"
                     line = f"{'':8}  {turn.hub:10}  {more:18}  {turn.verdict:22}  "
                     lines.append(Text(line + one_line(turn.policy), "bold"))
+            if burst.summed_up:
+                for firing, count in burst.firings.items():
+                    lines += firing.lines(f"and {count} more")
+                burst.firings.clear()
         return lines
+
+    def _hiding(self, event_id: str) -> _Burst | None:
+        return next((it for it in self._latest.values() if event_id in it.event_ids[SHOWN:]), None)

@@ -1,18 +1,14 @@
 """What the demo says before and after the stream."""
 
-import os
-import shlex
 import shutil
-import sys
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 
-from fleetwire.demo import database
+from fleetwire.demo import database, pasting
 from fleetwire.demo.fleet import HUBS, POLICIES, SPEED
 from fleetwire.demo.narrator import Narrator
-from fleetwire.demo.rules import RULEBOOKS
+from fleetwire.demo.rules import HELD_RULE, RULEBOOKS
 
 _MARGIN = " " * 10
 _UNBREAKABLE = "\N{NO-BREAK SPACE}"
@@ -26,6 +22,7 @@ def header(seed: int, broker: str, db: str, url: str, ending: str) -> str:
         f"at {SPEED} times real speed (seed {seed})",
         "Running": "the real exporter for each hub, the real global hub and the real rule runner",
         "Rules": f"the examples {', '.join(RULEBOOKS)}, in a dry run: nothing is sent",
+        "Approvals": "one more rulebook runs in earnest, and holds an action for you to approve",
         "Broker": f"{broker}, a mock with no transactions or compaction: it proves no guarantee",
     }
     return "\n".join(
@@ -35,8 +32,8 @@ def header(seed: int, broker: str, db: str, url: str, ending: str) -> str:
             f"The dashboard: {url}",
             "",
             "Meanwhile, in another terminal:",
-            f"  {_command()} tail --kafka {broker} --fleet --from-beginning",
-            f"  {_command()} get clusters --db {_pasteable(db)}",
+            f"  {pasting.command()} tail --kafka {broker} --fleet --alerts --from-beginning",
+            f"  {pasting.command()} get clusters --db {pasting.database(db)}",
             "",
             "Routine policy and workload events and Splunk's forwarding are counted, not shown.",
             ending,
@@ -49,26 +46,43 @@ def summary(narrator: Narrator, db: str) -> str:
     hubs = database.rows(db, "hubs")
     phases = Counter(row["phase"] for row in database.rows(db, "clusters"))
     verdicts = Counter(row["compliance"] for row in database.rows(db, "compliance"))
+    held = Counter(
+        row["status"] for row in database.rows(db, "firings") if row["rule"] == HELD_RULE
+    )
     facts = {
         "Events": _counted(narrator.events),
         "Global": _counted(narrator.fleet_events),
+        "Alerts": _counted(narrator.alerts),
         "Firings": _counted(narrator.firings),
+        "Approvals": _counted(held),
         "Clusters": _counted(phases),
         "Verdicts": _counted(verdicts),
         "Hubs": f"{sum(bool(hub['inSync']) for hub in hubs)} of {len(HUBS)} in sync",
     }
     questions = (
-        "clusters",
-        "compliance --compliance NonCompliant",
-        "applications --unhealthy",
-        "upgrades",
-        "addons --unhealthy",
-        "installs",
-        "fleetevents",
-        "events",
+        "get clusters",
+        "get compliance --compliance NonCompliant",
+        "get applications --unhealthy",
+        "get upgrades",
+        "get addons --unhealthy",
+        "get installs",
+        "get fleetevents",
+        "get events",
+        "get alerts --name PolicyStorm",
+        "get firings",
+        "actions list",
     )
-    commands = [f"  {_command()} get {each} --db {_pasteable(db)}" for each in questions]
-    return "\n".join(["", _listed(facts), "", "The global hub's database is kept:", *commands])
+    commands = [f"  {pasting.command()} {each} --db {pasting.database(db)}" for each in questions]
+    return "\n".join(
+        [
+            "",
+            _listed(facts),
+            "",
+            "The global hub's database is kept:",
+            *commands,
+            "The dashboard has the last two under Automation.",
+        ]
+    )
 
 
 def _listed(facts: Mapping[str, str]) -> str:
@@ -84,17 +98,3 @@ def _wrapped(text: str, width: int) -> str:
 def _counted(counts: Counter[str]) -> str:
     each = (f"{count} {name}".replace(" ", _UNBREAKABLE) for name, count in counts.most_common())
     return f"{counts.total()} in all: {', '.join(each)}" if counts else "0"
-
-
-def _command() -> str:
-    """After `make demo`, it is in a virtual environment that is not on the path."""
-    beside_python = Path(sys.executable).with_name("fleetwire")
-    if shutil.which("fleetwire") or not beside_python.exists():
-        return "fleetwire"
-    inside = beside_python.is_relative_to(Path.cwd())
-    return shlex.quote(os.path.relpath(beside_python) if inside else str(beside_python))
-
-
-def _pasteable(db: str) -> str:
-    """A URL may hold a password."""
-    return "URL" if "://" in db else shlex.quote(db)

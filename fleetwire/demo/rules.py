@@ -1,9 +1,11 @@
-"""The example rulebooks, as one dry run."""
+"""The example rulebooks as one dry run, and a small one that runs in earnest."""
 
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fleetwire.demo import pasting
+from fleetwire.demo.lines import Firing
 from fleetwire.demo.narrator import Narrator
 from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.files import read_yaml
@@ -17,12 +19,14 @@ if TYPE_CHECKING:
 RULEBOOKS = ("tracking", "day2", "recovery", "compliance", "splunk")
 FORWARDING = "Splunk forwarding"
 """The ruleset that fires once for each event."""
+HELD_RULE = "Hand a new cluster over"
 
+_APPROVALS = Path(__file__).with_name("approvals.yml")
 _IN_A_WHEEL = Path(__file__).with_name("examples")
 _IN_A_CHECKOUT = Path(__file__).parents[2] / "consumers/examples"
 
 
-def rule_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator) -> "Runner":
+def dry_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator) -> "Runner":
     from fleetwire_consumers.rules.engine.match import Match
     from fleetwire_consumers.rules.runner import Runner
     from fleetwire_consumers.rules.settings import RunnerSettings
@@ -38,9 +42,8 @@ def rule_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator) -> "Runn
     vars_file.write_text(json.dumps(variables))
 
     def tell(match: Match) -> None:
-        actions = [_described(each) for each in match.rehearsed]
         event = None if match.ruleset == FORWARDING else _decoded(next(iter(match.events.values())))
-        narrator.firing(match.ruleset, match.rule, actions, event)
+        narrator.firing(Firing.rehearsed(match.ruleset, match.rule, match.rehearsed), event)
 
     settings = RunnerSettings(
         rulebook=rulebook, vars_file=vars_file, kafka=kafka, from_beginning=True, dry_run=True
@@ -48,8 +51,21 @@ def rule_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator) -> "Runn
     return Runner(settings, tell)
 
 
-def _described(step: dict[str, Any]) -> str:
-    return f"{step['action']} (would fail: {step['error']})" if "error" in step else step["action"]
+def real_runner(kafka: KafkaSettings, folder: Path, narrator: Narrator, db: str) -> "Runner":
+    from fleetwire_consumers.rules.runner import Runner
+    from fleetwire_consumers.rules.settings import RunnerSettings
+
+    vars_file = folder / "approvals-vars.yml"
+    vars_file.write_text(json.dumps({"command": pasting.command(), "db": pasting.database(db)}))
+    settings = RunnerSettings(
+        rulebook=_APPROVALS,
+        name="demo",
+        vars_file=vars_file,
+        database=db,
+        kafka=kafka,
+        from_beginning=True,
+    )
+    return Runner(settings, write=narrator.printed)
 
 
 def _decoded(event: dict[str, Any]) -> Event:

@@ -16,7 +16,7 @@ from fleetwire.demo.broker import MockBroker
 from fleetwire.demo.fleet import HUBS, RETIRE_AFTER, DemoHub
 from fleetwire.demo.narrator import Narrator
 from fleetwire.demo.parts import Part, Parts
-from fleetwire.demo.rules import FORWARDING, rule_runner
+from fleetwire.demo.rules import FORWARDING, dry_runner, real_runner
 from fleetwire.simulator.api_server import ApiServer
 from fleetwire.simulator.story import Story
 from fleetwire.simulator.writes import ALL_KINDS
@@ -25,12 +25,13 @@ from fleetwire_consumers.globalhub.web.listener import Listener
 from fleetwire_exporter.service import Exporter, ExportSettings
 from fleetwire_runtime.probes import Address, Problems
 from fleetwire_runtime.tokens import read_token
+from fleetwire_schemas.alerts import ALERTS_TOPIC
 from fleetwire_schemas.fleet import FLEET_TOPIC
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 
 _EVENT_TOPICS = [DEFAULT_TOPICS.events(hub.name) for hub in HUBS]
 _STATE_TOPICS = [DEFAULT_TOPICS.state(hub.name) for hub in HUBS]
-_TOPICS = [*_EVENT_TOPICS, *_STATE_TOPICS, FLEET_TOPIC]
+_TOPICS = [*_EVENT_TOPICS, *_STATE_TOPICS, FLEET_TOPIC, ALERTS_TOPIC]
 _HISTORY = 500
 _CURTAIN_SECONDS = 2.5
 """On a slow machine the stories begin without the consumers, which then catch up."""
@@ -94,7 +95,7 @@ class Show:
 
         jobs = JobSettings(retire_after=RETIRE_AFTER)
         global_hub = GlobalHub(self._broker.settings, self._db, jobs=jobs)
-        runner = rule_runner(self._broker.settings, self._folder, self._narrator)
+        runner = dry_runner(self._broker.settings, self._folder, self._narrator)
         self._consumers = [global_hub.problems, runner.problems]
 
         def aggregate(done: threading.Event) -> None:
@@ -104,8 +105,16 @@ class Show:
         return {
             "the global hub": aggregate,
             "the rule runner": runner.run,
+            "the runner of approvals": self._ask_for_approvals,
             "the dashboard": self._serve,
         }
+
+    def _ask_for_approvals(self, done: threading.Event) -> None:
+        """It starts last, so that it delays nothing, and then reads from the beginning."""
+        while self._problems():
+            if done.wait(0.1):
+                return
+        real_runner(self._broker.settings, self._folder, self._narrator, self._db).run(done)
 
     def _serve(self, done: threading.Event) -> None:
         with self._listener.serving(self._db, self._problems):
@@ -119,7 +128,7 @@ class Show:
         story.play(server.apply, done)
 
     def _read(self, done: threading.Event) -> None:
-        for event in subscribe(self._broker.address, fleet=True, stop=done):
+        for event in subscribe(self._broker.address, fleet=True, alerts=True, stop=done):
             self._narrator.event(event)
 
     def _exporter_problems(self) -> list[str]:

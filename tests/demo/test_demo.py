@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import signal
 import subprocess
 from collections import Counter
@@ -9,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from fleetwire.demo.fleet import MOVE
+from fleetwire.demo.rules import HELD_RULE
 from fleetwire_consumers.globalhub.db import tables
 from fleetwire_schemas.fleet import FleetReason
 from tests.demo.test_fleet import PROMISED
@@ -67,7 +69,25 @@ def test_shows_the_stream_and_the_rules_and_leaves_a_whole_database(tmp_path):
         port = re.search(r"The dashboard: http://127.0.0.1:(\d+)/", output())[1]
         eventually(lambda: "hub-edge" in probe(port, "/")[1])
         assert "another demo" in fleetwire("demo", cwd=tmp_path, expect=1).stderr
+
+        asked = r"The handover of (\S+) is held.*\n.*fleetwire'? (actions approve .*)"
+        eventually(lambda: len(re.findall(asked, output())) > 1, 60)
+        (approved, command), (left, _), *_ = re.findall(asked, output())
+        assert "is handed over" not in output()
+        fleetwire(*shlex.split(command), cwd=tmp_path)
+        eventually(lambda: f"{approved} is handed over" in output())
+        assert left in probe(port, "/actions")[1]
+        eventually(lambda: "Storm tickets: The storm is over" in output(), 90)
     shown = output()
+    assert shown.count("is handed over") == 1
+    handovers = {
+        it["cluster"]: it["status"] for it in get("firings", db) if it["rule"] == HELD_RULE
+    }
+    assert (handovers[approved], handovers[left]) == ("done", "held")
+    assert total("Approvals", shown) == len(handovers)
+    assert re.search(r"PolicyStorm .* after it was changed\n +the edit +hub-cloud", shown)
+    assert shown.count("Storm tickets: A storm has begun") == shown.count("Storm is over.") == 1
+    assert sum(map(int, re.findall(r"held +and (\d+) more +servicenow_incident", shown))) > 15
     assert "ends by itself after 60s" in shown
     assert "would fail" not in shown
     events = get("events", db)
