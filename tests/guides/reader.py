@@ -16,7 +16,7 @@ _BLOCK = re.compile(r"(?ms)^```(\w+)\n(.*?)^```$")
 _ADDRESS = re.compile(r"(?m)^export (\w+)=([^$\s]+)")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d")
 # Such a command only asks, so a reader who came too early would type it again.
-_QUESTION = re.compile(r"(?m)^(fleetwire get|curl) |--dry-run")
+_QUESTION = re.compile(r"(?m)^(fleetwire (get|rules replay)|curl) |--dry-run|--once")
 
 
 @dataclass

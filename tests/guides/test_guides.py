@@ -124,6 +124,23 @@ def test_page_for_a_failed_install(practice_hub, broker, pager, terminal, free_p
     reader.finish()
 
 
+def test_unattended(practice_hub, broker, terminal, free_port):
+    reader = Reader(
+        "unattended.md",
+        terminal,
+        KUBECONFIG=practice_hub.kubeconfig_path,
+        FLEETWIRE_KAFKA=broker.bootstrap,
+        PORT=free_port(),
+    )
+    backed_up = partial(re.findall, r"(?m)^Backing up (\S+) for (\S+)$")
+    reader.follow_to("fleetwire actions approve")
+    assert not backed_up(terminal.output)
+    reader.follow_to("fleetwire silences end")
+    assert sorted(backed_up(terminal.output)) == [("lab-1", "shop"), *[("lab-2", "shop")] * 2]
+    reader.finish()
+    assert backed_up(terminal.output)[3:] == [("lab-1", "web")]
+
+
 def test_fail_over_a_hub(hub_api, practice_hub, broker, terminal):
     reader = Reader(
         "fail-over-a-hub.md",
