@@ -77,6 +77,8 @@ def test_shows_the_stream_and_the_rules_and_leaves_a_whole_database(tmp_path):
         fleetwire(*shlex.split(command), cwd=tmp_path)
         eventually(lambda: f"{approved} is handed over" in output())
         assert left in probe(port, "/actions")[1]
+        hub = next(it["hub"] for it in get("clusters", db) if it["name"] == left)
+        assert 'badge warn">RuleFired' in probe(port, f"/clusters/{hub}/{left}")[1]
         eventually(lambda: "Storm tickets: The storm is over" in output(), 90)
     shown = output()
     assert shown.count("is handed over") == 1

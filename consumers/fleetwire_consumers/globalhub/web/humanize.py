@@ -22,11 +22,12 @@ _TONES = {
     "bad": "Failed|Failure|NonCompliant|Unavailable|Unhealthy|Degraded|Timedout|Error|Refused"
     "|Missing|critical",
     "warn": "Blocked|Overdue|OutOfSync|stale|unreadable|Flapping|Paused|Expired|warning|^open"
-    "|^high",
-    "busy": "Provisioning|Importing|Upgrading|Detaching|Started|Progress|Running|Pending",
+    "|^high|^held$",
+    "busy": "Provisioning|Importing|Upgrading|Detaching|Started|Progress|Running|Pending"
+    "|^(waiting|repeating|active)$",
     "good": "Available|Compliant|Completed?|Imported|^Provisioned|Healthy|Synced|Succe|Upgraded"
     "|Resumed|Restored|Applied|Checked|Deployed|^live|resolved|Cluster(Added|Moved)|UpToDate"
-    "|^Current",
+    "|^Current|^done$",
 }
 _TONE_PATTERNS = {"idle": re.compile("^Not|UpgradeAvailable", re.IGNORECASE)} | {
     name: re.compile(pattern, re.IGNORECASE) for name, pattern in _TONES.items()

@@ -95,6 +95,7 @@ def _timeline(frame: Frame, filters: Filters) -> Answer:
 def _as_a_step(firing: Row) -> Row:
     return {name: firing[name] for name in ("id", "hub", "cluster")} | {
         "reason": "RuleTriggered" if firing["triggeredBy"] else "RuleFired",
+        "outcome": firing["status"],
         "createdAt": firing["firedAt"],
         "message": f"{firing['rule']}: {firing['message']}",
     }
