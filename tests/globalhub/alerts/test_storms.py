@@ -54,6 +54,11 @@ def test_a_policy_that_breaks_across_hubs_is_one_storm_that_names_the_edit(scene
         assert scene.open("PolicyStorm", **found) == [row]
     assert scene.open("PolicyStorm", clusters=["c0004"]) == []
 
+    scene.turn(["c0003"], "Compliant", 5.5)
+    scene.turn(["c0004"], "NonCompliant", 8)
+    scene.judge()
+    assert [row["count"] for row in scene.open("PolicyStorm", clusters=["c0004"])] == [14]
+
     scene.turn(names(10, 10), "Compliant", 5, "west")
     for minutes, word in ((4, "Compliant"), (3, "NonCompliant"), (2, "Compliant")):
         scene.turn(names(1), word, minutes)
@@ -62,7 +67,7 @@ def test_a_policy_that_breaks_across_hubs_is_one_storm_that_names_the_edit(scene
     assert scene.judge() == [OVER]
     [ending] = scene.bodies
     assert ending["alertId"] == opening["alertId"]
-    assert [each["name"] for each in ending["details"]["clusters"]] == names(2, 2)
+    assert [each["name"] for each in ending["details"]["clusters"]] == ["c0002", "c0004"]
     assert ending["details"]["peak"] == 14
     assert scene.judge() == []
 

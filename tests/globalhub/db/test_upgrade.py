@@ -17,6 +17,7 @@ from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage.database import Database
 from fleetwire_schemas.ids import as_uuid
 from fleetwire_schemas.ledger import encode_state
+from tests.globalhub.alerts.support import Scene
 from tests.globalhub.fleet import cluster, execute, replica
 from tests.globalhub.offline import Offline
 from tests.support import cluster_event
@@ -100,6 +101,19 @@ def test_a_released_database_keeps_its_past_and_claims_no_more(database, tmp_pat
         assert max(fed.fields("events", "createdAt") + fed.fields("compliance", "since")) <= now
         fed.publish("quiet")
         assert execute(database, "SELECT status FROM fleet_hubs WHERE hub = 'quiet'") == [("live",)]
+
+
+def test_an_alert_that_a_released_database_has_open_is_not_told_again(database, tmp_path):
+    stale = {"id": as_uuid("stale"), "name": "HubStale", "hub": "quiet", "severity": "critical"}
+    stale |= {"message": "", "since": NOW - DAY, "opened_at": NOW - DAY, "details": {}}
+    as_released(database, tmp_path, [*rows_of_the_release(), (tables.alerts, stale)])
+    scene = Scene(Offline(database))
+    with closing(scene.offline.database):
+        scene.settings = {}
+        assert scene.judge(["quiet"]) == []
+        scene.offline.publish("quiet")
+        assert scene.judge(["quiet"]) == [("AlertResolved", None)]
+        assert scene.bodies[0]["alertId"] == stale["id"]
 
 
 def rows_of_a_move():

@@ -15,7 +15,7 @@ from fleetwire_schemas.alerts import RESOLVED_REASON, AlertEvent
 def announce(connection: sa.Connection, current: OpenAlerts, now: datetime, publish: bool) -> None:
     """A silence withholds an opening, and what was never told of does not resolve aloud."""
     opening = [alert for alert in current if not alert.told and alert.silence is None]
-    opening.sort(key=lambda alert: not current.members(alert))  # a storm, then its members
+    opening.sort(key=lambda alert: not alert.has_members)  # a storm, then its members
     steps = [*(alert for alert in current.resolved if alert.told), *opening]
     if publish and steps:
         known = labels.of_each(connection, {(it.hub, it.cluster) for it in steps if it.cluster})

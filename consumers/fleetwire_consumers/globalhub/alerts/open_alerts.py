@@ -2,7 +2,6 @@
 
 import json
 import uuid
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -52,6 +51,10 @@ class Alert:
         return Subject(self.name, self.hub, self.cluster, *policy, self.about)
 
     @property
+    def has_members(self) -> bool:
+        return bool(self.details.get("count") and self.details.get("clusters"))
+
+    @property
     def first_place(self) -> tuple[str, str | None]:
         """All that is said of an alert names one hub and cluster, since readers pair it by them."""
         hub, cluster = self.opened_on or (self.hub, self.cluster)
@@ -72,12 +75,8 @@ class OpenAlerts:
         self._alerts = load(connection, alerts.c.resolved_at.is_(None))
         self._stored = {alert.id for alert in self._alerts}
         self._changed: dict[str, Alert] = {}
-        self._stored_members: dict[str, set[Member]] = defaultdict(set)
-        are_open = sa.select(alerts.c.id).filter_by(resolved_at=None)
-        theirs = sa.select(alert_members).where(alert_members.c.alert.in_(are_open))
-        for alert, hub, name in connection.execute(theirs).all():
-            self._stored_members[alert].add(Member(hub, name))
-        self._members: dict[str, Set[Member]] = dict(self._stored_members)
+        self._stored_members: dict[str, Set[Member]] = {}
+        self._new_members: dict[str, Set[Member]] = {}
 
     def __iter__(self) -> Iterator[Alert]:
         return (alert for alert in self._alerts if not alert.resolved_at)
@@ -93,7 +92,9 @@ class OpenAlerts:
         return alert.id not in self._stored
 
     def members(self, alert: Alert) -> Set[Member]:
-        return self._members.get(alert.id, frozenset())
+        if alert.id in self._new_members:
+            return self._new_members[alert.id]
+        return self._load_members(alert.id) if alert.has_members else frozenset()
 
     def change(self, alert: Alert, **columns: object) -> None:
         for column, value in columns.items():
@@ -111,7 +112,7 @@ class OpenAlerts:
             if symptom and symptom.details.get("installer") == alert.details.get("installer"):
                 del found[alert.subject]
                 if symptom.keeps_count:
-                    self._members[alert.id] = symptom.members
+                    self._new_members[alert.id] = symptom.members
                     message = values.text(symptom.message)
                     self.change(alert, message=message, details=symptom.details)
                 if not symptom.is_over:
@@ -123,12 +124,19 @@ class OpenAlerts:
         """Whether any alert has changed."""
         rows = [{name: getattr(it, name) for name in _COLUMNS} for it in self._changed.values()]
         bulk.upsert(self._connection, alerts, rows)
-        for alert, members in self._members.items():
-            stored = self._stored_members[alert]
+        for alert, members in self._new_members.items():
+            stored = self._load_members(alert)
             for write, some in ((bulk.delete, stored - members), (bulk.insert, members - stored)):
                 keys = [{"alert": alert, "hub": hub, "cluster": name} for hub, name in some]
                 write(self._connection, alert_members, keys)
         return bool(rows)
+
+    def _load_members(self, alert: str) -> Set[Member]:
+        """Only when they are needed: each of many storms may have thousands."""
+        if alert not in self._stored_members:
+            query = sa.select(*alert_members.c["hub", "cluster"]).filter_by(alert=alert)
+            self._stored_members[alert] = set(map(Member._make, self._connection.execute(query)))
+        return self._stored_members[alert]
 
     def _open(self, symptoms: Iterable[Symptom], now: datetime) -> None:
         by_id = {_first_id(each, each.since or now): each for each in symptoms}
@@ -152,7 +160,8 @@ class OpenAlerts:
             opened_at=now,
         )
         self._alerts.append(alert)
-        self._changed[identity], self._members[identity] = alert, symptom.members
+        self._changed[identity] = alert
+        self._stored_members[identity], self._new_members[identity] = set(), symptom.members
 
 
 def _first_id(symptom: Symptom, since: datetime) -> str:

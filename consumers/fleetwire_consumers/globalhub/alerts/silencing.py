@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.alerts import storms
 from fleetwire_consumers.globalhub.alerts.open_alerts import Alert, OpenAlerts
-from fleetwire_consumers.globalhub.db.tables import clusters, stays
+from fleetwire_consumers.globalhub.db.tables import NO_HUB, clusters, stays
 from fleetwire_consumers.storage import silences, successors
 from fleetwire_consumers.storage.silences import Concern, Silence
 
@@ -17,15 +17,16 @@ def mark_silenced(
     connection: sa.Connection, current: OpenAlerts, judged_until: Mapping[str, float], now: datetime
 ) -> None:
     """A silence begins by the clock, but ends for a hub only once that has been read so far."""
-    hubs = {alert.hub for alert in current}
-    hubs.update(member.hub for alert in current for member in current.members(alert))
-    times = {hub: datetime.fromtimestamp(judged_until[hub], UTC) for hub in hubs & {*judged_until}}
+    times = {
+        hub: datetime.fromtimestamp(at, UTC) if at else now for hub, at in judged_until.items()
+    }
+    times[NO_HUB] = now
     begun = [
         each
-        for each in silences.load(connection, min([now, *times.values()]))
+        for each in silences.load(connection, min(times.values()))
         if each.starts_at <= now and each.starts_at < each.ends_at
     ]
-    by_hub = {hub: [it for it in begun if it.ends_at > times.get(hub, now)] for hub in hubs}
+    by_hub = {hub: [it for it in begun if it.ends_at > at] for hub, at in times.items()}
     cover = _Cover(connection, by_hub) if any(by_hub.values()) else None
     for alert in current:
         current.change(alert, silence=cover.of(alert, current) if cover else None)
@@ -49,13 +50,14 @@ class _Cover:
 
     def of(self, alert: Alert, current: OpenAlerts) -> int | None:
         """Of one with members, the silence that covers the most, if too few are left."""
-        if not (members := current.members(alert)):
+        if not alert.has_members:
             return self._silence(alert, alert.hub, alert.cluster)
-        found = Counter(self._silence(alert, *member) for member in members)
-        left = found.pop(None, 0)
-        if not found or storms.would_stand(alert, left):
-            return None
-        return max(found, key=lambda each: (found[each], each))
+        found: Counter[int | None] = Counter()
+        for member in current.members(alert):
+            found[self._silence(alert, *member)] += 1
+            if storms.would_stand(alert, found[None]):
+                return None
+        return max(filter(None, found), key=lambda each: (found[each], each), default=None)
 
     def _silence(self, alert: Alert, hub: str, cluster: str | None) -> int | None:
         concern = Concern(

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.alerts.open_alerts import Alert, OpenAlerts
 from fleetwire_consumers.globalhub.alerts.symptoms import Member, Subject, Symptom, counted, listed
+from fleetwire_consumers.globalhub.db import kv_store
 from fleetwire_consumers.globalhub.db.tables import (
     TURNED_NON_COMPLIANT,
     clusters,
@@ -113,8 +114,12 @@ def of_policies(
         (storm.policy_namespace or "", storm.policy_name or ""): storm
         for storm in current.named(AlertName.POLICY_STORM)
     }
+    changed = violations.changed(by_policy)
     for policy, threshold in violations.thresholds(by_policy).items():
         if storm := by_policy.get(policy):
+            if policy not in changed and threshold == storm.details["threshold"]:
+                yield Symptom(storm.subject, storm.since, storm.message, opens=False)
+                continue
             since = second_of(storm.since)
             facts = {name: storm.details[name] for name in ("severity", "edit")}
             members = {each for each in current.members(storm) if each.hub not in judged}
@@ -174,6 +179,7 @@ class _Violations:
     ) -> None:
         self._connection = connection
         self._settings = settings
+        self._judged = judged
         self._until = {
             hub: float("inf") if hub in judged else at for hub, at in judged_until.items()
         }
@@ -193,6 +199,24 @@ class _Violations:
         copies = Counter(dict(self._connection.execute(counting).all()) if candidates else {})
         found = {it: self._settings.threshold((by_hub[it] - copies).total()) for it in candidates}
         return {it: n for it, n in sorted(found.items()) if it in storming or violated[it] >= n}
+
+    def changed(self, storms: Mapping[_Policy, Alert]) -> set[_Policy]:
+        """The storms whose members may have changed. A sum is far cheaper than a list of them."""
+        stored = kv_store.read(self._connection, kv_store.STORM_SUMS, {})
+        sums, changed = {}, set()
+        total = sa.func.sum(spans.c.began + sa.func.coalesce(spans.c.arrival, 0))
+        for policy, storm in storms.items():
+            first = second_of(storm.since) - self._settings.seconds
+            query = self._select(policy, first, spans.c.hub, total).where(counts(spans))
+            rows = self._connection.execute(query.group_by(spans.c.hub)) if self._judged else ()
+            by_hub = {hub: int(its) for hub, its in rows}
+            before = stored.get(storm.id, {})
+            sums[storm.id] = before | {hub: by_hub.get(hub, 0) for hub in self._judged}
+            if sums[storm.id] != before:
+                changed.add(policy)
+        if sums != stored:
+            kv_store.write(self._connection, kv_store.STORM_SUMS, sums)
+        return changed
 
     def since(self, policy: _Policy, second: int, hubs: Collection[str]) -> Iterator[Member]:
         query = self._select(policy, second, *spans.c["hub", "cluster", "began"])

@@ -37,6 +37,8 @@ FLEET_LOOKED_AT = "fleet-looked-at"
 """The time as of which the fleet's events were last judged, and the first after the last gap."""
 JUDGED_UNTIL = "alerts-judged-until"
 """By hub, the time as of which its alerts were last judged."""
+STORM_SUMS = "storm-sums"
+"""By a policy's open storm and by hub, a sum over its violations as they were last judged."""
 ALERT_CHANGES = "alert-changes"
 """Rises whenever an alert has changed."""
 
