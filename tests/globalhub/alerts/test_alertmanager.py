@@ -131,7 +131,9 @@ def test_an_outage_is_one_page_and_then_one_for_each_straggler(scene, alertmanag
     assert storm["annotations"]["count"] == str(size)
     assert storm["annotations"]["clusters"].startswith(f"east/{first}, east/{second}, ")
     assert [each["labels"].get("storm") for each in shown].count(row["id"]) == size
-    eventually(lambda: {*alertmanager.pages[1:]} == {("firing", "storm"), ("resolved", first)})
+    assert min(each["startsAt"] for each in shown) == storm["startsAt"]
+    eventually(lambda: len(alertmanager.pages) >= 3)
+    assert sorted(alertmanager.pages[1:]) == [("firing", "storm"), ("resolved", first)]
     summaries = [it.json["commonAnnotations"]["summary"] for it in alertmanager.pager.requests]
     assert f"Not mended, but now in a storm: The cluster {first} is unavailable" in summaries
 
@@ -139,7 +141,8 @@ def test_an_outage_is_one_page_and_then_one_for_each_straggler(scene, alertmanag
     tell()
     assert [each["labels"]["severity"] for each in alertmanager.alerts()] == ["critical"] * 2
     last = [("firing", first), ("firing", second), ("resolved", "storm")]
-    eventually(lambda: sorted(alertmanager.pages[3:]) == last)
+    eventually(lambda: len(alertmanager.pages) >= 6)
+    assert sorted(alertmanager.pages[3:]) == last
 
 
 def test_a_silence_gives_no_page_and_mends_nothing(scene, alertmanager, tell):

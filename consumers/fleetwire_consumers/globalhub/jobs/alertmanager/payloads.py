@@ -16,7 +16,9 @@ _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_]")
 
 def firing(alert: Alert, storm: str, now: datetime) -> dict[str, Any]:
     """`storm` is the id of the one in which it is sent, or empty."""
-    return _payload(alert, storm, min(alert.opened_at, now), now + LIFE)
+    # One that began earlier skips `group_wait`, and could page before its storm inhibits it.
+    start = now if storm else min(alert.opened_at, now)
+    return _payload(alert, storm, start, now + LIFE)
 
 
 def ended(alert: Alert, storm: str, at: datetime) -> dict[str, Any]:

@@ -27,6 +27,8 @@ _RESEND_SECONDS = 30.0
 _REPEAT_ENDS_FOR = timedelta(minutes=5)
 _CLAIM_SECONDS = 30.0
 _AT_A_TIME = 500
+_SETTLE_SECONDS = 1.0
+"""Alertmanager answers before its groups have the alerts."""
 
 
 class _Key(NamedTuple):
@@ -88,10 +90,14 @@ class AlertmanagerSender:
         due |= {key: payloads.ended(by_id[key.alert], key.storm, at) for key, at in ended.items()}
         turned = firing ^ live
         news = [it for it in due if it in turned or self._sent.get(it) != due[it]["annotations"]]
-        news.sort(key=lambda key: key.storm)  # a storm must be there to inhibit its members
-        for first in range(0, max(len(news), 1), _AT_A_TIME):  # an empty one tries the login
-            beat()
-            client.send([due[key] for key in news[first : first + _AT_A_TIME]])
+        # A storm must be there to inhibit its members, from before the first until after the last.
+        news.sort(key=lambda key: key.storm)
+        storms = {key.storm for key in news if key in turned}
+        last = [key for key in news if key in ended and key.alert in storms]
+        _post(client, [due[key] for key in news if key not in last], beat)
+        if last:
+            time.sleep(_SETTLE_SECONDS)
+            _post(client, [due[key] for key in last], beat)
         self._sent |= {key: due[key]["annotations"] for key in news}
         done = [key for key in news if key in ended and ended[key] < now - _REPEAT_ENDS_FOR]
         self._note(dict.fromkeys(live - firing, now), forget=done)
@@ -147,3 +153,9 @@ class AlertmanagerSender:
             if is_ours:
                 with self._database.writing() as connection:
                     kv_store.write(connection, claim, 0)
+
+
+def _post(client: Client, bodies: Sequence[Mapping[str, Any]], beat: Callable[[], None]) -> None:
+    for first in range(0, max(len(bodies), 1), _AT_A_TIME):  # an empty one tries the login
+        beat()
+        client.send(bodies[first : first + _AT_A_TIME])
