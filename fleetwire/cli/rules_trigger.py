@@ -18,7 +18,7 @@ from fleetwire_runtime.text import one_line
 if TYPE_CHECKING:
     from fleetwire_consumers.rules.engine.match import Match
 
-_COLUMNS = ("hub", "cluster", "action", "outcome", "heldFor", "because", "error", "arguments")
+_COLUMNS = ("hub", "cluster", "action", "would", "heldFor", "because", "error", "arguments")
 
 
 @filter_flags(["selector", "hub", "cluster"])
@@ -79,12 +79,12 @@ def trigger(
 
 def _show(matches: "list[Match]", picked: int, output: OutputFormat) -> None:
     rows = [
-        {"hub": match.hub, "cluster": match.cluster, "outcome": _outcome(step), **step}
+        {"hub": match.hub, "cluster": match.cluster, "would": _outcome(step), **step}
         for match in matches
         for step in match.rehearsed
     ]
     shown = [row | {"details": _details(row)} for row in rows]
-    table = ("hub", "cluster", "action", "outcome", "details")
+    table = ("hub", "cluster", "action", "would", "details")
     empty = "The rule is for none of these clusters." if picked else "No known cluster fits."
     show(
         shown if output is OutputFormat.TABLE else rows, output, _COLUMNS, table=table, empty=empty
@@ -92,7 +92,7 @@ def _show(matches: "list[Match]", picked: int, output: OutputFormat) -> None:
     if left_out := picked - len(matches):
         _say(f"Left out by the rule's own condition: {left_out:,} of {picked:,} clusters.")
     if rows:
-        counts = Counter(row["outcome"] for row in rows).items()
+        counts = Counter(row["would"] for row in rows).items()
         said = ", ".join(f"{count:,} would {outcome}" for outcome, count in counts)
         _say(f"Clusters: {len(matches):,}. Of their actions, {said}.")
 

@@ -63,7 +63,9 @@ def list_actions(
     answer = lists.ask(context, listing, filters)
     if name and not answer.rows and not lists.chosen_server(context):
         _hint_at_the_runners(db, name)
-    lists.print_answer(listing, answer, output, empty="No action has failed or is waiting.")
+    lists.print_answer(
+        listing, answer, output, empty="No action is held, has failed or is waiting."
+    )
 
 
 def approve(
@@ -170,7 +172,10 @@ def _decide_on_held(
     taken, refused = _ask(strictly, decision, db)
     past = f"{verb.capitalize().removesuffix('e')}ed"
     for (rule, action), count in Counter((job.rule, job.action) for job in taken).items():
-        print(one_line(f"{past} {count}: {action} of the rule {rule!r}."), file=sys.stderr)
+        named = f"the {action} of the rule {rule!r}"
+        where = f" for {taken[0].cluster}" if len(taken) == 1 and taken[0].cluster else ""
+        said = f"{named}{where}" if count == 1 else f"{count:,} actions: {named}"
+        print(one_line(f"{past} {said}."), file=sys.stderr)
     for why, count in Counter(refused.values()).items():
         print(one_line(f"Left {count}, as each is {why}."), file=sys.stderr)
     if not (taken or refused):

@@ -137,10 +137,13 @@ def _start(text: str) -> datetime:
 
 
 def _covered(connection: Any, filters: Filters) -> str:
-    """So that a mistyped label shows now, and not by a page."""
+    """So that a mistyped label or policy shows now, and not by a page."""
     from fleetwire_consumers.globalhub.db import tables
 
     if not tables.exist(connection):
         return ""
-    count = len(LISTS["clusters"].answer(connection, filters).rows)
+    listing, name = ("compliance", "cluster") if filters.policies else ("clusters", "name")
+    count = len(
+        {(row["hub"], row[name]) for row in LISTS[listing].answer(connection, filters).rows}
+    )
     return f" Clusters that it covers today: {count:,}."

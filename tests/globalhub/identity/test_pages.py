@@ -1,15 +1,20 @@
 """A cluster's page across its hubs, its addresses and upgrade, and a policy's edits."""
 
 import re
+import time
 from datetime import datetime
 
 import pytest
 
+from fleetwire_consumers.rules.engine.match import Match
+from fleetwire_consumers.rules.queue.history import History
+from fleetwire_consumers.rules.store import history
 from tests.globalhub.fleet import cluster
 from tests.globalhub.identity.world import id_of
 from tests.globalhub.offline import resource
 from tests.globalhub.web.support import ago, csv_rows, serving
 from tests.objects import EPOCH, Policy, moment
+from tests.rules.support import loaded, rule
 
 
 def test_a_clusters_page_runs_across_its_hubs_by_either_name_or_its_id(world):
@@ -116,3 +121,32 @@ def test_a_policys_page_has_its_edits_on_its_trend(world):
     assert "enforce" in marks[0][1]
     changed, created = re.findall(r"<code>(\w{7})</code>", page)
     assert changed == created
+
+
+def test_a_timeline_has_its_own_firings_on_each_hub_and_no_namesakes(world):
+    def fire(hub, name, its_id):
+        world.wait()
+        event = {"body": {"leafHubName": hub, "clusterName": name, "clusterId": id_of(its_id)}}
+        made = History()
+        made.begin(Match("fleet", f"<{its_id} on {hub}>", {"m": event}, {}, time.time()), steps)
+        with world.offline.database.writing() as connection:
+            history.save(connection, "rules", made)
+
+    steps = loaded(rule(True)).steps
+    world["east"].see(old := world.cluster())
+    fire("east", "edge-1", "edge-1")
+    world.told()
+    world["east"].delete(old)
+    world.wait()
+    world["west"].see(world.cluster("renamed", its_id=id_of("edge-1")))
+    world["east"].see(world.cluster(its_id=id_of("namesake")))
+    world.told()
+    fire("west", "renamed", "edge-1")
+    fire("east", "edge-1", "namesake")
+    with serving(world.offline.location) as web:
+        timeline = csv_rows(web.get("/clusters/west/renamed?csv=timeline").content)
+        assert [row["message"] for row in timeline if row["reason"] == "RuleFired"] == [
+            "<edge-1 on east>: none done",
+            "<edge-1 on west>: none done",
+        ]
+        assert "&lt;namesake on east&gt;" in web.get("/clusters/east/edge-1").text

@@ -31,7 +31,7 @@ def test_it_shows_asks_and_passes_the_gate(known, target):
     rig.write(rule(f'{ADDED} and event.body.cloud == "Amazon"', target.action(blast_radius=radius)))
 
     shown = trigger(rig, "-l", "env=prod", "-o", "json", input="no\n", expect=1)
-    assert [(row["cluster"], row["outcome"]) for row in json.loads(shown.stdout)] == [
+    assert [(row["cluster"], row["would"]) for row in json.loads(shown.stdout)] == [
         ("a", "run"),
         ("b", "run"),
         ("c", "be held"),

@@ -21,7 +21,7 @@ from fleetwire_consumers.globalhub.queries.conditions import (
     one_of,
 )
 from fleetwire_consumers.globalhub.queries.filters import Filters
-from fleetwire_consumers.globalhub.queries.identities import is_one_of
+from fleetwire_consumers.globalhub.queries.identities import for_event, is_one_of
 from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.rules.store.history import fired_before
@@ -90,9 +90,8 @@ def on_its_cluster(
     if filters.clusters:
         named = table.c.cluster.in_(filters.clusters)
         if shared:
-            query = query.where(
-                is_one_of(table.c.hub, table.c.cluster, filters.clusters, lambda _: sa.true())
-            )
+            its_stay = for_event(sa.cast(table.c.fired_at, sa.BigInteger), firings.c.cluster_id)
+            query = query.where(is_one_of(table.c.hub, table.c.cluster, filters.clusters, its_stay))
         else:
             query = query.where(named | firings.c.cluster_id.in_(filters.clusters))
     if filters.selector:
@@ -168,7 +167,11 @@ def _in_words(action: Row) -> str:
     notes = [
         action["made"],
         action["attempts"] > 1 and f"{action['attempts']} attempts",
-        *(f"{each['outcome']} by {each['actor']}" for each in decisions),
+        *(
+            words
+            for each in decisions
+            for words in (f"{each['outcome']} by {each['actor']}", each.get("message"))
+        ),
         action["message"],
     ]
     said = ", ".join(dict.fromkeys(filter(None, notes)))
