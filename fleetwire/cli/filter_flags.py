@@ -17,14 +17,17 @@ from fleetwire_consumers.globalhub.queries.filters import (
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def filter_flags(names: Iterable[str]) -> Callable[[Command], Command]:
-    """Puts them before a command's keyword-only flags. Its `**` parameter gets them, by name."""
+def filter_flags(names: Iterable[str], *, acts: bool = False) -> Callable[[Command], Command]:
+    """Puts them before a command's keyword-only flags. Its `**` parameter gets them, by name.
+
+    A command that `acts` refuses a second selector, where a list takes the last, as kubectl does.
+    """
 
     def add(command: Any) -> Any:
         own = inspect.signature(command).parameters.values()
         flags = [
             *(each for each in own if each.kind is each.POSITIONAL_OR_KEYWORD),
-            *(_flag(FILTERS[name]) for name in names if FILTERS[name].metavar is not None),
+            *(_flag(FILTERS[name], acts) for name in names if FILTERS[name].metavar is not None),
             *(each for each in own if each.kind is each.KEYWORD_ONLY),
         ]
         command.__signature__ = inspect.Signature(flags)  # which is what typer reads
@@ -47,13 +50,15 @@ def filters_of(flags: Mapping[str, Any]) -> Filters:
     return filters
 
 
-def _flag(declared: ListFilter) -> inspect.Parameter:
+def _flag(declared: ListFilter, acts: bool) -> inspect.Parameter:
     its_type: Any = str | None
     default, text = declared.default, declared.help
     if declared.is_repeatable:
         its_type, default, text = list[str] | None, None, f"{text} Repeatable."
     elif declared.is_switch:
         its_type = bool
+    elif acts:
+        its_type = list[str] | None
     spellings = filter(None, (declared.flag, declared.short))
     option = typer.Option(*spellings, metavar=declared.metavar, help=text)
     return inspect.Parameter(

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import typer
 
+from fleetwire.cli.options import DEFAULT_DATABASE
 from fleetwire.cli.output import OutputFormat, show
 from fleetwire_consumers.globalhub.queries.answer import Answer, Row
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.listings import Listing
+from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.text import one_line
 
 
@@ -19,10 +21,22 @@ def chosen_server(context: typer.Context) -> str | None:
     return server if is_typed(context, "server") or not is_typed(context, "db") else None
 
 
-def ask(context: typer.Context, listing: Listing, filters: Filters) -> Answer:
-    """For a command that has `--db`, `--server`, `--token-file` and `--server-ca`."""
+def server_for_decisions(context: typer.Context) -> str | None:
+    """A database that is named in any way wins, so that what is listed is what is decided on."""
+    names_a_database = context.params["db"] != DEFAULT_DATABASE
+    return None if names_a_database and not is_typed(context, "server") else chosen_server(context)
+
+
+def refuse_a_server(context: typer.Context) -> None:
+    """Else a decision that is meant for it could land in a stray file."""
+    if server_for_decisions(context):
+        raise UsageError("a server is named, and its API only reads; give its database with --db")
+
+
+def ask(context: typer.Context, listing: Listing, filters: Filters, server: str | None) -> Answer:
+    """For a command that has `--db`, `--token-file` and `--server-ca`."""
     flags = context.params
-    if server := chosen_server(context):
+    if server:
         from fleetwire.cli.client import ApiClient
 
         token_file, authority = (

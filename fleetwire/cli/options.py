@@ -61,6 +61,8 @@ Server = Annotated[
     str | None,
     typer.Option("--server", metavar="URL", help="Ask a running `serve`, in place of --db."),
 ]
+ReadOnlyServer = Annotated[str | None, typer.Option("--server", hidden=True)]
+"""For a command that writes, and refuses it."""
 ServerCa = Annotated[
     Path | None,
     typer.Option("--server-ca", metavar="FILE", help="The authority of that server's TLS."),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fleetwire.cli import options, rulebook_flags
+from fleetwire.cli import lists, options, rulebook_flags
 from fleetwire.cli.actor import actor
 from fleetwire.cli.filter_flags import filter_flags, filters_of
 from fleetwire.cli.output import Output, OutputFormat, show
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 _COLUMNS = ("hub", "cluster", "action", "would", "heldFor", "because", "error", "arguments")
 
 
-@filter_flags(["selector", "hub", "cluster"])
+@filter_flags(["selector", "hub", "cluster"], acts=True)
 def trigger(
+    context: typer.Context,
     rule: Annotated[str, typer.Option(metavar="NAME", help="The rule whose actions are to run.")],
     path: Rulebook = None,
     rulebook: RulebookFlag = None,
@@ -35,6 +36,7 @@ def trigger(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show it.")] = False,
     reason: options.Reason = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    server: options.ReadOnlyServer = None,
     name: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The runner's; else the file's name.")
     ] = None,
@@ -51,6 +53,7 @@ def trigger(
     from fleetwire_consumers.rules.templating.variables import read_variables
     from fleetwire_consumers.rules.trigger import Trigger
 
+    lists.refuse_a_server(context)
     file, filters = rulebook_flags.chosen(path, rulebook), filters_of(flags)
     if bool(filters.selector or filters.hubs or filters.clusters) == every:
         raise UsageError("pick clusters with -l, --hub or --cluster, or else say --all")
@@ -64,9 +67,14 @@ def trigger(
         with database.reading() as connection:
             picked = targets.pick(connection, filters)
             matches = by_hand.rehearse(connection, picked, message)
-            is_known = runner in runners.names(connection)
+            known = runners.names(connection)
+        if name and known and runner not in known:
+            raise Failure(f"there is no runner {name!r}; this database has: {', '.join(known)}")
         _show(matches, len(picked), output)
-        if not is_known:
+        names = {each[field] for each in picked for field in ("clusterName", "clusterId")}
+        if missing := [each for each in filters.clusters if each not in names]:
+            _say(f"Not among the clusters that have joined and fit: {', '.join(missing)}.")
+        if runner not in known:
             _say(f"This database has no runner {runner!r} yet; another name needs --name.")
         if dry_run or not matches:
             return
@@ -85,7 +93,9 @@ def _show(matches: "list[Match]", picked: int, output: OutputFormat) -> None:
     ]
     shown = [row | {"details": _details(row)} for row in rows]
     table = ("hub", "cluster", "action", "would", "details")
-    empty = "The rule is for none of these clusters." if picked else "No known cluster fits."
+    empty = (
+        "The rule is for none of these clusters." if picked else "No cluster that has joined fits."
+    )
     show(
         shown if output is OutputFormat.TABLE else rows, output, _COLUMNS, table=table, empty=empty
     )

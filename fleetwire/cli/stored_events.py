@@ -170,7 +170,7 @@ class Store:
             return tables.are_in(database)
 
     def _rows(self, name: str, **filters: Any) -> list[Row]:
-        return lists.ask(self._context, LISTS[name], Filters(**filters)).rows
+        return lists.ask(self._context, LISTS[name], Filters(**filters), self._server).rows
 
 
 def _silence(row: Row) -> Silence:

@@ -229,6 +229,7 @@ class RunnerState:
             if request == "approve":
                 self.backlog.approve(job)
             elif request != "drop":
+                job.is_new = request == "start"
                 self.backlog.retry_now(job, force=request == "force")
             elif job.id in self.backlog.saved:
                 self.backlog.drop(self.backlog.saved[job.id])

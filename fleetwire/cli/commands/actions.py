@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
 
 Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", min=1, max=2**63 - 1)]
 Name = Annotated[str | None, typer.Option(metavar="TEXT", help="Only this runner's.")]
-Rule = Annotated[str | None, typer.Option(metavar="NAME", help="All that this rule has waiting.")]
+Rule = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="All that this rule has waiting. Repeatable."),
+]
 AllFailed = Annotated[bool, typer.Option("--all", help="Every failed action.")]
 AllHeld = Annotated[bool, typer.Option("--all", help="Every action that waits for an approval.")]
 
@@ -60,8 +64,11 @@ def list_actions(
         options.parsed("--status", status, partial(word_of, listing.statuses))
     statuses = [*filters.statuses, *["failed"] * failed, *["held"] * held]
     filters = replace(filters, statuses=statuses, runners=[name] if name and _checked(name) else ())
-    answer = lists.ask(context, listing, filters)
-    if name and not answer.rows and not lists.chosen_server(context):
+    # `retry` and `drop` act on the default file if it is there, so that is what must be listed.
+    is_local = Path(db).is_file() and not lists.is_typed(context, "server")
+    server = None if is_local else lists.server_for_decisions(context)
+    answer = lists.ask(context, listing, filters, server)
+    if name and not answer.rows and not server:
         _hint_at_the_runners(db, name)
     lists.print_answer(
         listing, answer, output, empty="No action is held, has failed or is waiting."
@@ -69,31 +76,37 @@ def list_actions(
 
 
 def approve(
+    context: typer.Context,
     ids: Ids = None,
     rule: Rule = None,
     every: AllHeld = False,
     reason: options.Reason = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    server: options.ReadOnlyServer = None,
     name: Name = None,
 ) -> None:
     """Let held actions run, as `actions list` shows them. A silence still holds them."""
     from fleetwire_consumers.rules.store import requests
 
+    lists.refuse_a_server(context)
     if _decide_on_held("approve", requests.approve, _decision(ids, name, reason, rule), every, db):
         print(_WHEN, file=sys.stderr)
 
 
 def reject(
+    context: typer.Context,
     ids: Ids = None,
     rule: Rule = None,
     every: AllHeld = False,
     reason: options.Reason = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    server: options.ReadOnlyServer = None,
     name: Name = None,
 ) -> None:
     """Give held actions up for good. `get firings` keeps the decision."""
     from fleetwire_consumers.rules.store import requests
 
+    lists.refuse_a_server(context)
     _decide_on_held("reject", requests.reject, _decision(ids, name, reason, rule), every, db)
 
 
@@ -152,7 +165,7 @@ def _decide_on_held(
     verb: str, request: _Request, decision: "Decision", every: bool, db: str
 ) -> int:
     """All of them or none, so that a mistyped id decides nothing."""
-    if decision.rule == "" or bool(decision.ids) + bool(decision.rule or every) != 1:
+    if "" in decision.rules or bool(decision.ids) + bool(decision.rules or every) != 1:
         raise UsageError(f"name the actions to {verb} by their ids, by --rule, or say --all")
 
     def strictly(connection: "Connection", decision: "Decision") -> "RequestResult":
@@ -162,11 +175,11 @@ def _decide_on_held(
         refusals = [f"action {number} is {why}" for number, why in result.refused.items()]
         if refusals and decision.ids:
             raise Failure(one_line(f"{'; '.join(refusals)}. Nothing was decided"))
-        if decision.rule and not result.taken:
-            asking = jobs.rules_that_ask(connection)
-            if asking and decision.rule not in asking:
-                hint = did_you_mean(decision.rule, asking) or f" These have: {', '.join(asking)}."
-                raise Failure(one_line(f"no action of {decision.rule!r} waits for approval.{hint}"))
+        asking = jobs.rules_that_ask(connection)
+        for rule in set(decision.rules) - {*asking, *(job.rule for job in result.taken)}:
+            if others := [*asking, *(job.rule for job in result.taken)]:
+                hint = did_you_mean(rule, others) or f" These have: {', '.join(sorted({*others}))}."
+                raise Failure(one_line(f"no action of {rule!r} waits for approval.{hint}"))
         return result
 
     taken, refused = _ask(strictly, decision, db)
@@ -195,7 +208,7 @@ def _checked(name: str | None, flag: str = "--name", whose: str = "runner") -> s
 
 
 def _decision(
-    ids: list[int] | None, name: str | None, reason: str | None, rule: str | None = None
+    ids: list[int] | None, name: str | None, reason: str | None, rules: list[str] | None = None
 ) -> "Decision":
     from fleetwire_consumers.rules.store.requests import Decision
 
@@ -204,7 +217,7 @@ def _decision(
         reason=options.reason(reason),
         ids=ids or (),
         runner=_checked(name),
-        rule=_checked(rule, "--rule", "rule"),
+        rules=[_checked(each, "--rule", "rule") or "" for each in rules or ()],
     )
 
 
@@ -217,7 +230,10 @@ def _ask(request: _Request, decision: "Decision", db: str) -> "RequestResult":
         result = request(connection, decision)
         found = {*(job.id for job in result.taken), *result.refused}
         if missing := sorted(set(decision.ids) - found):
-            raise Failure(f"there is no action with the id {', '.join(map(str, missing))}")
+            ids = ", ".join(map(str, missing))
+            raise Failure(
+                f"there is no action with the id {ids}; `get firings` has those that ended"
+            )
     return result
 
 

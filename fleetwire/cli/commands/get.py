@@ -50,7 +50,7 @@ def get(
     listing = _listing_called(what)
     is_tailed = limit is None and listing.tail_by is not None
     filters = replace(_filters(listing, flags), limit=TAIL_ROWS if is_tailed else limit or None)
-    answer = lists.ask(context, listing, filters)
+    answer = lists.ask(context, listing, filters, lists.chosen_server(context))
     lists.print_answer(listing, answer, output)
     if is_tailed and filters.sort != listing.tail_by and len(answer.rows) == TAIL_ROWS:
         print(f"These are the newest {TAIL_ROWS}; --limit 0 gives all.", file=sys.stderr)

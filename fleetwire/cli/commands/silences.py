@@ -34,8 +34,9 @@ def register(app: typer.Typer) -> None:
     app.add_typer(silences, name="silences")
 
 
-@filter_flags(_NAMING)
+@filter_flags(_NAMING, acts=True)
 def add(
+    context: typer.Context,
     lasting: Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 2h.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever looks.")],
     start: Annotated[
@@ -48,6 +49,7 @@ def add(
     ] = Actions.HOLD,
     *,
     db: options.Database = options.DEFAULT_DATABASE,
+    server: options.ReadOnlyServer = None,
     output: Output = OutputFormat.TABLE,
     **flags: Any,
 ) -> None:
@@ -55,6 +57,7 @@ def add(
     from fleetwire_consumers.rules.store import tables
     from fleetwire_consumers.storage import silences
 
+    lists.refuse_a_server(context)
     filters, now = filters_of(flags), datetime.now(UTC)
     _refuse_empty_filters(flags)
     span = options.parsed("--for", lasting, parse_duration)
@@ -70,7 +73,7 @@ def add(
         hubs=list(filters.hubs),
         clusters=list(filters.clusters),
         policies=list(filters.policies),
-        selector=flags["selector"] and flags["selector"].strip(),
+        selector=flags["selector"][0].strip() if flags["selector"] else None,
         starts_at=starts_at,
         ends_at=starts_at + span,
         actions=actions.value,
@@ -97,19 +100,23 @@ def list_silences(
 ) -> None:
     """Show the silences that are in force, or yet to start."""
     listing = LISTS["silences"]
-    answer = lists.ask(context, listing, Filters(statuses=() if every else ["active", "pending"]))
+    filters = Filters(statuses=() if every else ["active", "pending"])
+    answer = lists.ask(context, listing, filters, lists.server_for_decisions(context))
     lists.print_answer(listing, answer, output)
 
 
 def end(
+    context: typer.Context,
     ids: Annotated[list[int], typer.Argument(metavar="ID...", min=1, max=2**63 - 1)],
     reason: options.Reason = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    server: options.ReadOnlyServer = None,
 ) -> None:
     """End silences now. What they hold is released, unless its trouble is over."""
     from fleetwire_consumers.rules.store import tables
     from fleetwire_consumers.storage import silences
 
+    lists.refuse_a_server(context)
     why = options.reason(reason)
     with tables.opened(db) as database, database.writing() as connection:
         ended = {each: silences.end(connection, each, actor(), why) for each in dict.fromkeys(ids)}
@@ -121,9 +128,7 @@ def end(
 def _refuse_empty_filters(flags: dict[str, Any]) -> None:
     """An unset variable in a script must not silence the whole fleet."""
     for name in _NAMING:
-        given = flags[name]
-        texts = given if isinstance(given, list) else [given]
-        if any(text is not None and not text.strip(", ") for text in texts):
+        if any(not text.strip(", ") for text in flags[name] or ()):
             raise UsageError(f"--{name} is empty; leave it out to mean every one")
 
 

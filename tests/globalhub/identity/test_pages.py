@@ -6,9 +6,12 @@ from datetime import datetime
 
 import pytest
 
+from fleetwire_consumers.globalhub.queries import targets
+from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.queue.history import History
 from fleetwire_consumers.rules.store import history
+from fleetwire_runtime.selectors import Selector
 from tests.globalhub.fleet import cluster
 from tests.globalhub.identity.world import id_of
 from tests.globalhub.offline import resource
@@ -150,3 +153,11 @@ def test_a_timeline_has_its_own_firings_on_each_hub_and_no_namesakes(world):
             "<edge-1 on west>: none done",
         ]
         assert "&lt;namesake on east&gt;" in web.get("/clusters/east/edge-1").text
+
+
+def test_a_trigger_picks_only_clusters_that_have_joined(world):
+    joined = world.cluster(labels={"env": "prod"})
+    world["east"].see(joined, world.pending("waits", {"env": "prod"}))
+    with world.offline.database.reading() as connection:
+        (picked,) = targets.pick(connection, Filters(selector=Selector.parse("env=prod")))
+    assert (picked["clusterName"], picked["object"]["uid"]) == ("edge-1", joined.metadata["uid"])

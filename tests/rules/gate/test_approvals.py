@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from fleetwire_consumers.rules.store import tables
 from tests.rules.gate.rig import about
 from tests.rules.support import IMPORTED, SAY_CLUSTER, Target, rule
 
@@ -71,14 +72,17 @@ def test_the_list_shows_what_would_run_without_its_secrets(rig, target):
         {"body": {"cluster": "another"}},
         {"approval": "none"},
         {"variables": {"site": "south", "unused": 1}},
+        {"variables": {"site": "north", "floor": 2}},
         {"condition": f"{IMPORTED} and event.body.clusterName is defined"},
     ],
     ids=str,
 )
 def test_an_edit_asks_again(rig, target, edit):
-    def write(condition=IMPORTED, variables=None, **more):
+    def write(condition=f"{IMPORTED} and vars.floor < 9", variables=None, **more):
         action = target.action(**{**ASKS, "headers": {"X-Site": "{{ site }}"}, **more})
-        rig.write(rule(condition, action), variables=variables or {"site": "north", "unused": 1})
+        rig.write(
+            rule(condition, action), variables={"site": "north", "floor": 1} | (variables or {})
+        )
 
     write()
     rig.send(about("approved"), about("undecided"))
@@ -207,3 +211,60 @@ def test_a_hold_is_an_event_for_the_rules_that_name_it(rig, target):
     ]
     assert not rig.lines
     assert [row["rule"] for row in rig.rows("firings")] == ["hit", "ask"]
+
+
+@pytest.mark.parametrize(
+    ("edited", "runs"),
+    [
+        ("audit notify wipe", "notify wipe"),
+        ("wipe notify", "notify wipe"),
+        ("wipe", "wipe"),
+        ("audit notify purge", "notify purge"),
+    ],
+)
+def test_an_action_stays_with_its_step_when_others_come_and_go(rig, target, edited, runs):
+    def write(names):
+        radius = {"blast_radius": {"clusters": 1, "within": "1 hour"}}
+        steps = [
+            target.action(body={"cluster": name}, **(radius if name in ("wipe", "purge") else {}))
+            for name in names.split()
+        ]
+        rig.write(rule(IMPORTED, steps))
+
+    write("notify wipe")
+    rig.send(about("first"))
+    silence = rig.silence()
+    rig.send(about("first"))
+    write(edited)
+    rig.end(silence)
+    rig.settle()
+    assert rig.ran()[2:] == runs.split()
+    assert rig.outcomes()[1] == ["done" if "notify" in runs else "failed", "done"]
+
+    rig.send(about("second"))
+    assert ("second", "blastRadius") in rig.listed()
+
+
+def test_a_rule_that_a_variable_has_turned_off_releases_nothing_by_itself(rig, target):
+    armed = rule(f"{IMPORTED} and vars.armed == true", target.action())
+    rig.write(armed, variables={"armed": True})
+    silence = rig.silence()
+    rig.send(about("a"))
+    rig.write(armed, variables={"armed": False})
+    rig.end(silence)
+    rig.settle()
+    assert (rig.ran(), rig.listed()) == ([], [("a", "approval")])
+
+
+def test_a_decision_on_what_an_earlier_release_queued_is_kept(rig, target):
+    rig.write(rule(IMPORTED, target.action()))
+    rig.feed(about("a"))
+    with rig.database.writing() as connection:
+        connection.execute(tables.actions.update().values(firing=None, position=None))
+        connection.execute(tables.firings.delete())
+    rig.write(rule(IMPORTED, target.action(**ASKS)))
+    rig.settle()
+    rig.decide("approve")
+    rig.settle()
+    (firing,) = rig.rows("firings", statuses=["done"])
+    assert firing["message"] == "webhook done (approved by tester)"

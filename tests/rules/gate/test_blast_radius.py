@@ -126,3 +126,11 @@ def test_no_text_of_an_event_stops_the_runner(rig, target):
 
     assert len(rig.rows("actions", statuses=["held"])) == 301
     assert [row["events"]["m"]["body"]["clusterName"] for row in rig.rows("firings")][:-1] == names
+
+
+def test_one_that_waits_behind_an_approval_takes_no_place(rig, target):
+    rig.write(rule(IMPORTED, [target.action(approval="required"), target.action(**TWO)]))
+    rig.send(*map(about, "abc"))
+    rig.decide("approve", rig.ids("c")[0])
+    rig.settle()
+    assert rig.ran() == ["c", "c"]

@@ -8,10 +8,12 @@ import pytest
 import yaml
 
 from fleetwire.cli.actor import actor
+from fleetwire_consumers.globalhub.db import tables as global_hub
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.store import history, runners
 from fleetwire_runtime.errors import Failure
+from tests.globalhub.web.support import serving
 from tests.rules.gate.rig import about
 from tests.rules.support import IMPORTED, SAY_CLUSTER, loaded, rule, ruleset
 from tests.support import fleetwire, fleetwire_json
@@ -51,7 +53,7 @@ def run(rig, *arguments, **options):
         ("blast_radius: {cluster: 5, within: 1h}", "unknown key 'blast_radius.cluster'"),
         ("ignore_silences: sometimes", "valid boolean"),
         ("storm_wait: true", "not true or false"),
-        ('approval: "{{ event.body.reason }}"', "'event' is undefined"),
+        ('approval: "{{ event.body.reason }}"', "cannot read the event"),
     ],
 )
 def test_a_bad_value_is_refused_with_its_line(tmp_path, line, said):
@@ -130,6 +132,7 @@ def test_silences_are_added_listed_and_ended(rig):
         (("-l", "env==" + "="), "not a label selector"),
         (("--start", "2020-01-01"), "over already"),
         (("--start", "someday"), "--start"),
+        (("-l", "env=lab", "-l", "tier=a"), "given twice"),
         (("--for", "0s"), "more than 0s"),
         (("--reason", " "), "say why"),
     ]:
@@ -190,3 +193,18 @@ def test_old_firings_go_unless_an_action_is_left(rig, target):
         runners.forget(rig.database, "rules", with_actions=False)
     runners.forget(rig.database, "rules", with_actions=True)
     assert not rig.rows("firings")
+
+
+def test_a_server_is_read_and_never_mistaken_for_a_stray_file(rig, target, tmp_path):
+    global_hub.migrate(rig.database)
+    rig.write(rule(IMPORTED, target.action(approval="required")))
+    rig.silence(hubs=["west"])
+    rig.send(about("a"))
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    with serving(rig.location) as web:
+        there = {"env": {"FLEETWIRE_SERVER": str(web.base_url)}, "cwd": elsewhere}
+        for command in (("actions", "list"), ("silences", "list"), ("get", "firings")):
+            (row,) = fleetwire_json(*command, **there)
+            assert [row] == fleetwire_json(*command, "--db", rig.location, **there)
+        for command in ("actions approve 1", "silences end 1", "silences add --for 1h --reason x"):
+            assert "only reads" in fleetwire(*command.split(), expect=2, **there).stderr

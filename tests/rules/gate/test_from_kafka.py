@@ -86,11 +86,14 @@ def test_200_failed_installs_give_five_clean_ups_through_any_kills(each_bench):
 
 
 def test_a_late_task_expires_from_its_release_and_spares_a_replaced_object(bench):
-    bench.write(rule(FAILED, {"hub_task": {"task": "clean-up", "approval": "required"}}))
-    bench.send(*(install(bench, name) for name in ("same", "replaced")))
+    diagnosed = 'event.body.reason == "ProvisionProgress"'
+    bench.write(rule(diagnosed, {"hub_task": {"task": "clean-up", "approval": "required"}}))
+    names = ("same", "replaced", "completes")
+    bench.send(*(install(bench, name, "ProvisionProgress") for name in names))
     bench.once()
     decide(bench, "approve", "--rule", "hit")
     bench.send(install(bench, "replaced", "ProvisionBlocked", uid="second"))  # no rule wants it
+    bench.send(install(bench, "completes", "ProvisionCompleted"))
     released = datetime.now(UTC)
 
     bench.once()
@@ -98,8 +101,11 @@ def test_a_late_task_expires_from_its_release_and_spares_a_replaced_object(bench
     (task,) = tasks_sent(bench)
     assert (task.target.name, task.target.uid) == ("same", "first-same")
     assert (task.expires_at - released).total_seconds() > 3600
-    (skipped,) = fleetwire_json("get", "firings", "--db", bench.database, "--status", "skipped")
-    assert "its object was replaced" in skipped["message"]
+    skipped = fleetwire_json("get", "firings", "--db", bench.database, "--status", "skipped")
+    assert {row["cluster"]: row["actions"][0]["message"] for row in skipped} == {
+        "replaced": "its object was replaced by another of that name",
+        "completes": "the install has completed after all",
+    }
 
 
 def test_a_silence_that_passed_unread_opens_no_ticket_for_what_is_over(each_bench, target):

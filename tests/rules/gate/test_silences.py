@@ -272,3 +272,37 @@ def test_a_storms_members_wait_for_its_end_and_only_stragglers_are_told(rig, tar
     storm("resolved", from_a_hub=False)
     rig.settle(later=60)
     assert (rig.ran(), rig.listed()) == (["apart", "straggler"], [])
+
+
+def test_skipping_never_takes_half_of_an_earlier_firing(rig, target):
+    rig.write(rule(IMPORTED, [target.action(approval="required"), target.action()]))
+    rig.send(about("a"))
+    silence = rig.silence(actions="skip", start=-60)
+    rig.decide("approve")
+    rig.settle()
+    rig.end(silence)
+    rig.settle()
+    assert rig.outcomes() == [["done", "done"]]
+
+
+@pytest.mark.parametrize("silenced", [False, True])
+def test_an_end_that_came_before_the_hold_counts_only_if_it_is_held(rig, target, silenced):
+    rig.write(rule(VIOLATED, target.action()))
+    rig.feed(verdict("a", "NonCompliant"), verdict("a", "Compliant"))
+    rig.restart()
+    if silenced:
+        silence = rig.silence()
+        rig.settle()
+        rig.end(silence)
+    rig.settle()
+    assert rig.outcomes() == [["skipped" if silenced else "done"]]
+
+
+def test_trouble_is_over_also_on_the_hub_that_its_cluster_moved_to(rig, target):
+    rig.write(rule('event.body.reason == "Unavailable"', target.action(approval="required")))
+    rig.send(
+        about("a", "Unavailable", clusterId="1"), about("a", "Available", "west", clusterId="2")
+    )
+    assert not rig.rows("actions")[0]["obsolete"]
+    rig.send(about("a", "Available", "west", clusterId="1"))
+    assert rig.rows("actions")[0]["obsolete"]

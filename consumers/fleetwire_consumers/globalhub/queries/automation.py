@@ -111,14 +111,23 @@ def _time(seconds: Column) -> Column:
 
 def _in_words(row: Row, overtaken: str | None) -> Row:
     error = f"{overtaken}; it had failed with: {row['error']}" if overtaken else row["error"]
-    words = [row["message"] or error]
+    events, words = json.loads(row["events"]), [row["message"] or error]
     if row["message"] and row["obsolete"]:
         words.append(f"it will be skipped, as {row['obsolete']}")
     elif row["status"] == "held":
-        words.append(f"it would run with {json.dumps(row['arguments'], ensure_ascii=False)}")
+        arguments = json.dumps(row["arguments"], ensure_ascii=False)
+        words.append(f"it would run with {arguments}{_on_its_object(row['action'], events)}")
     return row | {
         "error": error,
         "overtaken": overtaken is not None,
-        "events": json.loads(row["events"]),
+        "events": events,
         "message": "; ".join(filter(None, words)) or None,
     }
+
+
+def _on_its_object(action: str, events: Row) -> str:
+    """A task takes it from the event, so its arguments may not name it."""
+    match action, next(iter(events.values()), None):
+        case "hub_task", {"body": {"object": {"kind": str(kind), "name": str(name)}}}:
+            return f", on an event of the {kind} {name}"
+    return ""

@@ -1,7 +1,7 @@
 """The history of the rules' firings. A runner's own database has it too."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ from fleetwire_consumers.globalhub.queries.identities import for_event, is_one_o
 from fleetwire_consumers.globalhub.queries.labels import label_in, labelled
 from fleetwire_consumers.globalhub.queries.paging import page
 from fleetwire_consumers.rules.store.history import fired_before
-from fleetwire_consumers.rules.store.tables import action_log, firings
+from fleetwire_consumers.rules.store.tables import action_log, actions, firings
 from fleetwire_consumers.storage import bulk
 from fleetwire_schemas.cloudevent import format_time
 
@@ -111,36 +111,40 @@ def _has_an_action_that_is(statuses: Collection[str]) -> Condition:
     if not statuses:
         return sa.true()
     later = action_log.alias()
-    same = (later.c[name] == action_log.c[name] for name in ("firing", "action", "occurrence"))
-    is_last = ~sa.exists().where(*same, later.c.position > action_log.c.position)
-    is_wanted = action_log.c.outcome.in_([each.lower() for each in statuses]) & is_last
-    return firings.c.id.in_(sa.select(action_log.c.firing).where(is_wanted))
+    same = (later.c[name] == action_log.c[name] for name in ("firing", "position"))
+    is_last = ~sa.exists().where(*same, later.c.id > action_log.c.id)
+    words = {each.lower() for each in statuses}
+    logged = sa.select(action_log.c.firing).where(action_log.c.outcome.in_(words), is_last)
+    found: list[Condition] = [firings.c.id.in_(logged)]
+    if "done" in words:  # at once, and so with no log
+        found.append(firings.c.actions.contains(",true]"))
+    if "waiting" in words:
+        found.append(firings.c.id.in_(sa.select(actions.c.firing).filter_by(status="waiting")))
+    return sa.or_(*found)
 
 
 def _logs(connection: sa.Connection, ids: list[str]) -> dict[str, list[Any]]:
     query = sa.select(action_log).where(bulk.among(connection, action_log.c.firing, ids))
     found = defaultdict(list)
-    for entry in connection.execute(query.order_by(action_log.c.position)) if ids else ():
+    for entry in connection.execute(query.order_by(action_log.c.id)) if ids else ():
         found[entry.firing].append(entry)
     return found
 
 
 def _described(row: Row, log: Sequence[Any]) -> Row:
-    actions = list(_actions(json.loads(row["actions"]), log))
-    outcomes = {each["outcome"] for each in actions}
+    its = list(_actions(json.loads(row["actions"]), log))
+    outcomes = {each["outcome"] for each in its}
     return row | {
-        "actions": actions,
+        "actions": its,
         "events": json.loads(row["events"]),
         "status": next(each for each in _WORST_FIRST if each in outcomes),
-        "message": "; ".join(map(_in_words, actions)),
+        "message": "; ".join(map(_in_words, its)),
     }
 
 
 def _actions(steps: list[tuple[str, bool]], log: Sequence[Any]) -> Iterator[Row]:
-    seen: Counter[str] = Counter()
-    for name, done_at_once in steps:
-        its = [each for each in log if (each.action, each.occurrence) == (name, seen[name])]
-        seen[name] += 1
+    for position, (name, done_at_once) in enumerate(steps):
+        its = [each for each in log if each.position == position]
         last = its[-1] if its else None
         outcome = last.outcome if last else "done" if done_at_once else "waiting"
         decision = next((each for each in reversed(its) if each.outcome in _DECISIONS), None)
@@ -170,9 +174,13 @@ def _in_words(action: Row) -> str:
         *(
             words
             for each in decisions
-            for words in (f"{each['outcome']} by {each['actor']}", each.get("message"))
+            for words in (_by(each, action["outcome"]), each.get("message"))
         ),
         action["message"],
     ]
     said = ", ".join(dict.fromkeys(filter(None, notes)))
     return f"{action['action']} {action['outcome']}" + (said and f" ({said})")
+
+
+def _by(decision: Row, outcome: str) -> str:
+    return f"{decision['outcome']} by {decision['actor']}".removeprefix(f"{outcome} ")

@@ -11,25 +11,28 @@ from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_consumers.globalhub.queries.firings import on_its_cluster
 from fleetwire_consumers.globalhub.queries.listings import LISTS
 from fleetwire_consumers.rules.store.tables import firings
-from fleetwire_schemas.fleet import FleetReason
-from fleetwire_schemas.vocabulary import ClusterReason
+from fleetwire_schemas.vocabulary import Phase
 
 _MANAGED_CLUSTER = {"apiVersion": "cluster.open-cluster-management.io/v1", "kind": "ManagedCluster"}
 _FACTS = ("clusterId", "cloud", "region", "version")
-_GONE = (ClusterReason.DETACHED, ClusterReason.DEPROVISIONED, FleetReason.CLUSTER_RETIRED)
+_LEAVING = (Phase.DETACHING, Phase.DEPROVISIONING)
+_NOT_IN_SERVICE = ("Provision", "Deprovision", "Detach", "ImportFailed", "ClusterRetired")
+"""How those reasons begin that say that a cluster has not joined, or has left."""
 
 
 def pick(connection: sa.Connection, filters: Filters) -> list[Row]:
-    """From the inventory, or in a runner's own database from the events that fired its rules."""
+    """Those in service: by the inventory, or in a runner's own database by its firings."""
     return (_in_the_inventory if tables.exist(connection) else _in_firings)(connection, filters)
 
 
 def _in_the_inventory(connection: sa.Connection, filters: Filters) -> list[Row]:
     present = sa.select(*stays.c["hub", "name", "uid"]).filter_by(left_at=None)
+    present = present.where(stays.c.joined_at.is_not(None))
     uids = {(hub, name): uid for hub, name, uid in connection.execute(present)}
     return [
-        _target(row["hub"], row["name"], row["labels"], row, uids.get((row["hub"], row["name"])))
+        _target(row["hub"], row["name"], row["labels"], row, uids[row["hub"], row["name"]])
         for row in LISTS["clusters"].answer(connection, filters).rows
+        if (row["hub"], row["name"]) in uids and row["phase"] not in _LEAVING
     ]
 
 
@@ -46,7 +49,7 @@ def _in_firings(connection: sa.Connection, filters: Filters) -> list[Row]:
         its = [it for it in bodies if isinstance(it, dict) and it.get("clusterName") == row.cluster]
         body = its[-1] if its else {}
         match body:
-            case {"reason": reason} if reason in _GONE:
+            case {"reason": str(reason)} if reason.startswith(_NOT_IN_SERVICE):
                 continue
             case {"object": {"kind": "ManagedCluster", "uid": str(uid)}}:
                 found.append(_target(row.hub, row.cluster, row.labels or {}, body, uid))

@@ -3,6 +3,7 @@
 import time
 from typing import NamedTuple
 
+from fleetwire_consumers.rules.edits import steps
 from fleetwire_consumers.rules.edits.handover import Handover, name_consumers
 from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot
 from fleetwire_consumers.rules.engine.successors import Successors
@@ -41,8 +42,15 @@ def adopt(
         memory.write(connection, runner, dict.fromkeys(before.keys() - after.keys()) | changed)
         jobs.rename(connection, runner, handover.rulesets, handover.rules)
         gate.rename(connection, runner, handover.rulesets, handover.rules)
+        namesakes = steps.namesakes_of(plan.rulebook)
+        were = runners.load(connection, runner, "steps", list[steps.Namesakes], empty=())
+        for moved in steps.moves(were, namesakes, handover.rulesets, handover.rules):
+            jobs.move(connection, runner, *moved)
+            gate.move(connection, runner, *moved)
         consumers = name_consumers(handover.snapshot, plan, runner)
-        runners.save(connection, runner, outline=handover.snapshot, retention=retention)
+        runners.save(
+            connection, runner, outline=handover.snapshot, steps=namesakes, retention=retention
+        )
     for was, name in handover.rulesets.items():
         log.info("a ruleset was renamed, and keeps its state", was=was, ruleset=name)
     for (ruleset, was), name in handover.rules.items():

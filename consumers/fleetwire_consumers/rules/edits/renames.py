@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from fleetwire_consumers.rules.edits.snapshot import RulebookSnapshot, RulesetSnapshot, RuleSnapshot
+
+Name = TypeVar("Name")
 
 
 def of_rulesets(old: RulebookSnapshot, new: RulebookSnapshot) -> dict[str, str]:
@@ -17,7 +19,7 @@ def of_rulesets(old: RulebookSnapshot, new: RulebookSnapshot) -> dict[str, str]:
         if now not in old.rulesets and _reads_the_same(before, after)
         if (shared := len(_marks(before) & _marks(after)))
     ]
-    return _best_first(pairs)
+    return best_first(pairs)
 
 
 def of_rules(old: Mapping[str, RuleSnapshot], new: Mapping[str, RuleSnapshot]) -> dict[str, str]:
@@ -37,7 +39,7 @@ def of_rules(old: Mapping[str, RuleSnapshot], new: Mapping[str, RuleSnapshot]) -
         # A lone condition says too little: an action would go to a rule that never fired.
         if lost.span or lost.actions == now.actions
     ]
-    return _best_first(pairs)
+    return best_first(pairs)
 
 
 def _reads_the_same(before: RulesetSnapshot, after: RulesetSnapshot) -> bool:
@@ -50,10 +52,10 @@ def _marks(ruleset: RulesetSnapshot) -> set[str]:
     return {*ruleset.rules, *(each.condition for each in versions if each)}
 
 
-def _best_first(pairs: Iterable[tuple[Any, str, str]]) -> dict[str, str]:
+def best_first(pairs: Iterable[tuple[Any, Name, Name]]) -> dict[Name, Name]:
     """Of equally good ones, those that come first in the two rulebooks."""
-    found: dict[str, str] = {}
-    taken: set[str] = set()
+    found: dict[Name, Name] = {}
+    taken: set[Name] = set()
     for _, was, now in sorted(pairs, key=lambda pair: pair[0], reverse=True):
         if was not in found and now not in taken:
             found[was] = now

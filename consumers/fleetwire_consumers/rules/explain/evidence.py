@@ -104,7 +104,11 @@ class EntryTests:
 
     def _saw(self, test: Node, events: BySlot) -> str:
         said = dict.fromkeys(self._reading(path, events) for path in paths_in(test))
-        return " and ".join(said) + self._mismatch(test, events) if said else "it reads no field"
+        return (
+            " and ".join(said) + self._mismatch(test, events)
+            if said
+            else "its variables and constants make it false"
+        )
 
     def _reading(self, path: Path, events: BySlot) -> str:
         slot, steps = self._field(path)

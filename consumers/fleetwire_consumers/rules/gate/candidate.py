@@ -64,6 +64,8 @@ class Candidate:
     """What has happened, while it waited, to the thing that it is about."""
 
     step: ActionStep | None = field(default=None, metadata={"stored": False})
+    is_new: bool = field(default=False, metadata={"stored": False})
+    """It comes to the gate for the first time, with the rest of its firing."""
 
     @classmethod
     def of(cls, match: Match, step: ActionStep, **more: Any) -> Self:
@@ -78,8 +80,14 @@ class Candidate:
             idempotency_key=match.idempotency_key(step.action, step.occurrence),
             fired_at=match.time,
             step=step,
+            is_new=True,
             **more,
         )
+
+    @property
+    def was_set_aside(self) -> bool:
+        """It is or was held, or behind one that was."""
+        return any(each is not None for each in (self.held_at, self.held_because, self.released_at))
 
     def bound(self) -> Events:
         events: Events = msgspec.json.decode(self.events)

@@ -1,4 +1,7 @@
-"""Marks the held actions whose trouble has ended, or whose object is replaced, while they wait."""
+"""Marks the actions whose trouble has ended, or whose object is replaced, while they wait.
+
+Only one that is held, then or later, is skipped for that.
+"""
 
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
@@ -62,11 +65,17 @@ class Endings(Generic[Watched]):
 
     def watch(self, action: Watched) -> None:
         """Not one that is about several clusters, since no one event ends that."""
-        if action not in self._subjects:
-            subjects = {_subject(body_of(event)) for event in action.bound().values()} - {""}
-            if len(subjects) == 1:
-                self._subjects[action] = subject = subjects.pop()
-                self._watched.setdefault(subject, {})[action] = None
+        if (step := action.step) is None:
+            return
+        events = action.bound().values()
+        may_end = any(_word(event) in ENDS for event in events) or (
+            (step.outside and step.outside.changes_objects)
+            or self._rule_of(action).kind == "not_all"
+        )
+        subjects = {_subject(body_of(event)) for event in events} - {""} if may_end else set()
+        if len(subjects) == 1:
+            self._subjects[action] = subject = subjects.pop()
+            self._watched.setdefault(subject, {})[action] = None
 
     def forget(self, action: Watched) -> None:
         if subject := self._subjects.pop(action, None):
@@ -80,7 +89,7 @@ class Endings(Generic[Watched]):
     def notice(self, event: dict[str, Any]) -> Iterator[Watched]:
         """Those whose `obsolete` it has changed."""
         for action in self._watched.get(_subject(body_of(event)), ()):
-            rule = self._rulebook.rulesets[action.ruleset].rules[action.rule]
+            rule = self._rule_of(action)
             if action.obsolete and not rule.throttle:
                 continue
             cause = max(action.bound().values(), key=lambda each: event_time(each, 0))
@@ -95,10 +104,15 @@ class Endings(Generic[Watched]):
                 action.obsolete = None
                 yield action
 
+    def _rule_of(self, action: Watched) -> Rule:
+        return self._rulebook.rulesets[action.ruleset].rules[action.rule]
+
     def _why_over(self, action: Watched, rule: Rule, cause: Any, event: Any) -> str | None:
         step, variables = action.step, self._rulebook.variables
         if step is None or step.asks("ends", action.bound(), variables):
             return None
+        if self._completes(cause, event) and step.asks("destroys", action.bound(), variables):
+            return "the install has completed after all"
         if _has_lost_its_object(action, cause, event):
             return "its object was replaced by another of that name"
         if rule.kind == "not_all":
@@ -120,9 +134,21 @@ class Endings(Generic[Watched]):
         if _word(trouble) not in ENDS:
             return False
         ours, its = body_of(trouble), body_of(event)
-        return place_of(trouble, self._successors) == place_of(event, self._successors) and all(
-            ours.get(name) == its.get(name) for name in ENDS[_word(trouble)][1]
-        )
+        agree = (ours.get(name) == its.get(name) for name in ENDS[_word(trouble)][1])
+        return self._is_one_cluster(trouble, event) and all(agree)
+
+    def _completes(self, cause: Any, event: Any) -> bool:
+        """A clean-up may follow from a diagnosis, and not from the failure itself."""
+        match body_of(cause), _word(event):
+            case {"object": {"kind": "ClusterDeployment"}}, "ProvisionCompleted":
+                return self._is_one_cluster(cause, event)
+        return False
+
+    def _is_one_cluster(self, one: Any, other: Any) -> bool:
+        """Also on the hub that it has moved to."""
+        its_id = text_in(body_of(one), "clusterId")
+        is_there = place_of(one, self._successors) == place_of(other, self._successors)
+        return is_there or (bool(its_id) and its_id == text_in(body_of(other), "clusterId"))
 
 
 def _subject(body: Body) -> str:

@@ -39,13 +39,16 @@ class Gate:
         """Also those that ended lately, since events from their time may yet be read."""
         self.inventory: Mapping[Place, Labels] = {}
         self.version_of = cache(partial(version_of, rulebook))
+        self._rulebook = rulebook
         self._variables = rulebook.variables
         self._waits_for_storms = waits_for_storms
 
-    def judge(self, action: Candidate, step: ActionStep, now: float) -> Hold | Skip | None:
-        """None lets it through, which counts towards its blast radius."""
+    def judge(
+        self, action: Candidate, step: ActionStep, now: float, *, is_next: bool = True
+    ) -> Hold | Skip | None:
+        """None lets it through. Its blast radius counts that only if it `is_next` to run."""
         silences = self._silences(action, step, now) if self.silences else []
-        is_new = action.held_at is None and not action.attempts
+        is_new, action.is_new = action.is_new, False
         skipping = next((each for each in silences if each.actions == "skip"), None)
         # An end is never skipped: what it ends would stay open for ever.
         if skipping and is_new and not step.asks("ends", action.bound(), self._variables):
@@ -60,9 +63,9 @@ class Gate:
             return Hold(HeldFor.SILENCE, _said(last), last.ends_at.timestamp())
         if step.controls.storm_wait is not None and (storm := self._storm(action, step, now)):
             return storm
-        if action.obsolete:
+        if action.obsolete and action.was_set_aside:
             return Skip(action.obsolete)
-        if not (is_approved or self._is_within_the_radius(action, step, now)):
+        if is_next and not (is_approved or self._is_within_the_radius(action, step, now)):
             return self._for_a_person(action, step, HeldFor.BLAST_RADIUS, now)
         return None
 
@@ -89,13 +92,22 @@ class Gate:
 
     def _asks(self, action: Candidate, step: ActionStep) -> str | None:
         required = step.controls.approval == "required" or self._was_edited(action)
-        return action.asks or (HeldFor.APPROVAL if required else None)
+        return action.asks or (HeldFor.APPROVAL if required or self._is_disowned(action) else None)
+
+    def _is_disowned(self, action: Candidate) -> bool:
+        """While it was held, its rule was narrowed, or turned off by a variable."""
+        if action.version is not None or not action.was_set_aside:
+            return False
+        entries = self._rulebook.rulesets[action.ruleset].rules[action.rule].entries
+        return not all(any(it.fits(event) for it in entries) for event in action.bound().values())
 
     def _for_a_person(self, action: Candidate, step: ActionStep, asks: str, now: float) -> Hold:
         if self._is_held_for(action, asks) and action.held_because and action.held_until:
             return Hold(asks, action.held_because, action.held_until)
         if self._was_edited(action):
-            because = "its rule is not the one that was shown, so it needs approval"
+            because = "it needs approval, as its rule or its variables have changed"
+        elif self._is_disowned(action):
+            because = "it needs approval, as its rule would no longer fire"
         elif asks == HeldFor.BLAST_RADIUS and (radius := self._radius(action, step)):
             clusters = f"{radius.clusters} cluster{'s' * (radius.clusters > 1)}"
             because = (

@@ -103,6 +103,8 @@ class ActionBacklog:
             self.saved[job.id] = job
         if job.failed_at is not None:
             self._overtakers.watch(job)
+        if not job.repeats:
+            self._endings.watch(job)
         now = time.time()
         if job.id in running:
             self.schedule.hold(job)
@@ -228,15 +230,14 @@ class ActionBacklog:
         if obstacle := self._obstacle(job, now):
             self._unschedule(job)
             self._stop(job, obstacle, now)
-        elif not job.repeats:
-            self._endings.forget(job)
         return obstacle is not None
 
     def _obstacle(self, job: ActionJob, now: float) -> Hold | Skip | ActionJob | None:
         """A repeat only keeps up what the gate has let through."""
         if job.repeats or job.step is None:
             return None
-        return self.gate.judge(job, job.step, now) or self.held.ahead_of(job)
+        ahead = self.held.ahead_of(job)
+        return self.gate.judge(job, job.step, now, is_next=ahead is None) or ahead
 
     def _stop(self, job: ActionJob, obstacle: Hold | Skip | ActionJob, now: float) -> None:
         """For a job that is neither in the schedule nor set aside."""
@@ -268,6 +269,8 @@ class ActionBacklog:
                 self._unlist(job)
                 self._give_up(job, str(error))
                 return
+            if job.firing is None:
+                self.history.adopt(job, job.step)
             self.newly_held.append(job)
             self.history.log(job, "held", now, hold.because)
             metrics.HOLDS.labels(job.ruleset, job.rule, hold.held_for).inc()
@@ -285,7 +288,6 @@ class ActionBacklog:
 
     def _set_aside(self, job: ActionJob, review_at: float | None = None) -> None:
         self.held.add(job)
-        self._endings.watch(job)
         if review_at is not None:
             self.held.review(job.lane, review_at)
 

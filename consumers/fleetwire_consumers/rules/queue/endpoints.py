@@ -30,7 +30,7 @@ def endpoints_of(
 
 def locks_of(job: ActionJob, rulebook: Rulebook, default_strategy: str) -> tuple[str, ...]:
     if job.step is None:
-        raise Rejected("the rulebook no longer has this rule, or the rule this action")
+        raise Rejected("the rulebook no longer has this rule and action, or the rule is disabled")
     if job.repeats or not job.step.outside:
         return ()
     strategy = rulebook.rulesets[job.ruleset].strategy or default_strategy

@@ -50,7 +50,14 @@ class History:
         """Of the firing that began last."""
         firing = self.firings[-1]
         firing.queued.add(step)
-        return ActionJob.of(firing.match, step, lane=firing.match.lane, firing=firing.id)
+        its = {"lane": firing.match.lane, "firing": firing.id, "position": firing.steps.index(step)}
+        return ActionJob.of(firing.match, step, **its)
+
+    def adopt(self, job: ActionJob, step: ActionStep) -> None:
+        """One that an earlier release queued gets a firing, for the decision on it to be kept."""
+        self.begin(Match(job.ruleset, job.rule, job.bound(), {}, job.fired_at), [step])
+        self.firings[-1].queued.add(step)
+        job.firing, job.position = self.firings[-1].id, 0
 
     def log(
         self,

@@ -44,6 +44,8 @@ class ActionJob(Candidate):
     lane: str
     firing: str | None = None
     """Its id in the history."""
+    position: int | None = None
+    """Among the actions of that firing. Unlike `occurrence`, it stays through an edit."""
     status: str = JobStatus.WAITING
     failures: int = 0
     """Since it was queued, or last retried by hand."""

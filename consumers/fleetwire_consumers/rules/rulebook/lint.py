@@ -67,6 +67,9 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
         if step.controls.storm_wait is not None:
             message = f"storms are told on {ALERTS_TOPIC}, which no source of this rulebook reads"
             yield step.written["storm_wait"].say(message, at_key=True)
+    for step in rulebook.steps:
+        if str((within := step.written["blast_radius"]["within"]).data).isdecimal():
+            yield within.say("a bare number is seconds; write its unit, such as 10 minutes")
     for ruleset in rulebook.rulesets.values():
         if ruleset.written["gather_facts"].data:
             yield ruleset.written["gather_facts"].say("gather_facts has no effect here")

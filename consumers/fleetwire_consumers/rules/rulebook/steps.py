@@ -144,6 +144,11 @@ def _load_step(
         outside = _find(name, written)
         model, for_runner = outside.Arguments, tuple(ControlKeys.model_fields)
         lock = arguments.pop("lock", None)
+    for location, text in templates_in({k: v for k, v in arguments.items() if k in for_runner}):
+        if {"event", "events"} & _names_in(written.at(location), text) - variables.keys():
+            raise written.at(location).error(
+                f"{location[0]} is set at load, and cannot read the event"
+            )
     if arguments.keys() & set(for_runner):
         others = tuple(written.data.keys() - set(for_runner))
         controls = written.validate(ControlKeys, written.rendered(variables, leave_out=others))
@@ -162,15 +167,19 @@ def _find(name: str, written: Document) -> type[Action[Any]]:
     return found
 
 
+def _names_in(written: Document, template: str) -> frozenset[str]:
+    try:
+        return names_used(template)
+    except TemplateError as error:
+        raise written.error(str(error)) from None
+
+
 def _check_arguments(step: ActionStep) -> None:
     """As far as they can be checked before their templates are filled in."""
     templated = set()
     for location, text in templates_in(step.written.data):
         templated.add(location[0])
-        try:
-            names_used(text)
-        except TemplateError as error:
-            raise step.written.at(location).error(str(error)) from None
+        _names_in(step.written.at(location), text)
     try:
         step.model.model_validate(step.arguments)
     except ValidationError as error:

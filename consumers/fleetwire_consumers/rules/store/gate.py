@@ -61,6 +61,22 @@ def rename(
         connection.execute(ours.filter_by(ruleset=ruleset).values(ruleset=name))
 
 
+def move(
+    connection: sa.Connection,
+    runner: str,
+    ruleset: str,
+    rule: str,
+    action: str,
+    occurrences: Mapping[int, int],
+) -> None:
+    """As `jobs.move`. The rows are written anew, since two may swap their keys."""
+    its = passes.delete().filter_by(runner=runner, ruleset=ruleset, rule=rule, action=action)
+    touched = passes.c.occurrence.in_([*occurrences, *occurrences.values()])
+    rows = connection.execute(its.where(touched).returning(passes)).mappings().all()
+    moved = [{**row, "occurrence": occurrences.get(row["occurrence"], -1)} for row in rows]
+    bulk.insert_new(connection, passes, [row for row in moved if row["occurrence"] >= 0])
+
+
 def prune(connection: sa.Connection, runner: str) -> None:
     old = passes.c.passed_at < time.time() - LONGEST_WAIT
     connection.execute(passes.delete().filter_by(runner=runner).where(old))

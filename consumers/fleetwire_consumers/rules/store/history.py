@@ -91,7 +91,7 @@ def _entry(entry: LogEntry) -> dict[str, Any]:
         "firing": job.firing,
         "action_id": job.id or None,
         "action": job.action,
-        "occurrence": job.occurrence,
+        "position": job.position,
         "outcome": entry.outcome,
         "attempts": entry.attempts,
         "at": entry.at,

@@ -33,7 +33,7 @@ _CHANGING = (
 )
 _OF_THE_GATE = (
     *("held_for", "held_because", "held_at", "held_until", "released_at"),
-    *("asks", "version", "obsolete", "arguments"),
+    *("asks", "version", "obsolete", "arguments", "firing", "position"),
 )
 _BY_ID = actions.c.id == sa.bindparam("job")
 _INSERT = actions.insert().returning(actions.c.id, sort_by_parameter_order=True)
@@ -58,7 +58,7 @@ def unfinished(connection: sa.Connection, runner: str) -> Iterator[ActionJob]:
 def save(connection: sa.Connection, runner: str, backlog: ActionBacklog) -> None:
     new = [job for job in backlog.changed if not job.id]
     changed = [job for job in backlog.changed if job.id]
-    was_stopped = any(job.held_at or job.held_because or job.released_at for job in changed)
+    was_stopped = any(job.was_set_aside or job.obsolete for job in changed)
     columns = _CHANGING + _OF_THE_GATE if was_stopped else _CHANGING  # each one takes its time
     if backlog.removed:
         connection.execute(_DELETE, [{"job": each} for each in backlog.removed])
@@ -144,6 +144,20 @@ def rename(
         connection.execute(ours.filter_by(ruleset=ruleset, rule=rule).values(rule=name))
     for ruleset, name in rulesets.items():
         connection.execute(ours.filter_by(ruleset=ruleset).values(ruleset=name))
+
+
+def move(
+    connection: sa.Connection,
+    runner: str,
+    ruleset: str,
+    rule: str,
+    action: str,
+    occurrences: Mapping[int, int],
+) -> None:
+    """An edit has given a rule's actions of this name other places among themselves."""
+    its = actions.update().filter_by(runner=runner, ruleset=ruleset, rule=rule, action=action)
+    now = sa.case(dict(occurrences), value=actions.c.occurrence, else_=actions.c.occurrence)
+    connection.execute(its.values(occurrence=now))
 
 
 def follow(

@@ -26,14 +26,14 @@ class Decision:
     reason: str | None = None
     ids: Collection[int] = ()
     runner: str | None = None
-    rule: str | None = None
+    rules: Collection[str] = ()
 
     def chooses(self, by_default: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
-        named = {"runner": self.runner, "rule": self.rule}
         return sa.and_(
             NOT_DROPPED,
             actions.c.id.in_(self.ids) if self.ids else by_default,
-            *(actions.c[column] == name for column, name in named.items() if name),
+            actions.c.runner == self.runner if self.runner else sa.true(),
+            actions.c.rule.in_(self.rules) if self.rules else sa.true(),
         )
 
 

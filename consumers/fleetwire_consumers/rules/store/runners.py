@@ -36,9 +36,11 @@ class Dropped(NamedTuple):
     dead_letters: int
 
 
-def load(connection: sa.Connection, runner: str, column: str, kind: type[Value]) -> Value:
+def load(
+    connection: sa.Connection, runner: str, column: str, kind: type[Value], empty: object = None
+) -> Value:
     stored = connection.scalar(sa.select(runners.c[column]).filter_by(name=runner))
-    return msgspec.convert(stored or {}, kind, str_keys=True)
+    return msgspec.convert(stored or ({} if empty is None else empty), kind, str_keys=True)
 
 
 def save(connection: sa.Connection, runner: str, **columns: object) -> None:

@@ -26,6 +26,7 @@ runners = sa.Table(
     sa.Column("retention", sa.Double),  # this runner's own, in seconds
     sa.Column("absent_since", sa.Double),  # when another runner first found it long gone
     sa.Column("storms", sa.JSON),  # those that are open
+    sa.Column("steps", sa.JSON),  # what tells the actions of each rule apart, as last run
 )
 
 # Apart from `runners`, whose row every transaction locks: a long one must not hold a renewal up.
@@ -77,6 +78,7 @@ actions = sa.Table(
     *(sa.Column(name, sa.Text) for name in ("version", "approved", "decided_by", "obsolete")),
     *(sa.Column(name, sa.Double) for name in ("held_at", "held_until", "released_at")),
     sa.Column("arguments", sa.JSON),
+    sa.Column("position", sa.Integer),
     sa.Index("rule_actions_by_lane", "runner", "lane"),
     sa.Index("rule_actions_by_status", "runner", "status"),
     sa.Index("rule_actions_by_request", "runner", "request"),
@@ -121,11 +123,11 @@ firings = sa.Table(
 action_log = sa.Table(
     "rule_action_log",
     metadata,
-    sa.Column("position", RowId, primary_key=True),
+    sa.Column("id", RowId, primary_key=True),
     sa.Column("firing", Name, nullable=False),
     sa.Column("action_id", sa.BigInteger),
     *(sa.Column(name, sa.Text, nullable=False) for name in ("action", "outcome")),
-    *(sa.Column(name, sa.Integer, nullable=False) for name in ("occurrence", "attempts")),
+    *(sa.Column(name, sa.Integer, nullable=False) for name in ("position", "attempts")),
     sa.Column("at", sa.Double, nullable=False),
     *(sa.Column(name, sa.Text) for name in ("message", "actor", "made")),
     sa.Index("rule_action_log_by_firing", "firing"),

@@ -16,7 +16,9 @@ def upgrade() -> None:
     for name in ("held_at", "held_until", "released_at"):
         op.add_column("rule_actions", sa.Column(name, sa.Double))
     op.add_column("rule_actions", sa.Column("arguments", sa.JSON))
+    op.add_column("rule_actions", sa.Column("position", sa.Integer))
     op.add_column("rule_runners", sa.Column("storms", sa.JSON))
+    op.add_column("rule_runners", sa.Column("steps", sa.JSON))
     op.create_table(
         "rule_passes",
         *(sa.Column(n, sa.Text, primary_key=True) for n in ("runner", "ruleset", "rule", "action")),
@@ -37,11 +39,11 @@ def upgrade() -> None:
     op.create_index("rule_firings_by_cluster", "rule_firings", ["cluster", "id"])
     op.create_table(
         "rule_action_log",
-        sa.Column("position", RowId, primary_key=True),
+        sa.Column("id", RowId, primary_key=True),
         sa.Column("firing", Name, nullable=False),
         sa.Column("action_id", sa.BigInteger),
         *(sa.Column(name, sa.Text, nullable=False) for name in ("action", "outcome")),
-        *(sa.Column(name, sa.Integer, nullable=False) for name in ("occurrence", "attempts")),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in ("position", "attempts")),
         sa.Column("at", sa.Double, nullable=False),
         *(sa.Column(name, sa.Text) for name in ("message", "actor", "made")),
     )
