@@ -7,6 +7,7 @@ import uuid
 import hypothesis
 import pytest
 
+from tests import tiers
 from tests.servers import providers
 from tests.servers.kube_client import DEFAULT_CRDS, OWN_CRDS, UPSTREAM_CRDS
 from tests.servers.secure_kafka import SecureKafkaServer
@@ -27,6 +28,12 @@ def pytest_configure():
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every test and module
+
+
+@pytest.fixture
+def forked_commands(monkeypatch):
+    """For a test that runs many short ones."""
+    monkeypatch.setattr(tiers, "forks", True)
 
 
 @pytest.fixture

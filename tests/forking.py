@@ -1,7 +1,7 @@
 """Runs the `fleetwire` command in a fork of a process that has done its imports already.
 
-Those are most of what a short command costs. Only `make quick` does so: `make test` runs the same
-tests again, with a new interpreter for each command.
+Those are most of what a short command costs. `make quick` does so. `make test` starts a new
+interpreter for each command, except in the tests that ask for `forked_commands`.
 """
 
 import multiprocessing

@@ -30,7 +30,7 @@ def fleetwire(*arguments, expect=0, env=None, timeout=90, **options):
     """Runs the command to its end. It must exit as expected, and never show a traceback."""
     arguments, env = list(map(str, arguments)), env or {}
     options |= {"timeout": timeout, "env": os.environ | env}
-    if tiers.quick and not any(name.startswith("PYTHON") for name in env):
+    if (tiers.quick or tiers.forks) and not any(name.startswith("PYTHON") for name in env):
         result = run_forked(arguments, **options)
     else:
         result = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, **options)

@@ -4,6 +4,8 @@ from unittest import SkipTest
 
 _REASON = "needs a server"
 quick = False
+forks = False
+"""Set by the fixture `forked_commands`."""
 
 
 def need_server():

@@ -35,3 +35,8 @@ def explain(tmp_path):
         return [row for each in found for row in each.rows()]
 
     return rows
+
+
+@pytest.fixture(autouse=True)
+def _many_short_commands(forked_commands):
+    pass

@@ -14,3 +14,8 @@ def rig(database, tmp_path, target):
         tables.migrate(opened)
         with closing(Rig(opened, database, tmp_path, target)) as made:
             yield made
+
+
+@pytest.fixture(autouse=True)
+def _many_short_commands(forked_commands):
+    pass
