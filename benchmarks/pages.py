@@ -16,6 +16,7 @@ from functools import partial
 
 import urllib3
 
+from benchmarks import pages_rules
 from benchmarks.contenders import listening, wait_for
 from benchmarks.databases import EmptyDatabase, add_databases_flag
 from benchmarks.measuring import check, number, show
@@ -47,6 +48,7 @@ FILTERED = [
     *("/policies?selector=env%3Dprod", "/report?selector=env%3Dprod", "/report?date=yesterday"),
     *("/events?hub=hub-1", "/addons?unhealthy=true", "/resources?selector=env%3Dprod"),
     *("/events?cluster=cluster-0001", "/events?policy=policy-01", "/events?search=nowhere"),
+    *("/firings?selector=env%3Dprod", "/firings?status=held"),
 ]
 _TICK_SECONDS = 0.2
 
@@ -67,6 +69,8 @@ def main(arguments=None):
                 list(pool.map(partial(_fill, fleet, big.history, ages), databases.values()))
             big.publish_failover()
             for name, database in databases.items():
+                if not ages.start:
+                    pages_rules.load(database, big.history.replicas, options.events // 10)
                 title = f"{name}, {ages.stop * options.events:,} events"
                 with _serving(fleet, database) as port:
                     ms, path = _measure(title, port, big, options)
