@@ -261,6 +261,17 @@ def test_first_baselines_add_nothing_and_tell_no_old_move(world):
     assert world.places() == [("new", "edge-1"), ("new", "edge-2"), ("new", "x")]
 
 
+@pytest.mark.parametrize(("made", "hubs"), [(0.2, ["east"]), (0.8, ["east", "west"])])
+def test_only_what_follows_a_new_database_is_news_even_within_its_second(world, edge, made, hubs):
+    second = world.now
+    world.now = second + made
+    world.use(world.offline)
+    world.kafka = []
+    world.now = second + 0.5
+    world["west"].see(world.cluster(its_id=None))
+    assert world.places() == [(hub, "edge-1") for hub in hubs]  # news waits for its id
+
+
 def test_a_rebuilt_database_tells_nothing_again_and_goes_on(world, edge, tmp_path):
     world["east"].see(gone := world.cluster("gone"), leaving := world.cluster("leaving"))
     world["east"].delete(edge, gone)

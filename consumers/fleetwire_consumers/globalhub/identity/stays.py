@@ -127,18 +127,18 @@ class Moment(Struct, frozen=True):
     """When a sighting was made."""
 
     now: int
-    database_made: int
-    published: int | None = None
+    database_made_ms: int
+    published_ms: int | None = None
     """None for state that is not fresh from Kafka."""
 
     @property
     def is_news(self) -> bool:
-        return self.published is not None and self.published >= self.database_made
+        return self.published_ms is not None and self.published_ms >= self.database_made_ms
 
     def of(self, stamp: int | None) -> int:
         """A step that we witnessed cannot be older than the database, whatever its stamp says."""
-        latest = self.published or self.now
-        if stamp is None or (self.is_news and stamp < self.database_made):
+        latest = self.published_ms // 1000 if self.published_ms else self.now
+        if stamp is None or (self.is_news and stamp < self.database_made_ms // 1000):
             return latest
         return min(stamp, latest)
 

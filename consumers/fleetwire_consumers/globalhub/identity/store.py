@@ -20,8 +20,8 @@ _stays = tables.stays
 _ALL = sa.select(*_stays.c[_FIELDS])
 
 
-def database_made(connection: sa.Connection) -> int:
-    return int(kv_store.read(connection, kv_store.FOLLOWED_SINCE)["ms"]) // 1000
+def database_made_ms(connection: sa.Connection) -> int:
+    return int(kv_store.read(connection, kv_store.FOLLOWED_SINCE)["ms"])
 
 
 def hub_standing(connection: sa.Connection) -> HubStanding:
@@ -105,10 +105,10 @@ def follow(
     seen: Mapping[str, Sighting],
     published: Mapping[str, int] | None,
 ) -> None:
-    """`published` has the names that changed, and when. With None, `seen` is all of the hub."""
+    """`published` has the names that changed, and their ms. With None, `seen` is all the hub."""
     editor = StayEditor(connection)
     known = editor.by_name(hub, published)
-    now, made = int(time.time()), database_made(connection)
+    now, made = int(time.time()), database_made_ms(connection)
     changed = []
     for name in known.keys() | seen.keys():
         moment = Moment(now, made, published[name] if published else None)

@@ -266,7 +266,7 @@ def _follow(
                 if (name := before.identity.name) is None:
                     resource_keys.add(change.key)
                 else:
-                    named.append((corrector.published(change.record), name))
+                    named.append((corrector.published_ms(change.record), name))
             elif before.compliance == verdict and before.identity == identity:
                 continue
             else:
@@ -274,11 +274,11 @@ def _follow(
         if verdict:
             moves.append((identity, verdict, 1))
         elif (name := identity.name) is not None:
-            named.append((corrector.published(change.record), name))
+            named.append((corrector.published_ms(change.record), name))
         elif content.state:
             resource_keys.add(change.key)
     if named:
-        joins.refresh(connection, hub, {name: second for second, name in sorted(named)})
+        joins.refresh(connection, hub, {name: ms for ms, name in sorted(named)})
     if resource_keys:
         resources.refresh(connection, hub, resource_keys)
     counts.move(connection, hub, moves)

@@ -25,7 +25,7 @@ from fleetwire_schemas.state import ClusterState, InstallerState, PolicyState
 def refresh(connection: sa.Connection, hub: Hub, names: Mapping[str, int] | None) -> None:
     """Makes the rows of these names again; with None, all of the hub's.
 
-    Each name has the second in which its last record was published.
+    Each name has the millisecond in which its last record was published.
     """
 
     def named(table: sa.Table) -> sa.ColumnElement[bool]:
@@ -62,8 +62,8 @@ def refresh(connection: sa.Connection, hub: Hub, names: Mapping[str, int] | None
     if joined or had_clusters or names is None:
         seen = {name: sighting(hub.clock, *its) for name, its in parts.items()}
         store.follow(connection, hub.name, seen, names)
-        seconds = names or dict.fromkeys(joined, int(time.time()))
-        news = [LabelsSeen(name, seconds[name], BY_STATE, it.labels) for name, it in joined.items()]
+        ms = names or dict.fromkeys(joined, int(time.time() * 1000))
+        news = [LabelsSeen(it, ms[it] // 1000, BY_STATE, joined[it].labels) for it in joined]
         labels.note(connection, hub.name, news)
 
 

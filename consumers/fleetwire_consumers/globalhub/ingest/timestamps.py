@@ -70,9 +70,9 @@ class SkewCorrector:
             return stamp
         return self._happened(stamp, self._reached(record, None), None, of_policy=True)
 
-    def published(self, record: Record) -> int:
-        """The second in which it reached the broker."""
-        return int(self._reached(record, None))
+    def published_ms(self, record: Record) -> int:
+        """The millisecond in which it reached the broker."""
+        return round(self._reached(record, None) * 1000)
 
     def _needs_nothing(self, record: Record, stamp: datetime) -> bool:
         """Nearly every record's case. Working its time out all the same adds a tenth to ingest."""

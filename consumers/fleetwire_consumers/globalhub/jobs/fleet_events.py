@@ -14,7 +14,7 @@ from fleetwire_consumers.globalhub.db.tables import clusters, events, fleet_hist
 from fleetwire_consumers.globalhub.identity import labels
 from fleetwire_consumers.globalhub.identity.news import ID_WAIT, Judge, News
 from fleetwire_consumers.globalhub.identity.stays import Stay, Told
-from fleetwire_consumers.globalhub.identity.store import StayEditor, database_made
+from fleetwire_consumers.globalhub.identity.store import StayEditor, database_made_ms
 from fleetwire_consumers.globalhub.jobs import copies
 from fleetwire_consumers.globalhub.jobs.cluster_history import JOININGS, OF_CLUSTERS, uid_in
 from fleetwire_consumers.globalhub.jobs.fleet_view import FleetView
@@ -45,7 +45,7 @@ def step(connection: sa.Connection, fleet: FleetView, settings: JobSettings) -> 
     _note_arrivals(connection, related)
     judge = Judge(
         fleet.now,
-        database_made(connection),
+        database_made_ms(connection) // 1000,
         round(settings.retire_after.total_seconds()),
         fleet.may_retire_from.__contains__,
         lambda stay: _was_detached(connection, stay, fleet.hubs.get(stay.hub)),
