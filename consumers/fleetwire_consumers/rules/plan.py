@@ -75,6 +75,8 @@ class Planner:
         settings = self._settings
         variables = read_variables(settings.vars_file, settings.env_vars)
         plan = Plan(load_rulebook(Document.read(settings.rulebook), variables))
+        for warning in plan.rulebook.warnings:
+            log.warning("part of the rulebook is passed over", cause=warning)
         for ruleset in plan.rulebook.rulesets.values():
             for number, source in enumerate(ruleset.sources):
                 if isinstance(source, KafkaSource):

@@ -54,6 +54,7 @@ _WORDS: dict[Steps, list[str]] = {
 
 def warnings(rulebook: Rulebook) -> Iterator[str]:
     """Raises `Failure` for a source that could not be opened."""
+    yield from rulebook.warnings
     posts = [
         str(step.arguments)
         for step in rulebook.steps

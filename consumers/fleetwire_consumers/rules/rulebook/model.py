@@ -61,6 +61,12 @@ class Rulebook:
         rules = (rule for each in self.rulesets.values() for rule in each.rules.values())
         return [step for rule in rules for step in rule.steps]
 
+    @property
+    def warnings(self) -> list[str]:
+        """What was passed over at load."""
+        sources = (source for each in self.rulesets.values() for source in each.sources)
+        return [warning for source in sources for warning in source.warnings]
+
     @cached_property
     def shown_variables(self) -> dict[str, Any]:
         return dict(masked(self.variables))

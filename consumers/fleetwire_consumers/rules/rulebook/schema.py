@@ -43,6 +43,11 @@ Strategy = Literal["sequential", "parallel"]
 VarRoot = str | dict[str, str] | None
 
 
+def given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Null means not given, so that a template can leave an argument to its default."""
+    return {key: value for key, value in arguments.items() if value is not None}
+
+
 class Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 

@@ -2,7 +2,9 @@
 
 from typing import Any, ClassVar
 
-from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document
+from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document, Model
+from fleetwire_consumers.rules.rulebook.schema import Keys, given
+from fleetwire_consumers.rules.rulebook.sources.arguments import unknown_keys
 from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, Event, EventFilter
 from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
 from fleetwire_consumers.rules.templating.templates import TemplateError, names_used, templates_in
@@ -16,11 +18,20 @@ def short_name(plugin: str) -> str:
 class EventSource:
     """Its arguments are rendered only when it is opened, so a check or a test needs no secret."""
 
+    keys: ClassVar[type[Keys] | None] = None
+    """Its arguments. Any other gets a warning; with None, all are passed on."""
+    guards: ClassVar[tuple[str, ...]] = ()
+    """The keys for TLS and logins. With any, an unknown key that looks like one is refused."""
+    without_effect: ClassVar[tuple[str, ...]] = ()
     given_by_flags: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, plugin: str, written: Document, variables: dict[str, Any]) -> None:
         self.arguments = written[plugin]
         self.variables = variables
+        self.warnings: list[str] = []
+        if self.keys:
+            known = [*self.keys.model_fields, *self.without_effect]
+            self.warnings += unknown_keys(self.arguments, known, self.guards)
         self.filter_names: list[str] = []
         self._identity = {"name": str(written["name"].data or plugin), "type": plugin}
         self._filters: list[EventFilter] = []
@@ -36,11 +47,18 @@ class EventSource:
                 names = sorted(names_used(text) - self.variables.keys())
             except TemplateError as error:
                 raise written.error(str(error)) from None
-            if location[0] not in self.given_by_flags:
+            is_read = not self.keys or location[0] in self.keys.model_fields
+            if is_read and location[0] not in self.given_by_flags:
                 unset += [written.say(f"{name} is not set; {HOW_TO_SET}") for name in names]
         if not unset:
             self._check_arguments()
         return unset
+
+    def read(self, model: type[Model], leave_out: tuple[str, ...] = ()) -> Model:
+        """The arguments that the model knows, filled in and checked. Raises `Failure`."""
+        unknown = (self.arguments.data or {}).keys() - model.model_fields.keys()
+        rendered = self.arguments.rendered(self.variables, (*leave_out, *unknown))
+        return self.arguments.validate(model, given(rendered))
 
     def _check_arguments(self) -> None:
         raise NotImplementedError
@@ -59,4 +77,5 @@ class EventSource:
             hint = did_you_mean(name, FILTERS)
             raise arguments.error(f"the filter {plugin} is not supported.{hint}", at_key=True)
         self.filter_names.append(name)
-        self._filters.append(arguments.validate(FILTERS[name], arguments.rendered(self.variables)))
+        rendered = given(arguments.rendered(self.variables))
+        self._filters.append(arguments.validate(FILTERS[name], rendered))

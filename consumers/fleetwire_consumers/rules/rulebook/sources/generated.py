@@ -36,8 +36,10 @@ class _RangeKeys(Keys):
 
 
 class RangeSource(GeneratedSource):
+    keys = _RangeKeys
+
     def script(self) -> Script:
-        keys = self.arguments.validate(_RangeKeys, self.arguments.rendered(self.variables))
+        keys = self.read(_RangeKeys)
         return (each for i in range(keys.limit) for each in ({"i": i}, keys.delay))
 
 
@@ -63,8 +65,10 @@ class _GenericKeys(Keys):
 
 
 class GenericSource(GeneratedSource):
+    keys = _GenericKeys
+
     def script(self) -> Script:
-        keys = self.arguments.validate(_GenericKeys, self.arguments.rendered(self.variables))
+        keys = self.read(_GenericKeys)
         for name, value in (keys.check_env_vars or {}).items():
             if os.environ.get(name) != value:
                 raise self.arguments["check_env_vars"].error(f"{name} is not set to that value")

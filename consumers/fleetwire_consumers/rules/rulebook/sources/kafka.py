@@ -26,8 +26,6 @@ _LOGIN = {
 }
 _SECURITY = (*_TLS_FILES, *_LOGIN, "check_hostname", "verify_mode")
 _SECURITY += ("security_protocol", "sasl_mechanism", "sasl_kerberos_domain_name")
-# Offsets are kept in the database, and new topics are found within seconds.
-_WITHOUT_EFFECT = ("group_id", "feedback", "feedback_timeout", "metadata_max_age_ms")
 
 
 class _KafkaKeys(Keys):
@@ -92,30 +90,32 @@ class Subscription:
 
 
 class KafkaSource(EventSource):
-    given_by_flags = (*_ADDRESS, *_SECURITY, *_WITHOUT_EFFECT)
+    keys = _KafkaKeys
+    guards = _SECURITY
+    # Offsets are kept in the database, and new topics are found within seconds.
+    without_effect = ("group_id", "feedback", "feedback_timeout", "metadata_max_age_ms")
+    given_by_flags = (*_ADDRESS, *_SECURITY)
 
     def __init__(self, plugin: str, written: Document, variables: dict[str, Any]) -> None:
-        super().__init__(plugin, written, variables)
-        for key, value in (self.arguments.data or {}).items():
+        for key, value in (written[plugin].data or {}).items():
             if key.startswith(("avro_", "schema_")) or (key, value) == ("message_format", "avro"):
                 cause = "Avro is not supported as an option; Fleetwire's Avro events need none"
-                raise self.arguments[key].error(f"{key}: {cause}", at_key=True)
+                raise written[plugin][key].error(f"{key}: {cause}", at_key=True)
+        super().__init__(plugin, written, variables)
 
     def _check_arguments(self) -> None:
         self.topics()
 
     def topics(self) -> tuple[list[str], str | None]:
         """Those that it names, or else its pattern."""
-        rendered = self.arguments.rendered(self.variables, self.given_by_flags)
-        keys = self.arguments.validate(_KafkaKeys, rendered)
+        keys = self.read(_KafkaKeys, self.given_by_flags)
         return keys.names, keys.topic_pattern
 
     def subscription(self, given: KafkaSettings) -> Subscription:
         """`--kafka` replaces the address, and `--kafka-config` the TLS and SASL options."""
         elsewhere = given.bootstrap or (given.config_file and not self.arguments["host"].data)
-        ignored = (*_WITHOUT_EFFECT, *(_ADDRESS if elsewhere else ()))
-        ignored += _SECURITY if given.config_file else ()
-        keys = self.arguments.validate(_KafkaKeys, self.arguments.rendered(self.variables, ignored))
+        ignored = (*(_ADDRESS if elsewhere else ()), *(_SECURITY if given.config_file else ()))
+        keys = self.read(_KafkaKeys, ignored)
         kafka = replace(given, properties={**_properties(keys), **given.properties})
         if not elsewhere:
             if not keys.host:
