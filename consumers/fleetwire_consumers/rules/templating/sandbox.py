@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os.path
 import re
 import sys
 import time
@@ -10,14 +9,13 @@ from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import regex
 from jinja2 import ChainableUndefined, StrictUndefined, nodes, pass_context
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from fleetwire_consumers.rules.templating.regex_limits import SEARCH_SECONDS, compile_pattern
+from fleetwire_consumers.rules.templating.filters import FILTERS
 
 RENDER_SECONDS = 1.0
 MAX_SIZE = 8 * 1024 * 1024
@@ -75,27 +73,6 @@ def _checked_filter(name: str, function: Callable[..., Any]) -> Callable[..., An
     return checked
 
 
-def _regex_replace(
-    value: Any = "",
-    pattern: str = "",
-    replacement: str = "",
-    ignorecase: bool = False,
-    multiline: bool = False,
-    count: int = 0,
-    mandatory_count: int = 0,
-) -> str:
-    flags = (regex.IGNORECASE if ignorecase else 0) | (regex.MULTILINE if multiline else 0)
-    compiled = compile_pattern(pattern, flags)
-    text, made = compiled.subn(replacement, str(value), count, timeout=SEARCH_SECONDS)
-    if mandatory_count and made != mandatory_count:
-        raise ValueError(f"regex_replace matched {made} times, not {mandatory_count}")
-    return text
-
-
-def _to_bool(value: Any) -> bool:
-    return str(value).lower() in ("yes", "on", "1", "true")
-
-
 class _BoundConcatenation(NodeTransformer):
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:  # noqa: N802
         return nodes.Filter(self.generic_visit(node), _BOUNDED, [], [], None, None)
@@ -108,13 +85,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         # With a `finalize` that takes the context, nothing is evaluated while compiling.
         finalize = pass_context(lambda _, value: value)
         super().__init__(undefined=_Undefined, optimized=False, finalize=finalize)
-        self.filters.update(
-            regex_replace=_regex_replace,
-            basename=os.path.basename,
-            dirname=os.path.dirname,
-            normpath=os.path.normpath,
-            bool=_to_bool,
-        )
+        self.filters.update(FILTERS)
         self.filters = {name: _checked_filter(name, each) for name, each in self.filters.items()}
         self.filters[_BOUNDED] = _bounded
 
