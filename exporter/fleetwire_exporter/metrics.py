@@ -14,6 +14,9 @@ TRIMMED = Counter(_PREFIX + "trimmed_events", "Events cut down to fit their topi
 RETRIES = Counter(_PREFIX + "retries", "Faults that were tried again.", ["hub", "source"])
 BASELINES = Counter(_PREFIX + "baselines", "Silent baselines begun.", ["hub", "cause"])
 TASKS = Counter(_PREFIX + "tasks", "Results of tasks.", ["hub", "reason"])
+DELIVERIES = Counter(_PREFIX + "deliveries", "What became of posted events.", ["hub", "outcome"])
+UNSENT = Gauge(_PREFIX + "unsent_events", "Events that the receiver has yet to take.", ["hub"])
+DEAD_LETTERS = Gauge(_PREFIX + "dead_letters", "Refused events in the ledger file.", ["hub"])
 OBJECTS = Gauge(_PREFIX + "objects", "Objects in the ledger.", ["hub", "kind"])
 WATCH_AGE = Gauge(
     _PREFIX + "watch_age_seconds", "Time since the hub last answered for a kind.", ["hub", "kind"]

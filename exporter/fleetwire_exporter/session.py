@@ -93,7 +93,7 @@ class Session:
 
     def problems(self) -> list[str]:
         """A kind counts as synced only once a committed heartbeat says so."""
-        problems = [self._why_paused, self._sink.retries.problem, self._tasks.problem]
+        problems = [self._why_paused, *self._sink.problems(), self._tasks.problem]
         for kind, health in self._health().items():
             if health.status == "failing":
                 problems.append(f"{kind}: {health.cause}")
@@ -115,6 +115,7 @@ class Session:
                 return
             self._add(self._differ.overdue(self._now()))
             self._commit()
+        self._sink.drain()
         problems = self.problems()
         if self._flag.ignored == REBASELINE and (count := self._events_published):
             problems.append(f"{count} events were published: {self._flag.why_ignored}")
@@ -134,6 +135,7 @@ class Session:
                     self._pause(suspicion)
                     self._rest(stop)
                 if stop.is_set():
+                    self._sink.drain()
                     return
 
     def _rest(self, stop: threading.Event) -> None:
@@ -314,6 +316,7 @@ class Session:
 
     def update_gauges(self) -> None:
         hub = self._settings.hub
+        self._sink.update_gauges()
         metrics.QUEUED.labels(hub).set(self.undelivered[1])
         metrics.PAUSED.labels(hub).set(self._paused is not None)
         if (skew := self._clock.skew()) is not None:

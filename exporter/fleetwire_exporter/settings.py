@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from fleetwire_exporter.allowances import Allowance
 from fleetwire_exporter.kinds.base import AnyKind
@@ -32,6 +33,27 @@ class GoSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReceiverSettings:
+    """For an exporter that posts its events to a URL."""
+
+    url: str = field(repr=False)
+    ledger: Path
+    token_file: Path | None = None
+    ca: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
+    timeout: timedelta = timedelta(seconds=30)
+    concurrency: int = 8
+    max_unsent: int = 100_000
+
+    @property
+    def origin(self) -> str:
+        """All that is shown of the URL, whose path or query may be a secret."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExportSettings:
     hub: str
     kafka: KafkaSettings
@@ -52,6 +74,8 @@ class ExportSettings:
     transactions: bool = True
     go: GoSettings | None = None
     """With one, the exporter stands in for a Go agent."""
+    to: ReceiverSettings | None = None
+    """With one, there is no Kafka."""
     format: BodyFormat = BodyFormat.JSON
     mode: Mode = Mode.BINARY
 

@@ -15,8 +15,8 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
         "-f manifests/ --all-hubs --kafka broker:9092 --dry-run --wait",
     ),
     "dead-letters drop": ("7 8", "--all --consumer global-hub"),
-    "dead-letters list": ("--consumer global-hub -o json",),
-    "dead-letters replay": ("7 8",),
+    "dead-letters list": ("--consumer global-hub -o json", "--ledger east.db"),
+    "dead-letters replay": ("7 8", "--ledger east.db"),
     "delete": ("-f config.yaml --all-hubs --kafka broker:9092",),
     "demo": ("", "--for 60s --db demo.db"),
     "doctor": (
@@ -33,6 +33,7 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "export": (
         "--hub east --kafka broker:9092 --kubeconfig east.yaml",
         "--hub east --kafka broker:9092 --once --backfill 24h",
+        "--hub east --to https://rules:5000/fleet --ledger east.db --to-token-file token",
         "--hub east --dialect globalhub --ledger /data/ledger.db",
     ),
     "get": (

@@ -35,7 +35,6 @@ def _option(help: str, metavar: str | None = None) -> Any:
 
 
 Dialect = Annotated[Name, _option("globalhub writes what a Go manager reads.")]
-Ledger = Annotated[Path | None, _option("Keep the ledger here, on a volume.", "FILE")]
 TransportFile = Annotated[Path | None, _option("A kafka.yaml, in place of the Secret.", "FILE")]
 TransportSecret = Annotated[str | None, _option("Else transport-config.", "NAME")]
 PodNamespace = Annotated[str | None, _option("Of that Secret and the Lease. Else ours.", "NAME")]

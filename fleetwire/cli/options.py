@@ -105,6 +105,12 @@ def parsed(flag: str, text: str | None, parse: Callable[[str], Value]) -> Value 
         raise UsageError(f"{flag}: {error}") from None
 
 
+def was_typed(call: typer.Context, key: str) -> bool:
+    """As a flag, and not as a variable or a key in a file."""
+    source = call.get_parameter_source(key.replace("-", "_"))
+    return source is not None and source.name == "COMMANDLINE"
+
+
 def moment(flag: str, text: str) -> datetime:
     """In local time, unless it has a zone."""
     try:

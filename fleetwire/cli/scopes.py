@@ -23,6 +23,7 @@ OWNED = {
         "leader-elect lease-namespace lease-duration watch-timeout relist-every drain-timeout",
         "dialect ledger transport-config transport-config-secret pod-namespace status-topic",
         "deploy-mode event-send-mode restore-id",
+        "to to-token-file to-ca to-cert to-key to-timeout to-concurrency max-unsent",
     ),
     "serve": _keys(
         "listen once trust-proxy proxy-user-header allow-host tls-cert tls-key group",

@@ -87,5 +87,15 @@ class Sink(ABC):
     def tick(self) -> None:
         """Called several times a second, between batches."""
 
+    def drain(self) -> None:  # noqa: B027
+        """After the last batch, for a sink that sends what it has committed later."""
+
+    def problems(self) -> list[str]:
+        """For /readyz. Like `update_gauges`, it is called from another thread."""
+        return [problem] if (problem := self.retries.problem) else []
+
+    def update_gauges(self) -> None:  # noqa: B027
+        """Those that only this sink has."""
+
     @abstractmethod
     def close(self) -> None: ...

@@ -43,7 +43,7 @@ def encode_batch(
     encoding = replace(encoding, extensions=skew_attributes(heartbeat.clock_skew))
     limit = max_record_bytes - RECORD_OVERHEAD
     return WireBatch(
-        [_fitted(event, limit, encoding) for event in batch.events],
+        [fitted(event, limit, encoding) for event in batch.events],
         [
             state_message(hub, f"{heartbeat.id}-{index}", key, value)
             for index, (key, value) in enumerate(batch.writes.items())
@@ -52,7 +52,7 @@ def encode_batch(
     )
 
 
-def _fitted(outgoing: OutgoingEvent, limit: int, encoding: Encoding) -> Message:
+def fitted(outgoing: OutgoingEvent, limit: int, encoding: Encoding) -> Message:
     """An event that is too big for its topic still goes out, without its bulk and marked so."""
     if len((message := encoding.encode(outgoing)).value or b"") <= limit:
         return message

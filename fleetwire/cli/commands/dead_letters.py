@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from fleetwire_consumers.storage.database import Database
+    from fleetwire_exporter.publish.http.outbox import DeadLetters
 
+_LEDGER_TABLE = ("id", "eventId", "subject", "eventReason", "setAsideAt", "reason")
 _TABLE = ("id", "consumer", "topic", "partition", "offset", "setAsideAt", "replayAsked", "reason")
 
 Ids = Annotated[
@@ -27,10 +30,13 @@ Ids = Annotated[
 Consumer = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only this consumer's, such as global-hub.")
 ]
+Ledger = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="That of `export --to`, in place of --db.")
+]
 
 
 def register(app: typer.Typer) -> None:
-    letters = typer.Typer(help="Records that a consumer set aside.", no_args_is_help=True)
+    letters = typer.Typer(help="What a consumer or `export --to` set aside.", no_args_is_help=True)
     letters.command("list")(list_letters)
     letters.command()(replay)
     letters.command()(drop)
@@ -38,12 +44,19 @@ def register(app: typer.Typer) -> None:
 
 
 def list_letters(
+    call: typer.Context,
     ids: Ids = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    ledger: Ledger = None,
     consumer: Consumer = None,
     output: Output = OutputFormat.TABLE,
 ) -> None:
     """Show what was set aside, and why. JSON, YAML and CSV hold the records too."""
+    if ledger:
+        with _in_ledger(call, ledger) as letters:
+            rows = letters.listing(ids or ())
+        show(rows, output, [*_LEDGER_TABLE, "event"], table=_LEDGER_TABLE, empty="No dead letters.")
+        return
     from fleetwire_consumers.storage import dead_letters
 
     with _opened(db, consumer) as database, database.reading() as connection:
@@ -54,12 +67,20 @@ def list_letters(
 
 
 def replay(
+    call: typer.Context,
     ids: Ids = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    ledger: Ledger = None,
     consumer: Consumer = None,
     reason: options.Reason = None,
 ) -> None:
     """Ask for a second try, as after an upgrade. What fails again is set aside again."""
+    if ledger:
+        with _in_ledger(call, ledger) as letters:
+            count = letters.replay(ids or ())
+        when = "An exporter that is running sends them within seconds; else its next run does."
+        _tell(count, f"Marked {count} for replay. {when}")
+        return
     from fleetwire_consumers.storage import dead_letters
 
     with _opened(db, consumer) as database, database.writing() as connection:
@@ -67,31 +88,54 @@ def replay(
         _check_found(ids, marked)
         _record(connection, "replay", marked, "Marked dead letter {} for replay.", reason)
     when = "A consumer that is running takes them within seconds; any other, at its next run."
-    print(
-        f"Marked {len(marked)} for replay. {when}" if marked else "No dead letters.",
-        file=sys.stderr,
-    )
+    _tell(len(marked), f"Marked {len(marked)} for replay. {when}")
 
 
 def drop(
+    call: typer.Context,
     ids: Annotated[
         list[int] | None, typer.Argument(metavar="[ID]...", min=1, max=2**63 - 1)
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="In place of ids.")] = False,
     db: options.Database = options.DEFAULT_DATABASE,
+    ledger: Ledger = None,
     consumer: Consumer = None,
     reason: options.Reason = None,
 ) -> None:
     """Delete dead letters for good."""
-    from fleetwire_consumers.storage import dead_letters
-
     if bool(ids) == everything:
         raise UsageError("name the ids of the dead letters to drop, or else give --all")
+    if ledger:
+        with _in_ledger(call, ledger) as letters:
+            count = letters.drop(ids or ())
+        _tell(count, f"Dropped {count}.")
+        return
+    from fleetwire_consumers.storage import dead_letters
+
     with _opened(db, consumer) as database, database.writing() as connection:
         dropped = dead_letters.drop(connection, consumer, ids or ())
         _check_found(ids, dropped)
         _record(connection, "drop", dropped, "Dropped dead letter {}.", reason)
-    print(f"Dropped {len(dropped)}." if dropped else "No dead letters.", file=sys.stderr)
+    _tell(len(dropped), f"Dropped {len(dropped)}.")
+
+
+def _tell(count: int, done: str) -> None:
+    print(done if count else "No dead letters.", file=sys.stderr)
+
+
+@contextmanager
+def _in_ledger(call: typer.Context, path: Path) -> Iterator["DeadLetters"]:
+    """This takes no library that an exporter lacks."""
+    from fleetwire_exporter.publish.http.outbox import DeadLetters
+    from fleetwire_exporter.publish.ledger_database import LedgerDatabase
+
+    for key in ("db", "consumer", "reason"):
+        if options.was_typed(call, key):
+            raise UsageError(f"--{key} is for a consumer's database, and not for --ledger")
+    if not path.exists():
+        raise Failure(f"--ledger: there is no file {path}")
+    with closing(LedgerDatabase(path, claim=False)) as database:
+        yield DeadLetters(database)
 
 
 @contextmanager

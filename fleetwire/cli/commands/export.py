@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleetwire.cli import go_flags, options
+from fleetwire.cli import go_flags, options, to_flags
 from fleetwire_runtime.durations import parse_duration
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Kafka takes 249 characters, and a hub's name has up to 63.
 _TOPIC_PREFIX = re.compile(r"[A-Za-z0-9._-]{0,186}")
+_PARTITIONS = 3
 
 _FILTERS = "What to export"
 _RECOVERY = "After a restore from backup"
@@ -39,6 +40,7 @@ def _option(panel: str, help: str, *flags: str, metavar: str | None = None) -> o
 
 
 def export(
+    call: typer.Context,
     hub: Annotated[
         str | None,
         typer.Option(
@@ -56,6 +58,18 @@ def export(
     ] = None,
     once: options.Once = False,
     listen: options.Listen = None,
+    ledger: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --to or --dialect, keep the ledger here."),
+    ] = None,
+    to: to_flags.Url = None,
+    to_token_file: to_flags.TokenFile = None,
+    to_ca: to_flags.Ca = None,
+    to_cert: to_flags.Cert = None,
+    to_key: to_flags.Key = None,
+    to_timeout: to_flags.Timeout = None,
+    to_concurrency: to_flags.Concurrency = None,
+    max_unsent: to_flags.MaxUnsent = None,
     allow_tasks: Annotated[
         list[str] | None,
         typer.Option(
@@ -116,7 +130,7 @@ def export(
             help="Of an event topic that we create.",
             rich_help_panel=_KAFKA,
         ),
-    ] = 3,
+    ] = _PARTITIONS,
     no_transactions: Annotated[
         bool,
         _option(_KAFKA, "For brokers that have none. Events may then repeat.", "--no-transactions"),
@@ -132,7 +146,6 @@ def export(
         typer.Option(
             case_sensitive=False,
             help="CloudEvents attributes in the headers, or with the body in one JSON object.",
-            rich_help_panel=_KAFKA,
         ),
     ] = Mode.BINARY,
     schema_registry: options.SchemaRegistry = None,
@@ -152,10 +165,9 @@ def export(
         str, _option(_TIMING, "How often to list everything again.", metavar="TIME")
     ] = "30m",
     drain_timeout: Annotated[
-        str, _option(_TIMING, "How long a stop waits for Kafka.", metavar="TIME")
+        str, _option(_TIMING, "How long a stop waits for Kafka or --to.", metavar="TIME")
     ] = "15s",
     dialect: go_flags.Dialect = go_flags.Name.NATIVE,
-    ledger: go_flags.Ledger = None,
     transport_config: go_flags.TransportFile = None,
     transport_config_secret: go_flags.TransportSecret = None,
     pod_namespace: go_flags.PodNamespace = None,
@@ -164,7 +176,7 @@ def export(
     deploy_mode: go_flags.DeployMode = None,
     event_send_mode: go_flags.EventSendMode = None,
 ) -> None:
-    """Watch one hub, and publish its transitions to Kafka."""
+    """Watch one hub, and publish its transitions to Kafka or to a URL."""
     from fleetwire_exporter.kinds.filters import ObjectFilter
     from fleetwire_exporter.kinds.registry import kinds_named, load_kinds, with_kubernetes_events
     from fleetwire_exporter.service import Exporter, ExportSettings
@@ -173,6 +185,37 @@ def export(
         raise UsageError("--rebaseline and --accept-deletes rule each other out; give one")
     if restore_id and not (rebaseline or accept_deletes):
         raise UsageError("--restore-id goes with --rebaseline or --accept-deletes")
+    receiver = to_flags.settings(
+        to,
+        ledger,
+        token_file=to_token_file,
+        ca=to_ca,
+        cert=to_cert,
+        key=to_key,
+        timeout=None if to_timeout is None else _seconds("--to-timeout", to_timeout),
+        concurrency=to_concurrency,
+        max_unsent=max_unsent,
+    )
+    if receiver:
+        to_flags.refuse(
+            call,
+            {
+                "--dialect": dialect is not go_flags.Name.NATIVE,
+                "--allow-tasks": allow_tasks,
+                "--format": body_format is not BodyFormat.JSON,
+                "--leader-elect": leader_elect,
+                "--kafka": kafka,
+                "--kafka-config": kafka_config,
+                "--schema-registry": schema_registry,
+                "--events-prefix": events_prefix != EVENTS_PREFIX,
+                "--state-prefix": state_prefix != STATE_PREFIX,
+                "--tasks-prefix": tasks_prefix != TASKS_PREFIX,
+                "--partitions": partitions != _PARTITIONS,
+                "--no-transactions": no_transactions,
+            },
+        )
+    elif ledger and dialect is go_flags.Name.NATIVE:
+        raise UsageError("--ledger needs --dialect globalhub or --to URL; else Kafka holds it")
     go = go_flags.settings(
         dialect,
         {
@@ -182,7 +225,7 @@ def export(
             "--format": body_format is not BodyFormat.JSON,
             "--mode": mode is not Mode.BINARY,
         },
-        ledger=ledger,
+        ledger=None if receiver else ledger,
         transport_config=transport_config,
         transport_config_secret=transport_config_secret,
         pod_namespace=pod_namespace and _namespace("--pod-namespace", pod_namespace),
@@ -218,6 +261,7 @@ def export(
         topics=_topics(events_prefix, state_prefix, tasks_prefix),
         partitions=partitions,
         transactions=not no_transactions,
+        to=receiver,
         format=body_format,
         mode=mode,
         leader_elect=leader_elect,

@@ -1,0 +1,1 @@
+"""The sink of `--to`: CloudEvents over HTTP."""
