@@ -13,6 +13,7 @@ import typer
 from fleetwire.cli import commands
 from fleetwire.cli.settings import Settings
 from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.logs import concealed
 
 
 def _show_version(wanted: bool) -> None:
@@ -54,7 +55,7 @@ def run() -> None:
     try:
         build_app()(prog_name="fleetwire")
     except Failure as failure:
-        print(f"fleetwire: {failure}", file=sys.stderr)
+        print(f"fleetwire: {concealed(str(failure))}", file=sys.stderr)
         sys.exit(failure.exit_code)
     finally:
         _flush_quietly()

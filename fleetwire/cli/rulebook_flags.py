@@ -1,11 +1,17 @@
 """The flags of every command that reads a rulebook."""
 
+import os
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fleetwire_runtime.errors import UsageError
+from fleetwire_runtime.logs import conceal_in_logs
+
+if TYPE_CHECKING:
+    from fleetwire_consumers.rules.rulebook.vault import Vault
 
 Rulebook = Annotated[Path | None, typer.Argument(metavar="RULEBOOK", show_default=False)]
 RulebookFlag = Annotated[
@@ -16,6 +22,34 @@ EnvVars = Annotated[
     list[str] | None,
     typer.Option("--env-vars", "-E", metavar="A,B", help="Variables from the environment."),
 ]
+VaultPasswordFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Holds the password for !vault values, or prints it."),
+]
+VaultIds = Annotated[
+    list[str] | None,
+    typer.Option("--vault-id", metavar="LABEL@FILE", help="One more vault password. Repeatable."),
+]
+AskVaultPass = Annotated[bool, typer.Option("--ask-vault-pass", help="Ask for the vault password.")]
+
+
+def vault_of(
+    file: Path | None, ids: list[str] | None, ask: bool, *, required: bool = True
+) -> "Vault":
+    from fleetwire_consumers.rules.rulebook.vault import Vault
+
+    if not file and (named := os.getenv("EDA_VAULT_PASSWORD_FILE")):
+        file = Path(named)
+    vault = Vault(file, [*(ids or ()), *(["prompt"] if ask else [])], required=required)
+    if file or ids or ask:
+        conceal_in_logs(vault.conceal)
+    return vault
+
+
+def tell_of_unread(vault: "Vault") -> None:
+    if places := list(dict.fromkeys(vault.unread)):
+        more = f" and {len(places) - 1} more" if len(places) > 1 else ""
+        print(f"Left encrypted, with no vault password: {places[0]}{more}.", file=sys.stderr)
 
 
 def chosen(argument: Path | None, flag: Path | None) -> Path:

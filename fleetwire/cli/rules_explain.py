@@ -10,7 +10,18 @@ import typer
 
 from fleetwire.cli import options
 from fleetwire.cli.output import Output, OutputFormat, show
-from fleetwire.cli.rulebook_flags import EnvVars, Rulebook, RulebookFlag, Vars, chosen, runner_name
+from fleetwire.cli.rulebook_flags import (
+    AskVaultPass,
+    EnvVars,
+    Rulebook,
+    RulebookFlag,
+    Vars,
+    VaultIds,
+    VaultPasswordFile,
+    chosen,
+    runner_name,
+    vault_of,
+)
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.text import did_you_mean, one_line
 from fleetwire_schemas.topics import EVENTS_PREFIX, Topics
@@ -34,6 +45,9 @@ def explain(
     rulebook: RulebookFlag = None,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
+    vault_password_file: VaultPasswordFile = None,
+    vault_id: VaultIds = None,
+    ask_vault_pass: AskVaultPass = False,
     rule: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Show only this rule. Repeatable.")
     ] = None,
@@ -53,20 +67,25 @@ def explain(
     """Say what each rule does with an event, and why. Nothing is run or saved."""
     from fleetwire.cli.stored_events import Store
     from fleetwire_consumers.rules.explain.files import explain_file
-    from fleetwire_consumers.rules.rulebook.document import Document
     from fleetwire_consumers.rules.rulebook.loader import load_rulebook
-    from fleetwire_consumers.rules.templating.variables import read_variables
+    from fleetwire_consumers.rules.rulebook.variables import read_variables
 
-    variables = read_variables(vars_file, options.each_of(env_vars))
+    vault = vault_of(vault_password_file, vault_id, ask_vault_pass)
+    variables = read_variables(vars_file, options.each_of(env_vars), vault)
     store = Store(context, Topics(events_prefix))
     if _is_a_file(event):
         events = Path("/dev/stdin" if event == "-" else event)
         found = explain_file(
-            events, path or rulebook, variables, store.topics, lambda it: store.staged(it).on(topic)
+            events,
+            path or rulebook,
+            variables,
+            store.topics,
+            lambda it: store.staged(it).on(topic),
+            vault,
         )
     else:
         file = chosen(path, rulebook)
-        loaded = load_rulebook(Document.read(file), variables)
+        loaded = load_rulebook(vault.read(file), variables)
         found = store.explain(loaded, event, topic, runner_name(name, file), only_its=bool(name))
     _print(_only(found, rule) if rule else found, output)
 

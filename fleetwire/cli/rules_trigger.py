@@ -11,7 +11,16 @@ from fleetwire.cli import lists, options, rulebook_flags
 from fleetwire.cli.actor import actor, at_the_database
 from fleetwire.cli.filter_flags import filter_flags, filters_of
 from fleetwire.cli.output import Output, OutputFormat, show
-from fleetwire.cli.rulebook_flags import EnvVars, Rulebook, RulebookFlag, Vars
+from fleetwire.cli.rulebook_flags import (
+    AskVaultPass,
+    EnvVars,
+    Rulebook,
+    RulebookFlag,
+    Vars,
+    VaultIds,
+    VaultPasswordFile,
+    vault_of,
+)
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.text import one_line
 
@@ -42,15 +51,17 @@ def trigger(
     ] = None,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
+    vault_password_file: VaultPasswordFile = None,
+    vault_id: VaultIds = None,
+    ask_vault_pass: AskVaultPass = False,
     output: Output = OutputFormat.TABLE,
     **flags: Any,
 ) -> None:
     """Show what one rule would do for these clusters, then queue that for its runner's gate."""
     from fleetwire_consumers.globalhub.queries import targets
-    from fleetwire_consumers.rules.rulebook.document import Document
     from fleetwire_consumers.rules.rulebook.loader import load_rulebook
+    from fleetwire_consumers.rules.rulebook.variables import read_variables
     from fleetwire_consumers.rules.store import runners, tables
-    from fleetwire_consumers.rules.templating.variables import read_variables
     from fleetwire_consumers.rules.trigger import Trigger
     from fleetwire_consumers.storage import audit_log
 
@@ -60,8 +71,9 @@ def trigger(
     if bool(filters.selector or filters.hubs or filters.clusters) == every:
         raise UsageError("pick clusters with -l, --hub or --cluster, or else say --all")
     runner, why = rulebook_flags.runner_name(name, file), options.reason(reason)
+    vault = vault_of(vault_password_file, vault_id, ask_vault_pass)
     loaded = load_rulebook(
-        Document.read(file), read_variables(vars_file, options.each_of(env_vars))
+        vault.read(file), read_variables(vars_file, options.each_of(env_vars), vault)
     )
     by_hand = Trigger(loaded, runner, rule, ruleset)
     message = f"{actor()} triggered the rule {rule!r}" + (f": {why}" if why else "")

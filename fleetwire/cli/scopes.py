@@ -36,6 +36,7 @@ OWNED = {
         "listen once rulebook vars env-vars inventory from-beginning dry-run name hot-reload",
         "execution-strategy max-concurrent-actions max-waiting shutdown-delay controller-url",
         "controller-token controller-username controller-password controller-ssl-verify",
+        "vault-password-file vault-id ask-vault-pass",
     ),
 }
 """The bare names of the services, each of which has a process and often a file to itself."""

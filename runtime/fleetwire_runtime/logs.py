@@ -3,14 +3,36 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import structlog
 from structlog.stdlib import BoundLogger, ProcessorFormatter
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
 
 # These log whole URLs, which can hold a secret, or retries that we report ourselves.
 _QUIETED = ("alembic", "httpcore", "httpx", "urllib3")
+
+
+_concealers: list[Callable[[Any], Any]] = []
+
+
+def conceal_in_logs(conceal: Callable[[Any], Any]) -> None:
+    """For secrets that the process learns of as it runs, and that any library might quote."""
+    _concealers.append(conceal)
+
+
+def concealed(value: Any) -> Any:
+    for conceal in _concealers:
+        value = conceal(value)
+    return value
+
+
+def _conceal_fields(_logger: object, _method: str, fields: EventDict) -> EventDict:
+    if not _concealers:
+        return fields
+    plain = (str, int, float, list, dict, type(None))
+    return {k: concealed(v if isinstance(v, plain) else str(v)) for k, v in fields.items()}
 
 
 class _Readable(dict[str, Any]):
@@ -45,10 +67,14 @@ def configure_logging(level: str = "info") -> None:
     else:
         renderers = [
             structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.format_exc_info,
             structlog.processors.JSONRenderer(default=str),
         ]
-    common = [structlog.processors.add_log_level, ProcessorFormatter.remove_processors_meta]
+    common: list[Processor] = [
+        ProcessorFormatter.remove_processors_meta,
+        structlog.processors.format_exc_info,
+        _conceal_fields,
+        structlog.processors.add_log_level,
+    ]
     handler = logging.StreamHandler()
     handler.setFormatter(ProcessorFormatter(processors=[*common, *renderers]))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)

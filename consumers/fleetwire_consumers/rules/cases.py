@@ -23,6 +23,7 @@ from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
 from fleetwire_consumers.rules.rulebook.sources.filters import Event, FilterFailed
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
+from fleetwire_consumers.rules.rulebook.vault import NO_PASSWORDS, Vault
 from fleetwire_runtime.errors import Failure
 
 MAX_FIRINGS = 1_000_000
@@ -80,7 +81,16 @@ def rulebook_file(written: Document) -> Path | None:
     return path
 
 
-def run_cases(paths: Sequence[Path], variables: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def load_for_case(
+    rulebook: Document, case: Document, variables: dict[str, Any], vault: Vault
+) -> Rulebook:
+    its_own = vault.opened(case["vars"]).data or {}
+    return load_rulebook(vault.opened(rulebook), variables | its_own, for_case=True)
+
+
+def run_cases(
+    paths: Sequence[Path], variables: dict[str, Any], vault: Vault = NO_PASSWORDS
+) -> Iterator[dict[str, Any]]:
     """A path is a folder of cases, or a file that holds one or a list."""
     for path in paths:
         files = [path]
@@ -93,16 +103,18 @@ def run_cases(paths: Sequence[Path], variables: dict[str, Any]) -> Iterator[dict
             several = isinstance(document.data, list)
             for number, written in enumerate(document.items("cases") if several else [document]):
                 name = f"{file.stem}[{number}]" if several else file.stem
-                yield _run(written, name, variables)
+                yield _run(written, name, variables, vault)
 
 
-def _run(written: Document, default_name: str, variables: dict[str, Any]) -> dict[str, Any]:
+def _run(
+    written: Document, default_name: str, variables: dict[str, Any], vault: Vault
+) -> dict[str, Any]:
     case = written.validate(Case)
     result: dict[str, Any] = {"name": case.name or default_name}
     path = rulebook_file(written)
     try:
         document = Document.read(path) if path else written["rulebook"]
-        rulebook = load_rulebook(document, variables | (case.vars or {}), for_case=True)
+        rulebook = load_for_case(document, written, variables, vault)
     except Failure as failure:
         return result | {"error": True, "message": str(failure), "passed": case.error}
     matches = _play(rulebook, case, written)

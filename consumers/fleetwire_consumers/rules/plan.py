@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.queue.workers import Workers
-from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.sources.generated import GeneratedSource
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource, Subscription
+from fleetwire_consumers.rules.rulebook.variables import read_variables
 from fleetwire_consumers.rules.settings import RunnerSettings
-from fleetwire_consumers.rules.templating.variables import read_variables
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import read_yaml_text
 from fleetwire_runtime.logs import get_logger
@@ -54,6 +53,7 @@ class Planner:
             return False
         self._tried = self._last_seen
         try:
+            self._settings.vault.read_passwords()
             self.plan = self._load()
         except Failure as failure:
             metrics.RELOADS.labels("refused").inc()
@@ -64,17 +64,17 @@ class Planner:
         return True
 
     def _texts(self) -> list[str]:
+        settings = self._settings
         try:
-            return [
-                read_yaml_text(p) for p in (self._settings.rulebook, self._settings.vars_file) if p
-            ]
+            texts = [read_yaml_text(p) for p in (settings.rulebook, settings.vars_file) if p]
+            return texts + settings.vault.stamps()
         except Failure:
             return []
 
     def _load(self) -> Plan:
         settings = self._settings
-        variables = read_variables(settings.vars_file, settings.env_vars)
-        plan = Plan(load_rulebook(Document.read(settings.rulebook), variables))
+        variables = read_variables(settings.vars_file, settings.env_vars, settings.vault)
+        plan = Plan(load_rulebook(settings.vault.read(settings.rulebook), variables))
         for warning in plan.rulebook.warnings:
             log.warning("part of the rulebook is passed over", cause=warning)
         for ruleset in plan.rulebook.rulesets.values():

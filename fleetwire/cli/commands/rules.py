@@ -14,10 +14,24 @@ import typer
 from fleetwire.cli import options
 from fleetwire.cli.actor import at_the_database
 from fleetwire.cli.output import Output, OutputFormat, show
-from fleetwire.cli.rulebook_flags import EnvVars, Rulebook, RulebookFlag, Vars, chosen, runner_name
+from fleetwire.cli.rulebook_flags import (
+    AskVaultPass,
+    EnvVars,
+    Rulebook,
+    RulebookFlag,
+    Vars,
+    VaultIds,
+    VaultPasswordFile,
+    chosen,
+    runner_name,
+    tell_of_unread,
+    vault_of,
+)
 from fleetwire.cli.rules_explain import explain
 from fleetwire.cli.rules_trigger import trigger
+from fleetwire_runtime.documents.dialects import VAULT_HEADER
 from fleetwire_runtime.errors import Failure, UsageError
+from fleetwire_runtime.logs import concealed
 from fleetwire_runtime.shutdown import stop_on_signals
 from fleetwire_runtime.text import one_line
 from fleetwire_runtime.tuning import tune_process
@@ -68,6 +82,9 @@ def run(
     db: options.Database = options.DEFAULT_DATABASE,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
+    vault_password_file: VaultPasswordFile = None,
+    vault_id: VaultIds = None,
+    ask_vault_pass: AskVaultPass = False,
     inventory: Annotated[
         Path | None, typer.Option("--inventory", "-i", metavar="PATH", help="For playbooks.")
     ] = None,
@@ -115,6 +132,7 @@ def run(
     from fleetwire_runtime.kafka import KafkaSettings
     from fleetwire_runtime.probes import Address, serve_probes
 
+    vault = vault_of(vault_password_file, vault_id, ask_vault_pass)  # while Ctrl-C ends a prompt
     tune_process()
     stop = stop_on_signals()
     address = options.parsed("--listen", listen, Address.parse)
@@ -134,6 +152,7 @@ def run(
         name=runner_name(name, file),
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
+        vault=vault,
         environment=environment,
         once=once,
         from_beginning=from_beginning,
@@ -155,22 +174,27 @@ def check(
     rulebook: RulebookFlag = None,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
+    vault_password_file: VaultPasswordFile = None,
+    vault_id: VaultIds = None,
+    ask_vault_pass: AskVaultPass = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")] = False,
 ) -> None:
     """Find mistakes in a rulebook, with no server."""
-    from fleetwire_consumers.rules.rulebook.document import Document
     from fleetwire_consumers.rules.rulebook.lint import warnings
     from fleetwire_consumers.rules.rulebook.loader import load_rulebook
     from fleetwire_consumers.rules.rulebook.portability import notes
-    from fleetwire_consumers.rules.templating.variables import read_variables
+    from fleetwire_consumers.rules.rulebook.variables import read_variables
 
-    variables = read_variables(vars_file, options.each_of(env_vars))
-    loaded = load_rulebook(Document.read(chosen(path, rulebook)), variables)
-    found = list(dict.fromkeys(warnings(loaded)))
+    vault = vault_of(vault_password_file, vault_id, ask_vault_pass, required=False)
+    variables = read_variables(vars_file, options.each_of(env_vars), vault)
+    loaded = load_rulebook(vault.read(chosen(path, rulebook)), variables)
+    # A warning that quotes encrypted text is about a value that is not known.
+    found = [vault.conceal(it) for it in dict.fromkeys(warnings(loaded)) if VAULT_HEADER not in it]
     for warning in found:
         print(warning.replace(": ", ": warning: ", 1))
     for note in notes(loaded):
-        print(note)
+        print(vault.conceal(note))
+    tell_of_unread(vault)
     rules = sum(len(ruleset.rules) for ruleset in loaded.rulesets.values())
     print(f"{loaded.path} loads. Rules: {rules}. Warnings: {len(found)}.", file=sys.stderr)
     if strict and found:
@@ -181,13 +205,20 @@ def run_tests(
     cases: Annotated[list[Path], typer.Argument(metavar="CASE...", help="Files, or folders.")],
     vars_file: Vars = None,
     env_vars: EnvVars = None,
+    vault_password_file: VaultPasswordFile = None,
+    vault_id: VaultIds = None,
+    ask_vault_pass: AskVaultPass = False,
     output: Output = OutputFormat.TABLE,
 ) -> None:
     """Run test cases on a virtual clock. No action is run. Exit 1 if a case fails."""
     from fleetwire_consumers.rules.cases import run_cases
-    from fleetwire_consumers.rules.templating.variables import read_variables
+    from fleetwire_consumers.rules.rulebook.variables import read_variables
 
-    results = list(run_cases(cases, read_variables(vars_file, options.each_of(env_vars))))
+    vault = vault_of(vault_password_file, vault_id, ask_vault_pass, required=False)
+    variables = read_variables(vars_file, options.each_of(env_vars), vault)
+    results = list(run_cases(cases, variables, vault))
+    results = vault.conceal(results)
+    tell_of_unread(vault)
     held = ["held"] if any("held" in result for result in results) else []
     show(
         results,
@@ -213,6 +244,9 @@ def replay(
     schema_registry: options.SchemaRegistry = None,
     vars_file: Vars = None,
     env_vars: EnvVars = None,
+    vault_password_file: VaultPasswordFile = None,
+    vault_id: VaultIds = None,
+    ask_vault_pass: AskVaultPass = False,
     output: Output = OutputFormat.TABLE,
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     _db: Annotated[str, typer.Option("--db", hidden=True)] = "",  # so a run's flags can be reused
@@ -230,6 +264,7 @@ def replay(
         kafka=KafkaSettings(kafka, kafka_config, schema_registry=schema_registry),
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
+        vault=vault_of(vault_password_file, vault_id, ask_vault_pass),
         once=True,
         from_beginning=True,
         since=start.timestamp(),
@@ -287,7 +322,7 @@ def _described(match: "Match") -> dict[str, Any]:
         "hub": match.hub,
         "cluster": match.cluster,
         "actions": match.rehearsed,
-        "events": match.events,
+        "events": concealed(match.events),
     }
 
 

@@ -14,6 +14,7 @@ import yaml
 Scalar = str | int | float | bool | None
 
 NULLS = ("", "~", "null", "Null", "NULL")
+VAULT_HEADER = "$ANSIBLE_VAULT;"
 
 # As in resolve.go of go-yaml v2, which kubectl reads with.
 _GO_WORDS: dict[str, bool | float] = {
@@ -53,6 +54,11 @@ class Dialect:
     """Reads a JSON number that has a point or an exponent."""
     like_kubectl: bool = False
     """It takes what kubectl takes: a repeated key, any tag, and a `<<` that overrides."""
+
+
+def is_vault_text(value: object) -> bool:
+    """Whether it begins as what `ansible-vault` writes."""
+    return isinstance(value, str) and value.lstrip().startswith(VAULT_HEADER)
 
 
 def _go(text: str) -> Scalar:

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from fleetwire_runtime.documents.dialects import Scalar
+from fleetwire_runtime.documents.dialects import ANSIBLE, Scalar, is_vault_text
 from fleetwire_runtime.documents.nodes import MERGE, NULL, STANDARD, UNTAGGED
 from fleetwire_runtime.documents.source import Source
 
@@ -31,9 +31,12 @@ def repeated(key: str) -> str:
 
 
 def _unknown_tag(node: yaml.Node, source: Source) -> None:
-    if node.tag == "!vault":
-        raise source.invalid(node, "!vault is not supported; give the secret in another way")
-    source.doubt(f"{source.place_of(node)}: a ! begins a tag; put text that has one in quotes")
+    if node.tag != "!vault":
+        source.doubt(f"{source.place_of(node)}: a ! begins a tag; put text that has one in quotes")
+    elif source.dialect is not ANSIBLE:
+        raise source.invalid(node, "!vault is only for rulebooks and their variables")
+    elif not is_vault_text(node.value):
+        raise source.invalid(node, "!vault takes the text that ansible-vault encrypt_string prints")
 
 
 def _scalar(node: yaml.Node, source: Source) -> Scalar:

@@ -7,7 +7,7 @@ import pytest
 
 from fleetwire.testing import fleet_event
 from fleetwire_consumers.rules.cases import run_cases
-from fleetwire_consumers.rules.templating.variables import read_variables
+from fleetwire_consumers.rules.rulebook.variables import read_variables
 from fleetwire_schemas.events import Event, PolicyEvent
 from tests.rules.actions.real_alertmanager import AlertmanagerServer
 from tests.rules.actions.services import Collector

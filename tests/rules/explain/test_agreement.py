@@ -14,7 +14,7 @@ from fleetwire_consumers.rules.player import received
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.sources.filters import FilterFailed
-from fleetwire_consumers.rules.templating.variables import read_variables
+from fleetwire_consumers.rules.rulebook.variables import read_variables
 from fleetwire_runtime.errors import Failure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.support import ROOT

@@ -60,7 +60,7 @@ def checked(tmp_path, old, new):
         ("topic: events", "message_format: avro", "5:9: message_format: Avro is not supported"),
         ("topic: events", "topic_pattern: (", "5:24: topic_pattern: not a valid pattern"),
         ("topic: events", "host: kafka", "5:9: expected exactly one of topic, topics"),
-        ("topic: events", "topic: !vault abc", "5:16: not valid YAML: !vault is not supported"),
+        ("topic: events", "topic: !vault abc", "5:16: not valid YAML: !vault takes the text"),
         ("  hosts: all\n", "", "1:3: hosts is missing"),
         (BOOK, "name: fleet", "1:1: expected a list of rulesets"),
     ],

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -59,24 +59,39 @@ def secret_values(value: object, secret: bool = False) -> Iterator[str]:
         yield str(value)
 
 
-class VariableRedactor:
+class Concealer:
+    """Masks known secrets in any data. One of a letter or two, only where it is a whole value."""
+
+    def __init__(self, secrets: Iterable[str], names: Mapping[str, str] | None = None) -> None:
+        """`names` are further texts, each with what is to stand in for it."""
+        self._whole = set(filter(None, secrets))
+        masks = {each: MASK for each in self._whole if len(each) >= _SHORTEST_SENSITIVE}
+        self._stand_ins = {**masks, **(names or {})}
+        self._replace = _Replacer(self._stand_ins)
+
+    def __call__(self, value: Any) -> Any:
+        if not (self._whole or self._stand_ins):
+            return value
+        if isinstance(value, dict):
+            return {key: self(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self(each) for each in value]
+        if not isinstance(value, str):
+            return value
+        return self._stand_ins.get(value, MASK) if value in self._whole else self._replace(value)
+
+
+class VariableRedactor(Concealer):
     """Any of a rulebook's variables may be a secret, so its value is replaced by its name."""
 
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        self.secrets = list(secret_values(variables))
+    def __init__(self, variables: Mapping[str, Any], vaulted: Collection[str] = ()) -> None:
+        self.secrets = [*secret_values(variables), *vaulted]
         names = {
             text: f"{{{{ {name} }}}}"
             for name, text in _texts(variables, "")
             if len(text) >= (_SHORTEST_SENSITIVE if may_be_secret(name) else _SHORTEST_HIDDEN)
         }
-        self._replace = _Replacer(names)
-
-    def __call__(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self(each) for each in value]
-        return self._replace(value) if isinstance(value, str) else value
+        super().__init__(vaulted, names)
 
 
 class CallRedactor:

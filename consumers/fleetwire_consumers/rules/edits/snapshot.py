@@ -18,9 +18,9 @@ from fleetwire_consumers.rules.conditions.tree import (
 )
 from fleetwire_consumers.rules.engine.engine import RulesetHistory
 from fleetwire_consumers.rules.engine.ruleset import Shadow
+from fleetwire_consumers.rules.gate.versions import slow_digest
 from fleetwire_consumers.rules.plan import Plan
-from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
-from fleetwire_consumers.rules.templating.variables import masked
+from fleetwire_consumers.rules.rulebook.model import Rule, Rulebook, Ruleset
 
 Tree = list[Any]
 """A parsed condition as JSON, without its layout."""
@@ -43,16 +43,17 @@ class RuleVersion(msgspec.Struct, omit_defaults=True):
     """When its shadow ends."""
 
     @classmethod
-    def of(cls, rule: Rule, ruleset: Ruleset, hidden: Mapping[str, Any]) -> Self:
-        """`hidden` are the variables, with the secrets masked."""
+    def of(cls, rule: Rule, ruleset: Ruleset, rulebook: Rulebook) -> Self:
         entries = [(entry.name, _plain(entry.tree)) for entry in rule.entries]
         throttle = rule.throttle and (rule.throttle.kind, rule.throttle.group_by)
         condition = _digest(rule.kind, entries, throttle)
+        if rulebook.secrets and not _is_the_same_with(rule, rulebook.sealed_variables):
+            condition = slow_digest(condition)
         actions = _digest([step.written.data for step in rule.steps])
         if rule.kind == "any":
             return cls(condition, rule.throttle.window if rule.throttle else 0.0, actions)
         span = ruleset.ttl if rule.timeout is None else rule.timeout
-        kept = entries if _may_be_kept(rule, hidden) else []
+        kept = entries if _is_the_same_with(rule, rulebook.shown_variables) else []
         return cls(condition, span, actions, rule.kind, rule.timeout is not None, kept)
 
     @property
@@ -96,11 +97,10 @@ class RulebookSnapshot(msgspec.Struct):
     @classmethod
     def of(cls, plan: Plan) -> Self:
         """With no past."""
-        hidden = masked(plan.rulebook.variables)
         snapshot = cls()
         for name, ruleset in plan.rulebook.rulesets.items():
             rules = {
-                rule.name: RuleSnapshot(RuleVersion.of(rule, ruleset, hidden))
+                rule.name: RuleSnapshot(RuleVersion.of(rule, ruleset, plan.rulebook))
                 for rule in ruleset.rules.values()
             }
             snapshot.rulesets[name] = RulesetSnapshot(name, rules=rules)
@@ -132,7 +132,7 @@ def _digest(*parts: object) -> str:
     return blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
 
 
-def _may_be_kept(rule: Rule, hidden: Mapping[str, Any]) -> bool:
+def _is_the_same_with(rule: Rule, hidden: Mapping[str, Any]) -> bool:
     """Whether its conditions are the same without the secrets, and the same again from JSON."""
     try:
         again = [split_binding(parse(str(text.data), hidden))[1] for text in rule.written]

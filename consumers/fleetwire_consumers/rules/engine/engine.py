@@ -117,16 +117,15 @@ class Engine:
         try:
             for fact, items in ((True, outcome.set_facts), (False, outcome.post_events)):
                 for data in items:
-                    self.insert(
-                        step.controls.ruleset or ruleset, plain(data), step.action, fact=fact
-                    )
+                    safe = self.rulebook.conceal(plain(data))
+                    self.insert(step.controls.ruleset or ruleset, safe, step.action, fact=fact)
         except TemplateError as error:
             raise Rejected(f"the action's result cannot be fed back: {error}") from None
         finally:
             self._follow_firings()
 
     def write(self, line: str) -> None:
-        self.lines.append(line)
+        self.lines.append(self.rulebook.conceal(line))
 
     def insert(self, ruleset: str, data: dict[str, Any], source: str, *, fact: bool) -> None:
         self._chain += 1

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fleetwire_consumers.rules.cases import Case, rulebook_file
+from fleetwire_consumers.rules.cases import Case, load_for_case, rulebook_file
 from fleetwire_consumers.rules.conditions.tree import paths_in
 from fleetwire_consumers.rules.explain.arrivals import (
     Arrival,
@@ -21,6 +21,7 @@ from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
+from fleetwire_consumers.rules.rulebook.vault import NO_PASSWORDS, Vault
 from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.files import parse_yaml, read_yaml_text
@@ -37,15 +38,16 @@ def explain_file(
     variables: dict[str, Any],
     topics: Topics,
     stage: Callable[[Scene], Scene] = lambda scene: scene,
+    vault: Vault = NO_PASSWORDS,
 ) -> list[Explanation]:
     """With no `rulebook`, each test case has its own. `stage` may add to plain events."""
     entries = _read(path)
     document = Document.read(rulebook) if rulebook else None
     if any(map(_is_a_case, entries)):
-        return [each for entry in entries for each in _of_case(entry, document, variables)]
+        return [each for entry in entries for each in _of_case(entry, document, variables, vault)]
     if document is None:
         raise UsageError("name a rulebook file")
-    loaded = load_rulebook(document, variables, for_case=True)
+    loaded = load_rulebook(vault.opened(document), variables, for_case=True)
     return explain(loaded, stage(_scene_of_events(entries, loaded, topics)))
 
 
@@ -86,13 +88,13 @@ def _scene_of_events(entries: list[Document], rulebook: Rulebook, topics: Topics
 
 
 def _of_case(
-    entry: Document, rulebook: Document | None, variables: dict[str, Any]
+    entry: Document, rulebook: Document | None, variables: dict[str, Any], vault: Vault
 ) -> list[Explanation]:
     case = entry.validate(Case, {"rulebook": None} | entry.data if rulebook else None)
     if rulebook is None:
         rulebook = Document.read(its) if (its := rulebook_file(entry)) else entry["rulebook"]
     try:
-        loaded = load_rulebook(rulebook, variables | (case.vars or {}), for_case=True)
+        loaded = load_for_case(rulebook, entry, variables, vault)
     except Failure:
         if case.error and entry.location:  # one of a list, which expects just this
             return []

@@ -9,6 +9,7 @@ from fleetwire_consumers.rules.explain.watcher import RuleId, Watcher
 from fleetwire_consumers.rules.explain.wording import brief, printable, time_text
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.templating.templates import render
+from fleetwire_consumers.rules.templating.vaulted import sealed
 
 
 class Explanation(NamedTuple):
@@ -56,7 +57,7 @@ def rules_of(rulebook: Rulebook) -> Iterator[tuple[RuleId, Verdict | None]]:
     """With a verdict for each that is disabled, and so is only in the text."""
     for ruleset in rulebook.rulesets.values():
         for written in ruleset.written["rules"].items("rules"):
-            name = str(render(written["name"].data, rulebook.variables)).strip()
+            name = str(render(sealed(written["name"].data), rulebook.sealed_variables)).strip()
             if name in ruleset.rules:
                 yield (ruleset.name, name), None
             else:

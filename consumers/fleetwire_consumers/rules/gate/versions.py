@@ -26,10 +26,10 @@ def version_of(rulebook: Rulebook, ruleset: str, name: str) -> str:
         "actions": actions,
         "variables": {each: rulebook.variables.get(each) for each in used},
     }
-    return _digest(json.dumps(plain(written), sort_keys=True))
+    return slow_digest(json.dumps(plain(written), sort_keys=True))
 
 
 @lru_cache(maxsize=1024)
-def _digest(text: str) -> str:
+def slow_digest(text: str) -> str:
     """A slow one: it is stored, and a password must not be guessed from it."""
     return pbkdf2_hmac("sha256", text.encode(), b"fleetwire rule", 200_000, 16).hex()

@@ -41,7 +41,7 @@ class ActionBacklog:
         self.schedule = Schedule()
         self.held = HeldJobs()
         self.gate = gate or Gate(rulebook)
-        self.history = History()
+        self.history = History(rulebook.conceal)
         self.newly_held: list[ActionJob] = []
         """For the caller to tell of, once they have their ids."""
         self.saved: dict[int, ActionJob] = {}

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fleetwire_consumers.rules.actions.redaction import Concealer
 from fleetwire_consumers.rules.engine.match import Match
 from fleetwire_consumers.rules.queue.job import ActionJob
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
@@ -37,7 +38,8 @@ class LogEntry(NamedTuple):
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, conceal: Concealer | None = None) -> None:
+        self.conceal = conceal or Concealer(())
         self.firings: list[FiringRecord] = []
         self.entries: list[LogEntry] = []
         """The store empties both."""

@@ -25,6 +25,7 @@ from fleetwire_consumers.rules.queue.job import ActionJob
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
 from fleetwire_consumers.rules.templating.variables import Events
+from fleetwire_consumers.rules.templating.vaulted import revealed
 
 OVERRUN_SECONDS = 10.0
 """How long past its time limit an action has to end by itself, before it is abandoned."""
@@ -55,7 +56,7 @@ class Workers:
         for step in rulebook.steps:
             try:
                 if step.outside:
-                    self._action(step).check(step.arguments)
+                    self._action(step).check(revealed(step.arguments))
             except ActionError as error:
                 raise step.written.error(f"{step.action}: {error}", at_key=True) from None
 

@@ -13,9 +13,11 @@ from pydantic_core import ErrorDetails
 from fleetwire_consumers.rules.templating.templates import (
     Location,
     TemplateError,
+    is_template,
+    names_used,
     render,
-    templates_in,
 )
+from fleetwire_consumers.rules.templating.vaulted import Vaulted, vaulted_in
 from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source
@@ -26,6 +28,11 @@ from fleetwire_runtime.text import did_you_mean, one_line
 Model = TypeVar("Model", bound=BaseModel)
 
 HOW_TO_SET = "give it with --vars or -E"
+HOW_TO_DECRYPT = "give its password with --vault-password-file, --vault-id or --ask-vault-pass"
+
+
+class StillEncrypted(Failure):
+    """Nothing is known to be wrong, but a value cannot be checked without its password."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,21 +82,33 @@ class Document:
     def rendered(
         self, variables: dict[str, Any], leave_out: tuple[str, ...] = ()
     ) -> dict[str, Any]:
-        """A map of arguments, with the templates filled in."""
-        data = {key: each for key, each in (self.data or {}).items() if key not in leave_out}
-        for location, text in templates_in(data):
-            try:
-                render(text, variables)
-            except TemplateError as error:
-                raise self.at(location).error(f"{error}; {HOW_TO_SET}") from None
-        return dict(render(data, variables))
+        """A map of arguments, with the templates filled in and the vaulted values decrypted."""
+        keys = (key for key in self.data or {} if key not in leave_out)
+        return {key: self[key]._filled_in(variables) for key in keys}
+
+    def _filled_in(self, variables: dict[str, Any]) -> Any:
+        if isinstance(self.data, dict):
+            return self.rendered(variables)
+        if isinstance(self.data, list):
+            return [self[index]._filled_in(variables) for index in range(len(self.data))]
+        try:
+            names = names_used(self.data) if is_template(self.data) else ()
+            # Among the variables, only a value that has no password is still vaulted.
+            unread = next(vaulted_in([variables.get(name) for name in names]), None)
+            return unread or render(self.data, variables)
+        except TemplateError as error:
+            raise self.error(f"{error}; {HOW_TO_SET}") from None
 
     def validate(self, model: type[Model], data: Any = None) -> Model:
         """`data` stands in for what was written, once its templates are filled in."""
         try:
             return model.model_validate(self.data if data is None else data)
         except ValidationError as error:
-            raise self.refusal(model, error.errors()) from None
+            errors = error.errors()
+        if certain := [each for each in errors if not _is_for_want_of_a_password(each)]:
+            raise self.refusal(model, certain)
+        written = self.at(errors[0]["loc"])
+        raise StillEncrypted(written.say(f"this value is encrypted; {HOW_TO_DECRYPT}"))
 
     def refusal(
         self, model: type[BaseModel], errors: list[ErrorDetails], also_known: Sequence[str] = ()
@@ -133,6 +152,12 @@ def explain(model: type[BaseModel], error: ErrorDetails, also_known: Sequence[st
         return f"{name} is missing"
     message = "expected a map" if error["type"] == "model_type" else error["msg"]
     return (f"{name}: " if name else "") + message.removeprefix("Value error, ")
+
+
+def _is_for_want_of_a_password(error: ErrorDetails) -> bool:
+    value = error["input"]
+    unread = isinstance(value, Vaulted) and value.secret is None
+    return unread and error["type"] != "extra_forbidden"
 
 
 @lru_cache(maxsize=1)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from fleetwire_consumers.rules.actions.redaction import VariableRedactor
 from fleetwire_consumers.rules.conditions.entries import (
     ConditionEntry,
     compile_entry,
@@ -25,6 +24,7 @@ from fleetwire_consumers.rules.rulebook.sources.generated import GenericSource, 
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.rulebook.steps import load_steps
 from fleetwire_consumers.rules.templating.templates import TemplateError, render
+from fleetwire_consumers.rules.templating.vaulted import revealed, sealed, vaulted_in
 
 MAX_ENTRIES = 1000
 MAX_JOINED_ENTRIES = 50
@@ -40,11 +40,12 @@ def load_rulebook(
     document: Document, variables: dict[str, Any], *, for_case: bool = False
 ) -> Rulebook:
     """A test case may give one ruleset in place of a list, and needs no sources."""
+    given, variables = variables, revealed(variables)
     alone = for_case and isinstance(document.data, dict)
     named: dict[str, tuple[Document, RulesetKeys]] = {}
     for written in [document] if alone else document.items("rulesets, each begun with '- name:'"):
         keys = written.validate(RulesetKeys)
-        named[_new_name(written["name"], variables, named, "ruleset")] = written, keys
+        named[_new_name(written["name"], given, named, "ruleset")] = written, keys
     rulesets = {}
     for name, (written, keys) in named.items():
         sourceless = for_case and not keys.sources
@@ -53,20 +54,21 @@ def load_rulebook(
             name=name,
             hosts=keys.hosts,
             sources=tuple(_load_source(each, variables) for each in sources),
-            rules=_load_rules(written["rules"], variables, named),
+            rules=_load_rules(written["rules"], given, named),
             match_multiple=keys.match_multiple_rules,
             strategy=keys.execution_strategy,
             ttl=keys.default_events_ttl,
             written=written,
         )
-    return Rulebook(document.path, rulesets, variables, VariableRedactor(variables))
+    secrets = {each.secret for each in vaulted_in([document.data, given]) if each.secret}
+    return Rulebook(document.path, rulesets, variables, sealed(given), frozenset(secrets))
 
 
 def _new_name(
     written: Document, variables: dict[str, Any], taken: Collection[str], what: str
 ) -> str:
-    try:
-        name = str(render(written.data, variables)).strip()
+    try:  # a name is logged and stored
+        name = str(render(sealed(written.data), sealed(variables))).strip()
     except TemplateError as error:
         raise written.error(str(error)) from None
     if not name or "\0" in name:
@@ -85,15 +87,15 @@ def _load_source(written: Document, variables: dict[str, Any]) -> EventSource:
 
 
 def _load_rules(
-    written: Document, variables: dict[str, Any], rulesets: Collection[str]
+    written: Document, given: dict[str, Any], rulesets: Collection[str]
 ) -> dict[str, Rule]:
-    rules = {}
+    rules, variables = {}, revealed(given)
     names: set[str] = set()
     for each in written.items("rules"):
         if isinstance(each["name"].data, str):
             each = each.about(f"rule {each['name'].data[:100]!r}")
         keys = each.validate(RuleKeys)
-        name = _new_name(each["name"], variables, names, "rule")
+        name = _new_name(each["name"], given, names, "rule")
         names.add(name)
         if keys.enabled:
             rules[name] = _load_rule(name, each, variables, rulesets)

@@ -5,14 +5,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fleetwire_consumers.rules.actions.redaction import VariableRedactor, masked_by_name
+from fleetwire_consumers.rules.actions import Rejected
+from fleetwire_consumers.rules.actions.redaction import (
+    MASK,
+    Concealer,
+    VariableRedactor,
+    masked_by_name,
+)
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import Steps
 from fleetwire_consumers.rules.rulebook.builtins import BuiltIn
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
+from fleetwire_consumers.rules.templating.templates import is_template, names_used
 from fleetwire_consumers.rules.templating.variables import Events, masked
+from fleetwire_consumers.rules.templating.vaulted import Vaulted
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +62,19 @@ class Rulebook:
     path: Path
     rulesets: dict[str, Ruleset]
     variables: dict[str, Any]
-    redact: VariableRedactor
+    sealed_variables: dict[str, Any]
+    """The same, with a mask for each that was vaulted."""
+    secrets: frozenset[str]
+    """What the vaulted values of the rulebook and its variables hold."""
+
+    @cached_property
+    def redact(self) -> VariableRedactor:
+        return VariableRedactor(self.variables, self.secrets)
+
+    @cached_property
+    def conceal(self) -> Concealer:
+        """For events and output, in which only the vaulted values are to be masked."""
+        return Concealer(self.secrets)
 
     @property
     def steps(self) -> list[ActionStep]:
@@ -69,20 +89,64 @@ class Rulebook:
 
     @cached_property
     def shown_variables(self) -> dict[str, Any]:
-        return dict(masked(self.variables))
+        return dict(masked(self.sealed_variables))
 
     def prepared(self, step: ActionStep, events: Events) -> Any:
         """The action's checked arguments. One that prints gets no secret."""
-        prints = issubclass(step.model, BuiltIn) and step.model.prints
-        return step.prepared(events, self.shown_variables if prints else self.variables)
+        if issubclass(step.model, BuiltIn) and step.model.prints:
+            return step.sealed().prepared(events, self.shown_variables)
+        arguments = step.prepared(events, self.variables)
+        if step.changes_memory and self.secrets:
+            plain, safe = self._with_and_without_secrets(step, events)
+            if plain != safe:
+                raise Rejected(
+                    "a fact or a posted event is stored, so it cannot hold a vaulted value; "
+                    "name the variable where it is needed"
+                )
+        return arguments
 
     def shown(self, step: ActionStep, events: Events) -> dict[str, Any]:
         """What the action would be called with, fit to print and to store. Raises `Rejected`."""
         arguments = self.prepared(step, events)
         dump = arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
+        if self.secrets and not (issubclass(step.model, BuiltIn) and step.model.prints):
+            dump = _overlaid(dump, *self._with_and_without_secrets(step, events))
         return dict(self.redact(masked_by_name(dump) if step.outside else dump))
+
+    def _with_and_without_secrets(self, step: ActionStep, events: Events) -> tuple[Any, Any]:
+        """The second is rendered from masks: no search finds a secret that a filter has changed."""
+
+        def without(written: Any, plain: Any) -> Any:
+            if isinstance(written, dict):
+                return {key: without(each, plain[key]) for key, each in written.items()}
+            if isinstance(written, list):
+                return list(map(without, written, plain))
+            if isinstance(written, Vaulted):
+                return MASK
+            names = names_used(written) if is_template(written) else ()
+            if all(self.variables.get(it) == self.sealed_variables.get(it) for it in names):
+                return plain
+            try:
+                return step.rendered(written, events, self.sealed_variables)
+            except Rejected:
+                return MASK
+
+        plain = step.rendered(step.arguments, events, self.variables)
+        return plain, without(step.arguments, plain)
 
     def find_step(self, ruleset: str, rule: str, action: str, occurrence: int) -> ActionStep | None:
         found = self.rulesets[ruleset].rules.get(rule) if ruleset in self.rulesets else None
         steps = found.steps if found else ()
         return next((s for s in steps if (s.action, s.occurrence) == (action, occurrence)), None)
+
+
+def _overlaid(dump: Any, plain: Any, safe: Any) -> Any:
+    """The dump, with `safe` wherever that differs from `plain`, which the dump was made from."""
+    if plain == safe:
+        return dump
+    match dump, plain, safe:
+        case dict(), dict(), dict() if dump.keys() <= plain.keys() == safe.keys():
+            return {key: _overlaid(each, plain[key], safe[key]) for key, each in dump.items()}
+        case list(), list(), list() if len(dump) == len(plain) == len(safe):
+            return list(map(_overlaid, dump, plain, safe))
+    return safe if dump == plain else MASK  # else the action has masked or reshaped it

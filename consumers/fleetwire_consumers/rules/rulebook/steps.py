@@ -1,8 +1,8 @@
 """One action of a rule: checked at load, and rendered each time that it runs."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +18,7 @@ from fleetwire_consumers.rules.templating.templates import (
     templates_in,
 )
 from fleetwire_consumers.rules.templating.variables import Events, template_names
+from fleetwire_consumers.rules.templating.vaulted import sealed, vaulted_in
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.text import did_you_mean
 
@@ -72,6 +73,11 @@ class ActionStep:
             return self.rendered(value, events, variables) if any(templates_in(value)) else value
 
         return _LazyArguments(self.arguments, render_one)
+
+    def sealed(self) -> Self:
+        """With a mask for each vaulted argument."""
+        has_one = any(vaulted_in(self.arguments))
+        return replace(self, arguments=sealed(self.arguments)) if has_one else self
 
     def narrowed(self, events: Events) -> Events:
         """Applies `var_root`."""

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from fleetwire_consumers.rules.actions.redaction import Concealer
 from fleetwire_consumers.rules.gate.concerns import body_of, labels_in, text_in
 from fleetwire_consumers.rules.queue.history import (
     FiringRecord,
@@ -29,7 +30,8 @@ def save(
 ) -> None:
     """After the jobs, which then have their ids."""
     own = {"runner": runner, "triggered_by": triggered_by}
-    bulk.insert_new(connection, firings, [_firing(each) | own for each in history.firings])
+    rows = [_firing(each, history.conceal) | own for each in history.firings]
+    bulk.insert_new(connection, firings, rows)
     bulk.insert_new(connection, action_log, list(map(_entry, history.entries)))
     history.firings.clear()
     history.entries.clear()
@@ -64,7 +66,7 @@ def forget(connection: sa.Connection, runner: str) -> None:
     connection.execute(firings.delete().filter_by(runner=runner))
 
 
-def _firing(record: FiringRecord) -> dict[str, Any]:
+def _firing(record: FiringRecord, conceal: Concealer) -> dict[str, Any]:
     match = record.match
     cluster = match.cluster
     bodies = map(body_of, match.events.values())
@@ -81,7 +83,7 @@ def _firing(record: FiringRecord) -> dict[str, Any]:
         "labels": labels and {storable(key): storable(str(it)) for key, it in labels.items()},
         "fired_at": match.time,
         "actions": msgspec.json.encode(steps).decode(),
-        "events": msgspec.json.encode(match.events).decode(),
+        "events": msgspec.json.encode(conceal(match.events)).decode(),
     }
 
 

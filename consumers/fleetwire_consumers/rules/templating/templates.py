@@ -9,6 +9,7 @@ import jinja2
 from jinja2 import nodes
 
 from fleetwire_consumers.rules.templating.sandbox import MAX_SIZE, Sandbox, time_limit
+from fleetwire_consumers.rules.templating.vaulted import Vaulted, revealed
 from fleetwire_runtime.documents.nodes import MAX_DEPTH
 from fleetwire_runtime.text import did_you_mean, one_line
 
@@ -26,7 +27,8 @@ class TemplateError(Exception):
 
 
 def is_template(value: object) -> bool:
-    return isinstance(value, str) and "{{" in value and "}}" in value
+    """Whether it has its value only once it is rendered."""
+    return isinstance(value, str) and (type(value) is Vaulted or ("{{" in value and "}}" in value))
 
 
 def templates_in(value: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
@@ -45,6 +47,8 @@ def render(value: Any, context: Mapping[str, Any]) -> Any:
         return [render(each, context) for each in value]
     if not is_template(value):
         return value
+    if isinstance(value, Vaulted):
+        return revealed(value)
     with _errors():
         return _compiled(value)(context)
 

@@ -1,8 +1,9 @@
 """What every source does to its events: the filters, then `meta`."""
 
+from contextlib import suppress
 from typing import Any, ClassVar
 
-from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document, Model
+from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document, Model, StillEncrypted
 from fleetwire_consumers.rules.rulebook.schema import Keys, given
 from fleetwire_consumers.rules.rulebook.sources.arguments import unknown_keys
 from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, Event, EventFilter
@@ -51,7 +52,8 @@ class EventSource:
             if is_read and location[0] not in self.given_by_flags:
                 unset += [written.say(f"{name} is not set; {HOW_TO_SET}") for name in names]
         if not unset:
-            self._check_arguments()
+            with suppress(StillEncrypted):
+                self._check_arguments()
         return unset
 
     def read(self, model: type[Model], leave_out: tuple[str, ...] = ()) -> Model:
