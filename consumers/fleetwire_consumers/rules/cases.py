@@ -154,6 +154,9 @@ def _play(rulebook: Rulebook, case: Case, written: Document) -> list[Match]:
             if len(engine.fired) > MAX_FIRINGS:
                 raise written.error(f"the rules fired more than {MAX_FIRINGS:,} times")
 
+    engine.memory.now = min(times, default=end)
+    engine.begin()
+    judge()
     for index, (event, now) in enumerate(zip(case.events, times, strict=True)):
         wait(now)
         rehearsal.notice(event, now)
@@ -176,7 +179,9 @@ def _bindings(match: Match) -> dict[str, Any]:
     def shown(event: Event, identity: str) -> Any:
         if identity.isdecimal():
             return int(identity)
-        meta = {key: value for key, value in event["meta"].items() if key not in _ADDED_META}
+        meta = {
+            key: value for key, value in event.get("meta", {}).items() if key not in _ADDED_META
+        }
         content = {key: value for key, value in event.items() if key != "meta"}
         return {"fact": content | ({"meta": meta} if meta else {})}
 

@@ -116,6 +116,7 @@ class RunnerState:
             for job in jobs.unfinished(connection, self.name):
                 self.backlog.admit(job, running)
             self.engine.restore(memory.load(connection, self.name))
+            self.engine.begin()
             self._stale = False
         self.engine.memory.now = time.time()
 
@@ -283,7 +284,7 @@ class RunnerState:
         if isinstance(result, Outcome) and job.step and not job.repeats:
             log.info("an action is done", rule=job.rule, action=job.action, cluster=job.cluster)
             try:
-                self.engine.feed_back(job.step, job.ruleset, result)
+                self.engine.feed_back(job.step, job.ruleset, job.bound(), result)
             except ActionError as error:
                 result = error
         if isinstance(result, Outcome):

@@ -51,7 +51,6 @@ def checked(tmp_path, old, new):
         ("debug", "webhook", "11:11: rule 'greet': unknown key 'msg'"),
         ("clusterName", "clusterName +", "11:16: rule 'greet': in a template: unexpected"),
         ("topic: events", 'topic: "{{ a b }}"', "5:16: in a template: expected token"),
-        ("clusterName", "x | to_json", "11:16: rule 'greet': no filter is called"),
         (
             "ansible.eda.kafka",
             "ansible.eda.alertmanager",
@@ -80,6 +79,7 @@ def test_r4_a_mistake_is_refused_with_its_rule_line_and_column(tmp_path, old, ne
         ("Imported", "imported", "the reason 'imported'. Did you mean 'Imported'?"),
         ("clusterName", "cluster_name", "no field body.cluster_name. Did you mean 'clusterName'?"),
         ("{{ event.body", "{{ events.m_0.body", "templates have event, not events"),
+        ("clusterName", "clusterName | tojsn", "will fail: no filter is called tojsn"),
         ("event.body.clusterName", "token", "token is not set"),
         ('"Imported"', '"Imported" or true and true', "add brackets"),
     ],

@@ -1,9 +1,11 @@
 """Compiles a condition's tree to closures."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from fleetwire_consumers.rules.conditions import values
+from fleetwire_consumers.rules.conditions.leniency import SELECTIONS
 from fleetwire_consumers.rules.conditions.parser import parse_steps
 from fleetwire_consumers.rules.conditions.patterns import Pattern
 from fleetwire_consumers.rules.conditions.tree import (
@@ -20,9 +22,12 @@ from fleetwire_runtime.text import did_you_mean, one_line
 
 Test = Callable[[Any], bool]
 Judge = Callable[[Any], Verdict]
+_ItemTest = Callable[[Any, Any], bool]
+"""Takes an item of a list, and what it is compared with."""
 
 _PATTERN_KINDS = ("match", "search", "regex")
-_CHECKS = ("defined", *_PATTERN_KINDS, "select", "selectattr")
+_CHECKS = ("defined", *_PATTERN_KINDS, *SELECTIONS)
+_MAX_EVENT_PATTERN = 1000
 _BINARY = values.COMPARISONS | values.MEMBERSHIPS
 
 
@@ -61,8 +66,8 @@ class Compiler:
                 return lambda scope: compare(left(scope), right(scope))
             case Operation(operator=operator) if operator.startswith("is "):
                 return self._check(node)
-            case Operation(operator="<<"):
-                raise ConditionError("<< can only begin a condition", node.at)
+            case Constant(value=str()):
+                return lambda _: None
         raise ConditionError('expected a test, such as event.body.reason == "Imported"', node.at)
 
     def _value(self, node: Node) -> Getter:
@@ -76,8 +81,6 @@ class Compiler:
                 return lambda scope: [get(scope) for get in items]
             case Operation(operator=sign, operands=(first, second)) if sign in values.ARITHMETIC:
                 left, right = self._value(first), self._value(second)
-                if not paths_in(node) and values.calculate(sign, left(None), right(None)) is ABSENT:
-                    raise ConditionError(f"{sign} needs numbers; put text in quotes", node.at)
                 return lambda scope: values.calculate(sign, left(scope), right(scope))
         raise ConditionError("expected a field or a value here, not a test", node.at)
 
@@ -94,13 +97,15 @@ class Compiler:
             return lambda scope: (get(scope) is not ABSENT) is wanted
         if name in _PATTERN_KINDS:
             return _pattern_check(get, _pattern(name, arguments, node.at), wanted)
+        arguments = arguments[: SELECTIONS[name]]
         passes = (_select if name == "select" else _select_attribute)(arguments, node.at)
+        get_value = self._value(arguments[-1])
 
         def some_item(scope: Any) -> Verdict:
-            found = get(scope)
-            if found is ABSENT:
+            found, value = get(scope), get_value(scope)
+            if found is ABSENT or value is ABSENT:
                 return None
-            return any(passes(item) is wanted for item in values.as_list(found))
+            return any(passes(item, value) is wanted for item in values.as_list(found))
 
         return some_item
 
@@ -155,30 +160,48 @@ def _pattern(kind: str, arguments: Sequence[Node], at: int) -> Pattern:
         raise ConditionError(str(error), arguments[0].at) from None
 
 
-def _select(arguments: Sequence[Node], at: int) -> Test:
-    operator, value = _constants(arguments, 'select("==", value)', 2, at)
-    return _item_test(operator, value, list(values.COMPARISONS), at)
+def _select(arguments: Sequence[Node], at: int) -> _ItemTest:
+    (operator,) = _constants(arguments[:-1], 'select("==", value)', 1, at)
+    return _item_test(operator, arguments[-1], list(values.COMPARISONS), at)
 
 
-def _select_attribute(arguments: Sequence[Node], at: int) -> Test:
-    key, operator, value = _constants(arguments, 'selectattr("key", "==", value)', 3, at)
+def _select_attribute(arguments: Sequence[Node], at: int) -> _ItemTest:
+    key, operator = _constants(arguments[:-1], 'selectattr("key", "==", value)', 2, at)
+    if own := [path for path in paths_in(arguments[-1]) if path.is_own]:
+        raise ConditionError("selectattr compares with a literal, vars or events.NAME", own[0].at)
     try:
         get = values.getter(parse_steps(str(key)))
     except ConditionError:
         get = values.dotted(str(key))
-    passes = _item_test(operator, value, list(_BINARY), at)
-    return lambda item: (found := get(item)) is not ABSENT and passes(found)
+    passes = _item_test(operator, arguments[-1], list(_BINARY), at)
+    return lambda item, value: (found := get(item)) is not ABSENT and passes(found, value)
 
 
-def _item_test(operator: Any, value: Any, allowed: list[str], at: int) -> Test:
+def _item_test(operator: Any, against: Node, allowed: list[str], at: int) -> _ItemTest:
     """Unlike a plain test: a null item passes only `== null`, and `!=` holds across types."""
     if operator in _PATTERN_KINDS:
-        pattern = _pattern(operator, [Constant(at, value)], at)
-        return lambda item: item is not None and pattern.found_in(values.as_text(item)) is True
+        fixed = None if paths_in(against) else _pattern(operator, [against], at)
+
+        def is_found(item: Any, text: Any) -> bool:
+            pattern = fixed or (isinstance(text, str) and _events_pattern(operator, text))
+            return bool(pattern and item is not None and pattern.found_in(values.as_text(item)))
+
+        return is_found
     if operator not in allowed:
         choices = ", ".join([*allowed, *_PATTERN_KINDS])
         raise ConditionError(f"{one_line(str(operator))[:40]!r} is not one of {choices}", at)
     if operator == "!=":
-        return lambda item: item is not None and not values.equal(item, value)
+        return lambda item, value: item is not None and not values.equal(item, value)
     compare = _BINARY[operator]
-    return lambda item: (item is not None or operator == "==") and compare(item, value) is True
+    return lambda item, value: (
+        (item is not None or operator == "==") and compare(item, value) is True
+    )
+
+
+@lru_cache(maxsize=256)
+def _events_pattern(kind: str, text: str) -> Pattern | None:
+    """An event's text that is no pattern matches nothing."""
+    try:
+        return Pattern(text, anchored=kind == "match") if len(text) <= _MAX_EVENT_PATTERN else None
+    except ValueError:
+        return None

@@ -17,7 +17,6 @@ from fleetwire_consumers.rules.conditions.tree import (
     paths_in,
 )
 from fleetwire_consumers.rules.conditions.values import as_list, bucket
-from fleetwire_runtime.text import did_you_mean
 
 
 class Field(NamedTuple):
@@ -48,6 +47,8 @@ class ConditionEntry:
     """The pairs of fields that must be equal for `joins` to hold."""
     missing_fact: bool
     """The entry is `fact.x is not defined`: it asks that no fact `fits`."""
+    defined_by: Test | None = None
+    """For `x is not defined`: the facts that have x. It holds when the last one is retracted."""
 
 
 def split_binding(tree: Node) -> tuple[str | None, Node]:
@@ -66,9 +67,6 @@ def field_of(path: Path, slot: int, names: Sequence[str]) -> Field:
     if path.is_own:
         return Field(slot, path.steps)
     name = str(path.steps[0])
-    if name not in names:
-        hint = did_you_mean(name, names)
-        raise ConditionError(f"no entry of this condition is called {name}.{hint}", path.at)
     return Field(slot if name == names[slot] else names.index(name), path.steps[1:])
 
 
@@ -79,9 +77,11 @@ def compile_entry(tree: Node, slot: int, names: Sequence[str]) -> ConditionEntry
     needs = IndexKeys({}, {})
     match tree:
         case Operation(operator="is not defined", operands=(Path(root="fact"),)):
-            return ConditionEntry(
-                names[slot], tree, alone.test(tree, wanted=False), needs, None, (), True
-            )
+            defines = alone.test(tree, wanted=False)
+            return ConditionEntry(names[slot], tree, defines, needs, None, (), True, defines)
+        case Operation(operator="is not defined", operands=(Path(),)) if len(names) == 1:
+            lacks, defines = alone.test(tree), alone.test(tree, wanted=False)
+            return ConditionEntry(names[slot], tree, lacks, needs, None, (), False, defines)
     own, shared, links = [], [], []
     for part in conjuncts(tree):
         if all(field(path).slot == slot for path in paths_in(part)):

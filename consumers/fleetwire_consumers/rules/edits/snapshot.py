@@ -8,6 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from fleetwire_consumers.rules.conditions.entries import compile_entry, split_binding
+from fleetwire_consumers.rules.conditions.leniency import as_meant
 from fleetwire_consumers.rules.conditions.parser import parse
 from fleetwire_consumers.rules.conditions.tree import (
     ConditionError,
@@ -134,8 +135,10 @@ def _digest(*parts: object) -> str:
 
 def _is_the_same_with(rule: Rule, hidden: Mapping[str, Any]) -> bool:
     """Whether its conditions are the same without the secrets, and the same again from JSON."""
+    names = [entry.name for entry in rule.entries]
     try:
-        again = [split_binding(parse(str(text.data), hidden))[1] for text in rule.written]
+        trees = (split_binding(parse(str(text.data), hidden))[1] for text in rule.written)
+        again = [as_meant(tree, names) for tree in trees]
         stored = msgspec.json.decode(msgspec.json.encode([_plain(tree) for tree in again]))
     except (ConditionError, TypeError, ValueError, OverflowError):
         return False

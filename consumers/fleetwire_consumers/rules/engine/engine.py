@@ -94,6 +94,12 @@ class Engine:
                 matcher.rejoin(renamed)
             self._follow_firings()
 
+    def begin(self) -> None:
+        """Before the first event. Doing it again changes nothing."""
+        for matcher in self.matchers.values():
+            matcher.begin()
+            self._follow_firings()
+
     def accept(self, ruleset: str, item: Item, hits: Hits | None = None) -> None:
         matcher = self.matchers[ruleset]
         matcher.accept(item, matcher.hits(item.data) if hits is None else hits)
@@ -113,12 +119,12 @@ class Engine:
         self._perform(step, ruleset, rule, events)
         self._follow_firings()
 
-    def feed_back(self, step: ActionStep, ruleset: str, outcome: Outcome) -> None:
+    def feed_back(self, step: ActionStep, ruleset: str, events: Events, outcome: Outcome) -> None:
         try:
             for fact, items in ((True, outcome.set_facts), (False, outcome.post_events)):
                 for data in items:
-                    safe = self.rulebook.conceal(plain(data))
-                    self.insert(step.controls.ruleset or ruleset, safe, step.action, fact=fact)
+                    target = self.rulebook.target(step, ruleset, events)
+                    self.insert(target, self.rulebook.conceal(plain(data)), step.action, fact=fact)
         except TemplateError as error:
             raise Rejected(f"the action's result cannot be fed back: {error}") from None
         finally:
@@ -182,5 +188,6 @@ class Engine:
 
     def _perform(self, step: ActionStep, ruleset: str, rule: str, events: Events) -> None:
         if step.action != "none":
-            call = BuiltInCall(self, step.controls.ruleset or ruleset, rule, step.narrowed(events))
+            target = self.rulebook.target(step, ruleset, events)
+            call = BuiltInCall(self, target, rule, step.narrowed(events))
             self.rulebook.prepared(step, events).run(call)

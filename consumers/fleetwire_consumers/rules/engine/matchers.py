@@ -91,8 +91,8 @@ class AnyOf(Matcher):
 
     def retract(self, item: Item, facts: Iterable[Item]) -> None:
         for entry in self.rule.entries:
-            if not (item.fact and entry.missing_fact and entry.fits(item.data)):
+            if not (item.fact and entry.defined_by and entry.defined_by(item.data)):
                 continue
-            if not any(entry.fits(fact.data) for fact in facts):
+            if not any(entry.defined_by(fact.data) for fact in facts):
                 self.fire({entry.name: item}, self.scope.memory.now)
                 return

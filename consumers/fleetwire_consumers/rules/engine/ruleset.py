@@ -1,5 +1,6 @@
 """The rules of one ruleset, and the facts that they see."""
 
+import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -57,6 +58,9 @@ class RulesetMatcher:
                 for slot, entry in enumerate(rule.entries)
             ]
         )
+        self._awaiting_retractions = {
+            position for position, rule in enumerate(rules) if rule.entries[0].defined_by
+        }
         self.reads_only_the_body = all(
             path.steps[0 if path.is_own else 1 :][:1] == ("body",)
             for rule in rules
@@ -99,6 +103,14 @@ class RulesetMatcher:
                 used += matcher.offer(followed if matcher.remembers else item, slots)
         self._use_up(used)
 
+    def begin(self) -> None:
+        """Fires each rule that gives a fact its first value, unless that fact is there."""
+        now, facts = self._scope.memory.now, self._facts.values.values()
+        for matcher in self._matchers:
+            entry = matcher.rule.entries[0]
+            if matcher.rule.initialises and not any(entry.fits(fact.data) for fact in facts):
+                matcher.fire({entry.name: Item({}, str(uuid.uuid4()), now, now)}, now)
+
     def watch(self, watcher: Watcher) -> None:
         """It is handed each offer to make. A run that nobody watches pays nothing for this."""
         for matcher in self._matchers:
@@ -123,7 +135,7 @@ class RulesetMatcher:
                 del self._facts_by_pair[pair][item.sequence]
                 if not self._facts_by_pair[pair]:
                     del self._facts_by_pair[pair]
-            for position in self.hits(item.data):
+            for position in sorted(self._awaiting_retractions.union(self.hits(item.data))):
                 self._matchers[position].retract(item, self._facts.values.values())
 
     def _in_shadow(self, shadow: Shadow) -> Matcher:

@@ -63,6 +63,8 @@ class Watcher:
         """By the position of a firing in `Engine.fired`."""
 
     def play(self) -> None:
+        self._engine.begin()
+        self._follow(None)
         for position, arrival in enumerate(self._scene.arrivals):
             self._wait(arrival.arrived)
             for event in (*(self._scene.storms if arrival in self.verdicts else ()), arrival.event):
@@ -160,9 +162,12 @@ class Watcher:
         for position, match in enumerate(self._engine.fired):
             self._rehearsal.judge(match)  # the news of a hold may add to the firings
             rule = self._rulebook.rulesets[match.ruleset].rules[match.rule]
-            bound = [self._origins[each] for each in match.event_ids.values()]
+            bound = [self._origins[it] for it in match.event_ids.values() if it in self._origins]
             # A timer's firing belongs to the events that it binds, and any other to its cause.
             owners = bound if _has_a_timer(rule) or cause is None else [cause]
+            if not owners:  # it comes of a fact's first value, and of no event
+                self._made_by.pop(position, None)
+                continue
             cause = arrival or owners[-1]
             self._origins |= dict.fromkeys(self._made_by.pop(position, ()), cause)
             self._fired(match, rule, owners, bound)

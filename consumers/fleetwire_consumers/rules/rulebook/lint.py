@@ -17,7 +17,7 @@ from fleetwire_consumers.rules.rulebook.hold_event import HELD_REASON, ActionHel
 from fleetwire_consumers.rules.rulebook.model import Rule, Rulebook, Ruleset
 from fleetwire_consumers.rules.rulebook.sources.filters import RESHAPING
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
-from fleetwire_consumers.rules.templating.templates import names_used, paths_used, templates_in
+from fleetwire_consumers.rules.templating.templates import names_needed, paths_used, templates_in
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.alerts import ALERTS_TOPIC
 from fleetwire_schemas.catalog import PUBLIC_TOPICS
@@ -143,7 +143,7 @@ def _about_templates(rule: Rule, variables: dict[str, Any], body: Shape | None) 
     for step in rule.steps:
         for location, text in templates_in(step.written.data):
             say = step.written.at(location).say
-            for name in sorted(names_used(text) - variables.keys() - bound):
+            for name in sorted(names_needed(text) - variables.keys() - bound):
                 if name in ("event", "events"):
                     yield say(f"this rule's templates have {min(bound)}, not {name}")
                 else:

@@ -42,6 +42,8 @@ class Rule:
     steps: tuple[ActionStep, ...]
     written: tuple[Document, ...]
     """The text of each entry."""
+    initialises: bool = False
+    """It sets the fact that it asks not to be defined, and so fires at the start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,8 @@ class Rulebook:
     """The same, with a mask for each that was vaulted."""
     secrets: frozenset[str]
     """What the vaulted values of the rulebook and its variables hold."""
+    warnings: tuple[str, ...] = ()
+    """Of what ansible-rulebook loads, and we do too, although it cannot work."""
 
     @cached_property
     def redact(self) -> VariableRedactor:
@@ -82,10 +86,17 @@ class Rulebook:
         return [step for rule in rules for step in rule.steps]
 
     @property
-    def warnings(self) -> list[str]:
-        """What was passed over at load."""
-        sources = (source for each in self.rulesets.values() for source in each.sources)
-        return [warning for source in sources for warning in source.warnings]
+    def targets(self) -> set[str]:
+        """The rulesets that an action may send a fact or an event to by name."""
+        named = {step.target for step in self.steps if step.target}
+        return set(self.rulesets) if any(map(is_template, named)) else named
+
+    def target(self, step: ActionStep, own: str, events: Events) -> str:
+        """The ruleset that gets the action's facts and events. Raises `Rejected`."""
+        name = step.rendered(step.target, events, self.variables) if step.target else None
+        if name is not None and str(name) not in self.rulesets:
+            raise Rejected(f"no ruleset is called {self.redact(str(name))[:100]!r}")
+        return own if name is None else str(name)
 
     @cached_property
     def shown_variables(self) -> dict[str, Any]:

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fleetwire_consumers.rules.conditions.parser import tokens_of
-from fleetwire_consumers.rules.conditions.tree import ConditionError
+from fleetwire_consumers.rules.conditions.tree import (
+    ConditionError,
+    Node,
+    Operation,
+    paths_in,
+    walk,
+)
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.model import Rulebook, Ruleset
 from fleetwire_runtime.text import one_line
@@ -93,9 +99,9 @@ def _in_ruleset(ruleset: Ruleset) -> Iterator[_Obstacle]:
     yield from _empty(written, "execution_strategy")
     if "millisecond" in (written["default_events_ttl"].data or ""):
         yield _at(written["default_events_ttl"], "its default_events_ttl takes no milliseconds")
-    for source in written["sources"].items("sources"):
+    for source in _listed(written["sources"]):
         yield from _empty(source, "name", "filters")
-    for rule in written["rules"].items("rules"):
+    for rule in _listed(written["rules"]):
         condition = rule["condition"]
         yield from _empty(rule, "throttle")
         yield from _empty(rule["throttle"], "threshold")
@@ -107,6 +113,7 @@ def _in_ruleset(ruleset: Ruleset) -> Iterator[_Obstacle]:
     for loaded in ruleset.rules.values():
         for entry, text in zip(loaded.entries, loaded.written, strict=True):
             yield from _in_condition(text)
+            yield from _in_selections(entry.tree, text)
             if loaded.kind == "not_all" and entry.joins:
                 yield _Obstacle("it crashes on a join in not_all", text.place(0))
 
@@ -145,6 +152,13 @@ def _in_condition(written: Document) -> Iterator[_Obstacle]:
         for kind, pattern, cause in _NOT_IN_ITS_GRAMMAR:
             if token.type == kind and re.match(pattern, token):
                 yield _Obstacle(cause, written.place(token.start_pos))
+
+
+def _in_selections(tree: Node, written: Document) -> Iterator[_Obstacle]:
+    for node in walk(tree):
+        if isinstance(node, Operation) and node.operator.endswith(" selectattr"):
+            for path in paths_in(node.operands[-1]):
+                yield _Obstacle("its selectattr cannot read an event", written.place(path.at))
 
 
 def _in_disabled(condition: Document) -> Iterator[_Obstacle]:

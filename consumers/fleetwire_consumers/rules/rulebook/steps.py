@@ -8,19 +8,23 @@ from pydantic import BaseModel, ValidationError
 
 from fleetwire_consumers.rules.actions import Action, Rejected, action_names, find_action
 from fleetwire_consumers.rules.conditions.values import ABSENT, dotted
-from fleetwire_consumers.rules.rulebook.builtins import BUILT_INS, BuiltIn
+from fleetwire_consumers.rules.rulebook.builtins import BUILT_INS, BuiltIn, Debug
 from fleetwire_consumers.rules.rulebook.document import Document, explain
-from fleetwire_consumers.rules.rulebook.schema import ControlKeys, GateKeys
+from fleetwire_consumers.rules.rulebook.schema import ControlKeys, GateKeys, given
 from fleetwire_consumers.rules.templating.templates import (
     TemplateError,
+    is_template,
     names_used,
     render,
     templates_in,
+    unknown_filter,
 )
 from fleetwire_consumers.rules.templating.variables import Events, template_names
 from fleetwire_consumers.rules.templating.vaulted import sealed, vaulted_in
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.text import did_you_mean
+
+Warn = Callable[[str], None]
 
 _NO_CONTROLS = ControlKeys()
 
@@ -37,6 +41,11 @@ class ActionStep:
     controls: ControlKeys
     lock: Any
     written: Document
+
+    @property
+    def target(self) -> str | None:
+        """The ruleset that it names, as written: it may be a template."""
+        return self.controls.ruleset
 
     @property
     def is_gated(self) -> bool:
@@ -101,10 +110,17 @@ class ActionStep:
 
     def prepared(self, events: Events, variables: Mapping[str, Any]) -> Any:
         """The action's checked arguments."""
+        arguments = self.rendered(self.arguments, events, variables)
         try:
-            return self.model.model_validate(self.rendered(self.arguments, events, variables))
+            return self.model.model_validate(_without_nulls(self.model, arguments))
         except ValidationError as error:
             raise Rejected(explain(self.model, error.errors()[0])) from None
+
+
+def _without_nulls(model: type[BaseModel], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Null is still something for `debug` to print."""
+    printed = {"msg": None} if model is Debug and "msg" in arguments else {}
+    return printed | given(arguments)
 
 
 class _LazyArguments(Mapping[str, Any]):
@@ -123,17 +139,17 @@ class _LazyArguments(Mapping[str, Any]):
 
 
 def load_steps(
-    written: list[Document], variables: dict[str, Any], rulesets: Collection[str]
+    written: list[Document], variables: dict[str, Any], rulesets: Collection[str], warn: Warn
 ) -> tuple[ActionStep, ...]:
     steps: list[ActionStep] = []
     for each in written:
         name, arguments = each.only_pair("action")
         occurrence = sum(step.action == name for step in steps)
         step = _load_step(name, occurrence, arguments, variables)
-        if (target := step.controls.ruleset) is not None and target not in rulesets:
-            hint = did_you_mean(target, rulesets)
-            raise arguments["ruleset"].error(f"no ruleset is called {target!r}.{hint}")
-        _check_arguments(step)
+        if step.target and not is_template(step.target) and step.target not in rulesets:
+            hint = did_you_mean(step.target, rulesets)
+            warn(arguments["ruleset"].say(f"no ruleset is called {step.target!r}.{hint}"))
+        _check_arguments(step, warn)
         steps.append(step)
     return tuple(steps)
 
@@ -150,14 +166,18 @@ def _load_step(
         outside = _find(name, written)
         model, for_runner = outside.Arguments, tuple(ControlKeys.model_fields)
         lock = arguments.pop("lock", None)
-    for location, text in templates_in({k: v for k, v in arguments.items() if k in for_runner}):
+    at_load = {k: v for k, v in arguments.items() if k in for_runner and k != "ruleset"}
+    for location, text in templates_in(at_load):
         if {"event", "events"} & _names_in(written.at(location), text) - variables.keys():
             raise written.at(location).error(
                 f"{location[0]} is set at load, and cannot read the event"
             )
     if arguments.keys() & set(for_runner):
-        others = tuple(written.data.keys() - set(for_runner))
-        controls = written.validate(ControlKeys, written.rendered(variables, leave_out=others))
+        keys = written.rendered(variables, leave_out=tuple(written.data.keys() - at_load.keys()))
+        keys |= {"ruleset": arguments.get("ruleset")} if "ruleset" in for_runner else {}
+        # An empty `approval` is more likely a slip than a wish for none.
+        nulls = dict.fromkeys(keys.keys() & {"approval", "blast_radius"})
+        controls = written.validate(ControlKeys, nulls | given(keys))
     arguments = {key: value for key, value in arguments.items() if key not in for_runner}
     return ActionStep(name, occurrence, outside, model, arguments, controls, lock, written)
 
@@ -180,14 +200,17 @@ def _names_in(written: Document, template: str) -> frozenset[str]:
         raise written.error(str(error)) from None
 
 
-def _check_arguments(step: ActionStep) -> None:
+def _check_arguments(step: ActionStep, warn: Warn) -> None:
     """As far as they can be checked before their templates are filled in."""
     templated = set()
     for location, text in templates_in(step.written.data):
         templated.add(location[0])
         _names_in(step.written.at(location), text)
+        if cause := unknown_filter(text):
+            warn(step.written.at(location).say(f"this action will fail: {cause}"))
+    unknown = dict.fromkeys(step.arguments.keys() - step.model.model_fields.keys())
     try:
-        step.model.model_validate(step.arguments)
+        step.model.model_validate(unknown | _without_nulls(step.model, step.arguments))
     except ValidationError as error:
         certain = [
             each

@@ -45,7 +45,7 @@ class KafkaFeed:
         self._state = state
         self._settings = settings
         self._router = TopicRouter(routes, state, settings.events_prefix)
-        self._fed_by_others = {step.controls.ruleset for step in state.engine.rulebook.steps}
+        self._fed_by_others = state.engine.rulebook.targets
         self._patterns = [each for route in routes for each in route.subscription.patterns]
         self._followed_before = state.lease.topics.get(consumer, [])
         self._stream = Stream(

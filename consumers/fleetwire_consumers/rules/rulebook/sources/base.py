@@ -8,7 +8,7 @@ from fleetwire_consumers.rules.rulebook.schema import Keys, given
 from fleetwire_consumers.rules.rulebook.sources.arguments import unknown_keys
 from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, Event, EventFilter
 from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
-from fleetwire_consumers.rules.templating.templates import TemplateError, names_used, templates_in
+from fleetwire_consumers.rules.templating.templates import TemplateError, names_needed, templates_in
 from fleetwire_runtime.text import did_you_mean
 
 
@@ -45,7 +45,7 @@ class EventSource:
         for location, text in templates_in(self.arguments.data):
             written = self.arguments.at(location)
             try:
-                names = sorted(names_used(text) - self.variables.keys())
+                names = sorted(names_needed(text) - self.variables.keys())
             except TemplateError as error:
                 raise written.error(str(error)) from None
             is_read = not self.keys or location[0] in self.keys.model_fields

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fleetwire_consumers.rules.conditions.values import ABSENT, as_list, dotted
 from fleetwire_consumers.rules.rulebook.schema import Keys
@@ -28,8 +28,8 @@ class EventFilter(Keys):
 
 
 class JsonFilter(EventFilter):
-    exclude_keys: list[str] | None = None
-    include_keys: list[str] | None = None
+    exclude_keys: Annotated[list[str], BeforeValidator(as_list)] | None = None
+    include_keys: Annotated[list[str], BeforeValidator(as_list)] | None = None
 
     def apply(self, event: Event) -> list[Event]:
         return [self._pruned(event)]
@@ -107,7 +107,8 @@ class EventSplitter(EventFilter):
         items = dotted(self.splitter_key)(event)
         if items is ABSENT or items is None:
             return _lacking(event, self.splitter_key, self.raise_error, warn=True)
-        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        items = as_list(items)  # a Go agent's batch comes here as single events
+        if not all(isinstance(item, dict) for item in items):
             raise FilterFailed(f"{self.splitter_key} is not a list of maps")
         copied = {key: dotted(path)(event) for key, path in (self.attributes_key_map or {}).items()}
         added = {key: value for key, value in copied.items() if value is not ABSENT}
