@@ -9,6 +9,7 @@ import pytest
 
 from tests import tiers
 from tests.servers import providers
+from tests.servers.hosted_kafka import HostedKafkaServer
 from tests.servers.kube_client import DEFAULT_CRDS, OWN_CRDS, UPSTREAM_CRDS
 from tests.servers.secure_kafka import SecureKafkaServer
 
@@ -22,8 +23,16 @@ def pytest_configure():
     gc.set_threshold(50_000)  # the default costs the quick tier a tenth of its time
     # Every flag is also a variable, so a developer's own settings would leak into the tests.
     for name in list(os.environ):
-        if name.startswith("FLEETWIRE_") and not name.startswith("FLEETWIRE_TEST_"):
+        if name.startswith(("FLEETWIRE_", "AWS_")) and not name.startswith("FLEETWIRE_TEST_"):
             del os.environ[name]
+    # So that AWS's library never asks a metadata address, or uses a developer's own keys.
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ACCESS_KEY_ID="dummy",
+        AWS_SECRET_ACCESS_KEY="dummy",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    )
 
 
 def pytest_collection_finish():
@@ -59,6 +68,20 @@ def clean_kafka(kafka):
 def secure_kafka():
     with SecureKafkaServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def hosted_kafka_server():
+    with HostedKafkaServer() as server:
+        yield server
+
+
+@pytest.fixture
+def hosted_kafka(hosted_kafka_server):
+    """A broker that refuses nothing, until it is told to."""
+    hosted_kafka_server.restrict()
+    hosted_kafka_server.lesser.lacks, hosted_kafka_server.lesser.refuses_gzip = (), False
+    return hosted_kafka_server
 
 
 @pytest.fixture(scope="session")

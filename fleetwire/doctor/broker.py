@@ -10,6 +10,7 @@ from fleetwire.doctor.findings import Check, Finding
 from fleetwire_runtime.errors import Failure, UsageError
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
+from fleetwire_runtime.kafka.msk_settings import MECHANISM as MSK_IAM
 from fleetwire_runtime.kafka.security import protocol_of, weaknesses
 
 _REACH_SECONDS = 6.0
@@ -40,6 +41,10 @@ _OTHER_CAUSE = (
     "check that security.protocol in --kafka-config is the listener's, "
     "and any firewall or NetworkPolicy on the way",
 )
+_IAM_FIX = (
+    "use the brokers' IAM port, allow our AWS identity kafka-cluster:Connect on the cluster, "
+    "and check the region and this machine's clock"
+)
 
 
 class Untold(Exception):
@@ -61,6 +66,8 @@ def connect(settings: KafkaSettings) -> Generator[Finding, None, "BrokerProbe | 
         broker = BrokerProbe(connection)
     except Failure as failure:
         name, fix = next((rest for sign, *rest in _CAUSES if sign in str(failure)), _OTHER_CAUSE)
+        if name == "login" and properties.get("sasl.mechanism") == MSK_IAM:
+            fix = _IAM_FIX
         yield Check("kafka", name).failed(failure, fix)
         return None
     reach, tls, login = (Check("kafka", name) for name in ("reach", "TLS", "login"))

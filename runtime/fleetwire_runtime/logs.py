@@ -10,8 +10,8 @@ import structlog
 from structlog.stdlib import BoundLogger, ProcessorFormatter
 from structlog.typing import EventDict, Processor
 
-# These log whole URLs, which can hold a secret, or retries that we report ourselves.
-_QUIETED = ("alembic", "httpcore", "httpx", "urllib3")
+# These log whole URLs or headers, which can hold a secret, or retries that we report ourselves.
+_QUIETED = ("alembic", "botocore", "httpcore", "httpx", "urllib3")
 
 
 _concealers: list[Callable[[Any], Any]] = []

@@ -124,7 +124,7 @@ def test_a_wrong_secret_is_refused_and_not_shown(example, name, file, cause, tmp
 
 
 def test_a_renewed_token_is_used_and_a_missing_one_waited_for(example, hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("fleetwire_runtime.kafka.connection._TOKEN_REREAD_SECONDS", 1)
+    monkeypatch.setattr("fleetwire_runtime.kafka.bearer_tokens._RENEWAL_SECONDS", 1)
     token = tmp_path / "user/token"
     token.write_text("expired")
     connection = Connection(KafkaSettings(None, example("token-file")))

@@ -65,6 +65,20 @@ def kafka_jars() -> Path:
     return cached("kafka", KAFKA_POM.read_text(), _download_kafka)
 
 
+def kafka_plugins() -> Path:
+    """Our own classes for a broker, compiled."""
+    sources = sorted(KAFKA_POM.with_name("plugins").glob("*.java"))
+
+    def build(target: Path) -> None:
+        javac = java().resolve().with_name("javac")
+        if not javac.exists():  # the machine has only a runtime
+            javac = _conda_prefix("jdk", JDK) / "bin/javac"
+        flags = ["--release", str(OLDEST_JAVA), "-proc:none", "-cp", kafka_jars() / "*"]
+        subprocess.run([javac, *flags, "-d", target, *sources], check=True)
+
+    return cached("kafka-plugins", "".join(each.read_text() for each in sources), build)
+
+
 def bare_python(version: str = IMAGE_PYTHON) -> Path:
     return _conda_prefix("python", f"python={version}") / "bin/python"
 

@@ -1,9 +1,11 @@
 """Apache Kafka in KRaft mode: one node, or a cluster of three brokers."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from confluent_kafka import KafkaException
@@ -147,9 +149,12 @@ class KafkaServer(Kafka, LocalServer):
             f"-Djava.io.tmpdir={self.directory}",
             "-Djava.net.preferIPv4Stack=true",
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
-            *("-cp", fetch.kafka_jars() / "*"),
+            *("-cp", os.pathsep.join(map(str, self._class_path()))),
         ]
         self._format()
+
+    def _class_path(self) -> list[Path]:
+        return [fetch.kafka_jars() / "*"]
 
     def _format(self) -> None:
         arguments = ["format", "--cluster-id", CLUSTER_ID, "--config", self._properties]

@@ -1,11 +1,9 @@
 """Makes Kafka clients from one reading of the settings."""
 
 import logging
-import re
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -19,9 +17,8 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 from fleetwire_runtime.errors import Failure, Unavailable
-from fleetwire_runtime.files import read_text
+from fleetwire_runtime.kafka.bearer_tokens import for_librdkafka
 from fleetwire_runtime.kafka.faults import Faults
-from fleetwire_runtime.kafka.security import TOKEN_FILE
 from fleetwire_runtime.kafka.settings import KafkaSettings, revision
 from fleetwire_runtime.logs import get_logger
 
@@ -31,7 +28,6 @@ Client = TypeVar("Client")
 
 REQUEST_SECONDS = 10.0
 _ROTATION_CHECK_SECONDS = 5.0
-_TOKEN_REREAD_SECONDS = 10.0
 _FIRST_WAITS = (0.5, 1.0, 1.5)
 _ALL_DOWN_SECONDS = 2.5
 _RIGHTS = {
@@ -187,17 +183,17 @@ class Connection:
         preferred: Mapping[str, Any],
         required: Mapping[str, Any],
     ) -> Client:
-        config: dict[str, Any] = {**_DEFAULTS, **preferred, **self._properties, **required}
+        try:
+            given = for_librdkafka(self._properties)
+        except Failure as failure:
+            raise self._settings.classify(failure) from None
+        config: dict[str, Any] = {**_DEFAULTS, **preferred, **given, **required}
         config["error_cb"] = self._faults.note
         self._required.update(required)
         if "debug" not in config:
             config["logger"] = _librdkafka_log
         try:
-            if token_file := config.pop(TOKEN_FILE, None):
-                config["oauth_cb"] = _token_reader(Path(token_file))
             return make(config)
-        except Failure as failure:
-            cause = str(failure)
         except KafkaException as exception:
             cause = self._faults.explain(error_of(exception))
         except (AttributeError, TypeError, ValueError) as error:
@@ -209,22 +205,3 @@ class Connection:
 def is_mock(metadata: ClusterMetadata) -> bool:
     """librdkafka's built-in broker has no admin API and no real transactions."""
     return str(metadata.cluster_id).startswith("mockCluster")
-
-
-def _token_reader(path: Path) -> Callable[[str], tuple[str, float]]:
-    token = _read_token(path)  # fail now, and by name, rather than inside librdkafka
-
-    def latest(_config: str) -> tuple[str, float]:
-        nonlocal token
-        with suppress(Failure):  # the file is being replaced
-            token = _read_token(path)
-        return token, time.time() + _TOKEN_REREAD_SECONDS
-
-    return latest
-
-
-def _read_token(path: Path) -> str:
-    token = read_text(path).strip()
-    if not re.fullmatch(r"[!-~]+", token):
-        raise Failure(f"{path} ({TOKEN_FILE}) must hold one token, and nothing else")
-    return token

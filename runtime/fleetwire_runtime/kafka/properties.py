@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import read_text
+from fleetwire_runtime.kafka.msk_settings import JAAS, may_be_for_iam
 
 # A name has a dot or an underscore, so that a stray line of a secret is never quoted as one.
 _LINE = re.compile(r"([a-z]\w*[._][\w.]+|acks|debug|partitioner|retries)\s*[=:](.*)", re.I | re.A)
@@ -17,18 +18,23 @@ _INSTEAD_OF_JAVA = {
     "ssl.keystore.type": "set ssl.certificate.location and ssl.key.location to PEM files",
     "ssl.enabled.protocols": "leave it out",
     "ssl.protocol": "leave it out",
+    "sasl.client.callback.": "leave it out",
     "sasl.login.": "set sasl.oauthbearer.method=oidc",
 }
 
 
 def read_properties(path: Path) -> dict[str, str]:
     properties = {}
-    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), start=1):
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), start=1)
+    for number, line in lines:
         if not line or line.startswith(("#", "!")):
             continue
         if (match := _LINE.fullmatch(line)) is None:
             raise Failure(f"{path}:{number}: expected name=value, as in security.protocol=SSL")
-        name, value = canonical_name(match[1], f"{path}:{number}"), match[2].strip()
+        value = match[2].strip()
+        while match[1].lower() == JAAS and value.endswith("\\"):  # a password may end in one
+            value = (value[:-1] + next(lines, (0, ""))[1]).strip()
+        name = canonical_name(match[1], value, f"{path}:{number}")
         if re.fullmatch("\".*\"|'.*'", value):
             raise Failure(f"{path}:{number}: write the value of {name} without quotes")
         properties[name] = value
@@ -37,10 +43,10 @@ def read_properties(path: Path) -> dict[str, str]:
     return properties
 
 
-def canonical_name(written: str, place: str) -> str:
+def canonical_name(written: str, value: str, place: str) -> str:
     name = written.strip().lower()
     for java, instead in _INSTEAD_OF_JAVA.items():
-        if name.startswith(java):
+        if name.startswith(java) and not may_be_for_iam(name, value):
             raise Failure(f"{place}: {name} is for Java clients, and we use librdkafka: {instead}")
     return _ALIASES.get(name, name)
 

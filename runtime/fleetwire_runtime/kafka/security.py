@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.kafka.msk_settings import MECHANISM as MSK_IAM
 
 TOKEN_FILE = "sasl.oauthbearer.token.file"
 """Our own property: a file that holds a bearer token, and that something else renews."""
@@ -11,7 +12,7 @@ _TLS = ("ssl.", "enable.ssl.")
 _SASL = ("sasl.", "enable.sasl.")
 _LOGIN = ("sasl.username", "sasl.password")
 _PROTOCOLS = ("SSL", "SASL_SSL", "SASL_PLAINTEXT", "PLAINTEXT")
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", MSK_IAM, "GSSAPI")
 _SECRETS = ("password", "passphrase", "secret", "key.pem")
 
 
@@ -70,12 +71,13 @@ def _check_sasl(properties: Mapping[str, str]) -> None:
     mechanism = properties.get("sasl.mechanism")
     if mechanism not in _MECHANISMS:
         raise Failure(f"sasl.mechanism must be one of {', '.join(_MECHANISMS[:-1])}")
+    by_token = mechanism in ("OAUTHBEARER", MSK_IAM)
     for name in properties:
-        if "oauthbearer" in name if mechanism != "OAUTHBEARER" else name in _LOGIN:
+        if ("oauthbearer" in name and mechanism != "OAUTHBEARER") or (by_token and name in _LOGIN):
             raise Failure(f"{name} is set, but sasl.mechanism={mechanism} does not use it")
     if mechanism == "OAUTHBEARER":
         _check_token_source(properties)
-    elif mechanism != "GSSAPI":
+    elif mechanism not in ("GSSAPI", MSK_IAM):
         for name in _LOGIN:
             if name not in properties:
                 raise Failure(f"sasl.mechanism is {mechanism}, but {name} is not set")

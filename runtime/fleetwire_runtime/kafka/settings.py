@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 from fleetwire_runtime.files import read_text
+from fleetwire_runtime.kafka.msk_settings import with_one_spelling
 from fleetwire_runtime.kafka.properties import canonical_name, fill_in, read_properties
 from fleetwire_runtime.kafka.registry_settings import registry_part, registry_weaknesses
 from fleetwire_runtime.kafka.security import TOKEN_FILE, check_security, protocol_of, weaknesses
@@ -89,11 +90,11 @@ class KafkaSettings:
     def _read(self) -> dict[str, str]:
         written = dict(self._read_file(self.config_file)) if self.config_file else {}
         for name, value in self.properties.items():
-            written[canonical_name(name, "the Kafka settings")] = str(value)
+            written[canonical_name(name, str(value), "the Kafka settings")] = str(value)
         properties = {name: fill_in(name, value) for name, value in written.items()}
         for name in {"security.protocol", "sasl.mechanism"} & properties.keys():
             properties[name] = properties[name].upper()
-        return properties
+        return with_one_spelling(properties)
 
     def _read_file(self, path: Path) -> Mapping[str, str]:
         """A pipe, as in `--kafka-config <(vault read …)`, can be read only once."""

@@ -21,7 +21,7 @@ from fleetwire_consumers.rules.actions.base import (
 from fleetwire_consumers.rules.actions.cloud_events import FORMAT, Mode, cloud_event
 from fleetwire_consumers.rules.actions.deadline import Deadline
 from fleetwire_consumers.rules.actions.fields import AnyCase, Name, Text
-from fleetwire_runtime.errors import Failure
+from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 
 _LASTING_FAULTS = (
@@ -112,6 +112,8 @@ class Kafka(Action[KafkaArguments]):
                         message_timeout_ms=30_000,
                         topic_metadata_propagation_max_ms=2000,
                     )
+                except Unavailable as fault:
+                    raise RetryLater(str(fault)) from None
                 except Failure as failure:
                     raise Rejected(str(failure)) from None
                 self._clients[place] = connection, producer
