@@ -8,7 +8,7 @@ from fleetwire_runtime.errors import Failure
 
 _OPTIONAL = {
     *("alembic", "sqlalchemy", "jinja2", "fastapi", "starlette", "uvicorn"),
-    *("cloudevents", "httpx", "lark", "regex", "psycopg"),
+    *("aiohttp", "cloudevents", "httpx", "lark", "regex", "psycopg"),
 }
 # By the command and not by the library, since several extras hold the same one.
 _EXTRAS = {

@@ -11,6 +11,7 @@ from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.logs import conceal_in_logs
 
 if TYPE_CHECKING:
+    from fleetwire_consumers.rules.rulebook.sources.lookup import PluginFolders
     from fleetwire_consumers.rules.rulebook.vault import Vault
 
 Rulebook = Annotated[Path | None, typer.Argument(metavar="RULEBOOK", show_default=False)]
@@ -50,6 +51,25 @@ def tell_of_unread(vault: "Vault") -> None:
     if places := list(dict.fromkeys(vault.unread)):
         more = f" and {len(places) - 1} more" if len(places) > 1 else ""
         print(f"Left encrypted, with no vault password: {places[0]}{more}.", file=sys.stderr)
+
+
+SourceDir = Annotated[
+    Path | None,
+    typer.Option("--source-dir", "-S", metavar="DIR", help="A folder of source plugins."),
+]
+FilterDir = Annotated[
+    Path | None,
+    typer.Option("--filter-dir", "-F", metavar="DIR", help="A folder of filter plugins."),
+]
+
+
+def plugin_folders(sources: Path | None, filters: Path | None) -> "PluginFolders":
+    from fleetwire_consumers.rules.rulebook.sources.lookup import PluginFolders
+
+    for flag, folder in (("-S", sources), ("-F", filters)):
+        if folder and not folder.is_dir():
+            raise UsageError(f"{flag}: there is no folder {folder}")
+    return PluginFolders(sources, filters)
 
 
 def chosen(argument: Path | None, flag: Path | None) -> Path:

@@ -13,12 +13,15 @@ from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire.cli.rulebook_flags import (
     AskVaultPass,
     EnvVars,
+    FilterDir,
     Rulebook,
     RulebookFlag,
+    SourceDir,
     Vars,
     VaultIds,
     VaultPasswordFile,
     chosen,
+    plugin_folders,
     runner_name,
     vault_of,
 )
@@ -48,6 +51,8 @@ def explain(
     vault_password_file: VaultPasswordFile = None,
     vault_id: VaultIds = None,
     ask_vault_pass: AskVaultPass = False,
+    source_dir: SourceDir = None,
+    filter_dir: FilterDir = None,
     rule: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Show only this rule. Repeatable.")
     ] = None,
@@ -72,6 +77,7 @@ def explain(
 
     vault = vault_of(vault_password_file, vault_id, ask_vault_pass)
     variables = read_variables(vars_file, options.each_of(env_vars), vault)
+    folders = plugin_folders(source_dir, filter_dir)
     store = Store(context, Topics(events_prefix))
     if _is_a_file(event):
         events = Path("/dev/stdin" if event == "-" else event)
@@ -82,10 +88,11 @@ def explain(
             store.topics,
             lambda it: store.staged(it).on(topic),
             vault,
+            folders,
         )
     else:
         file = chosen(path, rulebook)
-        loaded = load_rulebook(vault.read(file), variables)
+        loaded = load_rulebook(vault.read(file), variables, folders)
         found = store.explain(loaded, event, topic, runner_name(name, file), only_its=bool(name))
     _print(_only(found, rule) if rule else found, output)
 

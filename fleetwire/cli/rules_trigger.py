@@ -14,11 +14,14 @@ from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire.cli.rulebook_flags import (
     AskVaultPass,
     EnvVars,
+    FilterDir,
     Rulebook,
     RulebookFlag,
+    SourceDir,
     Vars,
     VaultIds,
     VaultPasswordFile,
+    plugin_folders,
     vault_of,
 )
 from fleetwire_runtime.errors import Failure, UsageError
@@ -54,6 +57,8 @@ def trigger(
     vault_password_file: VaultPasswordFile = None,
     vault_id: VaultIds = None,
     ask_vault_pass: AskVaultPass = False,
+    source_dir: SourceDir = None,
+    filter_dir: FilterDir = None,
     output: Output = OutputFormat.TABLE,
     **flags: Any,
 ) -> None:
@@ -73,7 +78,9 @@ def trigger(
     runner, why = rulebook_flags.runner_name(name, file), options.reason(reason)
     vault = vault_of(vault_password_file, vault_id, ask_vault_pass)
     loaded = load_rulebook(
-        vault.read(file), read_variables(vars_file, options.each_of(env_vars), vault)
+        vault.read(file),
+        read_variables(vars_file, options.each_of(env_vars), vault),
+        plugin_folders(source_dir, filter_dir),
     )
     by_hand = Trigger(loaded, runner, rule, ruleset)
     message = f"{actor()} triggered the rule {rule!r}" + (f": {why}" if why else "")

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from fleetwire_consumers.rules.engine.memory import Awaited
 from fleetwire_consumers.rules.plan import Planner
@@ -11,6 +11,7 @@ from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.generated import GeneratedFeed
 from fleetwire_consumers.rules.sources.kafka import KafkaFeed
+from fleetwire_consumers.rules.sources.pushed import PushedFeed
 from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.errors import Failure, Unavailable
@@ -51,6 +52,7 @@ class ActiveRunner:
         self._workers = workers
         self._generated = generated
         self._feeds: list[KafkaFeed] = []
+        self._pushed = PushedFeed(state, workers.wake)
         self._open = ExitStack()
         self._connected = self._connecting = False
         self._fault: str | None = None
@@ -59,13 +61,13 @@ class ActiveRunner:
         state.use(planner.plan)
 
     def problems(self) -> list[str]:
-        found = [self._fault, *(feed.problem for feed in self._feeds)]
+        found = [self._fault, *(feed.problem for feed in self._feeds), *self._pushed.problems]
         return [each for each in found if each] or ([] if self._started else ["starting"])
 
     def run(self, stop: threading.Event, *, patient: bool) -> None:
         """Unless `patient`, a Kafka that cannot be reached at the start is an error."""
         with watching("the rule runner", self._servers_answer) as watch:
-            with self._open:
+            with self._open, closing(self._pushed):
                 if not patient:
                     retry_until_up(lambda: self._start(watch), stop, once=self._settings.once)
                 self._read(stop, watch)
@@ -86,6 +88,7 @@ class ActiveRunner:
         self._feeds, self._connecting = [], True
         try:
             self._open.close()
+            self._pushed.follow(self._planner.plan.pushed)
             for consumer, routes in zip(
                 state.consumers, self._planner.plan.connections, strict=True
             ):
@@ -110,6 +113,7 @@ class ActiveRunner:
                 if str(fault) != self._fault:
                     log.warning("waiting to try again", cause=str(fault))
                 self._fault = str(fault)
+                self._pushed.await_senders()
                 stop.wait(backoff.next())
             else:
                 self._fault = None
@@ -126,6 +130,7 @@ class ActiveRunner:
         if not self._connected:
             self._connect()
         if state.backlog.waiting >= MAX_QUEUED:
+            self._pushed.await_senders()
             self._workers.wait(_IDLE_SECONDS)
             return False
         self._poll()
@@ -142,6 +147,8 @@ class ActiveRunner:
             log.info("the rules are running", runner=state.name)
         if self._settings.once and (obstacles := [f.obstacle for f in self._feeds if f.obstacle]):
             raise Unavailable(obstacles[0])
+        if self._settings.once and (failures := self._pushed.problems):
+            raise Failure(failures[0])
         if not self._has_read_all(goal):
             return False
         # What was due for its release by then is still seen to.
@@ -149,9 +156,10 @@ class ActiveRunner:
         return all(due > self._read_all_at for due in state.backlog.held.first_due().values())
 
     def _has_read_all(self, goal: float) -> bool:
+        ended = self._pushed.ended or any(feed.ended for feed in self._generated)
         if not self._settings.once:
-            return any(feed.ended for feed in self._generated)
-        ended = not self._generated or any(feed.ended for feed in self._generated)
+            return ended
+        ended = ended or not (self._generated or self._pushed)
         return ended and all(feed.watermarks.of(lambda _: True) >= goal for feed in self._feeds)
 
     def _timers(self) -> list[float]:
@@ -159,7 +167,8 @@ class ActiveRunner:
         return [due for each in timed for due in each.first_due().values()]
 
     def _read_up_to(self, awaited: Awaited) -> float:
-        return min((feed.read_up_to(awaited) for feed in self._feeds), default=time.time())
+        of_kafka = min((feed.read_up_to(awaited) for feed in self._feeds), default=time.time())
+        return min(of_kafka, self._pushed.read_up_to(awaited[0]))
 
     def _poll(self) -> None:
         state = self._state
@@ -170,14 +179,17 @@ class ActiveRunner:
             times.append(state.backlog.schedule.next_due)
         flowing = any(feed.resume_at <= time.time() and not feed.ended for feed in self._generated)
         patience = min(max(min(times) - time.time(), _BUSY_SECONDS), _IDLE_SECONDS)
-        patience = 0.0 if flowing or any(feed.busy for feed in self._feeds) else patience
-        if self._workers.calls or not self._feeds:
+        busy = flowing or self._pushed.busy or any(feed.busy for feed in self._feeds)
+        patience = 0.0 if busy else patience
+        if self._workers.calls or self._pushed or not self._feeds:
             self._workers.wait(min(patience, _BUSY_SECONDS) if self._feeds else patience)
             patience = 0.0
         for feed in self._feeds:
             feed.poll(patience / len(self._feeds))
             state.announce()
         state.refresh()
+        self._pushed.poll()
+        state.announce()
         for generated in self._generated:
             generated.poll(state)
 

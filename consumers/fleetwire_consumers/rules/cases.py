@@ -22,6 +22,7 @@ from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.schema import Keys, Wait
 from fleetwire_consumers.rules.rulebook.sources.filters import Event, FilterFailed
+from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
 from fleetwire_consumers.rules.rulebook.vault import NO_PASSWORDS, Vault
 from fleetwire_runtime.errors import Failure
@@ -82,14 +83,21 @@ def rulebook_file(written: Document) -> Path | None:
 
 
 def load_for_case(
-    rulebook: Document, case: Document, variables: dict[str, Any], vault: Vault
+    rulebook: Document,
+    case: Document,
+    variables: dict[str, Any],
+    vault: Vault,
+    folders: PluginFolders,
 ) -> Rulebook:
     its_own = vault.opened(case["vars"]).data or {}
-    return load_rulebook(vault.opened(rulebook), variables | its_own, for_case=True)
+    return load_rulebook(vault.opened(rulebook), variables | its_own, folders, for_case=True)
 
 
 def run_cases(
-    paths: Sequence[Path], variables: dict[str, Any], vault: Vault = NO_PASSWORDS
+    paths: Sequence[Path],
+    variables: dict[str, Any],
+    vault: Vault = NO_PASSWORDS,
+    folders: PluginFolders = NO_FOLDERS,
 ) -> Iterator[dict[str, Any]]:
     """A path is a folder of cases, or a file that holds one or a list."""
     for path in paths:
@@ -103,18 +111,22 @@ def run_cases(
             several = isinstance(document.data, list)
             for number, written in enumerate(document.items("cases") if several else [document]):
                 name = f"{file.stem}[{number}]" if several else file.stem
-                yield _run(written, name, variables, vault)
+                yield _run(written, name, variables, vault, folders)
 
 
 def _run(
-    written: Document, default_name: str, variables: dict[str, Any], vault: Vault
+    written: Document,
+    default_name: str,
+    variables: dict[str, Any],
+    vault: Vault,
+    folders: PluginFolders,
 ) -> dict[str, Any]:
     case = written.validate(Case)
     result: dict[str, Any] = {"name": case.name or default_name}
     path = rulebook_file(written)
     try:
         document = Document.read(path) if path else written["rulebook"]
-        rulebook = load_for_case(document, written, variables, vault)
+        rulebook = load_for_case(document, written, variables, vault, folders)
     except Failure as failure:
         return result | {"error": True, "message": str(failure), "passed": case.error}
     matches = _play(rulebook, case, written)

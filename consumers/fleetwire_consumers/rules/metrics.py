@@ -11,6 +11,8 @@ EVICTED = Counter(
     "fleetwire_rules_evicted", "Waiting state dropped at the cap.", ["ruleset", "rule"]
 )
 REDELIVERED = Counter("fleetwire_rules_redelivered", "Events with an id that was seen before.")
+REQUESTS = Counter("fleetwire_rules_requests", "Posted to a source.", ["source", "status"])
+SOURCE_FAILURES = Counter("fleetwire_rules_source_failures", "Restarts of a plugin.", ["source"])
 SKIPPED = Counter("fleetwire_rules_skipped_records", "Records with no body.")
 PATTERN_TIMEOUTS = Counter("fleetwire_rules_pattern_timeouts", "Searches that took too long.")
 QUEUED = Gauge("fleetwire_rules_queued_actions", "Actions that wait or run.", ["runner"])

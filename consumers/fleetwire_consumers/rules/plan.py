@@ -7,8 +7,11 @@ from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook
+from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_consumers.rules.rulebook.sources.generated import GeneratedSource
+from fleetwire_consumers.rules.rulebook.sources.http import ListenerKeys, WebhookSource
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource, Subscription
+from fleetwire_consumers.rules.rulebook.sources.plugin import PluginCall, PluginSource
 from fleetwire_consumers.rules.rulebook.variables import read_variables
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_runtime.errors import Failure
@@ -26,12 +29,19 @@ class SourceRoute(NamedTuple):
     """Which of the ruleset's sources this is."""
 
 
+class PushRoute(NamedTuple):
+    ruleset: str
+    source: EventSource
+    settings: ListenerKeys | PluginCall
+
+
 @dataclass(frozen=True)
 class Plan:
     rulebook: Rulebook
     connections: list[list[SourceRoute]] = field(default_factory=list)
     """Sources that reach Kafka in the same way share a client."""
     generated: list[tuple[str, GeneratedSource]] = field(default_factory=list)
+    pushed: list[PushRoute] = field(default_factory=list)
 
 
 class Planner:
@@ -74,7 +84,9 @@ class Planner:
     def _load(self) -> Plan:
         settings = self._settings
         variables = read_variables(settings.vars_file, settings.env_vars, settings.vault)
-        plan = Plan(load_rulebook(settings.vault.read(settings.rulebook), variables))
+        plan = Plan(
+            load_rulebook(settings.vault.read(settings.rulebook), variables, settings.plugins)
+        )
         for warning in plan.rulebook.warnings:
             log.warning("part of the rulebook is passed over", cause=warning)
         for ruleset in plan.rulebook.rulesets.values():
@@ -85,6 +97,12 @@ class Planner:
                 elif isinstance(source, GeneratedSource):
                     source.script()
                     plan.generated.append((ruleset.name, source))
+                elif isinstance(source, WebhookSource) and settings.once:
+                    log.warning("a run that ends by itself does not listen", source=source.name)
+                elif isinstance(source, WebhookSource):
+                    _listen(plan, PushRoute(ruleset.name, source, source.listener()))
+                elif isinstance(source, PluginSource) and not settings.since:
+                    plan.pushed.append(PushRoute(ruleset.name, source, source.call()))
         if not settings.dry_run:
             self._workers.check(plan.rulebook)
         return plan
@@ -97,3 +115,13 @@ def _route(plan: Plan, route: SourceRoute) -> None:
             return
     route.subscription.kafka.resolve()
     plan.connections.append([route])
+
+
+def _listen(plan: Plan, route: PushRoute) -> None:
+    def address(of: PushRoute) -> tuple[str | None, int] | None:
+        keys = of.settings
+        return (keys.host, keys.port) if isinstance(keys, ListenerKeys) else None
+
+    if address(route) in map(address, plan.pushed):
+        raise route.source.arguments["port"].error("another source listens on this port")
+    plan.pushed.append(route)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fleetwire_consumers.rules.actions import Environment
 from fleetwire_consumers.rules.engine.memory import MAX_WAITING
+from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
 from fleetwire_consumers.rules.rulebook.vault import NO_PASSWORDS, Vault
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.topics import EVENTS_PREFIX
@@ -22,6 +23,7 @@ class RunnerSettings:
     vars_file: Path | None = None
     env_vars: Sequence[str] = ()
     vault: Vault = NO_PASSWORDS
+    plugins: PluginFolders = NO_FOLDERS
     environment: Environment = field(default_factory=Environment)
     once: bool = False
     from_beginning: bool = False

@@ -142,6 +142,14 @@ class RunnerState:
             self._write("\n".join(self.engine.lines))
             self.engine.lines.clear()
 
+    @contextmanager
+    def transaction(self, *, flushed: bool = False) -> Iterator[sa.Connection]:
+        self._stale = True
+        with self.database.writing(flushed=flushed) as connection:
+            yield connection
+            self.save(connection)
+        self._stale = False
+
     def announce(self) -> None:
         """Tells of the firings that have been committed."""
         for match in [] if self._stale else self.engine.fired:  # a rehearsed hold may add to them
@@ -161,7 +169,7 @@ class RunnerState:
         free = self._settings.max_concurrent_actions - len(self._workers.calls) + len(ended)
         batches = self._take(free) if start else []
         if self.engine.memory.changes or self.engine.lines or self.backlog.is_unsaved:
-            with self._transaction():
+            with self.transaction():
                 pass
         for call in ended:
             self._workers.calls.remove(call)
@@ -183,7 +191,7 @@ class RunnerState:
         metrics.ORPHANED.labels(self.name).set(len(self.engine.orphans))
         metrics.QUEUED.labels(self.name).set(self.backlog.waiting)
         if asked:
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 self._take_requests(connection)
 
     def read_silences(self, connection: sa.Connection) -> None:
@@ -194,7 +202,7 @@ class RunnerState:
         """In one transaction with the decisions, so that a rejected action is never released."""
         due = self.backlog.held.first_due().items()
         if any(at <= now and at <= read_up_to(awaited) for awaited, at in due):
-            with self._transaction() as connection:
+            with self.transaction() as connection:
                 self._take_requests(connection)
                 self.read_silences(connection)
                 self.backlog.review(now, read_up_to)
@@ -252,14 +260,6 @@ class RunnerState:
         for old, new in sorted(declared.by_hub.items() - self.successors.by_hub.items()):
             log.info("waiting rules follow a hub's successor", hub=old, successor=new)
         self.successors = declared
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sa.Connection]:
-        self._stale = True
-        with self.database.writing() as connection:
-            yield connection
-            self.save(connection)
-        self._stale = False
 
     def _take(self, free: int) -> list[list[ActionJob]]:
         batches: list[list[ActionJob]] = []

@@ -36,7 +36,7 @@ _POSTGRES_SETTINGS = (
 _MISTYPED_URL = re.compile(r"^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
 _URL_FORM = "--db: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 _SQLITE_PAGE_BYTES = 16_384  # each costs several system calls, and 4 KiB holds only two events
-_SQLITE_PRAGMAS = ("synchronous=NORMAL", "cache_size=-131072", "wal_autocheckpoint=5000")
+_SQLITE_PRAGMAS = ("cache_size=-131072", "wal_autocheckpoint=5000")
 
 
 class Database:
@@ -61,12 +61,16 @@ class Database:
         return self._engine.dialect.name == "postgresql"
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        """One transaction. A fault that may pass is raised as `Unavailable`."""
+    def writing(self, *, flushed: bool = False) -> Iterator[sa.Connection]:
+        """One transaction. A fault that may pass is raised as `Unavailable`.
+
+        Unless `flushed`, a loss of power can undo it on SQLite, with those that came later.
+        """
         with self._faults(), self._engine.begin() as connection:
             if self.is_postgres:
                 connection.exec_driver_sql(_POSTGRES_SETTINGS)
             else:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if flushed else 'NORMAL'}")
                 # Waits for the write lock now; a later upgrade from reading would fail at once.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection

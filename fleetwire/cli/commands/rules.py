@@ -17,12 +17,15 @@ from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire.cli.rulebook_flags import (
     AskVaultPass,
     EnvVars,
+    FilterDir,
     Rulebook,
     RulebookFlag,
+    SourceDir,
     Vars,
     VaultIds,
     VaultPasswordFile,
     chosen,
+    plugin_folders,
     runner_name,
     tell_of_unread,
     vault_of,
@@ -85,6 +88,8 @@ def run(
     vault_password_file: VaultPasswordFile = None,
     vault_id: VaultIds = None,
     ask_vault_pass: AskVaultPass = False,
+    source_dir: SourceDir = None,
+    filter_dir: FilterDir = None,
     inventory: Annotated[
         Path | None, typer.Option("--inventory", "-i", metavar="PATH", help="For playbooks.")
     ] = None,
@@ -153,6 +158,7 @@ def run(
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
         vault=vault,
+        plugins=plugin_folders(source_dir, filter_dir),
         environment=environment,
         once=once,
         from_beginning=from_beginning,
@@ -177,6 +183,8 @@ def check(
     vault_password_file: VaultPasswordFile = None,
     vault_id: VaultIds = None,
     ask_vault_pass: AskVaultPass = False,
+    source_dir: SourceDir = None,
+    filter_dir: FilterDir = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")] = False,
 ) -> None:
     """Find mistakes in a rulebook, with no server."""
@@ -187,7 +195,9 @@ def check(
 
     vault = vault_of(vault_password_file, vault_id, ask_vault_pass, required=False)
     variables = read_variables(vars_file, options.each_of(env_vars), vault)
-    loaded = load_rulebook(vault.read(chosen(path, rulebook)), variables)
+    loaded = load_rulebook(
+        vault.read(chosen(path, rulebook)), variables, plugin_folders(source_dir, filter_dir)
+    )
     # A warning that quotes encrypted text is about a value that is not known.
     found = [vault.conceal(it) for it in dict.fromkeys(warnings(loaded)) if VAULT_HEADER not in it]
     for warning in found:
@@ -208,6 +218,8 @@ def run_tests(
     vault_password_file: VaultPasswordFile = None,
     vault_id: VaultIds = None,
     ask_vault_pass: AskVaultPass = False,
+    source_dir: SourceDir = None,
+    filter_dir: FilterDir = None,
     output: Output = OutputFormat.TABLE,
 ) -> None:
     """Run test cases on a virtual clock. No action is run. Exit 1 if a case fails."""
@@ -216,7 +228,7 @@ def run_tests(
 
     vault = vault_of(vault_password_file, vault_id, ask_vault_pass, required=False)
     variables = read_variables(vars_file, options.each_of(env_vars), vault)
-    results = list(run_cases(cases, variables, vault))
+    results = list(run_cases(cases, variables, vault, plugin_folders(source_dir, filter_dir)))
     results = vault.conceal(results)
     tell_of_unread(vault)
     held = ["held"] if any("held" in result for result in results) else []
@@ -247,6 +259,8 @@ def replay(
     vault_password_file: VaultPasswordFile = None,
     vault_id: VaultIds = None,
     ask_vault_pass: AskVaultPass = False,
+    source_dir: SourceDir = None,
+    filter_dir: FilterDir = None,
     output: Output = OutputFormat.TABLE,
     events_prefix: options.EventsPrefix = EVENTS_PREFIX,
     _db: Annotated[str, typer.Option("--db", hidden=True)] = "",  # so a run's flags can be reused
@@ -265,6 +279,7 @@ def replay(
         vars_file=vars_file,
         env_vars=options.each_of(env_vars),
         vault=vault_of(vault_password_file, vault_id, ask_vault_pass),
+        plugins=plugin_folders(source_dir, filter_dir),
         once=True,
         from_beginning=True,
         since=start.timestamp(),

@@ -18,7 +18,9 @@ def _program():
 
 
 class AlertmanagerServer(LocalServer):
-    def __init__(self):
+    def __init__(self, webhook=None):
+        """`webhook` is the configuration of a receiver that gets every alert at once."""
+        self._webhooks = [webhook] if webhook else []
         self._program = _program()
         super().__init__()
         self.port = self._reserve_port()
@@ -32,7 +34,10 @@ class AlertmanagerServer(LocalServer):
         return probe(self.port, "/-/ready")[0] == 200
 
     def _prepare(self):
-        config = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
+        config = {
+            "route": {"receiver": "all", "group_by": ["..."], "group_wait": "0s"},
+            "receivers": [{"name": "all", "webhook_configs": self._webhooks}],
+        }
         (self.directory / "config.yml").write_text(json.dumps(config))
 
     def _command(self):

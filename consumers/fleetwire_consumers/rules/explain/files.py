@@ -20,6 +20,7 @@ from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook
 from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
+from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
 from fleetwire_consumers.rules.rulebook.vault import NO_PASSWORDS, Vault
 from fleetwire_runtime.documents.dialects import ANSIBLE
@@ -39,15 +40,20 @@ def explain_file(
     topics: Topics,
     stage: Callable[[Scene], Scene] = lambda scene: scene,
     vault: Vault = NO_PASSWORDS,
+    folders: PluginFolders = NO_FOLDERS,
 ) -> list[Explanation]:
     """With no `rulebook`, each test case has its own. `stage` may add to plain events."""
     entries = _read(path)
     document = Document.read(rulebook) if rulebook else None
     if any(map(_is_a_case, entries)):
-        return [each for entry in entries for each in _of_case(entry, document, variables, vault)]
+        return [
+            each
+            for entry in entries
+            for each in _of_case(entry, document, variables, vault, folders)
+        ]
     if document is None:
         raise UsageError("name a rulebook file")
-    loaded = load_rulebook(vault.opened(document), variables, for_case=True)
+    loaded = load_rulebook(vault.opened(document), variables, folders, for_case=True)
     return explain(loaded, stage(_scene_of_events(entries, loaded, topics)))
 
 
@@ -88,13 +94,17 @@ def _scene_of_events(entries: list[Document], rulebook: Rulebook, topics: Topics
 
 
 def _of_case(
-    entry: Document, rulebook: Document | None, variables: dict[str, Any], vault: Vault
+    entry: Document,
+    rulebook: Document | None,
+    variables: dict[str, Any],
+    vault: Vault,
+    folders: PluginFolders,
 ) -> list[Explanation]:
     case = entry.validate(Case, {"rulebook": None} | entry.data if rulebook else None)
     if rulebook is None:
         rulebook = Document.read(its) if (its := rulebook_file(entry)) else entry["rulebook"]
     try:
-        loaded = load_for_case(rulebook, entry, variables, vault)
+        loaded = load_for_case(rulebook, entry, variables, vault, folders)
     except Failure:
         if case.error and entry.location:  # one of a list, which expects just this
             return []

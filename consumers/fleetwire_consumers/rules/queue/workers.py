@@ -84,6 +84,10 @@ class Workers:
     def wait(self, seconds: float) -> None:
         self._ended.wait(seconds)
 
+    def wake(self) -> None:
+        """Ends a `wait`, from any thread."""
+        self._ended.set()
+
     def ended(self) -> list[RunningCall]:
         self._ended.clear()
         for call in self.calls:

@@ -22,9 +22,8 @@ from fleetwire_consumers.rules.rulebook.schema import (
     RulesetKeys,
     ThrottleKeys,
 )
-from fleetwire_consumers.rules.rulebook.sources.base import EventSource, short_name
-from fleetwire_consumers.rules.rulebook.sources.generated import GenericSource, RangeSource
-from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
+from fleetwire_consumers.rules.rulebook.sources.loading import load_source
+from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
 from fleetwire_consumers.rules.rulebook.steps import ActionStep, Warn, load_steps
 from fleetwire_consumers.rules.templating.templates import TemplateError, render, templates_in
 from fleetwire_consumers.rules.templating.vaulted import revealed, sealed, vaulted_in
@@ -32,19 +31,17 @@ from fleetwire_consumers.rules.templating.vaulted import revealed, sealed, vault
 MAX_ENTRIES = 1000
 MAX_JOINED_ENTRIES = 50
 
-_SOURCES: dict[str, type[EventSource]] = {
-    "kafka": KafkaSource,
-    "generic": GenericSource,
-    "range": RangeSource,
-}
-
 
 class _NeverFires(Exception):
     """A rule that ansible-rulebook loads, and that means nothing."""
 
 
 def load_rulebook(
-    document: Document, variables: dict[str, Any], *, for_case: bool = False
+    document: Document,
+    variables: dict[str, Any],
+    folders: PluginFolders = NO_FOLDERS,
+    *,
+    for_case: bool = False,
 ) -> Rulebook:
     """A test case may give one ruleset in place of a list, and needs no sources."""
     given, variables = variables, revealed(variables)
@@ -58,7 +55,7 @@ def load_rulebook(
     for name, (written, keys) in named.items():
         sourceless = for_case and not keys.sources
         listed = [] if sourceless else _listed(written["sources"], "sources, under 'sources:'")
-        sources = tuple(_load_source(each, variables) for each in listed)
+        sources = tuple(load_source(each, variables, folders) for each in listed)
         warnings += [warning for source in sources for warning in source.warnings]
         rulesets[name] = Ruleset(
             name=name,
@@ -94,14 +91,6 @@ def _new_name(
     if name in taken:
         raise written.error(f"another {what} is called {name!r}")
     return name
-
-
-def _load_source(written: Document, variables: dict[str, Any]) -> EventSource:
-    plugin, arguments = written.only_pair("source", beside=("name", "filters"))
-    if short_name(plugin) not in _SOURCES:
-        supported = "ansible.eda.kafka, eda.builtin.generic and eda.builtin.range"
-        raise arguments.error(f"the source {plugin} is not supported; {supported} are", at_key=True)
-    return _SOURCES[short_name(plugin)](plugin, written, variables)
 
 
 def _load_rules(

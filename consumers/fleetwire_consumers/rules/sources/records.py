@@ -32,7 +32,7 @@ def read_record(record: Record, hub: str | None, encoding: str, now: float) -> D
     if len(record.value) > MAX_RECORD_BYTES:
         raise Malformed(f"the record is larger than the limit of {MAX_RECORD_BYTES:,} bytes")
     headers = _headers(record, encoding)
-    body = _body(record.value, encoding, strict=hub is not None)
+    body = read_body(record.value, encoding, strict=hub is not None)
     if hub is not None:
         body = _on_a_hubs_topic(record, hub, headers, body)
     if body == {} or body is None:
@@ -60,7 +60,7 @@ def usual_body(record: Record, hub: str | None) -> Any:
         return None
     if hub is not None and dict(record.headers).get("ce_source") != hub.encode():
         return None
-    body = _body(record.value, "utf-8", strict=hub is not None)
+    body = read_body(record.value, "utf-8", strict=hub is not None)
     return body if type(body) is dict else None
 
 
@@ -74,7 +74,8 @@ def _headers(record: Record, encoding: str) -> dict[str, str]:
     return headers
 
 
-def _body(value: bytes, encoding: str, *, strict: bool) -> Any:
+def read_body(value: bytes, encoding: str, *, strict: bool = True) -> Any:
+    """Unless `strict`, text that is not JSON is a string. Raises `Malformed`."""
     try:
         text = value.decode(encoding)
         body = _decode(text.removeprefix("\ufeff"))
@@ -99,7 +100,7 @@ def _on_a_hubs_topic(record: Record, hub: str, headers: dict[str, str], body: An
         if structured or any(name.lower() in ("ce_source", "ce-source") for name in headers):
             envelope = record.envelope(hub)
             headers.update({f"ce_{name}": text for name, text in envelope.attributes.items()})
-            body = _body(envelope.data or b"{}", "utf-8", strict=True)
+            body = read_body(envelope.data or b"{}", "utf-8")
     if not isinstance(body, dict | list):
         raise Malformed("the body is not a JSON object or list")
     return body

@@ -1,19 +1,18 @@
 """What every source does to its events: the filters, then `meta`."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar
 
 from fleetwire_consumers.rules.rulebook.document import HOW_TO_SET, Document, Model, StillEncrypted
 from fleetwire_consumers.rules.rulebook.schema import Keys, given
 from fleetwire_consumers.rules.rulebook.sources.arguments import unknown_keys
-from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, Event, EventFilter
+from fleetwire_consumers.rules.rulebook.sources.filters import FILTERS, PLUGIN, Event, EventFilter
+from fleetwire_consumers.rules.rulebook.sources.lookup import PluginFolders, look_up
 from fleetwire_consumers.rules.rulebook.sources.meta import with_meta
+from fleetwire_consumers.rules.rulebook.sources.plugin_filter import PluginFilter
 from fleetwire_consumers.rules.templating.templates import TemplateError, names_needed, templates_in
-from fleetwire_runtime.text import did_you_mean
-
-
-def short_name(plugin: str) -> str:
-    return plugin.removeprefix("ansible.eda.").removeprefix("eda.builtin.")
+from fleetwire_runtime.errors import Failure
 
 
 class EventSource:
@@ -26,7 +25,9 @@ class EventSource:
     without_effect: ClassVar[tuple[str, ...]] = ()
     given_by_flags: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, plugin: str, written: Document, variables: dict[str, Any]) -> None:
+    def __init__(
+        self, plugin: str, written: Document, variables: dict[str, Any], folders: PluginFolders
+    ) -> None:
         self.arguments = written[plugin]
         self.variables = variables
         self.warnings: list[str] = []
@@ -34,10 +35,11 @@ class EventSource:
             known = [*self.keys.model_fields, *self.without_effect]
             self.warnings += unknown_keys(self.arguments, known, self.guards)
         self.filter_names: list[str] = []
-        self._identity = {"name": str(written["name"].data or plugin), "type": plugin}
-        self._filters: list[EventFilter] = []
+        self.name = str(written["name"].data or plugin)
+        self._identity = {"name": self.name, "type": plugin}
+        self._filters: list[EventFilter | PluginFilter] = []
         for each in written["filters"].items("filters") if written["filters"].data else []:
-            self._add_filter(each)
+            self._add_filter(each, folders.filters)
 
     def check(self) -> list[str]:
         """Warns of each variable that is not set. With none, raises if an argument is wrong."""
@@ -72,12 +74,16 @@ class EventSource:
             events = [result for one in events for result in each.apply(one)]
         return [with_meta(one, self._identity, now, uuid) for one in events]
 
-    def _add_filter(self, written: Document) -> None:
+    def _add_filter(self, written: Document, folder: Path | None) -> None:
         plugin, arguments = written.only_pair("filter")
-        name = short_name(plugin)
-        if name not in FILTERS:
-            hint = did_you_mean(name, FILTERS)
-            raise arguments.error(f"the filter {plugin} is not supported.{hint}", at_key=True)
-        self.filter_names.append(name)
-        rendered = given(arguments.rendered(self.variables))
-        self._filters.append(arguments.validate(FILTERS[name], rendered))
+        try:
+            found = look_up("filter", plugin, folder, FILTERS)
+        except Failure as failure:
+            raise arguments.error(str(failure), at_key=True) from None
+        if isinstance(found, Path):
+            self.filter_names.append(PLUGIN)
+            self._filters.append(PluginFilter(found, arguments, self.variables))
+        else:
+            rendered = given(arguments.rendered(self.variables))
+            self.filter_names.append(found)
+            self._filters.append(arguments.validate(FILTERS[found], rendered))

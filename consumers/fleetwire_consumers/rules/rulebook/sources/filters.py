@@ -132,4 +132,6 @@ FILTERS: dict[str, type[EventFilter]] = {
     "insert_meta_info": EventFilter,
     "noop": EventFilter,
 }
-RESHAPING = frozenset({"event_splitter"})
+PLUGIN = "plugin"
+"""Stands for the name of any filter that is not built in."""
+RESHAPING = frozenset({"event_splitter", PLUGIN})

@@ -9,6 +9,7 @@ from fleetwire_consumers.rules.conditions.patterns import Pattern
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.schema import Keys
 from fleetwire_consumers.rules.rulebook.sources.base import EventSource
+from fleetwire_consumers.rules.rulebook.sources.lookup import PluginFolders
 from fleetwire_runtime.errors import UsageError
 from fleetwire_runtime.kafka import KafkaSettings
 
@@ -96,12 +97,14 @@ class KafkaSource(EventSource):
     without_effect = ("group_id", "feedback", "feedback_timeout", "metadata_max_age_ms")
     given_by_flags = (*_ADDRESS, *_SECURITY)
 
-    def __init__(self, plugin: str, written: Document, variables: dict[str, Any]) -> None:
+    def __init__(
+        self, plugin: str, written: Document, variables: dict[str, Any], folders: PluginFolders
+    ) -> None:
         for key, value in (written[plugin].data or {}).items():
             if key.startswith(("avro_", "schema_")) or (key, value) == ("message_format", "avro"):
                 cause = "Avro is not supported as an option; Fleetwire's Avro events need none"
                 raise written[plugin][key].error(f"{key}: {cause}", at_key=True)
-        super().__init__(plugin, written, variables)
+        super().__init__(plugin, written, variables, folders)
 
     def _check_arguments(self) -> None:
         self.topics()
