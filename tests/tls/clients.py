@@ -7,8 +7,11 @@ from pathlib import Path
 from fleetwire.cli.client import ApiClient
 from fleetwire_consumers.globalhub.queries.filters import Filters
 from fleetwire_exporter.kube.client import HubClient
+from fleetwire_exporter.publish.http.receiver import Receiver
+from fleetwire_exporter.settings import ReceiverSettings
 from fleetwire_runtime.kafka import registry_settings
 from fleetwire_runtime.schema_registry import SchemaRegistry
+from fleetwire_schemas.formats import Mode
 from tests.rules.actions.support import run
 
 
@@ -34,6 +37,12 @@ def global_hub(url, authority):
     ApiClient(url, None, Path(authority)).ask("hubs", Filters())
 
 
+def receiver(url, authority):
+    to = ReceiverSettings(url=url, ledger=Path(), ca=Path(authority))
+    answer = Receiver(to, Mode.STRUCTURED).post(b"{}")
+    assert answer.is_taken, answer.cause
+
+
 def failure_of(client, url, authority):
     try:
         client(url, authority)
@@ -46,6 +55,6 @@ if __name__ == "__main__":
     cases = json.load(sys.stdin)
     failures = {
         client.__name__: {name: failure_of(client, *case) for name, case in cases.items()}
-        for client in (hub, action, registry, global_hub)
+        for client in (hub, action, registry, global_hub, receiver)
     }
     print(json.dumps(failures))

@@ -27,7 +27,7 @@ class Standing(NamedTuple):
     is_moving: bool
     problem: str | None
     stalled_seconds: float
-    """Since an event last left the outbox, or came into an empty one."""
+    """How long tries have failed with no event getting through."""
 
 
 class _Parcel(NamedTuple):
@@ -44,7 +44,7 @@ class Courier:
         self._lanes = Lanes(to.concurrency)
         self._books = threading.Lock()
         self._last_place = 0
-        self._moved_at = time.monotonic()
+        self._stalled_at: float | None = None
         self._warned_at: dict[int | None, float] = {}
         self._owes_all_clear = False
         self._parcels: SimpleQueue[_Parcel | None] = SimpleQueue()
@@ -83,7 +83,7 @@ class Courier:
                 subject, cause = next(reversed(lanes.failing.items()))
                 whose = subject + (" and others" if len(lanes.failing) > 1 else "")
                 problem = f"{self._to.origin} does not take the events of {whose}: {cause}"
-            stalled = now - self._moved_at if lanes.size else 0
+            stalled = 0 if self._stalled_at is None else now - self._stalled_at
             return Standing(lanes.size, lanes.is_moving(now), problem, stalled)
 
     def _run(self) -> None:
@@ -116,8 +116,6 @@ class Courier:
         return [each for each in news if each]
 
     def _read_outbox(self) -> None:
-        if not self._lanes.size:
-            self._moved_at = time.monotonic()
         for place, subject in self._outbox.after(self._last_place):
             self._lanes.add(place, subject)
             self._last_place = place
@@ -126,11 +124,9 @@ class Courier:
         """On disk before a lane's next event leaves: a crash repeats only a lane's last one."""
         taken = [parcel.place for parcel, answer in answers if answer.is_taken]
         refused = {parcel.place: answer.cause for parcel, answer in answers if answer.is_refused}
-        if taken or refused:
-            if dropped := self._outbox.settle([*taken, *refused], refused):
-                metrics.DELIVERIES.labels(self._hub, "dropped").inc(dropped)
-                log.error(f"{dropped} dead letters are dropped, as {MAX_DEAD_LETTERS} are kept")
-            self._moved_at = time.monotonic()
+        if (settled := [*taken, *refused]) and (dropped := self._outbox.settle(settled, refused)):
+            metrics.DELIVERIES.labels(self._hub, "dropped").inc(dropped)
+            log.error("the oldest dead letters are dropped", count=dropped, kept=MAX_DEAD_LETTERS)
         for parcel, answer in answers:
             if answer.is_taken or answer.is_refused:
                 self._note_settled(parcel.subject, answer)
@@ -139,6 +135,7 @@ class Courier:
 
     def _note_settled(self, subject: str, answer: Answer) -> None:
         self._lanes.settled(subject)
+        self._stalled_at = time.monotonic() if self._lanes.failing else None
         metrics.DELIVERIES.labels(self._hub, "taken" if answer.is_taken else "refused").inc()
         if answer.is_refused:
             log.warning(
@@ -153,6 +150,7 @@ class Courier:
     def _note_failure(self, subject: str, answer: Answer) -> None:
         now = time.monotonic()
         self._lanes.failed(subject, answer.cause, now, hold_all=answer.retry_after)
+        self._stalled_at = self._stalled_at or now
         metrics.RETRIES.labels(self._hub, "receiver").inc()
         warned_at = self._warned_at.get(answer.status)
         if warned_at is None or now - warned_at >= _SECONDS_BETWEEN_WARNINGS:

@@ -67,8 +67,8 @@ class HttpSink(Sink):
         return [each for each in (standing.problem, self._is_full and full) if each]
 
     def update_gauges(self) -> None:
-        hub, standing = self._settings.hub, self._courier.standing()
-        metrics.UNSENT.labels(hub).set(standing.unsent)
+        hub = self._settings.hub
+        metrics.UNSENT.labels(hub).set(self._courier.standing().unsent)
         metrics.DEAD_LETTERS.labels(hub).set(len(DeadLetters(self.ledger_store.database)))
 
     def close(self) -> None:
@@ -97,7 +97,7 @@ class HttpSink(Sink):
         while holds(standing := self._courier.standing()):
             self._courier.raise_if_broken()
             self.raise_if_cancelled()
-            if self._settings.once and standing.problem and standing.stalled_seconds >= patience:
+            if self._settings.once and standing.stalled_seconds >= patience:
                 raise Failure(
                     f"{standing.problem}. {self.ledger_store.name} keeps the unsent events, "
                     f"{standing.unsent} in all, and the next run sends them"
