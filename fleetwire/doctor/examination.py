@@ -8,6 +8,7 @@ from fleetwire.doctor.clocks import check_clocks
 from fleetwire.doctor.findings import Finding, Role
 from fleetwire.doctor.hub import HubChecks
 from fleetwire.doctor.reading import check_global_hub, check_reader
+from fleetwire.doctor.receiver import check_receiver
 from fleetwire.doctor.writing import ExporterChecks
 from fleetwire_exporter.settings import ExportSettings
 
@@ -30,6 +31,8 @@ def examine(setup: Setup) -> Iterator[Finding]:
     hub = HubChecks(setup.export, all_named=setup.all_kinds_named)
     if setup.check_hub:
         yield from hub.run()
+    if setup.export.to:
+        yield from check_receiver(setup.export.to)
     if setup.role:
         yield from _kafka(setup, hub)
     if setup.database:

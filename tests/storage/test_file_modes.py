@@ -74,7 +74,7 @@ def test_a_file_that_is_not_ours_keeps_its_mode(open_it, tmp_path):
 def test_the_ledger_is_private_with_its_journal_and_is_narrowed(tmp_path):
     for _ in ("new", "left open"):
         with closing(LedgerFile(tmp_path / "ledger", "east")):
-            assert modes(tmp_path) == {f"ledger{it}": 0o600 for it in ("", "-journal", "-lock")}
+            assert modes(tmp_path) == {f"ledger{it}": 0o600 for it in ("", "-journal", ".lock")}
         (tmp_path / "ledger").chmod(0o664)
 
 

@@ -91,7 +91,7 @@ class LedgerDatabase:
     @contextmanager
     def _kept_to_ourselves(self, path: Path) -> Iterator[None]:
         """By a lock on a file beside it, which ends with the process."""
-        beside = Path(os.path.realpath(path) + "-lock")
+        beside = Path(os.path.realpath(path) + ".lock")
         create_database(beside)
         with closing(_connect(beside, _CLAIM_SECONDS)) as lock:
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fleetwire.cli import options
+from fleetwire.cli import options, to_flags
 from fleetwire.cli.output import Output, OutputFormat, show
 from fleetwire.doctor.findings import CheckStatus, Finding, Role
 from fleetwire_runtime.errors import Failure, UsageError
@@ -60,6 +60,12 @@ def doctor(
     leader_elect: Annotated[bool, _as(_EXPORT, "Check the Lease.", "--leader-elect")] = False,
     lease_namespace: Annotated[str | None, _as(_EXPORT, "Else our own.", metavar="NAME")] = None,
     no_transactions: Annotated[bool, _as(_EXPORT, "Check none.", "--no-transactions")] = False,
+    ledger: Annotated[Path | None, _as(_EXPORT, "With --to.", metavar="FILE")] = None,
+    to: to_flags.Url = None,
+    to_token_file: to_flags.TokenFile = None,
+    to_ca: to_flags.Ca = None,
+    to_cert: to_flags.Cert = None,
+    to_key: to_flags.Key = None,
     db: Annotated[str | None, _as(_SERVE, "SQLite or PostgreSQL.", metavar="FILE|URL")] = None,
     group: Annotated[str | None, _as(_SERVE, "The consumer group.", metavar="NAME")] = None,
     alerts_topic: Annotated[str, _as(_SERVE, "'' for none.", metavar="NAME")] = ALERTS_TOPIC,
@@ -74,8 +80,8 @@ def doctor(
     from fleetwire_exporter.settings import ExportSettings
 
     has_hub, has_kafka = bool(hub or kubeconfig or context), bool(kafka or kafka_config)
-    if not (has_hub or has_kafka or db):
-        raise UsageError("say what to check: --hub NAME, --kafka HOST:PORT or --db, or several")
+    if not (has_hub or has_kafka or db or to):
+        raise UsageError("say what to check: --hub NAME, --kafka HOST:PORT, --to URL or --db")
     if not hub and (role == Role.EXPORT or leader_elect):
         raise UsageError("an exporter's topics and Lease are named after its hub: give --hub")
     if lease_namespace and not is_hub_name(lease_namespace):
@@ -90,6 +96,9 @@ def doctor(
         allow_tasks=options.allowances(allow_tasks),
         topics=Topics(events_prefix, state_prefix, tasks_prefix),
         transactions=not no_transactions,
+        to=to_flags.settings(
+            to, ledger, token_file=to_token_file, ca=to_ca, cert=to_cert, key=to_key
+        ),
         leader_elect=leader_elect,
         lease_namespace=lease_namespace,
     )
@@ -98,7 +107,7 @@ def doctor(
         export=settings,
         check_hub=has_hub,
         all_kinds_named=bool(kind),
-        role=role if has_kafka else None,
+        role=role if has_kafka and not (to and role == Role.EXPORT) else None,
         database=db,
         group=group,
         alerts_topic=alerts_topic,
