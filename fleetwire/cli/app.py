@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
 from pkgutil import iter_modules
@@ -49,13 +50,13 @@ def build_app() -> typer.Typer:
     return app
 
 
-def run() -> None:
+def run(build: Callable[[], typer.Typer] = build_app, name: str = "fleetwire") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a hub's text may not fit the locale
     try:
-        build_app()(prog_name="fleetwire")
+        build()(prog_name=name)
     except Failure as failure:
-        print(f"fleetwire: {concealed(str(failure))}", file=sys.stderr)
+        print(f"{name}: {concealed(str(failure))}", file=sys.stderr)
         sys.exit(failure.exit_code)
     finally:
         _flush_quietly()

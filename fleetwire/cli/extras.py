@@ -18,6 +18,7 @@ _EXTRAS = {
     "demo": ["hub", "rules"],
     "alerts": ["hub"],
     "exceptions": ["hub"],
+    "fleetwire-inventory": ["hub"],
     **{name: ["hub"] for name in ("dead-letters", "doctor", "get", "hubs", "report", "serve")},
 }
 

@@ -121,6 +121,7 @@ def _megabytes(folder):
 def test_the_exporter_image_exports_an_event(buildah, hub_api, kafka, hub, tmp_path):
     container = Container(buildah, "exporter")
     assert int(container.config["User"].partition(":")[0]) > 0
+    assert (container.root / "opt/fleetwire/bin/fleetwire-inventory").is_file()
     objects = render(EXPORTER, {"hub": hub, "kafka": {"bootstrap": kafka.bootstrap}}, namespace=hub)
     cluster.install(hub_api, objects, hub)
     [deployment] = of_kind(objects, "Deployment")

@@ -91,7 +91,13 @@ def run(
     source_dir: SourceDir = None,
     filter_dir: FilterDir = None,
     inventory: Annotated[
-        Path | None, typer.Option("--inventory", "-i", metavar="PATH", help="For playbooks.")
+        Path | None,
+        typer.Option(
+            "--inventory",
+            "-i",
+            metavar="PATH",
+            help="For playbooks: a path, or fleetwire-inventory.",
+        ),
     ] = None,
     once: options.Once = False,
     from_beginning: options.FromBeginning = False,
@@ -131,6 +137,7 @@ def run(
     _hot_reload: Annotated[bool, typer.Option("--hot-reload", hidden=True)] = False,  # always on
 ) -> None:
     """Run a rulebook, with its state and its queued actions in a database."""
+    from fleetwire.inventory import for_rules
     from fleetwire_consumers.rules.actions import Environment
     from fleetwire_consumers.rules.runner import Runner
     from fleetwire_consumers.rules.settings import RunnerSettings
@@ -142,8 +149,10 @@ def run(
     stop = stop_on_signals()
     address = options.parsed("--listen", listen, Address.parse)
     file = chosen(path, rulebook)
+    inventory = for_rules.located(inventory)
     environment = Environment(
         inventory=inventory,
+        inventory_variables=for_rules.variables_for(inventory, db),
         controller_url=controller_url or os.getenv("EDA_CONTROLLER_URL"),
         controller_token=controller_token or os.getenv("EDA_CONTROLLER_TOKEN"),
         controller_username=controller_username or os.getenv("EDA_CONTROLLER_USERNAME"),

@@ -20,6 +20,7 @@ from fleetwire_consumers.rules.actions.redaction import CallRedactor
 
 _GRACE_SECONDS = 3.0
 _HOST_KEY_CHECKING = "ANSIBLE_HOST_KEY_CHECKING"
+_NO_COLOR = {"ANSIBLE_NOCOLOR": "1", "ANSIBLE_FORCE_COLOR": "0"}
 _FAULTS = ("runner_on_failed", "runner_item_on_failed", "runner_on_unreachable")
 
 
@@ -58,12 +59,12 @@ class AnsibleRun:
         self._a_play_had_no_hosts = False
         self._a_task_ran = False
 
-    def run(self, name: str, **options: Any) -> None:
+    def run(self, name: str, environ: Mapping[str, str], **options: Any) -> None:
         import ansible_runner  # an extra of its own, which `check` looks for
 
         runner = ansible_runner.interface.init_runner(
             **options,
-            envvars={"PATH": search_path(), "ANSIBLE_NOCOLOR": "1", "ANSIBLE_FORCE_COLOR": "0"},
+            envvars={**environ, "PATH": search_path(), **_NO_COLOR},
             settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
             quiet=True,
             event_handler=self._on_event,

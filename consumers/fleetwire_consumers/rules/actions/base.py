@@ -45,6 +45,8 @@ class Environment:
     """What the runner was started with."""
 
     inventory: Path | None = None
+    inventory_variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What an inventory script needs in its environment."""
     rulebook_folder: Path = Path()
     controller_url: str | None = None
     controller_token: str | None = field(default=None, repr=False)

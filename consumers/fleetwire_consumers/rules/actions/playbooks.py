@@ -76,6 +76,7 @@ class _Ansible(Action[B]):
             playbook, working_folder = self._playbook(arguments, Path(folder))
             run.run(
                 arguments.name,
+                self.environment.inventory_variables,
                 private_data_dir=folder,
                 project_dir=str(working_folder.absolute()),
                 playbook=playbook,
