@@ -85,9 +85,12 @@ def test_first_hub(empty_cluster, broker, terminal, free_port):
         KUBECONFIG=empty_cluster.kubeconfig_path,
         FLEETWIRE_KAFKA=broker.bootstrap,
         PORT=port,
+        WEBHOOK_PORT=free_port(),
     )
     reader.skip("make install", because="the tests run from what it has installed")
-    reader.skip("docker run", because="there is no container engine; the fixtures are the servers")
+    no_engine = "there is no container engine; the fixtures are the servers"
+    reader.skip("kind create", because=no_engine)
+    reader.skip("docker run", because=no_engine)
     reader.follow_to("kill")
     eventually(lambda: "fleetwire-trial is detached" in probe(port, "/")[1])
     reader.finish()
