@@ -14,6 +14,7 @@ import psycopg
 from tests.servers import fetch
 from tests.servers.local import Command, LocalServer, ServerFailed
 from tests.servers.ports import LOOPBACK
+from tests.servers.waiting import eventually
 
 NOBODY = 65534
 
@@ -40,9 +41,10 @@ class Postgres:
     def drop_database(self, url: str) -> None:
         self._execute(f"DROP DATABASE IF EXISTS {urlsplit(url).path[1:]} WITH (FORCE)")
 
-    def _execute(self, statement: str) -> None:
+    def _execute(self, statement: str) -> list[tuple[Any, ...]]:
         with psycopg.connect(self.url, autocommit=True, connect_timeout=10) as connection:
-            connection.execute(statement)
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
 
 
 class PostgresServer(Postgres, LocalServer):
@@ -76,6 +78,10 @@ class PostgresServer(Postgres, LocalServer):
         self.stop()  # a kill would leak a System V memory segment
         super().close()
 
+    def come_back_read_only(self) -> None:
+        (self.directory / "data/standby.signal").touch()
+        self.start()
+
     def _prepare(self) -> None:
         self._prefix = fetch.postgres()
         if _is_root():
@@ -98,6 +104,34 @@ class PostgresServer(Postgres, LocalServer):
             "--unix_socket_directories=",
             "--dynamic_shared_memory_type=mmap",  # in the data directory, so a kill leaks none
         ]
+
+
+class Standby(PostgresServer):
+    """A streaming copy of a running server. What is committed while it is stopped, it lacks."""
+
+    def __init__(self, primary: PostgresServer) -> None:
+        super().__init__()
+        self._primary = primary
+
+    def make_synchronous(self) -> None:
+        self._primary._execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self._primary._execute("SELECT pg_reload_conf()")
+        state = "SELECT sync_state FROM pg_stat_replication"
+        eventually(lambda: self._primary._execute(state) == [("sync",)])
+
+    def catch_up(self) -> None:
+        [(written,)] = self._primary._execute("SELECT pg_current_wal_flush_lsn()")
+        eventually(lambda: self._execute(f"SELECT pg_last_wal_replay_lsn() >= '{written}'")[0][0])
+
+    def promote(self) -> None:
+        assert self.start()._execute("SELECT pg_promote()") == [(True,)]
+
+    def _prepare(self) -> None:
+        self._prefix = self._primary._prefix
+        if _is_root():
+            os.chown(self.directory, NOBODY, NOBODY)
+        options = ["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+        self._run([self._prefix / "bin/pg_basebackup", "--dbname", self._primary.url, *options])
 
 
 def unprivileged() -> dict[str, Any]:

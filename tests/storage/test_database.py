@@ -1,3 +1,4 @@
+import socket
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -62,6 +63,10 @@ def test_a_foreign_file_is_refused_and_left_as_it_is(tmp_path):
         "postgresql://me:hunter@hunter@127.0.0.1/db",
         "postgresql://me:hunter@127.0.0.1:port/db",
         "postgresql:/me:hunter@127.0.0.1/db",
+        "postgresql://me:hunter@127.0.0.1:1,127.0.0.1:port/db",
+        "postgresql://me:hunter@127.0.0.1,/db",
+        "postgresql://me:hunter@hunter,hunter@127.0.0.1,127.0.0.2/db",
+        "postgresql://me:hunter@/db?host=127.0.0.1,127.0.0.2&port=1,2,3",
         "mysql://me:hunter@127.0.0.1/db",
         "host=127.0.0.1 password=hunter",
     ],
@@ -74,6 +79,35 @@ def test_a_mistyped_url_is_refused_without_its_password(location):
 
 def test_a_password_in_the_query_is_not_in_the_name():
     assert Database("postgres://127.0.0.1/db?password=hunter").name == "postgresql://127.0.0.1/db"
+
+
+@pytest.mark.parametrize(
+    ("location", "name"),
+    [
+        ("me:a,b|@db-0:5433,db-1,[::1]:6/db?sslmode=require", "me:***@db-0:5433,db-1,[::1]:6/db"),
+        ("db-0,db-1", "db-0,db-1"),
+        ("/db?host=db-0,db-1&port=5433,5434", "db-0:5433,db-1:5434/db"),
+        ("me:a,b@db-0/db", "me:***@db-0/db"),
+        ("me:a,b/c@db-0/db", "me:***@db-0/db"),
+    ],
+)
+def test_a_url_may_name_several_servers(location, name):
+    assert Database(f"postgresql://{location}").name == f"postgresql://{name}"
+
+
+def test_a_server_that_is_silent_delays_only_the_first_connection(postgres_url):
+    url = sa.make_url(postgres_url)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        both = f"@127.0.0.1:{silent.getsockname()[1]},"
+        database = Database(postgres_url.replace("@", both) + "?connect_timeout=2")
+        with closing(database), database.reading() as first, database.reading() as second:
+            assert {it.connection.driver_connection.info.port for it in (first, second)} == {
+                url.port
+            }
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -112,8 +112,9 @@ class RunnerState:
             self._rehearsal = Rehearsal(self._rulebook, news=self._news)
             self._rehearsal.gate.storms = its_gate.storms
             self.clocks.forget_what_was_revised()
-            running = {job for call in self._workers.calls for job in call.job_ids}
+            called = {each for call in self._workers.calls for each in call.jobs}
             for job in jobs.unfinished(connection, self.name):
+                running = [job.id] if (job.id, job.idempotency_key) in called else []
                 self.backlog.admit(job, running)
             self.engine.restore(memory.load(connection, self.name))
             self.engine.begin()
@@ -163,8 +164,8 @@ class RunnerState:
         """Records the actions that ended, commits, and only then starts the next ones."""
         ended = self._workers.ended()
         for call in ended:
-            for job_id, result in zip(call.job_ids, call.results or (), strict=True):
-                if job := self.backlog.saved.get(job_id):
+            for (job_id, key), result in zip(call.jobs, call.results or (), strict=True):
+                if (job := self.backlog.saved.get(job_id)) and job.idempotency_key == key:
                     self._record(job, result)
         free = self._settings.max_concurrent_actions - len(self._workers.calls) + len(ended)
         batches = self._take(free) if start else []

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fleetwire_consumers.storage.errors import SchemaTooNew, SchemaTooOld, translated
+from fleetwire_consumers.storage.postgres_url import URL_FORM, open_postgres
 from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 from fleetwire_runtime.private_files import create_database, narrow_database
 
@@ -20,13 +21,6 @@ FROZEN_SECONDS = 30
 
 _MIGRATION_LOCK = 0x666C656574  # any number that all our processes agree on
 _ALEMBIC = threading.Lock()  # it keeps the running migration in module globals
-_POSTGRES_DEFAULTS = {
-    "connect_timeout": "10",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "3",
-    "application_name": "fleetwire",
-}
 # For each transaction: behind a pooler, the next one may be in a session that others share.
 _POSTGRES_SETTINGS = (
     "SET LOCAL TimeZone = 'UTC';"  # in another zone, the years 1 and 9999 can leave Python's range
@@ -34,7 +28,6 @@ _POSTGRES_SETTINGS = (
     "SET LOCAL jit = off"  # compiling takes longer than any of our statements
 )
 _MISTYPED_URL = re.compile(r"^\s*postgres(ql)?:|\bpassword\s*=", re.IGNORECASE)
-_URL_FORM = "--db: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 _SQLITE_PAGE_BYTES = 16_384  # each costs several system calls, and 4 KiB holds only two events
 _SQLITE_PRAGMAS = ("cache_size=-131072", "wal_autocheckpoint=5000")
 
@@ -43,10 +36,9 @@ class Database:
     def __init__(self, location: str, *, must_exist: bool = False) -> None:
         """`location` is a file's path or a `postgresql://` URL."""
         if "://" in location:
-            self._engine = _postgres_engine(location)
-            self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
+            self._engine, self.name = open_postgres(location)
         elif _MISTYPED_URL.search(location):
-            raise UsageError(_URL_FORM)  # as a file's name, its password would be shown
+            raise UsageError(URL_FORM)  # as a file's name, its password would be shown
         else:
             path = Path(location).expanduser()
             if must_exist and not path.is_file():
@@ -164,20 +156,6 @@ def upsert_into(connection: sa.Connection, table: sa.Table) -> postgresql.Insert
     """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
     postgres = connection.dialect.name == "postgresql"
     return postgresql.insert(table) if postgres else sqlite.insert(table)
-
-
-def _postgres_engine(location: str) -> sa.Engine:
-    try:
-        url = sa.make_url(location)
-    except (sa.exc.ArgumentError, ValueError):
-        raise UsageError(_URL_FORM) from None
-    if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise UsageError("--db takes the path of a SQLite file, or a postgresql:// URL")
-    if "@" in f"{url.host}{url.database}":  # the rest of a password, which errors would show
-        raise UsageError(f"{_URL_FORM}; write an @ in the password as %40")
-    url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
-    # Nothing is prepared: a plan made while a table was empty would be kept as it fills.
-    return sa.create_engine(url, hide_parameters=True, connect_args={"prepare_threshold": None})
 
 
 def _sqlite_engine(path: Path, *, ours: bool) -> sa.Engine:

@@ -49,7 +49,9 @@ _CAUSE_OF_WORDS = {
 
 
 def translated(error: sa.exc.DBAPIError, database_name: str) -> DatabaseFault:
-    said = str(error.orig).partition("\n")[0]
+    first, *more = str(error.orig).split("\n")
+    # Of several servers, psycopg tells first of the last, which may be a standby that is well.
+    said = "; ".join(line[2:] for line in more if line.startswith("- host: ")) or first
     if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
         cause = Cause.NOT_A_DATABASE
     else:

@@ -1,6 +1,7 @@
 """Alerts open and resolve once, from stored state, and reach a rulebook."""
 
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -13,8 +14,11 @@ from fleetwire_consumers.globalhub.alerts.evaluator import AlertEvaluator
 from fleetwire_consumers.globalhub.alerts.reconcile import reconcile
 from fleetwire_consumers.globalhub.db import kv_store
 from fleetwire_consumers.globalhub.db.progress import IngestProgress
+from fleetwire_consumers.globalhub.jobs.scheduler import Scheduler
 from fleetwire_consumers.globalhub.queries.thresholds import Thresholds
 from fleetwire_consumers.globalhub.settings import JobSettings
+from fleetwire_consumers.storage.server_run import server_run
+from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_schemas.state import Condition, InstallFailure
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 from tests.globalhub.fleet import (
@@ -179,6 +183,18 @@ def test_a_hub_whose_partition_is_back_has_time_to_be_heard(offline, returns):
         assert judged(0) == (None, [])
     else:
         assert judged(-0.6) == (None, ["HubStale"])
+
+
+def test_after_a_failover_nothing_is_judged_until_the_readers_have_seen_the_new_server(offline):
+    offline.publish("east", time=ago(10))  # the later heartbeats went with the old server
+    scheduler = Scheduler(offline.database, KafkaSettings(), JobSettings())
+    with offline.database.reading() as connection:
+        new = server_run(connection)
+    for runs, alerts in [({7}, []), ({7, new}, []), ({new}, ["HubStale"])]:
+        read_all = IngestProgress(DEFAULT_TOPICS, {}, ago(0).timestamp(), {}, frozenset(), runs)
+        scheduler.ingest.progress = read_all
+        scheduler._roll_up_and_alert(threading.Event(), rest=False)
+        assert offline.fields("alerts", "name") == alerts
 
 
 def test_out_of_sync_is_an_alert_only_once_a_repair_has_failed(offline):

@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import closing, contextmanager
 from itertools import islice
 
@@ -70,6 +71,25 @@ def test_it_starts_now_and_resumes_where_it_was_left(live):
         assert web.get(STREAM, params={"after": foreign}).status_code == 410
 
 
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+@pytest.mark.parametrize("lost", [[], ["b", "c"]])
+def test_an_id_from_before_a_failover_goes_on_from_what_the_new_server_has(live, lost):
+    offline, web = live
+    emit(offline, "a", *lost)
+    with listening(web) as (seen, _):
+        database, run, arrival = re.split("[_-]", seen)
+    execute(offline.location, "DELETE FROM events WHERE arrival > 1")
+    execute(offline.location, "SELECT setval(pg_get_serial_sequence('events', 'arrival'), 1)")
+    execute(offline.location, f"UPDATE marks SET name = 'run-began/7' WHERE name ~ '{run}'")
+    with listening(web, f"{database}_7-{arrival}") as (start, _):
+        assert start == f"{database}_{run}-1"
+    emit(offline, "new", *lost)
+    with listening(web, f"{database}_7-{arrival}") as (_, events):
+        assert clusters(events, 1 + len(lost)) == ["new", *lost]
+    with listening(web, f"{database}-1") as (_, events):  # as the first release gave them
+        assert clusters(events, 1) == ["new"]
+
+
 def test_nothing_is_missed_after_the_newest_events_are_deleted(live):
     offline, web = live
     emit(offline, "a", "b", hub="retired")
@@ -84,6 +104,7 @@ def test_nothing_is_missed_after_the_newest_events_are_deleted(live):
 def test_an_event_that_commits_after_a_later_one_is_not_missed(live):
     offline, web = live
     waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    emit(offline, "first")  # for which other writers wait
     with listening(web) as (_, events):
         with offline.database.writing() as slow:
             entry = Record("t", 0, 0, None, None, []), cluster_event("w", "slow")

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from fleetwire_consumers.globalhub.db.tables import marks
 from fleetwire_consumers.storage import bulk
+from fleetwire_consumers.storage.database import upsert_into
 
 ROLLED_UP = "folded"
 """The arrival of the last event that the spans hold."""
@@ -25,6 +26,8 @@ TASKS_HIDDEN = "tasks-hidden"
 """By hub, the tasks topics that we may not see."""
 HIGHEST_ARRIVAL = "arrived"
 """Of any event, as it was when some were last deleted."""
+RUN_BEGAN = "run-began/"
+"""Then a run of the PostgreSQL server: the highest arrival that it took over."""
 FOLLOWED_SINCE = "followed-since"
 """The `ms` at which we began to follow clusters; after an upgrade, also the last `arrival`."""
 PAST_STAYS = "past-stays"
@@ -50,6 +53,17 @@ def read(connection: sa.Connection, name: str, default: Any = 0) -> Any:
 
 def write(connection: sa.Connection, name: str, value: object) -> None:
     bulk.upsert(connection, marks, [{"name": name, "value": json.dumps(value)}])
+
+
+def write_once(connection: sa.Connection, name: str, value: object) -> None:
+    first = upsert_into(connection, marks).values(name=name, value=json.dumps(value))
+    connection.execute(first.on_conflict_do_nothing())
+
+
+def read_all(connection: sa.Connection, prefix: str) -> dict[str, Any]:
+    """The keys that begin so, by the rest of their names."""
+    rows = connection.execute(sa.select(marks).where(marks.c.name.startswith(prefix)))
+    return {name.removeprefix(prefix): json.loads(value) for name, value in rows}
 
 
 def count_up(connection: sa.Connection, name: str) -> None:

@@ -22,6 +22,8 @@ class IngestProgress:
     """The topics that a partition holds up, and why."""
     others: frozenset[str] = frozenset()
     """The hubs whose state another process reads."""
+    server_runs: frozenset[int] = frozenset()
+    """Those that the readers last compared their offsets with."""
 
     @classmethod
     def of_all(cls, readers: Collection[Self]) -> Self:
@@ -31,7 +33,12 @@ class IngestProgress:
             min(each.listed_at for each in readers),
             {topic: why for each in readers for topic, why in each.unreadable.items()},
             frozenset(hub for each in readers for hub in each.others),
+            frozenset(run for each in readers for run in each.server_runs),
         )
+
+    def on(self, server_run: int) -> Self | None:
+        """None after a failover, until the readers have found out what the new server lacks."""
+        return self if self.server_runs <= {server_run} else None
 
     def of_hub(self, hub: Hub) -> datetime | None:
         """A hub whose topics are gone has a time too, since it must still be found stale."""

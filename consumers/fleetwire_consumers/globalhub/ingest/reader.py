@@ -19,6 +19,7 @@ from fleetwire_consumers.globalhub.ingest.batch import Ingest
 from fleetwire_consumers.storage import offsets, successors
 from fleetwire_consumers.storage.database import Database
 from fleetwire_consumers.storage.pump import Pump, saved_offsets
+from fleetwire_consumers.storage.server_run import server_run
 from fleetwire_consumers.toolkit.records import Advance, Offset, Partition, RecordBatch, SetAside
 from fleetwire_consumers.toolkit.stream import Stream
 from fleetwire_runtime.kafka import KafkaSettings
@@ -57,6 +58,7 @@ class Reader:
         self._topics = topics
         self._ingest = Ingest(topics)
         self._reached: dict[Partition, Offset | None] = {}
+        self._server_runs: frozenset[int] = frozenset()
         self._reviewed_at = 0.0
         self._records_since_review = 0
         patterns = {TopicKind.EVENTS: topics.events("*"), TopicKind.STATE: topics.state("*")}
@@ -122,7 +124,9 @@ class Reader:
         times, unreadable = stream.read_up_to(), stream.unreadable
         everyone = frozenset(filter(None, map(self._topics.state_hub, times)))
         others = everyone - self._state_partitions().keys()
-        self.progress = IngestProgress(self._topics, times, listed_at, unreadable, others)
+        self.progress = IngestProgress(
+            self._topics, times, listed_at, unreadable, others, self._server_runs
+        )
         self.behind = not stream.caught_up
 
     def _wanted(self, topic: str) -> bool:
@@ -180,5 +184,7 @@ class Reader:
     def _follow_saved_offsets(self) -> None:
         """A repair, a hub's return or a restored database moves them, even on a quiet topic."""
         partitions = self.stream.partitions
-        saved = saved_offsets(self._database, CONSUMER)(partitions)
+        with self._database.reading() as connection:
+            saved = offsets.load(connection, CONSUMER)
+            self._server_runs = frozenset([server_run(connection)])
         self.stream.rewind([each for each in partitions if saved.get(each) != self._reached[each]])

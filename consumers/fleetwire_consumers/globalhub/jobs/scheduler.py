@@ -31,6 +31,7 @@ from fleetwire_consumers.globalhub.report import daily
 from fleetwire_consumers.globalhub.settings import JobSettings
 from fleetwire_consumers.storage import expiry
 from fleetwire_consumers.storage.database import Database
+from fleetwire_consumers.storage.server_run import server_run
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka import KafkaSettings
 from fleetwire_runtime.logs import get_logger
@@ -166,12 +167,13 @@ class Scheduler:
     def _roll_up_and_alert(
         self, stop: threading.Event, beat: Beat = lambda: None, rest: bool = True
     ) -> None:
-        progress = self.ingest.progress
+        with self._database.reading() as connection:
+            due, run = rollups.is_due(connection), server_run(connection)
+        progress = self.ingest.progress and self.ingest.progress.on(run)
+        self._reviewed = self._reviewed and self._reviewed.on(run)
         is_time = time.monotonic() >= self._next_review
         is_news = is_time and progress != self._reviewed
         steps: list[Step] = []
-        with self._database.reading() as connection:
-            due = rollups.is_due(connection)
         if due:
             with self._database.writing() as connection:
                 steps.append(partial(rollups.step, pending=rollups.pending(connection)))

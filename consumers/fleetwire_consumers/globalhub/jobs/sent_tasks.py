@@ -19,6 +19,7 @@ from fleetwire_consumers.globalhub.db.objects import read_state
 from fleetwire_consumers.globalhub.db.tables import objects, sent_tasks
 from fleetwire_consumers.storage import bulk
 from fleetwire_consumers.storage.database import Database
+from fleetwire_consumers.storage.server_run import server_run
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings
 from fleetwire_runtime.kafka.follower import Follower, sent_at
@@ -42,6 +43,7 @@ class SentTasks:
         self._connection: Connection | None = None
         self._follower: Follower | None = None
         self._topic_ids: dict[str, str] = {}
+        self._server_run = 0
         self._visible: dict[str, bool] = {}
         self._next_look = self._next_asking = 0.0
 
@@ -86,8 +88,10 @@ class SentTasks:
         names = [each for each in metadata.topics if self._hub_of(each)]
         ids = connection.topic_ids(metadata, names)
         self._note_hidden(connection, names)
+        with self._database.reading() as database:
+            run_before, self._server_run = self._server_run, server_run(database)
         if self._follower is not None:
-            if ids == self._topic_ids:
+            if ids == self._topic_ids and self._server_run == run_before:
                 return
             self._follower.close()
         self._topic_ids, self._follower = ids, Follower(connection) if ids else None
@@ -121,6 +125,8 @@ class SentTasks:
     def _read(self, seconds: float) -> bool:
         if records := self._follower.read(seconds) if self._follower else []:
             with self._database.writing() as database:
+                if server_run(database) != self._server_run:
+                    raise Unavailable("the database server has changed, and may lack some tasks")
                 locks.lock_jobs(database)
                 for topic, together in groupby(records, key=lambda each: each.topic() or ""):
                     self._store(database, topic, list(together))

@@ -19,10 +19,13 @@ from fleetwire_consumers.globalhub.web.caller import identify, reading
 from fleetwire_consumers.globalhub.web.formats import to_json
 from fleetwire_consumers.globalhub.web.openapi import REFUSALS, Refusal, query_parameters
 from fleetwire_consumers.globalhub.web.state import AppState, state_of
-from fleetwire_runtime.errors import Failure, UsageError
+from fleetwire_consumers.storage.server_run import server_run
+from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 
 _FILTERS = ("hub", "selector", "cluster", "policy", "compliance", "reason", "noPolicies")
-_POSITION = re.compile(r"(?:(?P<database>\w+)-)?(?P<arrival>[0-9]{1,18})")
+_POSITION = re.compile(
+    r"(?:(?P<database>\w+?)(?:_(?P<run>[0-9]{1,18}))?-)?(?P<arrival>[0-9]{1,18})"
+)
 _ARRIVALS_AT_A_TIME = 1000
 _POLL_SECONDS = 0.25
 _QUIET_SECONDS = 15.0
@@ -45,31 +48,33 @@ router = APIRouter(prefix=api.PREFIX, responses=REFUSALS)
 def stream_events(request: Request, last_id: Annotated[str, _LAST_EVENT_ID] = "") -> Response:
     """Each message's data is a row of the events list. With no id given, it starts now."""
     state, filters = state_of(request), api.strict_filters_of(request, _FILTERS, "after")
+    after = last_id or request.query_params.get("after")
     with state.database.reading() as connection:
         database = str(connection.scalar(sa.select(tables.identity))).replace("-", "")[:8]
-        end = arrivals.highest_arrival(connection)
-    if after := last_id or request.query_params.get("after"):
-        position = _resumed(after, database, end)
-    else:
-        position = _settled(state)
+        run = server_run(connection)
+        resumed = _resumed(connection, after, database, run) if after else None
+    position = _settled(state, run) if resumed is None else resumed
     return StreamingResponse(
-        _messages(request, filters, database, position),
+        _messages(request, filters, f"{database}_{run}" if run else database, run, position),
         media_type="text/event-stream",
         headers={"X-Accel-Buffering": "no"},
     )
 
 
-def _resumed(last_id: str, database: str, end: int) -> int:
+def _resumed(connection: sa.Connection, last_id: str, database: str, run: int) -> int:
     found = _POSITION.fullmatch(last_id)
     if not found or not (found["database"] or last_id == "0"):
         raise UsageError(f"{last_id[:80]!r} is not an id that this stream gave, nor 0")
-    if found["database"] not in (None, database) or int(found["arrival"]) > end:
+    arrival, its_run = int(found["arrival"]), int(found["run"] or run)
+    if its_run != run:
+        arrival = arrivals.surviving(connection, arrival, its_run)
+    if found["database"] not in (None, database) or arrival > arrivals.highest_arrival(connection):
         raise HTTPException(410, "that id is from another database; start again with after=0")
-    return int(found["arrival"])
+    return arrival
 
 
 async def _messages(
-    request: Request, filters: Filters, database: str, position: int
+    request: Request, filters: Filters, database: str, run: int, position: int
 ) -> AsyncIterator[str]:
     state = state_of(request)
     settled, spoke_at = position, -_QUIET_SECONDS
@@ -81,7 +86,7 @@ async def _messages(
         try:
             if position >= settled:
                 await asyncio.sleep(_POLL_SECONDS)
-                settled = await run_in_threadpool(_settled, state, settled)
+                settled = await run_in_threadpool(_settled, state, run, settled)
                 continue
             upto = min(position + _ARRIVALS_AT_A_TIME, settled)
             text = await run_in_threadpool(_between, request, filters, database, position, upto)
@@ -92,9 +97,11 @@ async def _messages(
             yield text
 
 
-def _settled(state: AppState, known: int = 0) -> int:
+def _settled(state: AppState, run: int, known: int = 0) -> int:
     """The arrival below which no writer can still commit one."""
     with state.database.reading() as connection:
+        if server_run(connection) != run:
+            raise Unavailable("the database server has changed")
         newest = connection.scalar(sa.select(sa.func.max(tables.events.c.arrival))) or 0
     if newest <= known or not state.database.is_postgres:
         return max(newest, known)

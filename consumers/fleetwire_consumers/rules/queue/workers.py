@@ -38,7 +38,8 @@ def is_crowded(free: int, slots: int) -> bool:
 
 @dataclass(slots=True, eq=False)
 class RunningCall:
-    job_ids: list[int]
+    jobs: list[tuple[int, str]]
+    """Id and idempotency key: a database that lost its last commits gives an id out again."""
     abandon_at: float
     results: list[Result] | None = None
 
@@ -67,7 +68,8 @@ class Workers:
         assert step is not None
         action = self._action(step)
         limit = step.controls.timeout or action.default_timeout
-        call = RunningCall([job.id for job in jobs], time.monotonic() + limit + OVERRUN_SECONDS)
+        named = [(job.id, job.idempotency_key) for job in jobs]
+        call = RunningCall(named, time.monotonic() + limit + OVERRUN_SECONDS)
 
         def work() -> None:
             try:
@@ -92,7 +94,7 @@ class Workers:
         self._ended.clear()
         for call in self.calls:
             if call.results is None and time.monotonic() > call.abandon_at:
-                call.results = [RetryLater("it did not end at its time limit")] * len(call.job_ids)
+                call.results = [RetryLater("it did not end at its time limit")] * len(call.jobs)
         return [call for call in self.calls if call.results is not None]
 
     def close(self) -> None:

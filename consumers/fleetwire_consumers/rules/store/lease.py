@@ -1,7 +1,8 @@
 """One runner of a name is active. A lease says which, and its epoch fences the rest.
 
 Nothing is kept in a session, so it works through a pooler. Each statement on the lease commits
-by itself, so a process that freezes has no lock on it.
+by itself, so a process that freezes has no lock on it. It ends with the server's run, and so the
+runner loads all again from a database that may have gone back in time.
 """
 
 import threading
@@ -15,6 +16,7 @@ from sqlalchemy.ext.compiler import compiles
 from fleetwire_consumers.rules.store import holders, old_lock
 from fleetwire_consumers.rules.store.tables import leases, runners
 from fleetwire_consumers.storage.database import Database, upsert_into
+from fleetwire_consumers.storage.server_run import SERVER_RUN
 from fleetwire_runtime.errors import Failure
 
 LEASE_SECONDS = 10.0
@@ -68,7 +70,7 @@ class RunnerLease:
         self.topics: dict[str, list[str]] = {}
         self._database = database
         self._holder = holders.new_holder()
-        self._epoch = 0
+        self._epoch = self._server_run = 0
         self._ours_until = self._theirs_until = self._checked_at = 0.0
         self._released = threading.Event()
 
@@ -112,7 +114,7 @@ class RunnerLease:
     def fence(self, connection: sa.Connection) -> None:
         """In each transaction that writes. It commits before a takeover, or not at all."""
         epoch = sa.select(runners.c.term).filter_by(name=self.name, holder=self._holder)
-        if connection.scalar(epoch.with_for_update()) != self._epoch:
+        if connection.scalar(epoch.where(self._same_run).with_for_update()) != self._epoch:
             raise NotActive
 
     def note_topics(self, consumer: str, patterns: list[str]) -> None:
@@ -122,6 +124,10 @@ class RunnerLease:
                 self.fence(connection)
                 connection.execute(runners.update().filter_by(name=self.name).values(topics=topics))
             self.topics = topics
+
+    @property
+    def _same_run(self) -> sa.ColumnElement[bool]:
+        return sa.literal(self._server_run, sa.BigInteger) == SERVER_RUN
 
     def _claim(self) -> bool:
         lease = sa.select(leases.c.holder, _AGE).where(leases.c.runner == self.name, is_held())
@@ -150,8 +156,8 @@ class RunnerLease:
             later = {"holder": self._holder, "term": runners.c.term + 1}
             insert = upsert_into(connection, runners).values(first)
             begin = insert.on_conflict_do_update(index_elements=["name"], set_=later)
-            row = connection.execute(begin.returning(runners.c.term, runners.c.topics)).one()
-        self._epoch, self.topics = row
+            row = connection.execute(begin.returning(*runners.c["term", "topics"], SERVER_RUN))
+            self._epoch, self.topics, self._server_run = row.one()
 
     def _keep(self, released: threading.Event) -> None:
         """In a thread of its own, since a round of the loop may wait long for Kafka."""
@@ -162,9 +168,10 @@ class RunnerLease:
 
     def _renew(self) -> None:
         asked_at = time.monotonic()
-        self._ours_until = asked_at + LEASE_SECONDS if self._update(renewed_at=NOW) else 0.0
+        renewed = self._update(self._same_run, renewed_at=NOW)
+        self._ours_until = asked_at + LEASE_SECONDS if renewed else 0.0
 
-    def _update(self, **values: Any) -> bool:
-        ours = leases.update().filter_by(runner=self.name, holder=self._holder)
+    def _update(self, *only_if: sa.ColumnElement[bool], **values: Any) -> bool:
+        ours = leases.update().filter_by(runner=self.name, holder=self._holder).where(*only_if)
         with self._database.session() as session:
             return session.execute(ours.values(values)).rowcount > 0

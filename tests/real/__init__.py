@@ -1,0 +1,1 @@
+"""Fleetwire with the real programs that users run beside it."""
