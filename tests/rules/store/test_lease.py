@@ -93,8 +93,8 @@ def test_a_runner_that_freezes_after_a_commit_is_replaced_and_starts_nothing(
         return jobs
 
     @contextmanager
-    def freezing(database):
-        with writing(database) as connection:
+    def freezing(database, **options):
+        with writing(database, **options) as connection:
             yield connection
         if takers[:1] == [threading.current_thread()]:
             thaw.wait(60)
