@@ -10,6 +10,7 @@ from fleetwire_consumers.rules.plan import Planner
 from fleetwire_consumers.rules.queue.workers import Workers
 from fleetwire_consumers.rules.settings import RunnerSettings
 from fleetwire_consumers.rules.sources.generated import GeneratedFeed
+from fleetwire_consumers.rules.sources.host_facts import HostFacts
 from fleetwire_consumers.rules.sources.kafka import KafkaFeed
 from fleetwire_consumers.rules.sources.pushed import PushedFeed
 from fleetwire_consumers.rules.state import RunnerState
@@ -53,6 +54,7 @@ class ActiveRunner:
         self._generated = generated
         self._feeds: list[KafkaFeed] = []
         self._pushed = PushedFeed(state, workers.wake)
+        self._host_facts = HostFacts(state, workers.environment)
         self._open = ExitStack()
         self._connected = self._connecting = False
         self._fault: str | None = None
@@ -67,7 +69,7 @@ class ActiveRunner:
     def run(self, stop: threading.Event, *, patient: bool) -> None:
         """Unless `patient`, a Kafka that cannot be reached at the start is an error."""
         with watching("the rule runner", self._servers_answer) as watch:
-            with self._open, closing(self._pushed):
+            with self._open, closing(self._pushed), closing(self._host_facts):
                 if not patient:
                     retry_until_up(lambda: self._start(watch), stop, once=self._settings.once)
                 self._read(stop, watch)
@@ -129,7 +131,7 @@ class ActiveRunner:
             return True
         if not self._connected:
             self._connect()
-        if state.backlog.waiting >= MAX_QUEUED:
+        if state.backlog.waiting >= MAX_QUEUED or not self._host_facts.are_in():
             self._pushed.await_senders()
             self._workers.wait(_IDLE_SECONDS)
             return False

@@ -43,6 +43,18 @@ class ModuleArguments(AnsibleArguments):
     module_args: Variables | str = Field(default_factory=dict)
 
 
+def usable_inventory(environment: Environment) -> Path:
+    """Raises `Rejected` if it, or Ansible, is missing."""
+    if not (find_spec("ansible_runner") and shutil.which("ansible-playbook", path=search_path())):
+        raise Rejected("needs Ansible: pip install 'fleetwire[ansible]'")
+    inventory = environment.inventory
+    if inventory is None:
+        raise Rejected("needs an inventory: -i FILE")
+    if not inventory.exists():
+        raise Rejected(f"the inventory {inventory} does not exist")
+    return inventory.absolute()
+
+
 B = TypeVar("B", bound=AnsibleArguments)
 
 
@@ -55,11 +67,7 @@ class _Ansible(Action[B]):
         self._closing = threading.Event()
 
     def check(self, arguments: Mapping[str, Any]) -> None:
-        if not (
-            find_spec("ansible_runner") and shutil.which("ansible-playbook", path=search_path())
-        ):
-            raise Rejected("needs Ansible: pip install 'fleetwire[ansible]'")
-        self._inventory()
+        usable_inventory(self.environment)
 
     @classmethod
     def endpoints_of(cls, arguments: Mapping[str, Any], environment: Environment) -> Sequence[str]:
@@ -80,7 +88,7 @@ class _Ansible(Action[B]):
                 private_data_dir=folder,
                 project_dir=str(working_folder.absolute()),
                 playbook=playbook,
-                inventory=str(self._inventory()),
+                inventory=str(usable_inventory(self.environment)),
                 limit=host_limit(firing.hosts) or None,
                 verbosity=arguments.verbosity,
             )
@@ -95,14 +103,6 @@ class _Ansible(Action[B]):
 
     @abstractmethod
     def _data(self, run: AnsibleRun) -> Mapping[str, Any]: ...
-
-    def _inventory(self) -> Path:
-        inventory = self.environment.inventory
-        if inventory is None:
-            raise Rejected("needs an inventory: -i FILE")
-        if not inventory.exists():
-            raise Rejected(f"the inventory {inventory} does not exist")
-        return inventory.absolute()
 
 
 class RunPlaybook(_Ansible[PlaybookArguments]):

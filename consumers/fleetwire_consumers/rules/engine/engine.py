@@ -130,6 +130,20 @@ class Engine:
         finally:
             self._follow_firings()
 
+    def has_facts_from(self, source: str) -> bool:
+        return any(each.facts_from(source) for each in self.matchers.values())
+
+    def replace_facts(self, source: str, facts: Sequence[dict[str, Any]]) -> None:
+        """In every ruleset. The old ones are not retracted by a rule, so no rule hears of that."""
+        for matcher in self.matchers.values():
+            for old in matcher.facts_from(source):
+                matcher.drop(old)
+        self._new.clear()
+        for ruleset in self.rulebook.rulesets:
+            for fact in facts:
+                self.insert(ruleset, fact, source, fact=True)
+                self._follow_firings()
+
     def write(self, line: str) -> None:
         self.lines.append(self.rulebook.conceal(line))
 

@@ -10,7 +10,7 @@ from fleetwire_consumers.rules.actions import Rejected
 from fleetwire_consumers.rules.conditions.compiler import Test
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import paths_in
-from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal
+from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal, getter
 from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
 from fleetwire_consumers.rules.engine.index import Index
 from fleetwire_consumers.rules.engine.joins import AllOf
@@ -25,6 +25,8 @@ Hits = dict[int, list[int]]
 
 Offer = Callable[[Item, list[int]], Sequence[Item]]
 Watcher = Callable[[Matcher, Offer, Item, list[int]], Sequence[Item]]
+
+_SOURCE_NAME = getter(("meta", "source", "name"))
 
 
 class Shadow(NamedTuple):
@@ -127,16 +129,23 @@ class RulesetMatcher:
         for item in list(self._retractable(wanted)):
             if not _is_described(item.data, wanted, partial):
                 continue
-            if not item.fact:
+            if item.fact:
+                self.drop(item)
+            else:
                 self._forget(item)
-                continue
-            self._facts.remove(str(item.sequence))
-            for pair in _pairs(item.data):
-                del self._facts_by_pair[pair][item.sequence]
-                if not self._facts_by_pair[pair]:
-                    del self._facts_by_pair[pair]
-            for position in sorted(self._awaiting_retractions.union(self.hits(item.data))):
-                self._matchers[position].retract(item, self._facts.values.values())
+
+    def facts_from(self, source: str) -> list[Item]:
+        facts = self._facts.values.values()
+        return [each for each in facts if _SOURCE_NAME(each.data) == source]
+
+    def drop(self, fact: Item) -> None:
+        self._facts.remove(str(fact.sequence))
+        for pair in _pairs(fact.data):
+            del self._facts_by_pair[pair][fact.sequence]
+            if not self._facts_by_pair[pair]:
+                del self._facts_by_pair[pair]
+        for position in sorted(self._awaiting_retractions.union(self.hits(fact.data))):
+            self._matchers[position].retract(fact, self._facts.values.values())
 
     def _in_shadow(self, shadow: Shadow) -> Matcher:
         scope, name = self._scope, shadow.rule.name

@@ -61,6 +61,7 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
         if step.action in ("set_fact", "post_event")
         or step.arguments.keys() & {"set_facts", "post_events"}
     ]
+    has_facts = bool(posts) or rulebook.gathers_facts
     everything_read = topics_read(
         [it for each in rulebook.rulesets.values() for it in each.sources]
     )
@@ -72,8 +73,6 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
         if str((within := step.written["blast_radius"]["within"]).data).isdecimal():
             yield within.say("a bare number is seconds; write its unit, such as 10 minutes")
     for ruleset in rulebook.rulesets.values():
-        if ruleset.written["gather_facts"].data:
-            yield ruleset.written["gather_facts"].say("gather_facts has no effect here")
         for source in ruleset.sources:
             yield from source.check()
         ours = _gets_our_events(ruleset)
@@ -87,7 +86,7 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
                         "any binds one event, so an entry that reads another never holds"
                     )
                 for node in walk(entry.tree):
-                    for message, at in _about_condition(node, body, bool(posts)):
+                    for message, at in _about_condition(node, body, has_facts):
                         yield text.say(message, at)
                 for reason, topic, at in unread_reasons(entry.tree, read) if read else ():
                     if not any(reason in posted for posted in posts):

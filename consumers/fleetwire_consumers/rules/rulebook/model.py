@@ -81,6 +81,10 @@ class Rulebook:
         return Concealer(self.secrets)
 
     @property
+    def gathers_facts(self) -> bool:
+        return any(each.written["gather_facts"].data for each in self.rulesets.values())
+
+    @property
     def steps(self) -> list[ActionStep]:
         rules = (rule for each in self.rulesets.values() for rule in each.rules.values())
         return [step for rule in rules for step in rule.steps]
