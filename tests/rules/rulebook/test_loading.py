@@ -21,7 +21,7 @@ BOOK = """\
   hosts: all
   sources:
     - ansible.eda.kafka:
-        topic: events
+        topic: gh-status.east
   rules:
     - name: greet
       condition: event.body.reason == "Imported"
@@ -50,16 +50,24 @@ def checked(tmp_path, old, new):
         ("debug", "debg", "10:9: rule 'greet': no action is called 'debg'. Did you mean 'debug'?"),
         ("debug", "webhook", "11:11: rule 'greet': unknown key 'msg'"),
         ("clusterName", "clusterName +", "11:16: rule 'greet': in a template: unexpected"),
-        ("topic: events", 'topic: "{{ a b }}"', "5:16: in a template: expected token"),
+        ("topic: gh-status.east", 'topic: "{{ a b }}"', "5:16: in a template: expected token"),
         (
             "ansible.eda.kafka",
             "ansible.eda.alertmanager",
             "4:7: the source ansible.eda.alertmanager",
         ),
-        ("topic: events", "message_format: avro", "5:9: message_format: Avro is not supported"),
-        ("topic: events", "topic_pattern: (", "5:24: topic_pattern: not a valid pattern"),
-        ("topic: events", "host: kafka", "5:9: expected exactly one of topic, topics"),
-        ("topic: events", "topic: !vault abc", "5:16: not valid YAML: !vault takes the text"),
+        (
+            "topic: gh-status.east",
+            "message_format: avro",
+            "5:9: message_format: Avro is not supported",
+        ),
+        ("topic: gh-status.east", "topic_pattern: (", "5:24: topic_pattern: not a valid pattern"),
+        ("topic: gh-status.east", "host: kafka", "5:9: expected exactly one of topic, topics"),
+        (
+            "topic: gh-status.east",
+            "topic: !vault abc",
+            "5:16: not valid YAML: !vault takes the text",
+        ),
         ("  hosts: all\n", "", "1:3: hosts is missing"),
         (BOOK, "name: fleet", "1:1: expected a list of rulesets"),
     ],
@@ -103,7 +111,8 @@ def test_a_likely_mistake_gets_a_warning(tmp_path, old, new, message):
 def test_the_reasons_and_fields_of_alerts_fleet_events_and_labels_get_no_warning(
     tmp_path, old, new
 ):
-    assert checked(tmp_path, old, new) == []
+    book = BOOK.replace("topic: gh-status.east", "topic_pattern: gh-status.*").replace(old, new)
+    assert checked(tmp_path, BOOK, book) == []
 
 
 @pytest.mark.parametrize(
@@ -123,21 +132,21 @@ def test_the_reasons_and_fields_of_alerts_fleet_events_and_labels_get_no_warning
     ],
 )
 def test_a_reason_that_no_topic_of_the_ruleset_carries(tmp_path, topics, test, missing):
-    book = BOOK.replace("topic: events", topics).replace('== "Imported"', test)
+    book = BOOK.replace("topic: gh-status.east", topics).replace('== "Imported"', test)
     found = [warning.partition(" comes on ")[2] for warning in checked(tmp_path, BOOK, book)]
     assert found == [f"{missing}, which no source of this ruleset reads"] * bool(missing)
 
 
 @pytest.mark.parametrize(("topic", "warnings"), [("fleetwire-fleet", 1), ("gh-status.a", 0)])
 def test_a_field_that_only_a_hubs_events_have(tmp_path, topic, warnings):
-    book = BOOK.replace("topic: events", f"topic: {topic}")
+    book = BOOK.replace("topic: gh-status.east", f"topic: {topic}")
     book = book.replace('reason == "Imported"', 'labels.env == "prod"')
     found = checked(tmp_path, BOOK, book)
     assert ["have no field body.labels" in each for each in found] == [True] * warnings
 
 
 def test_a_topic_from_a_variable_that_is_not_set_has_only_that_warning(tmp_path):
-    (warning,) = checked(tmp_path, "topic: events", 'topic: "{{ ours }}"')
+    (warning,) = checked(tmp_path, "topic: gh-status.east", 'topic: "{{ ours }}"')
     assert "ours is not set" in warning
 
 

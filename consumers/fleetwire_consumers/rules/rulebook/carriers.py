@@ -21,6 +21,7 @@ REASONS_BY_TOPIC = {
 }
 
 _ONLY_HUBS = re.compile(rf"{DEFAULT_TOPICS.shared}(\\\.|\[\.\])(?![?*{{])")
+_OURS = re.compile(rf"{DEFAULT_TOPICS.shared}\b|{ALERTS_TOPIC}$|{FLEET_TOPIC}$")
 _INNERMOST_GROUP = re.compile(r"\([^()]*\)")
 
 
@@ -28,6 +29,12 @@ def topics_read(sources: Sequence[EventSource]) -> set[str] | None:
     """As keys of `REASONS_BY_TOPIC`. None if one has another name, and so may carry anything."""
     read = {topic for source in sources for topic in _topics_of(source)}
     return read if read and read <= REASONS_BY_TOPIC.keys() else None
+
+
+def are_ours(sources: Sequence[EventSource]) -> bool:
+    """Whether each topic is named as only Fleetwire's are."""
+    topics = [topic for source in sources for topic in _topics_of(source)]
+    return bool(topics) and all(map(_OURS.match, topics))
 
 
 def unread_reasons(test: Node, read: set[str]) -> Iterator[tuple[str, str, int]]:

@@ -25,7 +25,12 @@ from fleetwire_consumers.rules.rulebook.schema import (
 from fleetwire_consumers.rules.rulebook.sources.loading import load_source
 from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
 from fleetwire_consumers.rules.rulebook.steps import ActionStep, Warn, load_steps
-from fleetwire_consumers.rules.templating.templates import TemplateError, render, templates_in
+from fleetwire_consumers.rules.templating.templates import (
+    TemplateError,
+    names_used,
+    render,
+    templates_in,
+)
 from fleetwire_consumers.rules.templating.vaulted import revealed, sealed, vaulted_in
 
 MAX_ENTRIES = 1000
@@ -152,7 +157,7 @@ def _load_rule(
 def _facts_set_at_once(steps: tuple[ActionStep, ...]) -> Iterator[Any]:
     """Those that a firing is sure to give its own ruleset, whatever its event."""
     for step in takewhile(lambda each: not (each.outside or each.is_gated), steps):
-        reads_the_event = any("event" in text for _, text in templates_in(step.arguments))
+        reads_the_event = any("event" in names_used(it) for _, it in templates_in(step.arguments))
         if step.action == "set_fact" and not step.target and not reads_the_event:
             yield step.arguments["fact"]
 

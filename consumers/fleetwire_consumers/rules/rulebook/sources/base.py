@@ -24,6 +24,8 @@ class EventSource:
     """The keys for TLS and logins. With any, an unknown key that looks like one is refused."""
     without_effect: ClassVar[tuple[str, ...]] = ()
     given_by_flags: ClassVar[tuple[str, ...]] = ()
+    roots: ClassVar[tuple[str, ...]] = ()
+    """The keys that its events have beside `meta`, if that is known."""
 
     def __init__(
         self, plugin: str, written: Document, variables: dict[str, Any], folders: PluginFolders

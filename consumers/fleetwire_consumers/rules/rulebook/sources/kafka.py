@@ -92,6 +92,7 @@ class Subscription:
 
 class KafkaSource(EventSource):
     keys = _KafkaKeys
+    roots = ("body",)
     guards = _SECURITY
     # Offsets are kept in the database, and new topics are found within seconds.
     without_effect = ("group_id", "feedback", "feedback_timeout", "metadata_max_age_ms")
