@@ -73,8 +73,11 @@ def plugin_folders(sources: Path | None, filters: Path | None) -> "PluginFolders
 
 
 def chosen(argument: Path | None, flag: Path | None) -> Path:
+    """A file, or else a name such as `my.collection.rulebook`."""
+    from fleetwire_consumers.rules.rulebook.collections import find_rulebook
+
     if file := argument or flag:
-        return file
+        return file if os.path.exists(file) else find_rulebook(str(file)) or file
     raise UsageError("name a rulebook file")
 
 

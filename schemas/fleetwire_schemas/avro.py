@@ -63,12 +63,34 @@ def body_as_json(envelope: Envelope, look_up: Callable[[int], str]) -> bytes:
         text, datum = own or look_up(int.from_bytes(data[1:_ID_END])), data[_ID_END:]
     else:
         raise Malformed("the Avro body has neither a schema id nor a container's header")
+    return _as_json(datum, _codec(text))
+
+
+def plain_as_json(data: bytes, schema: str | None, look_up: Callable[[int], str] | None) -> bytes:
+    """Of a record with no envelope. One that brings its own schema is read into `schema`."""
+    if look_up and data.startswith(REGISTRY_MAGIC) and len(data) >= _ID_END:
+        text, datum = look_up(int.from_bytes(data[1:_ID_END])), data[_ID_END:]
+    elif data.startswith(CONTAINER_MAGIC):
+        text, datum = _open_container(data)
+    elif schema:
+        text, datum = schema, data
+    else:
+        raise Malformed("the body is no Avro container, and no schema or registry fits it")
+    return _as_json(datum, _codec(text), _codec(schema) if schema not in (None, text) else None)
+
+
+def check_schema(text: str) -> None:
+    """Raises `Malformed`."""
+    _codec(text)
+
+
+def _as_json(datum: bytes, writer: _Codec, reader: _Codec | None = None) -> bytes:
     if len(datum) > MAX_BODY_BYTES:
         raise Malformed(f"the Avro body has more than {MAX_BODY_BYTES} bytes")
-    codec, source = _codec(text), io.BytesIO(datum)
+    source = io.BytesIO(datum)
     try:
-        record = fastavro.schemaless_reader(source, codec.schema)
-        body = msgspec.json.encode(codec.mapping.to_json(record))
+        record = fastavro.schemaless_reader(source, writer.schema, reader and reader.schema)
+        body = msgspec.json.encode((reader or writer).mapping.to_json(record))
     except Exception as error:  # fastavro has no error class for bad bytes
         raise Malformed(f"the Avro body does not fit its schema ({type(error).__name__})") from None
     if source.read(1):

@@ -13,7 +13,7 @@ from fleetwire_schemas.topics import Topics
 from tests.go.reader import Reader
 from tests.go.wire import NUMBERED, SAMPLES, expected, load, pieces, sample, shown
 from tests.servers.topics import create_topic
-from tests.support import fleetwire, fleetwire_json, produce, read_topic
+from tests.support import ROOT, fleetwire, fleetwire_json, produce, read_topic
 from tests.toolkit.feed import Feed
 
 HUBS = ("hub-east", "hub-west", "hub-old")
@@ -85,6 +85,19 @@ def test_a_rule_fires_once_for_each_event_across_a_restart(agents, tmp_path):
         printed += fleetwire(*run, "--from-beginning", "--once").stdout
     clusters = [line.split()[-1] for line in printed.splitlines() if "saw" in line]
     assert sorted(clusters) == ["east-1", "east-2", "east-3", "east-4", "old-2", "west-1", "west-1"]
+
+
+def test_a_rulebook_that_splits_a_batch_itself_fires_for_each_event(agents, tmp_path):
+    written = (ROOT / "tests/rules/rulebook/field/go-batch.yml").read_text()
+    rulebook = tmp_path / "rules.yml"
+    written = written.replace("gh-status.hub2", f"{agents.prefix}hub-east")
+    rulebook.write_text(
+        written.replace('== "Imported"', "is defined").replace("clusterName", "reason")
+    )
+    agents.write("hub-east", [sample(10)])
+    where = ["--kafka", agents.kafka.bootstrap, "--db", tmp_path / "db"]
+    printed = fleetwire("rules", "run", rulebook, *where, "--from-beginning", "--once").stdout
+    assert printed.split() == ["SuccessfulCreate", "Completed"]
 
 
 def test_subscribe_commits_past_no_half_batch_and_no_waiting_piece(agents):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from fleetwire_consumers.rules.cases import run_cases
 from tests.support import fleetwire, fleetwire_json
 
 FOLDER = Path(__file__).with_name("cases")
@@ -12,6 +13,7 @@ CASES = {path.stem: json.loads(path.read_text("utf-8")) for path in sorted(FOLDE
 
 # Where the recorded result is a defect: each firing here, as its rule and its bindings.
 MEANT = {
+    "all-empty": "",
     "all-forward-reference": "hit m_0=0 m_1=1",
     "all-not-defined-entry": "act m_0=0, freeze m=1",
     "all-one-event-both": "hit m_0=0 m_1=1",
@@ -26,7 +28,10 @@ MEANT = {
     "missing-negated-is-defined": "hit m=1, hit m=3",
     "missing-not-defined-alone": "hit m=0, hit m=2",
     "path-dash-in-dot-access": "hit m=0",
+    "retract-not-defined-one-left": "set m=0, unset m=1",
     "select-patterns": "match m=0, search m=0, regex m=0, search m=1, regex m=1",
+    "selectattr-join": "hit s=0 m_1=2",
+    "throttle-odd-key": "hit m=0, hit m=2",
     "timed-all-with-fact": "r0 m=0, r1 m_0=fact m_1=1, r1 m_0=fact m_1=2",
     "timed-not-all-join-named": "hit start=1",
     "timed-not-all-many-one-end": "hit m_0=3",
@@ -60,6 +65,12 @@ def test_every_quirk_gives_what_its_author_meant(results):
 
     quirks = [name for name, case in CASES.items() if "quirk" in case]
     assert {name: ", ".join(map(brief, results[name]["fired"])) for name in quirks} == MEANT
+
+
+@pytest.mark.parametrize("name", ["select-join", "events-prefix", "retract-undefined"])
+def test_a_case_from_the_field_passes(name):
+    (result,) = run_cases([FOLDER.parent / "rulebook" / "field" / f"{name}.yml"], {})
+    assert result["passed"], result
 
 
 def test_yaml_cases_name_a_rulebook_and_explain_a_failure(tmp_path):

@@ -143,9 +143,9 @@ def _run(
     if difference:
         result["message"] = difference
     faults = [(m.rule, each) for m in matches for each in m.rehearsed if "error" in each]
-    if faults:
-        said = (f"rule {rule!r}: {each['action']}: {each['error']}" for rule, each in faults)
-        result["warnings"] = list(dict.fromkeys(said))
+    said = (f"rule {rule!r}: {each['action']}: {each['error']}" for rule, each in faults)
+    if warnings := list(dict.fromkeys([*rulebook.warnings, *said])):
+        result["warnings"] = warnings
     return result
 
 

@@ -56,11 +56,6 @@ def checked(tmp_path, old, new):
             "ansible.eda.alertmanager",
             "4:7: the source ansible.eda.alertmanager",
         ),
-        (
-            "topic: gh-status.east",
-            "message_format: avro",
-            "5:9: message_format: Avro is not supported",
-        ),
         ("topic: gh-status.east", "topic_pattern: (", "5:24: topic_pattern: not a valid pattern"),
         ("topic: gh-status.east", "host: kafka", "5:9: expected exactly one of topic, topics"),
         (

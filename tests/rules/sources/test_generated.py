@@ -3,11 +3,14 @@
 import json
 import threading
 
+import pytest
 import yaml
 
 from fleetwire_consumers.rules.runner import Runner
 from fleetwire_consumers.rules.settings import RunnerSettings
+from tests.rules.rulebook.test_arguments import FIELD
 from tests.rules.support import rule, ruleset
+from tests.support import fleetwire
 
 
 def printed(tmp_path, *rulesets, variables=None):
@@ -57,3 +60,42 @@ def test_generated_sources_feed_rulesets_that_can_reach_each_other(tmp_path):
     lines = printed(tmp_path, first, second)
 
     assert lines == ["1", '"internal"', "2", '"internal"', *["own", '"eda.builtin.generic"'] * 2]
+
+
+def test_an_event_may_choose_the_ruleset_that_an_action_posts_to(tmp_path):
+    (routing,) = yaml.safe_load((FIELD / "templated-ruleset.yml").read_text())
+    routing["sources"] = generic([{"n": 1, "target": to} for to in ("nowhere", "other", "Field")])
+    other = ruleset(rule("event.n == 2", {"debug": {"msg": "other"}}), name="other", sources=[])
+    assert printed(tmp_path, routing, other) == ["other", "routed"]
+
+
+@pytest.mark.parametrize("root", ["fact", "event"])
+def test_a_rule_that_sets_the_fact_that_it_misses_fires_once_at_the_start(tmp_path, root):
+    first = [{"debug": {"msg": "first"}}, {"set_fact": {"fact": {"limit": 2}}}]
+    over = {"all": ["facts.f << fact.limit is defined", "event.n > facts.f.limit"]}
+    rules = [
+        rule(f"{root}.limit is not defined", first, "begin"),
+        rule(over, {"debug": {"msg": "{{ events.m_1.n }}"}}),
+    ]
+    book = ruleset(*rules, sources=generic([{"n": 1}, {"n": 3}]))
+    assert printed(tmp_path, book) == ["first", "3"]
+    assert printed(tmp_path, book) == ["3"]
+
+
+def test_generic_displays_its_events(tmp_path):
+    assert printed(tmp_path, ruleset(sources=generic({"n": 1}, display=True))) == ['{"n": 1}']
+
+
+@pytest.mark.parametrize("folder", ["extensions/eda/rulebooks", "rulebooks"])
+def test_a_rulebook_is_found_by_its_name_in_a_collection(tmp_path, folder):
+    rulebooks = tmp_path / "ansible_collections/acme/ops" / folder
+    rulebooks.mkdir(parents=True)
+    (rulebooks / "greet.yml").write_text((FIELD / "source-extra-key.yml").read_text())
+    where = {"env": {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path)}, "cwd": tmp_path}
+
+    result = fleetwire("rules", "run", "acme.ops.greet", **where)
+
+    assert result.stdout == "one\n"
+    assert "unknown key 'shutdown_delay'" in result.stderr
+    missing = fleetwire("rules", "check", "acme.ops.wave", expect=1, **where)
+    assert "no rulebook of an installed collection acme.ops" in missing.stderr

@@ -16,6 +16,19 @@ def split_name(name: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
+def find_rulebook(name: str) -> Path | None:
+    """None if the name is rather that of a file."""
+    parts = split_name(name)
+    if not parts or parts[1].lower() in ("yml", "yaml", "json"):
+        return None
+    collection, rulebook = parts
+    folders, endings = ("extensions/eda/rulebooks", "rulebooks"), ("yml", "yaml")
+    files = (f"{folder}/{rulebook}.{ending}" for folder in folders for ending in endings)
+    if found := find_in_collection(collection, files):
+        return found
+    raise Failure(f"{name} is no file, and no rulebook of an installed collection {collection}")
+
+
 def collection_roots() -> list[Path]:
     """The folders that hold an `ansible_collections`, in the order that Ansible searches them."""
     try:

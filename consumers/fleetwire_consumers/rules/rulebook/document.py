@@ -1,6 +1,6 @@
 """A YAML or JSON file that can say where each of its values was written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -22,8 +22,11 @@ from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import parse_one, read_yaml_text
+from fleetwire_runtime.files import only_document, read_yaml_text
+from fleetwire_runtime.logs import get_logger
 from fleetwire_runtime.text import did_you_mean, one_line
+
+log = get_logger(__name__)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -45,11 +48,13 @@ class Document:
     location: Location = ()
     subject: str = ""
     """Begins each message, such as "rule 'x': "."""
+    warnings: tuple[str, ...] = ()
+    """Of a whole rulebook: the keys that it gives twice."""
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, warn: Callable[[str], object] = log.warning) -> Self:
         text = read_yaml_text(path)
-        return cls(path, text, parse_one(text, str(path), ANSIBLE))
+        return cls(path, text, only_document(Source(text, str(path), ANSIBLE, warn)))
 
     def __getitem__(self, key: str | int) -> Self:
         try:
@@ -69,10 +74,19 @@ class Document:
             raise self.error(f"expected a list of {what}")
         return [self[index] for index in range(len(self.data))]
 
-    def only_pair(self, what: str, beside: tuple[str, ...] = ()) -> tuple[str, Self]:
-        """For `name: arguments`, the form of a source, a filter and an action."""
+    def only_pair(
+        self, what: str, beside: tuple[str, ...] = (), warn: Callable[[str], None] | None = None
+    ) -> tuple[str, Self]:
+        """For `name: arguments`, the form of a source, a filter and an action.
+
+        With `warn`, the first of several counts, as in ansible-rulebook.
+        """
         keys = [key for key in self.data if key not in beside] if type(self.data) is dict else []
-        if len(keys) != 1:
+        if warn:
+            for key in keys[1:]:
+                advice = f"indent it under {keys[0]}, or begin another {what} with '-'"
+                warn(self[key].say(f"{key} has no effect; {advice}", at_key=True))
+        if not keys or (keys[1:] and not warn):
             raise self.error(f"expected one {what}, as its name, a colon and its arguments")
         arguments = self[keys[0]]
         if not isinstance(arguments.data, dict | None):

@@ -56,11 +56,11 @@ def load_rulebook(
         keys = written.validate(RulesetKeys)
         named[_new_name(written["name"], given, named, "ruleset")] = written, keys
     rulesets = {}
-    warnings: list[str] = []
+    warnings = list(document.warnings)
     for name, (written, keys) in named.items():
         sourceless = for_case and not keys.sources
         listed = [] if sourceless else _listed(written["sources"], "sources, under 'sources:'")
-        sources = tuple(load_source(each, variables, folders) for each in listed)
+        sources = tuple(load_source(each, variables, folders, warnings.append) for each in listed)
         warnings += [warning for source in sources for warning in source.warnings]
         rulesets[name] = Ruleset(
             name=name,

@@ -65,7 +65,9 @@ class Vault:
         return self._concealer(value)
 
     def read(self, path: Path) -> Document:
-        return self.opened(Document.read(path))
+        warnings: list[str] = []
+        document = Document.read(path, warnings.append)
+        return self.opened(replace(document, warnings=tuple(warnings)))
 
     def opened(self, document: Document) -> Document:
         """The same, with a `Vaulted` for each text in the vault's format."""

@@ -35,6 +35,9 @@ class GeneratedFeed:
             if now < self.resume_at or self.ended or engine.shutdown:
                 return
             step = next(self._script, None)
+            if isinstance(step, str):
+                engine.write(step)
+                continue
             if not isinstance(step, dict):
                 self.ended, self.resume_at = step is None, now + (step or 0)
                 continue

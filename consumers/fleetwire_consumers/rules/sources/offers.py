@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from fleetwire_consumers.rules import metrics
 from fleetwire_consumers.rules.engine.clocks import ClockReading, reported_skew
 from fleetwire_consumers.rules.engine.memory import Item
 from fleetwire_consumers.rules.engine.ruleset import Hits
+from fleetwire_consumers.rules.rulebook.sources.avro import AvroBodies
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
 from fleetwire_consumers.rules.sources.records import DecodedRecord, read_record, usual_body
 from fleetwire_consumers.rules.sources.routing import TopicRouter
@@ -17,7 +19,7 @@ from fleetwire_consumers.rules.state import RunnerState
 from fleetwire_consumers.rules.store import memory
 from fleetwire_consumers.toolkit.decoding import GLOBAL_TYPES, NOT_A_HUBS
 from fleetwire_consumers.toolkit.records import Record, RecordBatch
-from fleetwire_schemas.cloudevent import Malformed
+from fleetwire_schemas.cloudevent import JSON, Malformed
 from fleetwire_schemas.topics import is_hub_name
 
 
@@ -26,6 +28,14 @@ class Offer(NamedTuple):
     item: Item
     hits: Hits
     digest: str | None
+
+
+def _as_json(record: Record, avro: AvroBodies | None) -> Record:
+    """A CloudEvent in Avro has been turned into JSON already."""
+    if not (avro and record.value) or ("content-type", JSON.encode()) in record.headers:
+        return record
+    body = avro.as_json(record.value)
+    return replace(record, value=body if body.startswith(b"{") else b'{"value":%b}' % body)
 
 
 class OfferMaker:
@@ -45,11 +55,11 @@ class OfferMaker:
             return
         hub, routes = self._router.lookup(record.topic)
         decoded: DecodedRecord | None = None
-        encoding = clock = None
+        form = clock = None
         for ruleset, source, subscription, _ in routes:
-            if subscription.encoding != encoding:
-                encoding = subscription.encoding
-                decoded = read_record(record, hub, encoding, now)
+            if (subscription.encoding, subscription.avro) != form:
+                form = subscription.encoding, subscription.avro
+                decoded = read_record(_as_json(record, form[1]), hub, form[0], now)
             if decoded is None:
                 metrics.SKIPPED.inc()
                 return
@@ -101,7 +111,7 @@ class OfferMaker:
         for ruleset, source, subscription, _ in routes:
             matcher = self._state.engine.matchers[ruleset]
             as_sent = subscription.encoding == "utf-8" and not source.filter_names
-            if not (as_sent and matcher.reads_only_the_body):
+            if subscription.avro or not (as_sent and matcher.reads_only_the_body):
                 return False
             body = body or usual_body(record, hub)
             if not body or matcher.hits({"body": body}):

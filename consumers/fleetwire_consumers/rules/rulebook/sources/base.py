@@ -77,7 +77,7 @@ class EventSource:
         return [with_meta(one, self._identity, now, uuid) for one in events]
 
     def _add_filter(self, written: Document, folder: Path | None) -> None:
-        plugin, arguments = written.only_pair("filter")
+        plugin, arguments = written.only_pair("filter", warn=self.warnings.append)
         try:
             found = look_up("filter", plugin, folder, FILTERS)
         except Failure as failure:

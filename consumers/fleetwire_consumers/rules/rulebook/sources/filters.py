@@ -52,26 +52,34 @@ class DashesToUnderscores(EventFilter):
     overwrite: bool = True
 
     def apply(self, event: Event) -> list[Event]:
-        return [_renamed(event, lambda key: key.replace("-", "_"), self.overwrite)]
+        # A key that was renamed wins over the one that had the name.
+        def wins(key: str, new: str) -> bool:
+            return (new != key) == self.overwrite
+
+        return [_renamed(event, lambda key: key.replace("-", "_"), wins)]
 
 
 class NormalizeKeys(EventFilter):
     overwrite: bool = True
 
     def apply(self, event: Event) -> list[Event]:
-        return [_renamed(event, lambda key: _NOT_A_WORD.sub("_", key), self.overwrite)]
+        # Here the later key wins.
+        def wins(key: str, new: str) -> bool:
+            return self.overwrite or new == key
+
+        return [_renamed(event, lambda key: _NOT_A_WORD.sub("_", key), wins)]
 
 
-def _renamed(value: Any, rename: Callable[[str], str], overwrite: bool) -> Any:
+def _renamed(value: Any, rename: Callable[[str], str], wins: Callable[[str, str], bool]) -> Any:
     if isinstance(value, list):
-        return [_renamed(each, rename, overwrite) for each in value]
+        return [_renamed(each, rename, wins) for each in value]
     if not isinstance(value, dict):
         return value
     renamed: Event = {}
     for key, each in value.items():
         new = rename(key)
-        if new not in renamed or (new != key) == overwrite:
-            renamed[new] = _renamed(each, rename, overwrite)
+        if new not in renamed or wins(key, new):
+            renamed[new] = _renamed(each, rename, wins)
     return renamed
 
 
@@ -95,6 +103,20 @@ class InsertHostsToMeta(EventFilter):
         meta = event.get("meta")
         meta = meta if isinstance(meta, dict) else {}
         return [{**event, "meta": {**meta, "hosts": as_list(hosts)}}]
+
+
+class InsertMetaInfo(EventFilter):
+    """With no arguments it adds nothing, as the source itself is named after the last filter."""
+
+    source_name: str | None = None
+    source_type: str | None = None
+
+    def apply(self, event: Event) -> list[Event]:
+        meta = event.get("meta")
+        if not (self.source_name and self.source_type):
+            return [event]
+        source = {"source": {"name": self.source_name, "type": self.source_type}}
+        return [{**event, "meta": source | (meta if isinstance(meta, dict) else {})}]
 
 
 class EventSplitter(EventFilter):
@@ -129,7 +151,7 @@ FILTERS: dict[str, type[EventFilter]] = {
     "normalize_keys": NormalizeKeys,
     "insert_hosts_to_meta": InsertHostsToMeta,
     "event_splitter": EventSplitter,
-    "insert_meta_info": EventFilter,
+    "insert_meta_info": InsertMetaInfo,
     "noop": EventFilter,
 }
 PLUGIN = "plugin"

@@ -1,6 +1,7 @@
 """The sources that make their own events: `generic` and `range`."""
 
 import itertools
+import json
 import os
 import random
 from collections.abc import Iterator
@@ -17,8 +18,8 @@ from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_consumers.rules.rulebook.sources.filters import Event
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES
 
-Script = Iterator[Event | float]
-"""Events, and the seconds to wait between them."""
+Script = Iterator[Event | float | str]
+"""Events, the seconds to wait between them, and lines to print."""
 
 
 class GeneratedSource(EventSource):
@@ -89,12 +90,19 @@ def _generic(keys: _GenericKeys, events: list[Event]) -> Script:
         yield keys.loop_delay if loop else 0.0
         for event in random.sample(events, len(events)) if keys.randomize else events:
             for _ in range(keys.repeat_count):
-                yield _extras(keys, next(numbers)) | event
+                yield from _posted(keys, next(numbers), event)
                 yield keys.repeat_delay
             yield keys.event_delay
     if keys.final_payload:
-        yield _extras(keys, next(numbers)) | keys.final_payload
+        yield from _posted(keys, next(numbers), keys.final_payload)
     yield keys.shutdown_after
+
+
+def _posted(keys: _GenericKeys, number: int, payload: Event) -> Script:
+    event = _extras(keys, number) | payload
+    if keys.display:
+        yield json.dumps(event)
+    yield event
 
 
 def _extras(keys: _GenericKeys, number: int) -> Event:

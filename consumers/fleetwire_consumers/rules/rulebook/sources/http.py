@@ -121,6 +121,7 @@ class AlertmanagerKeys(ListenerKeys):
 
 class WebhookSource(EventSource):
     keys: ClassVar[type[ListenerKeys]] = ListenerKeys
+    roots: ClassVar[tuple[str, ...]] = ("payload",)
     guards = (*_LOCKS, "keyfile", "password", "hmac_algo", "hmac_header", "hmac_format")
 
     def _check_arguments(self) -> None:
@@ -137,3 +138,4 @@ class WebhookSource(EventSource):
 
 class AlertmanagerSource(WebhookSource):
     keys = AlertmanagerKeys
+    roots = ("payload", "alert")

@@ -1,13 +1,14 @@
 """The options of `ansible.eda.kafka`, as topics to read and librdkafka properties."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from fleetwire_consumers.rules.conditions.patterns import Pattern
 from fleetwire_consumers.rules.rulebook.document import Document
-from fleetwire_consumers.rules.rulebook.schema import Keys
+from fleetwire_consumers.rules.rulebook.sources.avro import NOT_SUPPORTED, AvroBodies, RegistryKeys
 from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_consumers.rules.rulebook.sources.lookup import PluginFolders
 from fleetwire_runtime.errors import UsageError
@@ -27,11 +28,10 @@ _LOGIN = {
 }
 _SECURITY = (*_TLS_FILES, *_LOGIN, "check_hostname", "verify_mode")
 _SECURITY += ("security_protocol", "sasl_mechanism", "sasl_kerberos_domain_name")
+_REGISTRY = tuple(RegistryKeys.model_fields)
 
 
-class _KafkaKeys(Keys):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _KafkaKeys(RegistryKeys):
     host: str | None = None
     port: int | None = None
     topic: str | None = None
@@ -39,7 +39,8 @@ class _KafkaKeys(Keys):
     topic_pattern: str | None = None
     offset: Literal["latest", "earliest"] = "latest"
     encoding: str = "utf-8"
-    message_format: Literal["json"] = "json"
+    message_format: Literal["json", "avro"] = "json"
+    avro_schema_file: Path | dict[str, Any] | None = None
     cafile: str | None = None
     certfile: str | None = None
     keyfile: str | None = None
@@ -88,24 +89,32 @@ class Subscription:
     from_beginning: bool
     encoding: str
     named_topics: tuple[str, ...]
+    avro: AvroBodies | None = None
 
 
 class KafkaSource(EventSource):
     keys = _KafkaKeys
     roots = ("body",)
-    guards = _SECURITY
+    guards = (*_SECURITY, *_REGISTRY)
     # Offsets are kept in the database, and new topics are found within seconds.
-    without_effect = ("group_id", "feedback", "feedback_timeout", "metadata_max_age_ms")
-    given_by_flags = (*_ADDRESS, *_SECURITY)
+    without_effect = (
+        "group_id",
+        "feedback",
+        "feedback_timeout",
+        "metadata_max_age_ms",
+        *NOT_SUPPORTED,
+    )
+    given_by_flags = (*_ADDRESS, *_SECURITY, *_REGISTRY)
 
     def __init__(
         self, plugin: str, written: Document, variables: dict[str, Any], folders: PluginFolders
     ) -> None:
-        for key, value in (written[plugin].data or {}).items():
-            if key.startswith(("avro_", "schema_")) or (key, value) == ("message_format", "avro"):
-                cause = "Avro is not supported as an option; Fleetwire's Avro events need none"
-                raise written[plugin][key].error(f"{key}: {cause}", at_key=True)
         super().__init__(plugin, written, variables, folders)
+        self.warnings += [
+            self.arguments[key].say(f"{key} is not supported, and has no effect", at_key=True)
+            for key in NOT_SUPPORTED
+            if self.arguments[key].data is not None
+        ]
 
     def _check_arguments(self) -> None:
         self.topics()
@@ -119,19 +128,24 @@ class KafkaSource(EventSource):
         """`--kafka` replaces the address, and `--kafka-config` the TLS and SASL options."""
         elsewhere = given.bootstrap or (given.config_file and not self.arguments["host"].data)
         ignored = (*(_ADDRESS if elsewhere else ()), *(_SECURITY if given.config_file else ()))
-        keys = self.read(_KafkaKeys, ignored)
+        keys = self.read(_KafkaKeys, (*ignored, *(_REGISTRY if given.registry() else ())))
         kafka = replace(given, properties={**_properties(keys), **given.properties})
         if not elsewhere:
             if not keys.host:
                 raise UsageError(
                     self.arguments.say("say where Kafka is: host and port, or --kafka")
                 )
-            host = f"[{keys.host}]" if ":" in keys.host.removeprefix("[") else keys.host
+            # It may be a list, of which only the last host has no port of its own.
+            is_ipv6 = keys.host.count(":") > 1 and not {"[", ","}.intersection(keys.host)
+            host = f"[{keys.host}]" if is_ipv6 else keys.host
             kafka = replace(kafka, bootstrap=f"{host}:{keys.port or 9092}")
         names = keys.names
         patterns = [rf"\Q{name}\E$" for name in names] or [keys.topic_pattern or "(?!)"]
+        avro = None
+        if keys.message_format == "avro":
+            avro = AvroBodies(keys.avro_schema_file, kafka, self.arguments["avro_schema_file"])
         return Subscription(
-            kafka, tuple(patterns), keys.offset == "earliest", keys.encoding, tuple(names)
+            kafka, tuple(patterns), keys.offset == "earliest", keys.encoding, tuple(names), avro
         )
 
 
@@ -153,4 +167,6 @@ def _properties(keys: _KafkaKeys) -> dict[str, str]:
             properties["enable.ssl.certificate.verification"] = "false"
     if protocol.startswith("SASL"):
         properties |= {"sasl.mechanism": keys.sasl_mechanism, **named(_LOGIN)}
+    if keys.message_format == "avro":
+        properties |= keys.registry_properties(keys.model_dump(include={*_TLS_FILES}))
     return properties

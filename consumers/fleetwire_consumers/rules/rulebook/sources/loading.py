@@ -1,5 +1,6 @@
 """Makes the source that an entry of `sources:` names."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,17 @@ _BUILT_IN: dict[str, type[EventSource]] = {
 
 
 def load_source(
-    written: Document, variables: dict[str, Any], folders: PluginFolders
+    written: Document,
+    variables: dict[str, Any],
+    folders: PluginFolders,
+    warn: Callable[[str], None],
 ) -> EventSource:
-    plugin, arguments = written.only_pair("source", beside=("name", "filters"))
+    beside = ("name", "filters")
+    # Any other value may be a token that is not indented enough, and the peer refuses it too.
+    are_sources = isinstance(written.data, dict) and all(
+        key in beside or isinstance(value, dict | None) for key, value in written.data.items()
+    )
+    plugin, arguments = written.only_pair("source", beside, warn if are_sources else None)
     found: str | Path | Failure
     try:
         found = look_up("source", plugin, folders.sources, _BUILT_IN)

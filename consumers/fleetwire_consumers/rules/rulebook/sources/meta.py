@@ -17,8 +17,12 @@ _TIMES = (getter(("body", "createdAt")), getter(("meta", "headers", "ce_time")))
 def with_meta(event: Event, source: dict[str, str], now: float, uuid: str) -> Event:
     """What the event already has is kept."""
     own = event.get("meta")
-    added = {"source": source, "received_at": timestamp(now), "uuid": uuid}
-    return {**event, "meta": added | own if isinstance(own, dict) else added}
+    added: Event = {"source": source, "received_at": timestamp(now), "uuid": uuid}
+    if isinstance(own, dict):
+        added |= own
+        if isinstance(its := own.get("source"), dict):
+            added["source"] = source | its
+    return {**event, "meta": added}
 
 
 @lru_cache(maxsize=16)  # the events of a batch share their times, and formatting is slow
