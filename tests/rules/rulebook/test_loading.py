@@ -51,11 +51,7 @@ def checked(tmp_path, old, new):
         ("debug", "webhook", "11:11: rule 'greet': unknown key 'msg'"),
         ("clusterName", "clusterName +", "11:16: rule 'greet': in a template: unexpected"),
         ("topic: gh-status.east", 'topic: "{{ a b }}"', "5:16: in a template: expected token"),
-        (
-            "ansible.eda.kafka",
-            "ansible.eda.alertmanager",
-            "4:7: the source ansible.eda.alertmanager",
-        ),
+        ("ansible.eda.kafka", "kafak", "4:7: the source kafak was not found"),
         ("topic: gh-status.east", "topic_pattern: (", "5:24: topic_pattern: not a valid pattern"),
         ("topic: gh-status.east", "host: kafka", "5:9: expected exactly one of topic, topics"),
         (

@@ -24,7 +24,6 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
         if step.action in ("set_fact", "post_event")
         or step.arguments.keys() & {"set_facts", "post_events"}
     ]
-    has_facts = bool(posts) or rulebook.gathers_facts
     everything_read = topics_read(
         [it for each in rulebook.rulesets.values() for it in each.sources]
     )

@@ -142,7 +142,7 @@ def _samples(sources: Collection[EventSource]) -> Iterator[Event]:
 
 
 def _posted(rulebook: Rulebook) -> frozenset[str] | None:
-    if any(each.written["gather_facts"].data for each in rulebook.rulesets.values()):
+    if rulebook.gathers_facts:
         return None
     keys: set[str] = set()
     for step in rulebook.steps:
