@@ -4,7 +4,8 @@ groups:
       - alert: FleetwireExporterDown
         expr: absent(fleetwire_exporter_publishing{namespace="NAMESPACE",service="SERVICE"} == 1)
         for: 2m
-        labels: {severity: critical}
+        # absent() of a comparison has no labels, so two releases' alerts would pass for one.
+        labels: {severity: critical, namespace: "NAMESPACE", service: "SERVICE"}
         annotations:
           summary: No exporter publishes this hub. Read its log, and run doctor.
       - alert: FleetwireExporterPaused

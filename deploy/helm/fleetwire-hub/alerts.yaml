@@ -4,7 +4,8 @@ groups:
       - alert: FleetwireGlobalHubDown
         expr: absent(up{namespace="NAMESPACE",service="SERVICE"} == 1)
         for: 5m
-        labels: {severity: critical}
+        # absent() of a comparison has no labels, so two releases' alerts would pass for one.
+        labels: {severity: critical, namespace: "NAMESPACE", service: "SERVICE"}
         annotations:
           summary: No process of the global hub answers. Read its log, and run doctor.
       - alert: FleetwireHubStale
