@@ -145,10 +145,10 @@ def test_each_command_takes_the_password_and_says_where_it_lacks_one(folder):
 
 def test_check_needs_no_password_for_the_rest(folder):
     condition = "event.body.reason == vars.word and event.body.message is match(vars.db.code)"
-    hook = {"url": vaulted("http://localhost"), "body": "{{ word }}"}
+    hook = {"url": vaulted("http://localhost"), "body": "{{ word }}", "retries": vaulted("2")}
     source = {"range": {"limit": vaulted("3"), "delay": "{{ word | bool | int }}"}}
     write(folder, rule(condition, {"webhook": hook}), source=source)
-    assert "Left encrypted, with no vault password: vars.yml:2:9 and 3 more." in (
+    assert "Left encrypted, with no vault password: vars.yml:2:9 and 4 more." in (
         rules("check", "--strict").stderr
     )
     kafka = {"ansible.eda.kafka": {"topic_pattern": "gh-status.*", "port": vaulted("9092")}}

@@ -175,6 +175,8 @@ def _load_step(
     if arguments.keys() & set(for_runner):
         keys = written.rendered(variables, leave_out=tuple(written.data.keys() - at_load.keys()))
         keys |= {"ruleset": arguments.get("ruleset")} if "ruleset" in for_runner else {}
+        # A check with no password goes on without those that it cannot read.
+        keys = {key: each for key, each in keys.items() if not any(vaulted_in(each))}
         # An empty `approval` is more likely a slip than a wish for none.
         nulls = dict.fromkeys(keys.keys() & {"approval", "blast_radius"})
         controls = written.validate(ControlKeys, nulls | given(keys))
