@@ -97,7 +97,7 @@ def test_a_rulebook_that_splits_a_batch_itself_fires_for_each_event(agents, tmp_
     agents.write("hub-east", [sample(10)])
     where = ["--kafka", agents.kafka.bootstrap, "--db", tmp_path / "db"]
     printed = fleetwire("rules", "run", rulebook, *where, "--from-beginning", "--once").stdout
-    assert printed.split() == ["SuccessfulCreate", "Completed"]
+    assert printed.split() == ["SuccessfulCreate", "Completed", "Importing"]
 
 
 def test_subscribe_commits_past_no_half_batch_and_no_waiting_piece(agents):
