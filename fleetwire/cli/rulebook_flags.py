@@ -77,7 +77,8 @@ def chosen(argument: Path | None, flag: Path | None) -> Path:
     from fleetwire_consumers.rules.rulebook.collections import find_rulebook
 
     if file := argument or flag:
-        return file if os.path.exists(file) else find_rulebook(str(file)) or file
+        is_a_file = os.path.exists(file)  # noqa: PTH110 never raises
+        return file if is_a_file else find_rulebook(str(file)) or file
     raise UsageError("name a rulebook file")
 
 
