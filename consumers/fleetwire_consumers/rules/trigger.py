@@ -114,7 +114,7 @@ class Trigger:
 
 def _fits_the_cluster(entry: ConditionEntry, event: Event, known: Mapping[str, Any]) -> bool:
     """By the tests that read only what is known of a cluster, such as its cloud, or a variable."""
-    fields = {("body", name) for name in known if name != "object"}
+    fields = {(root, name) for root in ("body", "payload") for name in known if name != "object"}
     return all(
         Compiler(lambda path: path.steps).test(part)(event)
         for part in conjuncts(entry.tree)

@@ -1,10 +1,11 @@
 import json
 
 import pytest
+import yaml
 
 from fleetwire.cli.actor import actor
 from tests.rules.gate.rig import about
-from tests.rules.support import IMPORTED, rule
+from tests.rules.support import IMPORTED, rule, ruleset
 from tests.support import fleetwire
 
 ADDED = 'event.body.reason == "ClusterAdded"'
@@ -74,3 +75,11 @@ def test_it_picks_no_cluster_and_no_rule_by_accident(known):
     assert "or else say --all" in trigger(known, "--yes", expect=2).stderr
     assert "or else say --all" in trigger(known, "-l", " ", "--yes", expect=2).stderr
     assert "Did you mean 'hits'" in trigger(known, "--all", "--yes", expect=1).stderr
+
+
+def test_a_rule_on_a_webhooks_payload_picks_its_clusters_too(known):
+    say = {"debug": {"msg": "{{ event.payload.clusterName }}"}}
+    rules = ruleset(rule('event.payload.cloud == "Azure"', say), sources=[{"webhook": {"port": 1}}])
+    known.path.write_text(yaml.safe_dump([rules]))
+    shown = trigger(known, "--all", "--dry-run", "-o", "json")
+    assert [(row["cluster"], row["would"]) for row in json.loads(shown.stdout)] == [("d", "run")]

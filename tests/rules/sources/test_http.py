@@ -300,7 +300,7 @@ def test_an_edit_keeps_the_socket_unless_it_changes_the_source(door):
         eventually(is_refused)
 
 
-def test_a_request_after_a_shutdown_is_not_taken(door):
+def test_the_request_that_shuts_the_runner_down_is_answered(door):
     door.write(door.webhook(), rules=[rule("event.payload.last == true", {"shutdown": None})])
     with door.running():
         assert door.post(json={"last": True}).status_code == 200

@@ -155,7 +155,7 @@ def test_one_that_fails_is_named_and_started_again(door, folders, monkeypatch, c
     needs = door.folder / "mended"
     door.write({"flaky": {"needs": str(needs), "password": SECRET}}, door.webhook())
     with door.running(plugins=folders) as runner:
-        said = ["the source flaky failed: OSError: the login ********** failed"]
+        said = ["the source flaky failed: OSError: the login ********** failed (line 6)"]
         eventually(lambda: runner.problems() == said)
         assert door.post(json={}).status_code == 200
         needs.touch()

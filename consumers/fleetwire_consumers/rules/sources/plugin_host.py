@@ -108,8 +108,15 @@ def _host() -> int:
         asyncio.new_event_loop().run_until_complete(_run(call, answers, output))
     except asyncio.CancelledError:
         os.killpg(0, signal.SIGKILL)  # with whatever it has started
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        # One line, as the runner takes the last for the cause.
+        lines = [
+            at.lineno
+            for at in traceback.extract_tb(error.__traceback__)
+            if at.filename == call.file
+        ]
+        place = f" (line {lines[-1]})" if lines else ""
+        print(f"\n{type(error).__name__}:", *f"{error}{place}".split(), file=sys.stderr)
         return 1
     return 0
 

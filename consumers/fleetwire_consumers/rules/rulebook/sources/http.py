@@ -127,6 +127,11 @@ class WebhookSource(EventSource):
     def _check_arguments(self) -> None:
         self.listener()
 
+    def events(self, event: Event, now: float, uuid: str) -> list[Event]:
+        """A stored event, as from an explanation or a trigger, gets the payload that it had."""
+        sent = {"payload": event["body"], **event} if "body" in event else event
+        return super().events(sent, now, uuid)
+
     def listener(self) -> ListenerKeys:
         keys = self.read(self.keys)
         for name in _LOCKS:
