@@ -14,7 +14,8 @@ from fleetwire_schemas.cloudevent import Malformed
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _TIMEOUT_SECONDS = 5.0
 _MAX_ANSWER_BYTES = 1024 * 1024
-_NO_SUCH_SCHEMA = 40403
+_NO_SUCH_SUBJECT, _NO_SUCH_VERSION, _NO_SUCH_SCHEMA = 40401, 40402, 40403
+_NOTHING_TO_COMPARE = (_NO_SUCH_SUBJECT, _NO_SUCH_VERSION)
 _REFUSED_FOR_GOOD = (409, 422)
 
 
@@ -38,6 +39,25 @@ class SchemaRegistry:
         if status != 200 or not isinstance(schema_id, int) or not 0 <= schema_id < 2**32:
             raise self._unexpected(status)
         return schema_id
+
+    def has(self, subject: str, schema: str) -> bool:
+        status, answer = self._ask(f"/subjects/{quote(subject, safe='')}", {"schema": schema})
+        if status != 200 and answer.get("error_code") not in (_NO_SUCH_SUBJECT, _NO_SUCH_SCHEMA):
+            raise self._unexpected(status)
+        return status == 200
+
+    def objection(self, subject: str, schema: str) -> str | None:
+        """Why it would not be registered, by the subject's compatibility rule. Changes nothing."""
+        path = f"/compatibility/subjects/{quote(subject, safe='')}/versions"
+        status, answer = self._ask(f"{path}?verbose=true", {"schema": schema})
+        if status in (404, 405):  # an older registry compares only with a version that is named
+            status, answer = self._ask(f"{path}/latest?verbose=true", {"schema": schema})
+        if answer.get("is_compatible") is True or answer.get("error_code") in _NOTHING_TO_COMPARE:
+            return None
+        if status not in (200, *_REFUSED_FOR_GOOD):
+            raise self._unexpected(status)
+        cause = answer.get("messages") or answer.get("message") or "it is not compatible"
+        return one_line(str(cause))[:300]
 
     def schema(self, schema_id: int) -> str:
         """Raises `Malformed` only where asking again cannot help, and else `Unavailable`."""

@@ -58,6 +58,12 @@ class Registry(ThreadingHTTPServer):
             return (self._register if asked[2] else self._look_up)(
                 asked[1], json.loads(body)["schema"]
             )
+        compared = rf"{BASE}/compatibility/subjects/([^/]+)/versions(/latest)?(\?verbose=true)?"
+        if method == "POST" and (asked := re.fullmatch(compared, path)):
+            if asked[2] and asked[1] not in self.subjects:
+                return _error(40402, "Version not found")
+            fits = self._is_compatible(asked[1], json.loads(json.loads(body)["schema"]))
+            return 200, {"is_compatible": fits, "messages": [] if fits else ["a field is new"]}
         return _error(404, "Not Found")
 
     def _id_of(self, text):
@@ -77,11 +83,16 @@ class Registry(ThreadingHTTPServer):
             fastavro.parse_schema(new := json.loads(text))
         except Exception:
             return _error(42201, "Invalid schema")
+        if not self._is_compatible(subject, new):
+            return _error(409, "incompatible with an earlier schema")
+        return 200, {"id": self.add(subject, text)}
+
+    def _is_compatible(self, subject, new):
         for latest in self.subjects.get(subject, [])[-1:]:  # BACKWARD, as far as fields go
             known = {field["name"] for field in json.loads(self.schemas[latest])["fields"]}
             if any("default" not in each and each["name"] not in known for each in new["fields"]):
-                return _error(409, "incompatible with an earlier schema")
-        return 200, {"id": self.add(subject, text)}
+                return False
+        return True
 
 
 def _error(code, message):
