@@ -22,6 +22,8 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "doctor": (
         "--hub east --kafka broker:9092 --kubeconfig east.yaml",
         "--kafka broker:9092 --db postgresql://fleet@db/fleet -o json",
+        "--hub east --kafka broker:9092 --format avro --schema-registry https://registry:8081",
+        "--hub east --dialect globalhub --ledger /data/ledger.db",
     ),
     "exceptions add": (
         "--policy policies/etcd-encryption -l env=lab --until 90d --reason 'risk 4711'",

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Generator
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AclOperation, NewTopic
+from confluent_kafka.admin import AclOperation
 
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_runtime.errors import Failure, UsageError
@@ -121,16 +121,6 @@ class BrokerProbe:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.2)  # a new cluster makes its coordinators when first asked for one
-
-    def refusal_to_create(self, topic: str) -> KafkaError | None:
-        futures = self.connection.admin.create_topics(
-            [NewTopic(topic, 1)], validate_only=True, request_timeout=REQUEST_SECONDS
-        )
-        try:
-            futures[topic].result()
-        except KafkaException as exception:
-            return error_of(exception)
-        return None
 
 
 def asking(check: Check, ask: Callable[[Check], Finding]) -> Finding:

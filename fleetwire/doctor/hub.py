@@ -68,6 +68,11 @@ class HubChecks:
         except HubError as error:
             yield _unusable(error)
 
+    @property
+    def client(self) -> HubClient | None:
+        """Once the hub has told who it is."""
+        return self._client if self.uid else None
+
     def _reach(self) -> Finding:
         try:
             review = self._client.json("POST", _WHO_AM_I, {}, timeout=_SECONDS)

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
+from confluent_kafka.admin import NewTopic
+
 from fleetwire.doctor.broker import BrokerProbe, asking, grant
 from fleetwire.doctor.findings import Check, CheckStatus, Finding
 from fleetwire.doctor.replicas import OFFSETS_TOPIC, check_replicas
-from fleetwire.doctor.writing import check_topic
+from fleetwire.doctor.topics import check_topic
+from fleetwire_runtime.kafka.topics import THIRTY_DAYS
 from fleetwire_schemas.topics import Topics, hub_of
 
 _GROUP_PREFIX = "fleetwire-hub-"
@@ -45,7 +48,7 @@ def check_global_hub(
 
 
 def _check_published(broker: BrokerProbe, what: str, topic: str) -> Iterator[Finding]:
-    writable = partial(check_topic, broker, topic, ["Write"])
+    writable = partial(check_topic, broker, NewTopic(topic, 1, config=THIRTY_DAYS), ["Write"])
     found = asking(Check("kafka", f"{topic} rights"), writable)
     if found.status == CheckStatus.FAILED:  # serve carries on without it
         found = replace(found, status=CheckStatus.WARNING, detail=f"{found.detail}, so {what} wait")
@@ -54,13 +57,17 @@ def _check_published(broker: BrokerProbe, what: str, topic: str) -> Iterator[Fin
 
 
 def _topics_under(broker: BrokerProbe, prefix: str) -> list[str]:
-    return sorted(name for name in broker.metadata.topics if hub_of(name, prefix))
+    """With the one that Go agents may share."""
+    shared = prefix.removesuffix(".")
+    return sorted(name for name in broker.metadata.topics if hub_of(name, prefix) or name == shared)
 
 
 def _readable(broker: BrokerProbe, prefix: str, check: Check) -> Finding:
     names = _topics_under(broker, prefix)
     fix = grant(["Read"], "topics", f"{prefix}*")
     if unreadable := [name for name in names if broker.topic_lacks(name, ["Read"])]:
+        if (shared := prefix.removesuffix(".")) in unreadable:
+            fix += f", and on the topic {shared}, which Go agents share"
         return check.failed(f"we lack Read on {', '.join(unreadable)}", fix)
     if not broker.connection.may_see(f"{prefix}any-hub"):
         if not names:

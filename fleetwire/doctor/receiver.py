@@ -1,11 +1,9 @@
-"""What `export --to` needs: its ledger's place, credentials and a receiver. It sends no event."""
+"""What `export --to` needs: credentials and a receiver. It sends no event."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_exporter.publish.http.receiver import Answer, Receiver
@@ -17,7 +15,6 @@ _PATIENCE = timedelta(seconds=10)
 
 
 def check_receiver(to: ReceiverSettings) -> Iterator[Finding]:
-    yield _ledger(to.ledger)
     credentials = Check("receiver", "credentials")
     try:
         receiver = Receiver(replace(to, timeout=_PATIENCE), Mode.BINARY)
@@ -28,15 +25,6 @@ def check_receiver(to: ReceiverSettings) -> Iterator[Finding]:
         if weakness := receiver.weakness:
             yield credentials.warning(weakness, "give --to an https:// URL")
         yield _reach(to.origin, receiver.probe())
-
-
-def _ledger(path: Path) -> Finding:
-    check, real = Check("receiver", "ledger"), Path(os.path.realpath(path))
-    if not (os.access(real.parent, os.W_OK | os.X_OK) and real.parent.is_dir()):
-        return check.failed(f"we may not make files in {real.parent}", "make that folder, as ours")
-    if real.exists() and not (real.is_file() and os.access(real, os.R_OK | os.W_OK)):
-        return check.failed(f"{path} is no file that we may write", "run as its owner")
-    return check.ok(f"we may write {path}")
 
 
 def _reach(origin: str, answer: Answer) -> Finding:

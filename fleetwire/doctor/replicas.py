@@ -8,13 +8,8 @@ from typing import NamedTuple
 from fleetwire.doctor.broker import BrokerProbe, asking
 from fleetwire.doctor.findings import Check, Finding
 from fleetwire_runtime.errors import Unavailable
-from fleetwire_runtime.kafka.topics import (
-    IN_SYNC_REPLICAS,
-    REPLICAS,
-    known_brokers,
-    topic_config,
-    write_obstacle,
-)
+from fleetwire_runtime.kafka.topic_fitting import IN_SYNC_REPLICAS, REPLICAS
+from fleetwire_runtime.kafka.topics import known_brokers, topic_config, write_obstacle
 
 TRANSACTIONS_TOPIC = "__transaction_state"
 OFFSETS_TOPIC = "__consumer_offsets"

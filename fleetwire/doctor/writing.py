@@ -1,14 +1,15 @@
 """What an exporter needs of Kafka: its topics, its ledger and its transactions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigResource, ResourceType
+from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
 
 from fleetwire.doctor.broker import BrokerProbe, asking, grant
-from fleetwire.doctor.findings import Check, Finding
+from fleetwire.doctor.findings import Check, CheckStatus, Finding
+from fleetwire.doctor.ledger import check_owner
 from fleetwire.doctor.replicas import (
     TRANSACTIONS_TOPIC,
     Doubt,
@@ -17,36 +18,25 @@ from fleetwire.doctor.replicas import (
     durability,
     warning,
 )
+from fleetwire.doctor.topics import check_topic
 from fleetwire_exporter.publish.kafka import topics
 from fleetwire_exporter.publish.kafka.fencing import has_usual_id, may_be_running
 from fleetwire_exporter.publish.kafka.ledger_topic import LedgerTopic
-from fleetwire_exporter.publish.restore_flags import restore_id
 from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
-from fleetwire_runtime.kafka.task_topic import prepare_task_topic
-from fleetwire_runtime.kafka.topics import has_broker_time, topic_config
+from fleetwire_runtime.kafka.task_topic import prepare_task_topic, task_topic
+from fleetwire_runtime.kafka.topics import (
+    SettingsHidden,
+    has_broker_time,
+    needs_of,
+    topic_config,
+    trust_advice,
+)
 from fleetwire_schemas.topics import DEFAULT_TOPICS
 
 _LONGEST_TIMEOUT_MS = 2**31 - 101  # librdkafka adds 100 to it, in 32 bits
-
-
-def check_topic(broker: BrokerProbe, name: str, needed: Sequence[str], check: Check) -> Finding:
-    if broker.has(name):
-        if lacking := broker.topic_lacks(name, needed):
-            return check.failed(f"we lack {' and '.join(lacking)}", grant(lacking, "topic", name))
-        return check.ok(f"we have {' and '.join(needed)}")
-    if not broker.connection.may_see(name):
-        fix = f"{grant(needed, 'topic', name)}, and Create unless it exists"
-        return check.failed("Kafka hides it from us", fix)
-    refusal = broker.refusal_to_create(name)
-    if refusal is None:
-        return check.ok("missing, and we may create it; its other rights show once it exists")
-    if refusal.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-        fix = f"create it, or {grant(['Create'], 'topic', name)}"
-        return check.failed("missing, and we lack Create", fix)
-    return check.failed(f"missing, and cannot be created: {refusal.str()}", "create it yourself")
 
 
 class ExporterChecks:
@@ -57,32 +47,47 @@ class ExporterChecks:
         self._events = settings.topics.events(settings.hub)
         self._state = settings.topics.state(settings.hub)
         self._tasks = settings.topics.tasks(settings.hub) if settings.allow_tasks else None
+        self.topics = [
+            *topics.hub_topics(settings),
+            *([task_topic(self._tasks)] if self._tasks else []),
+        ]
         self._transactional_id = settings.topics.transactional_id(settings.hub)
         self._ledgers_id = self._transactional_id
         self._may_be_running = True
 
     def run(self) -> Iterator[Finding]:
-        needs = {
-            self._events: ["Write", "DescribeConfigs"],
-            self._state: ["Read", "Write", "DescribeConfigs"],
-        }
-        if self._tasks:
-            needs[self._tasks] = ["Read", "DescribeConfigs"]
-        for name, needed in needs.items():
-            rights = partial(check_topic, self._broker, name, needed)
-            yield asking(Check("kafka", f"{name} rights"), rights)
-            if self._broker.has(name):
-                yield asking(Check("kafka", f"{name} settings"), partial(self._settings_of, name))
+        for topic in self.topics:
+            name = topic.topic
+            needed = [] if name == self._events else ["Read"]
+            needed += [] if name == self._tasks else ["Write"]
+            needed += [] if self._broker.connection.trusts_topics else ["DescribeConfigs"]
+            asked = partial(check_topic, self._broker, topic, needed)
+            yield (rights := asking(Check("kafka", f"{name} rights"), asked))
+            settings = Check("kafka", f"{name} settings")
+            try:
+                config = topic_config(self._broker.connection, name, patience=0)
+            except SettingsHidden as fault:
+                yield self._hidden(settings, topic, fault, rights)
+            except Unavailable as fault:
+                if self._broker.has(name):
+                    yield settings.skipped(str(fault))
+            else:
+                if self._broker.has(name):
+                    yield asking(settings, partial(self._settings_of, name, config))
         yield asking(Check("kafka", "ledger"), self._ledger)
         yield asking(Check("kafka", "transactions"), self._check_transactions)
         if self._transactions:
             yield from check_replicas(self._broker, TRANSACTIONS_TOPIC, [TRANSACTIONS_TOPIC])
 
-    def _settings_of(self, topic: str, check: Check) -> Finding:
-        try:
-            config = topic_config(self._broker.connection, topic)
-        except Unavailable as fault:
+    def _hidden(self, check: Check, topic: NewTopic, fault: Failure, rights: Finding) -> Finding:
+        if self._broker.connection.trusts_topics:
+            return check.skipped(f"{fault}; it is trusted to have {needs_of(topic)}")
+        if rights.status == CheckStatus.FAILED:
             return check.skipped(str(fault))
+        right = grant(["DescribeConfigs"], "topic", topic.topic)
+        return check.failed(fault, f"{right}; if the service has none, {trust_advice(topic)}")
+
+    def _settings_of(self, topic: str, config: Mapping[str, str], check: Check) -> Finding:
         partitions = self._broker.metadata.topics[topic].partitions.values()
         try:
             if topic == self._events:
@@ -125,16 +130,7 @@ class ExporterChecks:
         self._may_be_running = may_be_running(heartbeat)
         if has_usual_id(heartbeat):
             self._ledgers_id = DEFAULT_TOPICS.transactional_id(self._hub)
-        if self._hub_uid is None:
-            return check.skipped("the hub's identity is not known")
-        if heartbeat.hub_uid != self._hub_uid:
-            named = restore_id(heartbeat.decisions, heartbeat.hub_uid, self._hub_uid)
-            return check.failed(
-                f"the name {self._hub} belongs to another hub, whose uid is {heartbeat.hub_uid}",
-                "check --hub and the kubeconfig; if this hub replaces that one, "
-                f"export with --rebaseline --restore-id {named}",
-            )
-        return check.ok(f"this hub's, last written at {heartbeat.time:%Y-%m-%dT%H:%M:%SZ}")
+        return check_owner(check, heartbeat, self._hub, self._hub_uid)
 
     def _check_transactions(self, check: Check) -> Finding:
         """Asks for a timeout past the broker's limit, since a request that succeeds would fence.

@@ -19,7 +19,7 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka.bearer_tokens import for_librdkafka
 from fleetwire_runtime.kafka.faults import Faults
-from fleetwire_runtime.kafka.settings import KafkaSettings, revision
+from fleetwire_runtime.kafka.settings import TRUST_TOPICS, KafkaSettings, revision
 from fleetwire_runtime.logs import get_logger
 
 log = get_logger(__name__)
@@ -68,12 +68,13 @@ class Connection:
     """librdkafka loads certificates once. When `outdated()`, make a new connection and clients."""
 
     def __init__(self, settings: KafkaSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._properties = settings.resolve()
         try:
             self._revision = revision(self._properties)
         except Failure as failure:
             raise settings.classify(failure) from None
+        self.trusts_topics = self._properties.pop(TRUST_TOPICS, "").lower() == "true"
         self._checked_at = time.monotonic()
         self._unusable: str | None = None
         self._faults = Faults(self._properties)
@@ -123,7 +124,7 @@ class Connection:
                     raise self.unavailable(exception) from None
             else:
                 faults.start_over(mended=True)
-                self._settings.note_success(self._properties)
+                self.settings.note_success(self._properties)
                 return metadata
 
     def may_see(self, topic: str) -> bool:
@@ -159,7 +160,7 @@ class Connection:
         if time.monotonic() - self._checked_at < _ROTATION_CHECK_SECONDS:
             return False
         try:
-            with closing(Connection(self._settings)) as successor:
+            with closing(Connection(self.settings)) as successor:
                 if successor._revision == self._revision:
                     return False
                 successor.metadata()  # a new key may not have its certificate yet, or be trusted
@@ -186,7 +187,7 @@ class Connection:
         try:
             given = for_librdkafka(self._properties)
         except Failure as failure:
-            raise self._settings.classify(failure) from None
+            raise self.settings.classify(failure) from None
         config: dict[str, Any] = {**_DEFAULTS, **preferred, **given, **required}
         config["error_cb"] = self._faults.note
         self._required.update(required)
@@ -198,8 +199,8 @@ class Connection:
             cause = self._faults.explain(error_of(exception))
         except (AttributeError, TypeError, ValueError) as error:
             cause = str(error)  # a property that the Python client wants an object for
-        place = f" in {self._settings.config_file}" if self._settings.config_file else ""
-        raise self._settings.classify(Failure(f"the Kafka settings{place} are wrong: {cause}"))
+        place = f" in {self.settings.config_file}" if self.settings.config_file else ""
+        raise self.settings.classify(Failure(f"the Kafka settings{place} are wrong: {cause}"))
 
 
 def is_mock(metadata: ClusterMetadata) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from confluent_kafka import KafkaError
 
+from fleetwire_runtime.kafka.properties import TRUST_TOPICS
 from fleetwire_runtime.kafka.security import TOKEN_FILE, protocol_of, secrets_in
 from fleetwire_runtime.text import did_you_mean, one_line
 
@@ -18,6 +19,9 @@ _HINTS = {
     "SSL alert number": "the broker may want a client certificate, or another one",
     "SSL connection closed by peer": "if that keeps happening, check that the listener speaks TLS",
 }
+NO_COMPRESSION = "put compression.type=none in --kafka-config"
+# Event Hubs gives the first for a compressed batch.
+_COMPRESSION = (KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT, KafkaError.UNSUPPORTED_COMPRESSION_TYPE)
 _COMMON_PROPERTIES = (
     "bootstrap.servers",
     "security.protocol",
@@ -29,6 +33,7 @@ _COMMON_PROPERTIES = (
     "ssl.key.location",
     "ssl.key.password",
     TOKEN_FILE,
+    TRUST_TOPICS,
 )
 
 
@@ -65,4 +70,6 @@ class Faults:
         for secret in self._secrets:
             cause = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", cause)
         hints = [hint for sign, hint in _HINTS.items() if sign in cause]
+        if error.code() in _COMPRESSION:
+            hints.append(f"if the service takes no gzip, {NO_COMPRESSION}")
         return one_line("; ".join([_TIMING.sub("", cause), *hints]))

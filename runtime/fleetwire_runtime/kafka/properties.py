@@ -8,6 +8,9 @@ from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.files import read_text
 from fleetwire_runtime.kafka.msk_settings import JAAS, may_be_for_iam
 
+TRUST_TOPICS = "fleetwire.trust.topics"
+"""Our own property: go on with a topic whose settings Kafka does not tell."""
+
 # A name has a dot or an underscore, so that a stray line of a secret is never quoted as one.
 _LINE = re.compile(r"([a-z]\w*[._][\w.]+|acks|debug|partitioner|retries)\s*[=:](.*)", re.I | re.A)
 _REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}", re.I)

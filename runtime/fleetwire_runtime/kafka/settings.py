@@ -9,12 +9,17 @@ from pathlib import Path
 from fleetwire_runtime.errors import Failure, Unavailable, UsageError
 from fleetwire_runtime.files import read_text
 from fleetwire_runtime.kafka.msk_settings import with_one_spelling
-from fleetwire_runtime.kafka.properties import canonical_name, fill_in, read_properties
+from fleetwire_runtime.kafka.properties import (
+    TRUST_TOPICS,
+    canonical_name,
+    fill_in,
+    read_properties,
+)
 from fleetwire_runtime.kafka.registry_settings import registry_part, registry_weaknesses
 from fleetwire_runtime.kafka.security import TOKEN_FILE, check_security, protocol_of, weaknesses
 from fleetwire_runtime.logs import get_logger
 
-__all__ = ["TOKEN_FILE", "KafkaSettings", "revision"]
+__all__ = ["TOKEN_FILE", "TRUST_TOPICS", "KafkaSettings", "revision"]
 
 log = get_logger(__name__)
 
@@ -57,10 +62,14 @@ class KafkaSettings:
         except Failure as failure:
             raise self.classify(failure) from None
         for weakness in (*weaknesses(properties), *registry_weaknesses(registry)):
-            if weakness not in self._history.warnings:
-                self._history.warnings.add(weakness)
-                log.warning(weakness)
+            self.warn_once(weakness)
         return properties
+
+    def warn_once(self, message: str, **details: str) -> None:
+        """However often we connect again."""
+        if message not in self._history.warnings:
+            self._history.warnings.add(message)
+            log.warning(message, **details)
 
     def registry(self) -> dict[str, str]:
         """The schema registry's checked properties; none if there is no registry."""
@@ -80,6 +89,8 @@ class KafkaSettings:
         address = self.bootstrap or properties.get("bootstrap.servers")
         properties["bootstrap.servers"] = _checked_address(address)
         check_security(properties)
+        if properties.get(TRUST_TOPICS, "false").lower() not in ("true", "false"):
+            raise Failure(f"{TRUST_TOPICS} must be true or false")
         had_tls = (self._history.worked_with or "").endswith("SSL")
         if had_tls and not protocol_of(properties).endswith("SSL"):
             raise Failure("the Kafka settings no longer ask for TLS; only a restart turns it off")

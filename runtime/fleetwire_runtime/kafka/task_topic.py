@@ -4,7 +4,7 @@ from confluent_kafka.admin import ClusterMetadata, NewTopic
 
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.kafka.connection import Connection, is_mock
-from fleetwire_runtime.kafka.topics import cleanup_policies, create_topic, topic_config
+from fleetwire_runtime.kafka.topics import cleanup_policies, config_or_trust, create_topic
 
 _HOUR_MS = 3_600_000
 # Only closed segments are compacted, and a replaced Secret should not lie there for long.
@@ -15,12 +15,16 @@ _CONFIG = {
 }
 
 
+def task_topic(name: str) -> NewTopic:
+    return NewTopic(name, 1, config=_CONFIG)
+
+
 def prepare_task_topic(connection: Connection, metadata: ClusterMetadata, topic: str) -> None:
     if is_mock(metadata):
         return
     if topic not in metadata.topics:
-        create_topic(connection, NewTopic(topic, 1, config=_CONFIG))
-    config = topic_config(connection, topic)
+        create_topic(connection, task_topic(topic))
+    config = config_or_trust(connection, task_topic(topic))
     if cleanup_policies(config) != {"compact"}:
         raise Failure(
             f"the topic {topic} has cleanup.policy={config.get('cleanup.policy')}, so a hub that "

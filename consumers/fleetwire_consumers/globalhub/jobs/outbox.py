@@ -16,14 +16,13 @@ from fleetwire_consumers.storage.database import Database
 from fleetwire_runtime.errors import Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
-from fleetwire_runtime.kafka.topics import create_topic
+from fleetwire_runtime.kafka.topics import THIRTY_DAYS, create_topic
 from fleetwire_schemas.alerts import FLEET_SOURCE
 from fleetwire_schemas.cloudevent import encode_event
 from fleetwire_schemas.events import Event, EventBody
 
 _AT_A_TIME = 1000
 _CLAIM_SECONDS = 3 * REQUEST_SECONDS
-_TOPIC_CONFIG = {"cleanup.policy": "delete", "retention.ms": str(30 * 86_400_000)}
 
 
 def send(database: Database, kafka: KafkaSettings, model: type[EventBody], topic: str) -> None:
@@ -62,7 +61,7 @@ def _claim(database: Database, waiting: sa.Select[Any], claim: str) -> Sequence[
 def _prepare(broker: Connection, topic: str) -> None:
     metadata = broker.metadata()
     if topic not in metadata.topics and not is_mock(metadata):
-        create_topic(broker, NewTopic(topic, 1, config=_TOPIC_CONFIG))
+        create_topic(broker, NewTopic(topic, 1, config=THIRTY_DAYS))
 
 
 def _produce(

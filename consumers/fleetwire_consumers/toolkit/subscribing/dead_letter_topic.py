@@ -8,7 +8,7 @@ from confluent_kafka.admin import NewTopic
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection, KafkaSettings, error_of
 from fleetwire_runtime.kafka.connection import REQUEST_SECONDS, is_mock
-from fleetwire_runtime.kafka.topics import create_topic
+from fleetwire_runtime.kafka.topics import THIRTY_DAYS, create_topic
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Message
 
 REASON_HEADER = "fleetwire_reason"
@@ -16,11 +16,7 @@ ORIGIN_HEADER = "fleetwire_origin"
 
 _MOST_BYTES = 2 * MAX_RECORD_BYTES
 _MOST_REASON_CHARS = 2000
-_TOPIC_CONFIG = {
-    "cleanup.policy": "delete",
-    "retention.ms": str(30 * 86_400_000),
-    "max.message.bytes": str(_MOST_BYTES),
-}
+_TOPIC_CONFIG = {**THIRTY_DAYS, "max.message.bytes": str(_MOST_BYTES)}
 _LASTING = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.MSG_SIZE_TOO_LARGE)
 
 

@@ -19,6 +19,7 @@ from fleetwire_schemas.go import wire
 
 log = get_logger(__name__)
 
+MAX_MESSAGE_BYTES = 1_000_000
 _TIMEOUT_SECONDS = 20
 
 
@@ -40,7 +41,11 @@ class Link:
             raise Unavailable(f"the topic {topic} must exist, and we need Write on it")
         # A manager needs a hub's messages in one partition, whatever their keys.
         self._partition = crc32(hub.encode()) % len(found.partitions)
-        required = {"enable.idempotence": True, "acks": "all", "message.max.bytes": 1_000_000}
+        required = {
+            "enable.idempotence": True,
+            "acks": "all",
+            "message.max.bytes": MAX_MESSAGE_BYTES,
+        }
         self._producer = self.connection.producer(
             required, compression_type="gzip", message_timeout_ms=_TIMEOUT_SECONDS * 1000
         )

@@ -9,13 +9,15 @@ from fleetwire_exporter.settings import ExportSettings
 from fleetwire_runtime.errors import Failure, Unavailable
 from fleetwire_runtime.kafka import Connection
 from fleetwire_runtime.kafka.connection import is_mock
+from fleetwire_runtime.kafka.topic_fitting import BROKER_TIME, DAY_MS, Concession
 from fleetwire_runtime.kafka.topics import (
-    BROKER_TIME,
+    THIRTY_DAYS,
     alter_topic,
     cleanup_policies,
+    config_or_trust,
     create_topic,
     has_broker_time,
-    topic_config,
+    warn_of,
     write_obstacle,
 )
 from fleetwire_runtime.logs import get_logger
@@ -24,18 +26,21 @@ log = get_logger(__name__)
 
 SMALLEST_RECORD_LIMIT = 8192
 _HOUR_MS = 3_600_000
-EVENTS_CONFIG = {
-    "cleanup.policy": "delete",
-    "retention.ms": str(30 * 24 * _HOUR_MS),
-    "retention.bytes": "-1",
-}
+EVENTS_CONFIG = {**THIRTY_DAYS, "retention.bytes": "-1"}
 # Only closed segments are compacted, and a start reads all that is not.
 STATE_CONFIG = {
     "cleanup.policy": "compact",
     "segment.ms": str(6 * _HOUR_MS),
     "segment.bytes": str(64 * 1024 * 1024),
 }
-_DAY_MS = 24 * _HOUR_MS
+
+
+def hub_topics(settings: ExportSettings) -> tuple[NewTopic, NewTopic]:
+    """The events' and the ledger's, as we would create them."""
+    return (
+        NewTopic(settings.topics.events(settings.hub), settings.partitions, config=EVENTS_CONFIG),
+        NewTopic(settings.topics.state(settings.hub), 1, config=STATE_CONFIG),
+    )
 
 
 def prepare_topics(connection: Connection, settings: ExportSettings) -> HubTopics:
@@ -44,17 +49,15 @@ def prepare_topics(connection: Connection, settings: ExportSettings) -> HubTopic
     if is_mock(metadata):
         log.info("this is a mock broker: no topic checks, no transactions and no guarantees")
         return HubTopics(events, state, MAX_RECORD_BYTES, transactions=False, mock=True)
-    wanted = [
-        NewTopic(events, settings.partitions, config=EVENTS_CONFIG),
-        NewTopic(state, 1, config=STATE_CONFIG),
-    ]
+    wanted = hub_topics(settings)
     for topic in wanted:
         if topic.topic not in metadata.topics:
             create_topic(connection, topic)
-    events_config, state_config = topic_config(connection, events), topic_config(connection, state)
+    events_config, state_config = (config_or_trust(connection, each) for each in wanted)
     check_events(events, events_config)
     if expires_early(events_config):
-        log.warning("events may expire early: see retention.ms and retention.bytes", topic=events)
+        early = "events may expire early: see retention.ms and retention.bytes"
+        connection.settings.warn_once(early, topic=events)
     described = {name: connection.metadata(name) for name in (events, state)}
     check_state(state, state_config, len(described[state].topics[state].partitions))
     limit = min(record_limit(events, events_config), record_limit(state, state_config))
@@ -70,12 +73,8 @@ def _move_to_broker_time(connection: Connection, topic: str) -> None:
     try:
         alter_topic(connection, topic, BROKER_TIME)
     except Unavailable as fault:
-        log.warning(
-            "a wrong clock on this hub cannot be allowed for: "
-            "set message.timestamp.type=LogAppendTime",
-            topic=topic,
-            cause=str(fault),
-        )
+        for name, value in BROKER_TIME.items():
+            warn_of(connection, topic, Concession(name, value, None), cause=str(fault))
 
 
 def check_events(topic: str, config: Mapping[str, str]) -> None:
@@ -94,7 +93,7 @@ def check_events(topic: str, config: Mapping[str, str]) -> None:
 
 def expires_early(config: Mapping[str, str]) -> bool:
     retention = int(config.get("retention.ms", "-1"))
-    return config.get("retention.bytes", "-1") != "-1" or 0 <= retention < _DAY_MS
+    return config.get("retention.bytes", "-1") != "-1" or 0 <= retention < DAY_MS
 
 
 def check_state(topic: str, config: Mapping[str, str], partitions: int) -> None:

@@ -20,6 +20,14 @@ TIMEOUT_SECONDS = 20.0
 """How long one attempt at a batch may take, unless the user sets transaction.timeout.ms."""
 _SLICE_SECONDS = 0.5
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+# Where a service lacks a request, the client may only wait.
+_UNSUPPORTED = (
+    KafkaError._TIMED_OUT,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT,
+)
 _BY_KEY = -1
 
 
@@ -204,6 +212,10 @@ class Writer:
             )
         if obstacle := self._topics.obstacle:
             return Unavailable(f"cannot use Kafka at {self._connection.address}: {obstacle}")
+        has_written = self._receipt.offset >= 0
+        if self._topics.transactions and not has_written and codes.intersection(_UNSUPPORTED):
+            advice = "if the service has no transactions at all, use --no-transactions"
+            return Unavailable(f"{fault}; {advice}")
         return fault
 
 
