@@ -15,7 +15,7 @@ from fleetwire.cli.app import build_app
 from fleetwire_exporter.kinds.registry import built_in_kinds, with_kubernetes_events
 from fleetwire_exporter.publish.kafka.topics import EVENTS_CONFIG, STATE_CONFIG
 from fleetwire_exporter.tasks.actions.clusters import HOLDERS
-from fleetwire_runtime.kafka.topics import BROKER_TIME
+from fleetwire_runtime.kafka.topic_fitting import BROKER_TIME
 from fleetwire_schemas.topics import Topics
 from tests.deploy import generated
 from tests.deploy.charts import (
