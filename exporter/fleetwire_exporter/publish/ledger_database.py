@@ -31,6 +31,10 @@ _SCHEMA = f"""
     COMMIT;
 """
 _HOLDER = "SELECT value FROM notes WHERE key = 'holder'"
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: "another exporter has it open",
+    sqlite3.SQLITE_CANTOPEN: "it must be a file, in a folder that exists and that we may write to",
+}
 _CLAIM_SECONDS = 2
 _BUSY_SECONDS = 30
 
@@ -103,7 +107,7 @@ class LedgerDatabase:
             with self._lock:
                 yield
         except sqlite3.Error as error:
-            cause = "another exporter has it open" if "locked" in str(error) else error
+            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0), error)
             raise Failure(f"cannot use the ledger {self.name}: {cause}") from None
 
 

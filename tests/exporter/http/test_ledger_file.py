@@ -42,6 +42,11 @@ def test_two_exporters_never_share_a_file_under_any_name(ledger, tmp_path):
             first.write_note("still", b"ours")
 
 
+def test_a_ledger_in_a_missing_folder_says_so(tmp_path):
+    with pytest.raises(Failure, match="a folder that exists"):
+        LedgerFile(tmp_path / "missing/ledger", "east")
+
+
 def test_events_are_not_kept_without_their_state(ledger):
     with closing(LedgerFile(ledger, "east")) as file:
         events = outbox.Outbox(file.database)
