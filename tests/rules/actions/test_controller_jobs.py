@@ -6,7 +6,7 @@ import pytest
 
 from fleetwire_consumers.rules.actions import Failed, Rejected, RetryLater, controller_jobs
 from fleetwire_consumers.rules.actions.deadline import Deadline
-from tests.rules.actions.awx import Awx
+from tests.rules.actions.awx import Awx, node
 from tests.rules.actions.support import AWKWARD, TOKEN, firing, kafka_event, opened, run
 from tests.servers.waiting import eventually
 
@@ -91,7 +91,47 @@ def test_labels_are_made_once(awx):
         launch(awx, firing(event), labels=["fleet", None, "fleet"], add_event_uuid_label=True)
     names = ["fleet", f"eda-event-uuid-{event['meta']['uuid']}"]
     assert [label["name"] for label in awx.labels] == names
-    assert [job["labels"] for job in awx.jobs] == [[1, 2], [1, 2]]
+    assert [job["summary_fields"]["labels"]["results"] for job in awx.jobs] == [awx.labels] * 2
+
+
+@BOTH
+def test_a_workflow_or_a_sliced_job_has_the_artifacts_of_its_nodes(awx, action):
+    awx.sliced, awx.statuses = True, ["successful"]
+    inner = [node(21, {"nested": 1, "last": "nested"}), node(22, {"map": {"b": 2}})]
+    awx.nodes = [
+        node(10, {"last": "by time"}, finished="2026-03-01T12:00:01.250000Z"),
+        node(11, {"last": "no fraction"}, finished="2026-03-01T12:00:01Z"),
+        node(13, {"tie": "by id"}),
+        node(12, {"tie": "first", "map": {"a": 1}, "handled": True}, status="failed"),
+        node(14, {"canceled": True}, status="canceled"),
+        node(15, None, "workflow_approval"),
+        node(16, None, "project_update"),
+        None,
+        node(20, inner, "workflow_job"),
+    ]
+    outcome = launch(awx, action=action, set_facts=True, post_events=True)
+    merged = {"last": "by time", "tie": "by id", "map": {"b": 2}, "handled": True, "nested": 1}
+    assert outcome.set_facts == outcome.post_events == [merged]
+    assert "artifacts" not in awx.jobs[0]
+
+
+def test_artifacts_that_are_hidden_are_left_out_with_a_warning(awx, caplog):
+    awx.statuses, awx.hidden = ["successful"], {11}
+    awx.artifacts = "$hidden due to Ansible no_log flag$"
+    awx.nodes = [node(10, awx.artifacts), node(11, {"theirs": 1}), node(12, {"ours": 1})]
+    assert launch(awx, set_facts=True).set_facts == ()
+    assert launch(awx, action="run_workflow_template", set_facts=True).set_facts == [{"ours": 1}]
+    assert (caplog.text.count("no_log hides"), caplog.text.count("403")) == (2, 1)
+
+
+def test_nodes_are_read_only_if_wanted_and_again_after_an_outage(awx):
+    awx.statuses = ["successful"]
+    launch(awx, action="run_workflow_template")
+    assert not [each for each in awx.requests if "workflow_nodes" in each.path]
+    answer, outages = awx.answer, [(503, "")]
+    awx.answer = lambda it: outages.pop() if outages and "/1000/" in it.path else answer(it)
+    assert launch(awx, action="run_workflow_template", set_facts=True).set_facts
+    assert (outages, len(awx.jobs)) == ([], 2)
 
 
 def test_a_launch_whose_reply_was_lost_is_followed_and_not_repeated(awx):

@@ -1,20 +1,26 @@
 """The API of Ansible Automation Platform's controller, and of AWX."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import httpx
 
 from fleetwire_consumers.rules.actions.base import ActionError, Rejected
 from fleetwire_consumers.rules.actions.http import HttpTarget, Reply
+from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import format_time
+
+log = get_logger(__name__)
 
 ApiObject = dict[str, Any]
 
 _PAGE_SIZE = 200
 _CLOCK_SKEW = timedelta(minutes=10)
+_WITH_ARTIFACTS = re.compile(r"/(workflow_)?jobs/\d+/$")
+_RAN_TO_ITS_END = ("successful", "failed")
 
 
 class Controller:
@@ -60,6 +66,20 @@ class Controller:
                 return job
         return None
 
+    def artifacts(self, job: ApiObject, within: Collection[int] = ()) -> ApiObject:
+        """A workflow job has none. Its nodes' are merged as AWX does for a later node."""
+        if "workflow_jobs/" not in job["url"]:
+            if isinstance(found := job.get("artifacts") or {}, dict):
+                return found
+            log.warning("no_log hides a job's artifacts", job=job.get("id"))
+            return {}
+        merged: ApiObject = {}
+        within = {*within, job["id"]}
+        for child in sorted(self._ended_jobs(job), key=_end_of):
+            if child["id"] not in within:
+                merged |= self.artifacts(child, within)
+        return merged
+
     def cancel(self, job: ApiObject) -> str:
         """Words that say whether it worked."""
         with suppress(ActionError):
@@ -72,6 +92,20 @@ class Controller:
         if not reply.fields:
             raise Rejected(f"not a reply of a controller's API: {reply.describe()}")
         return reply.fields
+
+    def _ended_jobs(self, workflow: ApiObject) -> Iterator[ApiObject]:
+        """A node may also be an approval or a sync, or have been passed over."""
+        for node in self._each(f"workflow_jobs/{workflow['id']}/workflow_nodes/"):
+            url = node.get("related", {}).get("job") or ""
+            if not _WITH_ARTIFACTS.search(url):
+                continue
+            try:
+                job = self.get(url)
+            except Rejected as refusal:  # the workflow has succeeded all the same
+                log.warning("a job's artifacts are left out", job=url, cause=str(refusal))
+                continue
+            if job.get("status") in _RAN_TO_ITS_END:
+                yield {**job, "url": url}
 
     def _each(self, collection: str, **filters: Any) -> Iterator[ApiObject]:
         path = f"{collection}?{httpx.QueryParams(**filters, page_size=_PAGE_SIZE)}"
@@ -101,6 +135,13 @@ class Controller:
     def _launch_path(template: ApiObject) -> str:
         path = template.get("related", {}).get("launch")
         return str(path or f"{template['type']}s/{template['id']}/launch").rstrip("/") + "/"
+
+
+def _end_of(job: ApiObject) -> tuple[datetime, int]:
+    """As text, a time with no fraction would sort after the rest of its second."""
+    finished = job.get("finished")
+    end = datetime.fromisoformat(finished) if finished else datetime.max.replace(tzinfo=UTC)
+    return end, job["id"]
 
 
 def _organization(template: ApiObject) -> ApiObject:

@@ -89,7 +89,9 @@ class RunJobTemplate(HttpAction[JobTemplateArguments]):
             with suppress(RetryLater):  # the job goes on while the controller is away
                 now = self._controller(login, deadline.left).get(job["url"])
                 if now.get("status") == "successful":
-                    return replace(arguments.outcome(now.get("artifacts") or {}), made=name)
+                    wanted = arguments.set_facts or arguments.post_events
+                    artifacts = self._controller(login).artifacts(job | now) if wanted else {}
+                    return replace(arguments.outcome(artifacts), made=name)
                 if now.get("status") in _UNSUCCESSFUL:
                     raise Failed(f"{name} ended with the status {now['status']}")
             if self._closing.wait(min(backoff.next(), deadline.left)):
