@@ -1,7 +1,5 @@
 """Slack's incoming webhooks."""
 
-import html
-import re
 import threading
 import time
 from typing import Annotated, Any
@@ -11,13 +9,14 @@ from pydantic import Field, SecretStr, StringConstraints
 from fleetwire_consumers.rules.actions.base import Environment, Firing, Outcome, RetryLater
 from fleetwire_consumers.rules.actions.fields import Text, Url
 from fleetwire_consumers.rules.actions.http import HttpAction, HttpArguments
-from fleetwire_consumers.rules.actions.redaction import shorten
+from fleetwire_consumers.rules.actions.slack_blocks import MOST_BLOCKS, TooLong, escaped, fitted
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
 
 _TEXT_CHARS = 4000
-_BLOCK_CHARS = 3000
 _GAP_SECONDS = 1.0
 _BURST = 4
-_CUT_ENTITY = re.compile(r"&[a-z]*(?=…\Z)")
 
 Mention = Annotated[str, StringConstraints(pattern=r"^(here|channel|everyone|[UWS][A-Z0-9]+)$")]
 
@@ -25,7 +24,7 @@ Mention = Annotated[str, StringConstraints(pattern=r"^(here|channel|everyone|[UW
 class SlackArguments(HttpArguments):
     url: Url
     text: Annotated[Text, Field(min_length=1)]
-    blocks: list[dict[str, Any]] = Field(default_factory=list, max_length=49)
+    blocks: list[dict[str, Any]] = Field(default_factory=list)
     mention: list[Mention] = Field(default_factory=list, max_length=20)
 
 
@@ -64,11 +63,15 @@ class Slack(HttpAction[SlackArguments]):
 
 def _message(arguments: SlackArguments) -> dict[str, Any]:
     mentions = [_mention(name) for name in arguments.mention]
-    message: dict[str, Any] = {"text": " ".join([*mentions, _escaped(arguments.text, _TEXT_CHARS)])}
+    message: dict[str, Any] = {"text": " ".join([*mentions, escaped(arguments.text, _TEXT_CHARS)])}
     if arguments.blocks:
         # With blocks, Slack shows `text` only in notifications.
         call = {"type": "section", "text": {"type": "mrkdwn", "text": " ".join(mentions)}}
-        message["blocks"] = ([call] if mentions else []) + _inert(arguments.blocks)
+        first = [call] if mentions else []
+        try:
+            message["blocks"] = first + fitted(arguments.blocks, MOST_BLOCKS - len(first))
+        except TooLong as fault:
+            log.warning("Slack would refuse the blocks, so only the text goes", cause=str(fault))
     return message
 
 
@@ -76,19 +79,3 @@ def _mention(name: str) -> str:
     if name.islower():
         return f"<!{name}>"
     return f"<!subteam^{name}>" if name.startswith("S") else f"<@{name}>"
-
-
-def _inert(part: Any) -> Any:
-    if isinstance(part, list):
-        return [_inert(item) for item in part]
-    if not isinstance(part, dict):
-        return part
-    if part.get("type") not in ("mrkdwn", "plain_text", "markdown"):
-        return {name: _inert(value) for name, value in part.items()}
-    # Without `verbatim`, Slack turns a bare @channel into a mention.
-    verbatim = {"verbatim": True} if part["type"] == "mrkdwn" else {}
-    return {**part, "text": _escaped(str(part.get("text", "")), _BLOCK_CHARS), **verbatim}
-
-
-def _escaped(text: str, limit: int) -> str:
-    return _CUT_ENTITY.sub("", shorten(html.escape(text, quote=False), limit))
