@@ -8,6 +8,7 @@ import pytest
 
 from fleetwire_consumers.rules.cases import rulebook_file, run_cases
 from fleetwire_consumers.rules.conditions.entries import compile_entry
+from fleetwire_consumers.rules.conditions.leniency import as_meant
 from fleetwire_consumers.rules.conditions.parser import parse
 from fleetwire_consumers.rules.explain.files import explain_file
 from fleetwire_consumers.rules.player import received
@@ -113,7 +114,7 @@ def named_tests_fail(case, row):
     rule, event = case.rule(row), case.seen(row)[0]
     names = [entry.name for entry in rule.entries]
     for failed in row["failed"]:
-        tree = parse(failed["test"], case.rulebook.variables)
+        tree = as_meant(parse(failed["test"], case.rulebook.variables), names)
         if compile_entry(tree, names.index(failed["entry"]), names).fits(event):
             return False
     blamed = {failed["entry"] for failed in row["failed"]}

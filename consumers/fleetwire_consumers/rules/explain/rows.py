@@ -54,15 +54,18 @@ def explain(rulebook: Rulebook, scene: Scene) -> list[Explanation]:
 
 
 def rules_of(rulebook: Rulebook) -> Iterator[tuple[RuleId, Verdict | None]]:
-    """With a verdict for each that is disabled, and so is only in the text."""
+    """With a verdict for each that is disabled or left out, and so is only in the text."""
     for ruleset in rulebook.rulesets.values():
-        for written in ruleset.written["rules"].items("rules"):
+        for written in ruleset.written["rules"].items("rules", may_be_empty=True):
             name = str(render(sealed(written["name"].data), rulebook.sealed_variables)).strip()
             if name in ruleset.rules:
                 yield (ruleset.name, name), None
-            else:
-                line = f"{brief(written['enabled'].place(at_key=True))}: the rule is disabled"
-                yield (ruleset.name, name), Verdict(Outcome.DISABLED, [line])
+                continue
+            key, cause = "condition", "the rule can never fire; rules check says why"
+            if written["enabled"].data is False:
+                key, cause = "enabled", "the rule is disabled"
+            line = f"{brief(written[key].place(at_key=True))}: {cause}"
+            yield (ruleset.name, name), Verdict(Outcome.DISABLED, [line])
 
 
 def _title(arrival: Arrival) -> str:

@@ -69,8 +69,8 @@ class Document:
     def about(self, subject: str) -> Self:
         return type(self)(self.path, self.text, self.data, self.location, f"{subject}: ")
 
-    def items(self, what: str) -> list[Self]:
-        if not isinstance(self.data, list) or not self.data:
+    def items(self, what: str, *, may_be_empty: bool = False) -> list[Self]:
+        if not isinstance(self.data, list) or not (self.data or may_be_empty):
             raise self.error(f"expected a list of {what}")
         return [self[index] for index in range(len(self.data))]
 

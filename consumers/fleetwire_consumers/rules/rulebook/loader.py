@@ -59,7 +59,8 @@ def load_rulebook(
     warnings = list(document.warnings)
     for name, (written, keys) in named.items():
         sourceless = for_case and not keys.sources
-        listed = [] if sourceless else _listed(written["sources"], "sources, under 'sources:'")
+        what = "sources, under 'sources:'"
+        listed = [] if sourceless else written["sources"].items(what, may_be_empty=True)
         sources = tuple(load_source(each, variables, folders, warnings.append) for each in listed)
         warnings += [warning for source in sources for warning in source.warnings]
         rulesets[name] = Ruleset(
@@ -76,10 +77,6 @@ def load_rulebook(
     return Rulebook(
         document.path, rulesets, variables, sealed(given), frozenset(secrets), (*warnings,)
     )
-
-
-def _listed(written: Document, what: str) -> list[Document]:
-    return [] if written.data == [] else written.items(what)
 
 
 def _new_name(
@@ -103,7 +100,7 @@ def _load_rules(
 ) -> dict[str, Rule]:
     rules, variables = {}, revealed(given)
     names: set[str] = set()
-    for each in _listed(written, "rules"):
+    for each in written.items("rules", may_be_empty=True):
         if isinstance(each["name"].data, str):
             each = each.about(f"rule {each['name'].data[:100]!r}")
         keys = each.validate(RuleKeys)
@@ -125,7 +122,7 @@ def _load_rule(
     if isinstance(condition.data, dict):
         keys = condition.validate(ConditionKeys)
         kind, timeout = keys.kind, keys.timeout
-        if not (texts := _listed(condition[kind], "conditions")):
+        if not (texts := condition[kind].items("conditions", may_be_empty=True)):
             raise _NeverFires(condition[kind].say(f"{kind} has no entries"))
     elif not isinstance(condition.data, str | bool):
         raise condition.error("a condition is a string, or a map with any, all or not_all")
@@ -135,7 +132,7 @@ def _load_rule(
     throttle = _load_throttle(written["throttle"], kind, entries)
     actions = [written["action"]]
     if "actions" in written.data:
-        actions = _listed(written["actions"], "actions")
+        actions = written["actions"].items("actions", may_be_empty=True)
     steps = load_steps(actions, variables, rulesets, warn)
     is_plain = len(entries) == 1 and kind != "not_all" and not throttle
     defines = entries[0].defined_by if is_plain else None
