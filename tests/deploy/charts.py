@@ -14,7 +14,14 @@ REQUIRED = {
     EXPORTER: {"hub": "east", "kafka": {"bootstrap": "kafka:9092"}},
     HUB: {"kafka": {"bootstrap": "kafka:9092"}},
 }
+ADDON = {"hub": "", "addon": {"enabled": True}}
+NO_KAFKA = {"kafka": {"bootstrap": ""}}
+_SECRETS = {"tokenSecret": "token", "caSecret": "authority", "certificateSecret": "identity"}
+TO_A_URL = NO_KAFKA | {"to": {"url": "https://rules.example.com:5000/fleet"} | _SECRETS}
+AS_A_GO_AGENT = {"dialect": "globalhub", "globalhub": {"eventSendMode": "single"}}
 _OPTIONS = {
+    "schemaRegistry": {"url": "https://registry.example.com"} | _SECRETS,
+    "serviceAccount": {"annotations": {"example.com/role": "fleet"}},
     "strimzi": {"cluster": "main"},
     "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
     "alertRules": {"enabled": True},
@@ -33,6 +40,8 @@ EVERYTHING = {
     EXPORTER: _OPTIONS
     | {
         "kubernetesEvents": True,
+        "format": "avro",
+        "mode": "structured",
         "watch": [{"plural": "backups", "apiVersion": "velero.io/v1", "kind": "Backup"}],
         "tasks": {
             "allow": [
@@ -63,7 +72,14 @@ EVERYTHING = {
                 "envVars": ["TOKEN"],
                 "envFrom": [{"secretRef": {"name": "tokens"}}],
                 "replicas": 2,
-            }
+            },
+            "triage": {
+                "rulebook": "- sources: [{ansible.eda.alertmanager: {host: 0.0.0.0}}]",
+                "vars": "team: fleet",
+                "vaultSecret": "vault",
+                "ports": {"alerts": 5000, "hooks": 5001},
+                "from": [{"podSelector": {"matchLabels": {"app": "alertmanager"}}}],
+            },
         },
     },
 }

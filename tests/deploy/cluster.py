@@ -3,19 +3,44 @@
 import json
 import re
 
-from tests.deploy.charts import container_of, namespace_object, of_kind
+import yaml
+
+from tests.deploy.charts import RESTRICTED, container_of, namespace_object, of_kind
+from tests.servers.kube_client import CRD, OWN_CRDS, UPSTREAM_CRDS
 from tests.servers.waiting import eventually
 
 # The test server has none of these operators.
 FOREIGN = ("kafka.strimzi.io", "monitoring.coreos.com", "route.openshift.io")
-_CLUSTER_WIDE = ("Namespace", "ClusterRole", "ClusterRoleBinding")
+_CLUSTER_WIDE = (
+    *("Namespace", "ClusterRole", "ClusterRoleBinding"),
+    *("AddOnTemplate", "ClusterManagementAddOn"),
+)
+
+
+def install_crd(api, folder, api_version, kind, scope="Namespaced"):
+    """The upstream one if it is there, else a stand-in that accepts any fields."""
+    group, version = api_version.split("/")
+    plural = f"{kind.lower()}s"
+    name = f"{plural}.{group}"
+    if api.client.exists(CRD, name):
+        return
+    file = UPSTREAM_CRDS / f"{name}.yaml"
+    if not file.exists():
+        crd = yaml.safe_load((OWN_CRDS / "clusterdeployments.hive.openshift.io.yaml").read_text())
+        crd["metadata"]["name"] = name
+        crd["spec"] |= {"group": group, "names": {"kind": kind, "plural": plural}, "scope": scope}
+        crd["spec"]["versions"][0]["name"] = version
+        file = folder / file.name
+        file.write_text(yaml.safe_dump(crd))
+    api.client.install_crd(file)
 
 
 def install(api, objects, namespace):
     """Strictly, so that an unknown field is an error; and a warning is one too."""
     objects = [each for each in objects if not each["apiVersion"].startswith(FOREIGN)]
-    if not of_kind(objects, "Namespace"):
-        objects.insert(0, namespace_object(namespace))
+    [own] = of_kind(objects, "Namespace") or [namespace_object(namespace)]
+    objects = [each for each in objects if each is not own]
+    objects.insert(0, own | {"metadata": own["metadata"] | {"labels": RESTRICTED}})
     for other in {each["metadata"].get("namespace", namespace) for each in objects} - {namespace}:
         create(api, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": other}})
     # The profile is enforced on Pods alone, and no controller is here to make them.
@@ -32,11 +57,21 @@ def pod_of(workload):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
 
 
-def create(api, obj, namespace=None):
+def create(api, obj, namespace=None, *, dry_run=False):
     root = "/api/v1" if obj["apiVersion"] == "v1" else f"/apis/{obj['apiVersion']}"
     scope = "" if obj["kind"] in _CLUSTER_WIDE else f"/namespaces/{namespace}"
     plural = re.sub("y$", "ie", obj["kind"].lower()).replace("ingress", "ingresse") + "s"
-    return api.client.http.post(f"{root}{scope}/{plural}?fieldValidation=Strict", json=obj)
+    query = "fieldValidation=Strict" + "&dryRun=All" * dry_run
+    return api.client.http.post(f"{root}{scope}/{plural}?{query}", json=obj)
+
+
+def kubeconfig_of(api, workload, path, token):
+    """What a pod has in place of one: its token, and its own namespace."""
+    config = yaml.safe_load(api.kubeconfig(path, token=token).read_text())
+    for each in config["contexts"]:
+        each["context"]["namespace"] = workload["metadata"]["namespace"]
+    path.write_text(yaml.safe_dump(config))
+    return path
 
 
 def token_of(api, workload):
@@ -45,11 +80,10 @@ def token_of(api, workload):
     account = workload["spec"]["template"]["spec"]["serviceAccountName"]
     path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
     token = api.client.request("POST", path, {"spec": {}})["status"]["token"]
-    for path in (
-        "/api/v1/namespaces/kube-system",
-        f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/fleetwire-{namespace}",
-    ):
-        eventually(lambda path=path: request_as(api, token, "GET", path) != 403)
+    eventually(lambda: request_as(api, token, "GET", "/api/v1/namespaces/kube-system") != 403)
+    if "--leader-elect" in container_of(workload)["args"]:
+        leases = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        eventually(lambda: request_as(api, token, "POST", leases) != 403)  # with no body
     return token
 
 
@@ -68,11 +102,14 @@ def mount(objects, workload, root, secrets=None):
     for point in container_of(workload)["volumeMounts"]:
         volume = volumes[point["name"]]
         if source := volume.get("configMap"):
-            files = maps[source["name"]]
+            files = maps[source["name"]] or {}
             if "items" in source:
                 files = {item["path"]: files[item["key"]] for item in source["items"]}
         elif source := volume.get("secret"):
             files = secrets[source["secretName"]]
+        elif point["name"] == "ledger":
+            files = {}
+            (root / point["mountPath"].lstrip("/")).mkdir(parents=True, exist_ok=True)
         else:
             continue
         paths.append(point["mountPath"])
@@ -90,8 +127,8 @@ def as_on_this_machine(objects, workload, root, secrets=None):
     def moved(text):
         return re.sub("|".join(paths), lambda path: f"{root}{path[0]}", text)
 
-    properties = root / "etc/fleetwire/kafka.properties"
-    properties.write_text(moved(properties.read_text()))
+    for properties in root.glob("etc/fleetwire/kafka.properties"):
+        properties.write_text(moved(properties.read_text()))
     container = container_of(workload)
     variables = {}
     for each in container.get("env", ()):

@@ -4,11 +4,15 @@ import json
 
 import yaml
 
+from fleetwire.cli import go_flags
 from fleetwire_exporter.allowances import DEFAULT_VERBS, TaskVerb
 from fleetwire_exporter.kinds.registry import built_in_kinds
+from fleetwire_exporter.settings import ExportSettings, GoSettings
 from fleetwire_exporter.tasks import rights
+from fleetwire_runtime.kafka import KafkaSettings
 from tests.deploy.boards import board_files
 from tests.deploy.charts import (
+    ADDON,
     DEPLOY,
     EXPORTER,
     HUB,
@@ -26,6 +30,8 @@ def chart_files():
     kinds = {
         kind.name: {"group": kind.group, "plural": kind.spellings[1]} for kind in built_in_kinds()
     }
+    for kind in go_flags.applied(GoSettings(), ExportSettings(hub="", kafka=KafkaSettings())).kinds:
+        kinds[kind.name]["inGoDialect"] = True
     schemas = yaml.safe_load((_COMMON / "schemas.yaml").read_text())
     schemas[EXPORTER]["kinds"] = {name: {"type": "boolean"} for name in kinds}
     files = {f"helm/{EXPORTER}/kinds.yaml": _HEADER + yaml.safe_dump(kinds)}
@@ -43,6 +49,7 @@ def manifest_files():
     return {
         "manifests/exporter/resources.yaml": _plain(EXPORTER, {}),
         "manifests/hub/resources.yaml": _plain(HUB, {"tokenSecret": "fleetwire-token"}),
+        "manifests/addon/resources.yaml": _plain_addon(),
     }
 
 
@@ -73,16 +80,32 @@ def _plain(chart, values):
     variables = {"envFrom": [{"configMapRef": {"name": f"{chart}-variables"}}]}
     objects = render(chart, values | variables, "--skip-tests")
     for deployment in of_kind(objects, "Deployment"):
-        args = container_of(deployment)["args"]
-        args[:] = [
-            each
-            for each in args
-            if each.partition("=")[0] not in ("--hub", "--kafka", "--lease-namespace")
-        ]
+        _drop_flags(deployment, "--hub", "--kafka", "--lease-namespace")
     for role in of_kind(objects, "Role"):
         for rule in role["rules"]:
             rule.pop("resourceNames", None)  # the Lease is named after the hub
     return _HEADER + yaml.safe_dump_all([namespace_object("fleetwire"), *objects], sort_keys=False)
+
+
+def _plain_addon():
+    """Kafka's address is a variable, which the kustomization can find by its name."""
+    kafka = {
+        "bootstrap": "kafka:9093",
+        "caSecret": "kafka-ca",
+        "userSecret": "fleetwire-exporter-{{CLUSTER_NAME}}",
+        "authentication": "scram-sha-512",
+    }
+    address = {"name": "FLEETWIRE_KAFKA", "value": kafka["bootstrap"]}
+    objects = render(EXPORTER, ADDON | {"kafka": kafka, "env": [address]})
+    [template] = of_kind(objects, "AddOnTemplate")
+    [deployment] = of_kind(template["spec"]["agentSpec"]["workload"]["manifests"], "Deployment")
+    _drop_flags(deployment, "--kafka")
+    return _HEADER + yaml.safe_dump_all(objects, sort_keys=False)
+
+
+def _drop_flags(deployment, *flags):
+    args = container_of(deployment)["args"]
+    args[:] = [each for each in args if each.partition("=")[0] not in flags]
 
 
 if __name__ == "__main__":

@@ -19,10 +19,14 @@ from fleetwire_runtime.kafka.topic_fitting import BROKER_TIME
 from fleetwire_schemas.topics import Topics
 from tests.deploy import generated
 from tests.deploy.charts import (
+    ADDON,
+    AS_A_GO_AGENT,
     DEPLOY,
     EVERYTHING,
     EXPORTER,
     HUB,
+    NO_KAFKA,
+    TO_A_URL,
     Refused,
     container_of,
     helm,
@@ -34,6 +38,16 @@ from tests.security.roles import documented_rights
 from tests.support import ROOT
 
 CHARTS = pytest.mark.parametrize("chart", [EXPORTER, HUB])
+STRIMZI = {"strimzi": {"cluster": "main"}}
+
+
+def kafka(**values):
+    return {"kafka": {"bootstrap": "kafka:9092"} | values}
+
+
+def listening(source="{ansible.eda.webhook: {host: 0.0.0.0, port: 5000}}", **values):
+    runner = {"rulebook": f"- sources: [{source}]", "ports": {"hooks": 5000}}
+    return {"rules": {"door": runner | values}}
 
 
 @cache
@@ -159,8 +173,7 @@ def test_every_argument_is_one_that_the_command_takes(chart):
 
 
 def test_kafka_users_have_the_tested_acls():
-    strimzi = {"strimzi": {"cluster": "main"}}
-    [exporter] = of_kind(render(EXPORTER, strimzi), "KafkaUser")
+    [exporter] = of_kind(render(EXPORTER, STRIMZI), "KafkaUser")
     assert acls_of(exporter) == documented("export")
     [agent] = of_kind(everything(EXPORTER), "KafkaUser")
     tasks = documented("export --allow-tasks") | {("topic", "fleetwire-tasks.east", "Write")}
@@ -170,6 +183,108 @@ def test_kafka_users_have_the_tested_acls():
     beside = {("topic", topic, operation) for topic in ours for operation in ("Write", "Create")}
     assert acls_of(serve) == documented("serve") | beside | {("topic", "fleetwire-tasks.*", "Read")}
     assert acls_of(rules) == documented("rules run") | {("topic", topic, "Read") for topic in ours}
+
+
+def test_a_strimzi_users_name_is_shortened_only_where_it_would_get_no_secret():
+    def name(hub, authentication="tls"):
+        objects = render(EXPORTER, STRIMZI | kafka(authentication=authentication) | {"hub": hub})
+        [user], [deployment] = of_kind(objects, "KafkaUser"), of_kind(objects, "Deployment")
+        volumes = deployment["spec"]["template"]["spec"]["volumes"]
+        assert {"secretName": user["metadata"]["name"]} in [it.get("secret") for it in volumes]
+        return user["metadata"]["name"]
+
+    assert name("a" * 45) == "fleetwire-exporter-" + "a" * 45
+    assert name("a" * 63, "scram-sha-512") == "fleetwire-exporter-" + "a" * 63
+    shortened = {name(hub) for hub in ("a" * 46, "a" * 47, "a" * 25 + "-" * 9 + "a" * 29)}
+    assert len(shortened) == 3
+    assert all(len(it) <= 64 and re.fullmatch(r"[-a-z]+a\.[0-9a-f]+", it) for it in shortened)
+
+
+def test_a_login_that_strimzi_cannot_make_still_works_with_its_secrets():
+    values = kafka(authentication="plain") | {"strimzi": {"cluster": "main", "resources": False}}
+    [settings] = of_kind(render(EXPORTER, values), "ConfigMap")
+    assert "sasl.mechanism=PLAIN\n" in settings["data"]["kafka.properties"]
+
+
+@CHARTS
+def test_msks_login_is_the_documented_one_under_the_accounts_role(chart):
+    role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::123456789012:role/fleetwire"}
+    values = kafka(authentication="aws-msk-iam") | {"serviceAccount": {"annotations": role}}
+    objects = render(chart, values)
+    [settings], [account] = of_kind(objects, "ConfigMap"), of_kind(objects, "ServiceAccount")
+    needed = (ROOT / "docs/hosted-kafka.md").read_text().split("```properties")[1].split()[:2]
+    assert set(settings["data"]["kafka.properties"].split()) == {"client.id=fleetwire", *needed}
+    assert account["metadata"]["annotations"] == role
+
+
+def test_the_go_dialect_has_a_go_hubs_topic_and_rights():
+    def made(values):
+        objects = render(EXPORTER, STRIMZI | AS_A_GO_AGENT | values)
+        [user] = of_kind(objects, "KafkaUser")
+        return [it["spec"]["topicName"] for it in of_kind(objects, "KafkaTopic")], acls_of(user)
+
+    acls = {("topic", "gh-status.east", "Write"), ("topic", "gh-spec", "Read")}
+    assert made({}) == (["gh-status.east"], acls)
+    shared = {"globalhub": {"statusTopic": "gh-status", "deployMode": "standalone"}}
+    assert made(shared) == ([], {("topic", "gh-status", "Write")})
+    watched = {each[2] for each in granted(render(EXPORTER, AS_A_GO_AGENT)) if each[3] == "watch"}
+    assert {"managedclusters", "policies"} <= watched
+    assert "applications" not in watched
+
+
+def test_the_global_hub_may_read_go_agents_shared_topic_and_ask_them_for_their_state():
+    agents = {"sharedTopic": True, "resync": True, "specTopic": "asks", "makeSpecTopic": True}
+    objects = render(HUB, EVERYTHING[HUB] | {"goAgents": agents})
+    users = zip(of_kind(objects, "KafkaUser"), of_kind(everything(HUB), "KafkaUser"), strict=True)
+    shared = ("topic", Topics().shared, "Read")
+    more = [acls_of(now) - acls_of(before) for now, before in users]
+    assert more == [{shared, ("topic", "asks", "Write")}, {shared}]
+    assert "asks" in [each["spec"]["topicName"] for each in of_kind(objects, "KafkaTopic")]
+    args = container_of(of_kind(objects, "Deployment")[0])["args"]
+    assert {"--resync", "--spec-topic=asks"} <= set(args)
+
+
+@pytest.mark.parametrize("values", [TO_A_URL, AS_A_GO_AGENT])
+def test_a_ledger_file_has_one_pod_and_a_volume_that_it_can_write_and_that_stays(values):
+    def rendered(more, *flags):
+        objects = render(EXPORTER, values | more, *flags)
+        [deployment], [job] = of_kind(objects, "Deployment"), of_kind(objects, "Job")
+        assert "persistentVolumeClaim" not in str(job)
+        spec = deployment["spec"]
+        pod = spec["template"]["spec"]
+        [claim] = [it["persistentVolumeClaim"] for it in pod["volumes"] if it["name"] == "ledger"]
+        assert spec["strategy"] == {"type": "Recreate"}
+        made = [each["metadata"] for each in of_kind(objects, "PersistentVolumeClaim")]
+        return spec["replicas"], pod["securityContext"].get("fsGroup"), claim["claimName"], made
+
+    replicas, group, claim, [made] = rendered({})
+    assert (replicas, group, claim) == (1, 65532, made["name"])
+    assert made["annotations"] == {"helm.sh/resource-policy": "keep"}
+    own = {"replicas": 0, "ledger": {"existingClaim": "mine", "fsGroup": 1000660000}}
+    assert rendered(own) == (0, 1000660000, "mine", [])
+    assert rendered({}, "--api-versions=security.openshift.io/v1")[1] is None
+
+
+def test_a_runners_ports_are_in_its_service_and_open_to_its_peers_alone():
+    def its(kind):
+        named = {each["metadata"]["name"]: each for each in of_kind(everything(HUB), kind)}
+        return named["fleetwire-hub-rules-triage"]
+
+    ports = {
+        each["name"]: each["containerPort"] for each in container_of(its("Deployment"))["ports"]
+    }
+    service, policy = its("Service")["spec"], its("NetworkPolicy")["spec"]
+    served = {each["port"]: ports[each["targetPort"]] for each in service["ports"]}
+    assert served == {8080: 8080, 5000: 5000, 5001: 5001}
+    assert policy["podSelector"]["matchLabels"] == service["selector"]
+    peers = EVERYTHING[HUB]["rules"]["triage"]["from"]
+    assert policy["ingress"] == [{"ports": [{"port": 5000}, {"port": 5001}], "from": peers}]
+
+
+@pytest.mark.parametrize("text", ["{not: a list}", "[1, {sources: [null, 2]}]", "[unclosed"])
+def test_a_rulebook_of_the_wrong_shape_is_left_to_the_runner(text):
+    maps = of_kind(render(HUB, listening(rulebook=text)), "ConfigMap")
+    assert text in [each["data"].get("rulebook.yml") for each in maps]
 
 
 @pytest.mark.parametrize(
@@ -263,6 +378,39 @@ def test_alerts_name_metrics_that_exist_and_are_explained(chart):
         (EXPORTER, {"watch": [{"apiVersion": "v1", "kind": "A", "plural": "*"}]}, "plural"),
         (EXPORTER, {"watch": [{"apiVersion": "v1", "kind": "A", "plural": "secrets"}]}, "plural"),
         (EXPORTER, {"tasks": {"retryIn": ["edge-*"]}}, "retryIn"),
+        (EXPORTER, STRIMZI | kafka(authentication="plain"), "Strimzi makes tls and scram-sha-512"),
+        (HUB, STRIMZI | kafka(authentication="scram-sha-256"), "Strimzi makes tls and scram"),
+        (EXPORTER, STRIMZI | kafka(userSecret="a" * 65), "64 characters"),
+        (HUB, STRIMZI | kafka(userSecret="a" * 60) | listening(), "64 characters"),
+        (HUB, STRIMZI | kafka(userSecret="a", rulesUserSecret="a") | listening(), "must differ"),
+        (HUB, STRIMZI | kafka(authentication="scram-sha-512", username="ada"), "kafka.username"),
+        (HUB, kafka(authentication="aws-msk-iam", userSecret="a"), "takes no kafka.userSecret"),
+        (HUB, NO_KAFKA, "kafka.bootstrap"),
+        (HUB, {"schemaRegistry": {"caSecret": "a"}}, "schemaRegistry.url"),
+        (HUB, {"schemaRegistry": {"url": "https://ada:secret@registry"}}, "url"),
+        (EXPORTER, TO_A_URL | kafka(), "kafka.bootstrap has no meaning with to.url"),
+        (EXPORTER, TO_A_URL | {"tasks": {"retryIn": ["a"]}}, "tasks has no meaning"),
+        (EXPORTER, TO_A_URL | {"replicas": 2}, "one pod has at a time"),
+        (EXPORTER, {"to": {"tokenSecret": "a"}}, "without to.url"),
+        (EXPORTER, AS_A_GO_AGENT | {"format": "avro"}, "format has no meaning"),
+        (EXPORTER, {"globalhub": {"statusTopic": "a"}}, "without dialect=globalhub"),
+        (EXPORTER, kafka(userSecret="{{CLUSTER_NAME}}"), "only with addon.enabled"),
+        (EXPORTER, ADDON | {"hub": "east"}, "hub has no meaning"),
+        (EXPORTER, ADDON | STRIMZI, "addon.hubs"),
+        (
+            EXPORTER,
+            ADDON | kafka(authentication="plain", userSecret="all"),
+            "log in to Kafka as all",
+        ),
+        (EXPORTER, ADDON | kafka(properties={"sasl.password": "a"}), "sasl.password would be in"),
+        (EXPORTER, ADDON | {"podAnnotations": {"a": "{{ .Data }}"}}, "OCM would erase"),
+        (EXPORTER, ADDON | {"podAnnotations": {"a": "{{"}}, "OCM would erase"),
+        (HUB, listening(replicas=2), "rules.door.replicas"),
+        (HUB, listening("{eda.builtin.webhook: {port: 5000, token: !vault a}}"), "host: 0.0.0.0"),
+        (HUB, listening("{name: a, ansible.eda.alertmanager: null}"), "host: 0.0.0.0"),
+        (HUB, listening(ports={"probes": 8080}), "ports"),
+        (HUB, listening(ports={"a": 5000, "b": 5000}), "twice"),
+        (HUB, listening() | {"networkPolicy": {"enabled": True}}, "rules.door.from"),
         (HUB, {"rules": {"empty": {}}}, "rulebook"),
         (HUB, {"ingress": {"enabled": True}}, "ingress.host"),
         (HUB, {"alertmanager": {"urls": ["https://ada:secret@am"]}}, "urls"),

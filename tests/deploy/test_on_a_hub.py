@@ -1,17 +1,23 @@
 """The charts on a real API server, with their commands run as their pods would run them."""
 
+import base64
 import json
 import subprocess
 from contextlib import ExitStack
 
+import httpx
 import pytest
+import yaml
 
 from tests.deploy import cluster
 from tests.deploy.charts import (
+    AS_A_GO_AGENT,
     DEPLOY,
     EVERYTHING,
     EXPORTER,
     HUB,
+    NO_KAFKA,
+    TO_A_URL,
     container_of,
     helm,
     objects_in,
@@ -20,8 +26,12 @@ from tests.deploy.charts import (
     tool,
 )
 from tests.doctor.test_database import migrated
+from tests.ecosystem.registry import Registry
+from tests.exporter.http.listener import Listener
 from tests.objects import ManagedCluster
+from tests.rules.rulebook.test_vault import Dumper, vaulted
 from tests.servers import fetch
+from tests.servers.certificates import CertificateAuthority
 from tests.servers.ports import LOOPBACK, reserve_port
 from tests.servers.topics import create_topic
 from tests.servers.waiting import eventually
@@ -131,6 +141,21 @@ def is_ready(service, deployment):
     return all(probe(service.port, path)[0] == 200 for path in paths)
 
 
+def pods_of_the_exporter(api, objects, namespace, root, secrets):
+    """Once it is installed, with its own account."""
+    cluster.install(api, objects, namespace)
+    [deployment] = of_kind(objects, "Deployment")
+    token = cluster.token_of(api, deployment)
+    kubeconfig = cluster.kubeconfig_of(api, deployment, root / "kubeconfig", token)
+    return Pods(objects, root, secrets, {"KUBECONFIG": str(kubeconfig)}), deployment, token
+
+
+def exporting(pods, deployment):
+    exporter = pods.start(deployment)
+    eventually(lambda: "exporting" in exporter.stderr and is_ready(exporter, deployment), 120)
+    return exporter
+
+
 def test_the_exporter_runs_on_the_charts_arguments_and_rights(hub_api, secure_kafka, hub, tmp_path):
     values = {
         "hub": hub,
@@ -140,18 +165,15 @@ def test_the_exporter_runs_on_the_charts_arguments_and_rights(hub_api, secure_ka
         "tasks": {"allow": EVERYTHING[EXPORTER]["tasks"]["allow"][:1]},
     }
     objects = render(EXPORTER, values, namespace=hub)
-    cluster.install(hub_api, objects, hub)
-    [deployment] = of_kind(objects, "Deployment")
-    token = cluster.token_of(hub_api, deployment)
-    variables = {"KUBECONFIG": str(hub_api.kubeconfig(tmp_path / "kubeconfig", token=token))}
+    secrets = as_strimzi_would(secure_kafka, objects)
+    pods, deployment, token = pods_of_the_exporter(hub_api, objects, hub, tmp_path, secrets)
 
     def reasons():
         records = read_topic(secure_kafka.bootstrap, f"gh-status.{hub}")
         return {json.loads(each.value())["reason"] for each in records}
 
-    with Pods(objects, tmp_path, as_strimzi_would(secure_kafka, objects), variables) as pods:
-        exporter = pods.start(deployment)
-        eventually(lambda: "exporting" in exporter.stderr and is_ready(exporter, deployment), 120)
+    with pods:
+        exporter = exporting(pods, deployment)
         ManagedCluster("edge-1").imported(1).write(hub_api.client)
         quota = {"metadata": {"name": "a", "namespace": hub}, "spec": {"hard": {"pods": "9"}}}
         hub_api.client.create({"apiVersion": "v1", "kind": "ResourceQuota"} | quota)
@@ -175,6 +197,138 @@ def test_the_exporter_runs_on_the_charts_arguments_and_rights(hub_api, secure_ka
         assert cluster.request_as(hub_api, token, method, path) == 403
 
 
+@pytest.mark.usefixtures("forked_commands")
+def test_it_posts_to_a_url_and_its_next_pod_tells_what_happened_in_between(hub_api, hub, tmp_path):
+    authority = CertificateAuthority(tmp_path / "authority")
+    identity = authority.issue_client("exporter")
+    secrets = {
+        "token": {"token": "a-token"},
+        "authority": {"ca.crt": authority.certificate.read_text()},
+        "identity": {
+            "tls.crt": identity.certificate.read_text(),
+            "tls.key": identity.key.read_text(),
+        },
+    }
+    with Listener(authority) as receiver:
+        values = TO_A_URL | {"to": TO_A_URL["to"] | {"url": receiver.url}}
+        objects = render(EXPORTER, values, namespace=hub)
+        pods, deployment, _ = pods_of_the_exporter(hub_api, objects, hub, tmp_path, secrets)
+        with pods:
+            assert exporting(pods, deployment).stop() == 0
+            ManagedCluster("edge-1").imported(1).write(hub_api.client)
+            exporting(pods, deployment)
+            eventually(lambda: "Imported" in receiver.taken().get("edge-1", ()))
+            senders = {(each.client, each.headers["authorization"]) for each in receiver.requests}
+            asked = len(receiver.requests)
+            assert pods.doctor()["least privilege"] == "ok"
+            assert len(receiver.requests) > asked
+    assert senders == {("exporter", "Bearer a-token")}
+
+
+@pytest.mark.usefixtures("forked_commands")
+def test_it_writes_avro_under_the_registrys_ids(hub_api, kafka, hub, tmp_path):
+    authority = CertificateAuthority(tmp_path / "authority")
+    secrets = {
+        "login": {"username": "ada", "password": "a:secret"},
+        "authority": {"ca.crt": authority.certificate.read_text()},
+    }
+    with Registry(authority.issue_server()) as registry:
+        registry.login = f"Basic {base64.b64encode(b'ada:a:secret').decode()}"
+        values = {
+            "hub": hub,
+            "kafka": {"bootstrap": kafka.bootstrap},
+            "format": "avro",
+            "schemaRegistry": {
+                "url": registry.url,
+                "loginSecret": "login",
+                "caSecret": "authority",
+            },
+        }
+        objects = render(EXPORTER, values, namespace=hub)
+        pods, deployment, _ = pods_of_the_exporter(hub_api, objects, hub, tmp_path, secrets)
+        with pods:
+            exporting(pods, deployment)
+            ManagedCluster("edge-1").imported(1).write(hub_api.client)
+            record = eventually(lambda: read_topic(kafka.bootstrap, f"gh-status.{hub}"))[0]
+            assert "failed" not in pods.doctor().values()
+    assert int.from_bytes(record.value()[:5]) in registry.schemas
+
+
+@pytest.mark.usefixtures("forked_commands")
+@pytest.mark.parametrize("told_by", ["the values", "the agent's Secret"])
+def test_it_stands_in_for_a_go_agent(hub_api, secure_kafka, hub, tmp_path, told_by):
+    address, status, spec = secure_kafka.mutual_tls_bootstrap, f"gh-status.{hub}", f"{hub}-spec"
+    values = AS_A_GO_AGENT | {"hub": hub, "globalhub": {"specTopic": spec}}
+    strimzi = {"kafka": {"bootstrap": address}, "strimzi": {"cluster": "main"}}
+    objects = render(EXPORTER, values | strimzi, namespace=hub)
+    secrets = as_strimzi_would(secure_kafka, objects)
+    for topic in (status, spec):
+        create_topic(secure_kafka, topic)
+    if told_by == "the agent's Secret":
+        user = secrets[f"fleetwire-exporter-{hub}"]
+        transport = {"bootstrap.server": address, "topic.spec": spec, "client.secret": "client"}
+        theirs = {
+            "transport": {"kafka.yaml": json.dumps(transport | secrets["main-cluster-ca-cert"])},
+            "client": {"tls.crt": user["user.crt"], "tls.key": user["user.key"]},
+        }
+        names = {"transportSecret": "transport", "certificateSecrets": ["client"]}
+        objects = render(EXPORTER, values | NO_KAFKA | {"globalhub": names}, namespace=hub)
+        objects += [
+            {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}
+            for name, data in theirs.items()
+        ]
+    pods, deployment, token = pods_of_the_exporter(hub_api, objects, hub, tmp_path, secrets)
+    with pods:
+        exporter = exporting(pods, deployment)
+        ManagedCluster("edge-1").imported(1).write(hub_api.client)
+        eventually(
+            lambda: any(
+                b"Imported" in it.value() for it in read_topic(secure_kafka.bootstrap, status)
+            )
+        )
+        assert "failed" not in pods.doctor().values()
+        assert exporter.stop() == 0
+        assert '"warning"' not in exporter.stderr
+    assert cluster.request_as(hub_api, token, "GET", f"/api/v1/namespaces/{hub}/secrets/a") == 403
+
+
+@pytest.mark.usefixtures("forked_commands")
+def test_a_runner_takes_requests_on_its_services_port_with_a_vaulted_token(
+    kafka, postgres_url, tmp_path
+):
+    with ExitStack() as reserved:
+        port = reserve_port(reserved)
+        source = {"host": "{{ address }}", "port": port, "token": "{{ token }}"}
+        say = {"debug": {"msg": "heard {{ event.payload.word }}"}}
+        ruleset = {
+            "name": "door",
+            "hosts": "all",
+            "sources": [{"ansible.eda.webhook": source}],
+            "rules": [{"name": "say", "condition": "event.payload is defined", "action": say}],
+        }
+        runner = {
+            "rulebook": yaml.safe_dump([ruleset]),
+            "vars": yaml.dump({"address": LOOPBACK, "token": vaulted("a-token")}, Dumper=Dumper),
+            "vaultSecret": "vault",
+            "ports": {"hooks": port},
+        }
+        objects = render(HUB, {"kafka": {"bootstrap": kafka.bootstrap}, "rules": {"door": runner}})
+        secrets = {
+            "vault": {"password": "open sesame"},
+            "fleetwire-database": {"uri": postgres_url},
+        }
+        deployment, service = (of_kind(objects, kind)[1] for kind in ("Deployment", "Service"))
+        url = f"http://{LOOPBACK}:{service['spec']['ports'][1]['port']}/"
+        with Pods(objects, tmp_path, secrets) as pods:
+            rules = pods.start(deployment)
+            eventually(lambda: is_ready(rules, deployment), 120)
+            for token, status in (("wrong", 401), ("a-token", 200)):
+                login = {"Authorization": f"Bearer {token}"}
+                answer = httpx.post(url, json={"word": "hello"}, headers=login, trust_env=False)
+                assert answer.status_code == status
+            eventually(lambda: "heard hello" in rules.stdout)
+
+
 def test_the_global_hub_and_a_runner_run_on_the_charts_arguments(
     secure_kafka, postgres_url, hub, tmp_path
 ):
@@ -187,6 +341,7 @@ def test_the_global_hub_and_a_runner_run_on_the_charts_arguments(
         "topics": {"eventsPrefix": prefix, "statePrefix": f"{hub}-state."},
         "alertsTopic": f"{hub}-alerts",
         "fleetTopic": f"{hub}-fleet",
+        "goAgents": {"resync": True, "specTopic": f"{hub}-spec"},
         "tokenSecret": "token",
         "rules": {"day-2": runner | {"extraArgs": ["--from-beginning"]}},
     }
@@ -194,12 +349,14 @@ def test_the_global_hub_and_a_runner_run_on_the_charts_arguments(
     secrets = as_strimzi_would(secure_kafka, objects)
     secrets |= {"token": {"token": "t" * 32}, "fleetwire-database": {"uri": postgres_url}}
     create_topic(secure_kafka, f"{prefix}east")
+    create_topic(secure_kafka, f"{hub}-spec")
     produce(secure_kafka.bootstrap, f"{prefix}east", [cluster_event("east")])
     deployments = of_kind(objects, "Deployment")
     with Pods(objects, tmp_path, secrets) as pods:
         serve, rules = map(pods.start, deployments)
         eventually(lambda: all(map(is_ready, (serve, rules), deployments)), 120)
         eventually(lambda: "hello for edge-1" in rules.stdout, 60)
+        eventually(lambda: read_topic(secure_kafka.bootstrap, f"{hub}-spec"))
         assert probe(serve.port, "/metrics")[0] == 401  # so the ServiceMonitor sends the token
         checks = pods.doctor()
         assert checks["group"] == checks["tables"] == checks[f"{hub}-alerts rights"] == "ok"

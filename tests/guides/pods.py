@@ -22,6 +22,12 @@ class Pods(ExitStack):
         """Returns the log of the test's Job. The first pod listens on `port`."""
         place = (release, f"--namespace={namespace}", f"--kubeconfig={self._api.kubeconfig_path}")
         objects = objects_in(tool("helm", "get", "manifest", *place))
+        self.roll_out(objects, port)
+        [job] = objects_in(tool("helm", "get", "hooks", *place))
+        arguments, variables = self._command(objects, job)
+        return fleetwire(*arguments, env=variables).stdout
+
+    def roll_out(self, objects, port=None):
         started = []
         for deployment in of_kind(objects, "Deployment"):
             container = container_of(deployment)
@@ -33,10 +39,6 @@ class Pods(ExitStack):
                 self.enter_context(service)
                 started.append((own_port, container["readinessProbe"]["httpGet"]["path"]))
         eventually(lambda: all(probe(*each)[0] == 200 for each in started))
-
-        [job] = objects_in(tool("helm", "get", "hooks", *place))
-        arguments, variables = self._command(objects, job)
-        return fleetwire(*arguments, env=variables).stdout
 
     def _command(self, objects, workload):
         namespace = workload["metadata"]["namespace"]
@@ -51,5 +53,5 @@ class Pods(ExitStack):
         account = workload["spec"]["template"]["spec"]["serviceAccountName"]
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         token = self._api.client.request("POST", path, {"spec": {}})["status"]["token"]
-        kubeconfig = self._api.kubeconfig(root / "kubeconfig", token=token)
+        kubeconfig = cluster.kubeconfig_of(self._api, workload, root / "kubeconfig", token)
         return arguments, variables | {"KUBECONFIG": str(kubeconfig)}

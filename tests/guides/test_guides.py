@@ -10,9 +10,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from tests.deploy import cluster, ocm
+from tests.deploy.charts import of_kind
 from tests.guides import failover
 from tests.guides.pods import Pods
 from tests.guides.reader import Reader, missing_lines
+from tests.objects import ManagedCluster
 from tests.rules.actions.real_alertmanager import PROGRAM as ALERTMANAGER
 from tests.servers.api_server import ApiServer
 from tests.servers.kube_client import OWN_CRDS
@@ -20,7 +23,7 @@ from tests.servers.ports import LOOPBACK
 from tests.servers.programs import give_up
 from tests.servers.secure_kafka import SecureKafkaServer
 from tests.servers.waiting import eventually
-from tests.support import ROOT, probe
+from tests.support import ROOT, probe, read_topic
 
 NO_KUBELET = "there is no kubelet"
 
@@ -185,16 +188,6 @@ def make_kafka_users(kafka, markdown, home):
         (home / f"{user}.password").write_text(f"{user}'s password")
 
 
-def install_monitoring_crds(api, folder):
-    """Stand-ins for the Prometheus operator's, which accept any fields."""
-    model = (OWN_CRDS / "clusterdeployments.hive.openshift.io.yaml").read_text()
-    model = model.replace("hive.openshift.io", "monitoring.coreos.com")
-    for kind in ("ServiceMonitor", "PrometheusRule"):
-        crd = model.replace("ClusterDeployment", kind).replace("clusterdeployment", kind.lower())
-        (folder / "crd.yaml").write_text(crd)
-        api.client.install_crd(folder / "crd.yaml")
-
-
 def test_production(practice_hub, broker, postgres_url, terminal, free_port, tmp_path):
     port = free_port()
     reader = Reader(
@@ -208,7 +201,8 @@ def test_production(practice_hub, broker, postgres_url, terminal, free_port, tmp
         DATABASE_URL=postgres_url,
         PORT=port,
     )
-    install_monitoring_crds(practice_hub, tmp_path)
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        cluster.install_crd(practice_hub, tmp_path, "monitoring.coreos.com/v1", kind)
     make_kafka_users(broker, reader.markdown, tmp_path)
     builds = reader.skip("podman build", because="it needs a registry; see `make image-test`")
     with Pods(practice_hub, tmp_path) as pods:
@@ -233,6 +227,53 @@ def test_production(practice_hub, broker, postgres_url, terminal, free_port, tmp
     for target in re.findall(r"--target (\S+)", builds):
         assert f" AS {target}\n" in (ROOT / "deploy/Containerfile").read_text()
     terminal.run("pg_restore --list fleetwire.dump | grep 'TABLE DATA' >/dev/null")
+
+
+def test_many_hubs(broker, terminal, tmp_path):
+    """One server is both the central cluster and the hub, whose name YAML takes for a number."""
+    hub = "4711"
+    with ApiServer() as api, Pods(api, tmp_path) as pods:
+        client = api.client
+        client.install_crds()
+        ocm.install_crds(api, tmp_path)
+        ManagedCluster(hub).imported(1).write(client)
+        client.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": hub}})
+        reader = Reader(
+            "many-hubs.md",
+            terminal,
+            KUBECONFIG=api.kubeconfig_path,
+            REGISTRY="registry.invalid",
+            BROKERS=broker.sasl_bootstrap,
+            KAFKA_CA=broker.authority.certificate,
+            HUB=hub,
+        )
+        make_kafka_users(broker, reader.markdown.replace("HUB", hub), tmp_path)
+        reader.skip("kubectl wait", because="OCM's controllers are not here")
+
+        [addon] = client.list("ClusterManagementAddOn")
+        [picker] = addon["spec"]["installStrategy"]["placements"]
+        placement = client.get("Placement", picker["name"], picker["namespace"])
+        wanted = placement["spec"]["predicates"][0]["requiredClusterSelector"]["labelSelector"]
+        labels = client.get("ManagedCluster", hub)["metadata"]["labels"]
+        assert wanted["matchLabels"].items() <= labels.items()
+        template = client.get("AddOnTemplate", addon["metadata"]["name"])
+        work = client.get("ManifestWork", "fleetwire-credentials", hub)
+        objects = ocm.manifests_for([template], hub) + work["spec"]["workload"]["manifests"]
+        cluster.install(api, objects, "fleetwire-exporter")
+        cluster.token_of(api, of_kind(objects, "Deployment")[0])
+        pods.roll_out(objects)
+        state = f"fleetwire-state.{hub}"
+        eventually(lambda: state in broker.topics() and read_topic(broker.bootstrap, state))
+        ManagedCluster("edge-1").imported(1).write(client)
+
+        def told_of():
+            records = read_topic(broker.bootstrap, f"gh-status.{hub}")
+            events = [json.loads(each.value()) for each in records]
+            return [(each["leafHubName"], each["clusterName"]) for each in events]
+
+        eventually(lambda: (hub, "edge-1") in told_of())
+        reader.finish()
+        assert not client.list("ManifestWork")
 
 
 @pytest.mark.parametrize(

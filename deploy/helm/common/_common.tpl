@@ -55,7 +55,13 @@ app.kubernetes.io/component: {{ last . }}
 {{- $_ := set $all "security.protocol" "SSL" -}}
 {{- $_ := set $all "ssl.ca.location" "/etc/kafka/cluster-ca" -}}
 {{- end -}}
-{{- if and (include "fleetwire.kafkaUser" .) (eq .Values.kafka.authentication "tls") -}}
+{{- if eq .Values.kafka.authentication "aws-msk-iam" -}}
+{{- if include "fleetwire.kafkaUser" . -}}
+{{- fail "kafka.authentication: aws-msk-iam logs in as the pod's role, and takes no kafka.userSecret or strimzi.cluster" -}}
+{{- end -}}
+{{- $_ := set $all "security.protocol" "SASL_SSL" -}}
+{{- $_ := set $all "sasl.mechanism" "AWS_MSK_IAM" -}}
+{{- else if and (include "fleetwire.kafkaUser" .) (eq .Values.kafka.authentication "tls") -}}
 {{- $_ := set $all "security.protocol" "SSL" -}}
 {{- $_ := set $all "ssl.certificate.location" "/etc/kafka/user/user.crt" -}}
 {{- $_ := set $all "ssl.key.location" "/etc/kafka/user/user.key" -}}
@@ -65,12 +71,38 @@ app.kubernetes.io/component: {{ last . }}
 {{- $_ := set $all "sasl.username" "${env:KAFKA_USER}" -}}
 {{- $_ := set $all "sasl.password" "${file:/etc/kafka/user/password}" -}}
 {{- end -}}
-{{- range $name, $value := mergeOverwrite $all .Values.kafka.properties -}}
+{{- $registry := include "fleetwire.registryProperties" . | fromYaml -}}
+{{- range $name, $value := mergeOverwrite $all $registry .Values.kafka.properties -}}
 {{ $name }}={{ kindIs "string" $value | ternary $value (toJson $value) }}
 {{ end -}}
 {{- end }}
 
+{{- define "fleetwire.registryProperties" -}}
+{{- with .Values.schemaRegistry }}
+{{- if .url }}
+schema.registry.url: {{ quote .url }}
+{{- else if or .loginSecret .tokenSecret .caSecret .certificateSecret }}
+{{- fail "schemaRegistry's Secrets need schemaRegistry.url" }}
+{{- end }}
+{{- if and .loginSecret .tokenSecret }}
+{{- fail "schemaRegistry.loginSecret and schemaRegistry.tokenSecret rule each other out" }}
+{{- else if .loginSecret }}
+schema.registry.basic.auth.user.info: ${file:/etc/registry/login/username}:${file:/etc/registry/login/password}
+{{- else if .tokenSecret }}
+schema.registry.bearer.auth.token: ${file:/etc/registry/token/token}
+{{- end }}
+{{- if .caSecret }}
+schema.registry.ssl.ca.location: /etc/registry/ca/ca.crt
+{{- end }}
+{{- if .certificateSecret }}
+schema.registry.ssl.certificate.location: /etc/registry/certificate/tls.crt
+schema.registry.ssl.key.location: /etc/registry/certificate/tls.key
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "fleetwire.kafkaArgs" -}}
+{{- if not .Values.kafka.bootstrap }}{{ fail "kafka.bootstrap is needed: HOST:PORT" }}{{ end -}}
 - {{ printf "--kafka=%s" .Values.kafka.bootstrap | quote }}
 - --kafka-config=/etc/fleetwire/kafka.properties
 - {{ printf "--events-prefix=%s" .Values.topics.eventsPrefix | quote }}
@@ -82,13 +114,21 @@ app.kubernetes.io/component: {{ last . }}
 
 {{/*
 A pod template under the restricted Pod Security profile. It takes a dictionary:
-root, component, args (YAML), kafkaUser, and optionally env, envFrom, mounts, volumes,
-resources, spec (more fields of the pod), and job (true for no port and no probes).
+root, component, args (YAML), kafkaUser, and optionally env, envFrom, mounts, volumes, secrets
+(each Secret by its folder under /etc), ports (more of them, by name), resources, fsGroup,
+spec (more fields of the pod), and job (true for no port and no probes).
 */}}
 {{- define "fleetwire.pod" -}}
 {{- $root := .root -}}
 {{- $values := $root.Values -}}
-{{- $authority := include "fleetwire.kafkaAuthority" $root -}}
+{{- $secrets := merge (dict
+  "kafka/cluster-ca" (include "fleetwire.kafkaAuthority" $root)
+  "kafka/user" .kafkaUser
+  "registry/login" $values.schemaRegistry.loginSecret
+  "registry/token" $values.schemaRegistry.tokenSecret
+  "registry/ca" $values.schemaRegistry.caSecret
+  "registry/certificate" $values.schemaRegistry.certificateSecret
+) (.secrets | default dict) -}}
 metadata:
   labels:
     {{- $own := include "fleetwire.podsOf" (list $root .component) | fromYaml }}
@@ -105,6 +145,11 @@ spec:
     runAsNonRoot: true
     seccompProfile:
       type: RuntimeDefault
+    {{- with .fsGroup }}
+    fsGroup: {{ int . }}
+    {{- /* Else every start would open the volume's files to the group. */}}
+    fsGroupChangePolicy: OnRootMismatch
+    {{- end }}
   {{- with $values.image.pullSecrets }}
   imagePullSecrets:
     {{- range . }}
@@ -145,6 +190,10 @@ spec:
       ports:
         - name: http
           containerPort: 8080
+        {{- range $name, $port := .ports }}
+        - name: {{ quote $name }}
+          containerPort: {{ $port }}
+        {{- end }}
       startupProbe:
         httpGet: {path: /healthz, port: http}
         periodSeconds: 2
@@ -170,11 +219,10 @@ spec:
       volumeMounts:
         - {name: tmp, mountPath: /tmp}
         - {name: settings, mountPath: /etc/fleetwire, readOnly: true}
-        {{- if $authority }}
-        - {name: kafka-authority, mountPath: /etc/kafka/cluster-ca, readOnly: true}
+        {{- range $folder, $secret := $secrets }}
+        {{- if $secret }}
+        - {name: {{ replace "/" "-" $folder }}, mountPath: /etc/{{ $folder }}, readOnly: true}
         {{- end }}
-        {{- if .kafkaUser }}
-        - {name: kafka-user, mountPath: /etc/kafka/user, readOnly: true}
         {{- end }}
         {{- with concat (.mounts | default list) $values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
@@ -185,15 +233,12 @@ spec:
     - name: settings
       configMap:
         name: {{ include "fleetwire.name" $root }}
-    {{- with $authority }}
-    - name: kafka-authority
+    {{- range $folder, $secret := $secrets }}
+    {{- if $secret }}
+    - name: {{ replace "/" "-" $folder }}
       secret:
-        secretName: {{ quote . }}
+        secretName: {{ quote $secret }}
     {{- end }}
-    {{- with .kafkaUser }}
-    - name: kafka-user
-      secret:
-        secretName: {{ quote . }}
     {{- end }}
     {{- with concat (.volumes | default list) $values.extraVolumes }}
     {{- toYaml . | nindent 4 }}
@@ -229,6 +274,15 @@ spec:
     - name: http
       port: 8080
       targetPort: http
+    {{- range $name, $port := .ports }}
+    - name: {{ quote $name }}
+      port: {{ $port }}
+      targetPort: {{ quote $name }}
+    {{- end }}
+  {{- if .ports }}
+  {{- /* One failing source makes a runner unready, and must not cut the others off. */}}
+  publishNotReadyAddresses: true
+  {{- end }}
 {{- if gt (int .replicas) 1 }}
 ---
 apiVersion: policy/v1
@@ -293,6 +347,10 @@ data:
 apiVersion: v1
 kind: ServiceAccount
 {{ $metadata }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- if .Values.alertRules.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -369,6 +427,14 @@ spec:
 
 {{/* Takes root, name and acls: lists of a type, a name (a final * makes it a prefix) and operations. */}}
 {{- define "fleetwire.strimziKafkaUser" -}}
+{{- $kafka := .root.Values.kafka -}}
+{{- if not (has $kafka.authentication (list "tls" "scram-sha-512")) -}}
+{{- fail (printf "kafka.authentication: Strimzi makes tls and scram-sha-512 users, and no %s one. Choose one of those, or set strimzi.resources=false and make the user yourself" $kafka.authentication) -}}
+{{- else if and (eq $kafka.authentication "tls") (gt (len .name) 64) -}}
+{{- fail (printf "Strimzi gives no Secret to a tls user whose name is over 64 characters: shorten %s in kafka.userSecret or kafka.rulesUserSecret" .name) -}}
+{{- else if and (ne $kafka.authentication "tls") (ne ($kafka.username | default .name) .name) -}}
+{{- fail (printf "kafka.username: Strimzi would know this user as %s. Leave it out" .name) -}}
+{{- end -}}
 ---
 apiVersion: {{ .root.Values.strimzi.apiVersion }}
 kind: KafkaUser

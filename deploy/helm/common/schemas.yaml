@@ -9,15 +9,18 @@ parts:
   - &labels {type: object, additionalProperties: *text}
   - &replicas {type: integer, minimum: 0}
   - &name {type: string, pattern: '^([a-z0-9][-a-z0-9.]*)?$'}
+  - &secret {type: string, pattern: '^(([a-z0-9]|\{\{CLUSTER_NAME\}\})([-a-z0-9.]|\{\{CLUSTER_NAME\}\})*)?$'}
+  - &url {type: string, pattern: '^(https?://[^/@\s]+(/\S*)?)?$'}
+  - &topic {type: string, pattern: '^[-A-Za-z0-9._]{0,249}$'}
   - &label {type: string, pattern: '^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'}
   - &kind {type: string, pattern: '^[A-Za-z][A-Za-z0-9]*$'}
   - &plural {type: string, pattern: '^[a-z][-a-z0-9]*$'}
   - &prefix {type: string, pattern: '^[-A-Za-z0-9._]{1,186}$'}
   - &kafka
-    bootstrap: {type: string, minLength: 1}
-    caSecret: *name
-    userSecret: *name
-    authentication: {type: string, enum: [tls, scram-sha-512, scram-sha-256, plain]}
+    bootstrap: *text
+    caSecret: *secret
+    userSecret: *secret
+    authentication: {type: string, enum: [tls, scram-sha-512, scram-sha-256, plain, aws-msk-iam]}
     username: *text
     properties:
       type: object
@@ -30,8 +33,14 @@ parts:
       tag: *text
       pullPolicy: {type: string, enum: [Always, IfNotPresent, Never]}
       pullSecrets: *texts
-    replicas: *replicas
     resources: *object
+    schemaRegistry:
+      url: *url
+      loginSecret: *secret
+      tokenSecret: *secret
+      caSecret: *secret
+      certificateSecret: *secret
+    serviceAccount: {annotations: *labels}
     strimzi:
       cluster: *name
       namespace: *name
@@ -58,7 +67,39 @@ parts:
     priorityClassName: *text
 
 fleetwire-exporter:
-  hub: *label
+  hub: {type: string, pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$'}
+  replicas: {type: [integer, "null"], minimum: 0}
+  format: {type: string, enum: [json, avro]}
+  mode: {type: string, enum: [binary, structured]}
+  to: {url: *url, tokenSecret: *secret, caSecret: *secret, certificateSecret: *secret}
+  dialect: {type: string, enum: [native, globalhub]}
+  globalhub:
+    statusTopic: {type: string, pattern: '^([-A-Za-z0-9._]|\{\{CLUSTER_NAME\}\}){0,249}$'}
+    specTopic: *topic
+    eventSendMode: {type: string, enum: [batch, single]}
+    deployMode: {type: string, enum: [default, local, standalone]}
+    transportSecret: *secret
+    certificateSecrets: {type: array, items: {<<: *secret, minLength: 1}}
+  ledger:
+    existingClaim: *name
+    size: {type: string, pattern: '^[0-9.]+[kKMGT]i?$'}
+    storageClassName: *name
+    fsGroup: {type: [integer, string], minimum: 1, pattern: '^(auto|none)$'}
+  addon:
+    enabled: *switch
+    namespace: *label
+    hubs: {type: array, items: *label, uniqueItems: true}
+    placements:
+      type: array
+      items:
+        type: object
+        required: [name]
+        additionalProperties: false
+        properties:
+          name: {<<: *name, minLength: 1}
+          namespace: *label
+          configs: *objects
+          rolloutStrategy: *object
   topics: {eventsPrefix: *prefix, statePrefix: *prefix, tasksPrefix: *prefix}
   kafka: *kafka
   kinds: {}  # a switch for each built-in kind is added
@@ -97,8 +138,14 @@ fleetwire-hub:
   access: {file: *text, tokenSecrets: {type: array, uniqueItems: true, items: {<<: *name, minLength: 1}}}
   ingress: {enabled: *switch, host: *name, className: *text, tlsSecret: *name, annotations: *labels}
   route: {enabled: *switch, host: *name, annotations: *labels}
-  alertsTopic: {type: string, pattern: '^[-A-Za-z0-9._]{0,249}$'}
-  fleetTopic: {type: string, pattern: '^[-A-Za-z0-9._]{0,249}$'}
+  replicas: *replicas
+  alertsTopic: *topic
+  fleetTopic: *topic
+  goAgents:
+    sharedTopic: *switch
+    resync: *switch
+    specTopic: {<<: *topic, minLength: 1}
+    makeSpecTopic: *switch
   alertmanager:
     urls: {type: array, items: {type: string, pattern: '^https?://[^@,\s]+$'}}
     loginSecret: *name
@@ -112,7 +159,14 @@ fleetwire-hub:
       additionalProperties: false
       properties:
         rulebook: {type: string, minLength: 1}
-        vars: *object
+        vars: {type: [object, string]}
+        vaultSecret: *name
+        ports:
+          type: object
+          # A container's port has a name of 15 characters at most, with a letter in it.
+          propertyNames: {pattern: '^[a-z](-?[a-z0-9])*$', maxLength: 15, not: {const: http}}
+          additionalProperties: {type: integer, minimum: 1024, maximum: 65535, not: {const: 8080}}
+        from: *objects
         files:
           type: object
           propertyNames: {pattern: '^\w[-\w.]*(/\w[-\w.]*)*$'}

@@ -30,6 +30,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.hub }} cannot write to Kafka. Its changes wait."
+      - alert: FleetwireReceiverFailing
+        expr: increase(fleetwire_exporter_retries_total{namespace="NAMESPACE",service="SERVICE",source="receiver"}[3m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.hub }} cannot deliver to its receiver. Its events wait in the ledger."
+      - alert: FleetwireEventsRefused
+        expr: fleetwire_exporter_dead_letters{namespace="NAMESPACE",service="SERVICE"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The receiver has refused events of {{ $labels.hub }}. Replay or drop its dead letters."
       - alert: FleetwireLedgerLost
         # The series begins at 1, where increase() would see nothing.
         expr: >-

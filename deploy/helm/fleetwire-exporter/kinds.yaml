@@ -1,33 +1,41 @@
 # Written by `make manifests`.
 AgentClusterInstall:
   group: extensions.hive.openshift.io
+  inGoDialect: true
   plural: agentclusterinstalls
 Application:
   group: argoproj.io
   plural: applications
 Cluster:
   group: cluster.x-k8s.io
+  inGoDialect: true
   plural: clusters
 ClusterCurator:
   group: cluster.open-cluster-management.io
   plural: clustercurators
 ClusterDeployment:
   group: hive.openshift.io
+  inGoDialect: true
   plural: clusterdeployments
 ClusterGroupUpgrade:
   group: ran.openshift.io
+  inGoDialect: true
   plural: clustergroupupgrades
 ClusterInstance:
   group: siteconfig.open-cluster-management.io
+  inGoDialect: true
   plural: clusterinstances
 ClusterProvision:
   group: hive.openshift.io
+  inGoDialect: true
   plural: clusterprovisions
 HostedCluster:
   group: hypershift.openshift.io
+  inGoDialect: true
   plural: hostedclusters
 ManagedCluster:
   group: cluster.open-cluster-management.io
+  inGoDialect: true
   plural: managedclusters
 ManagedClusterAddOn:
   group: addon.open-cluster-management.io
@@ -46,6 +54,7 @@ PlacementDecision:
   plural: placementdecisions
 Policy:
   group: policy.open-cluster-management.io
+  inGoDialect: true
   plural: policies
 PolicySet:
   group: policy.open-cluster-management.io

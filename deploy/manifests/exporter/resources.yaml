@@ -324,6 +324,7 @@ spec:
         - --kafka-config=/etc/fleetwire/kafka.properties
         - --events-prefix=gh-status.
         - --state-prefix=fleetwire-state.
+        - --partitions=3
         - --leader-elect
         - --kind=AgentClusterInstall.extensions.hive.openshift.io
         - --kind=Application.argoproj.io
@@ -343,7 +344,6 @@ spec:
         - --kind=Rollout.argoproj.io
         - --kind=Subscription.apps.open-cluster-management.io
         - --kind=SubscriptionReport.apps.open-cluster-management.io
-        - --partitions=3
         - --listen=0.0.0.0:8080
         envFrom:
         - configMapRef:

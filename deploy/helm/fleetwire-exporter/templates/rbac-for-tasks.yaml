@@ -1,3 +1,4 @@
+{{- if not .Values.addon.enabled }}
 {{- /* The rules of each namespace, and under "" the cluster-wide ones. */}}
 {{- $rules := dict }}
 {{- $rights := .Files.Get "task-rights.yaml" | fromYaml }}
@@ -23,4 +24,5 @@
 {{- $name := printf "%s:%s:tasks" .Release.Namespace (include "fleetwire.name" .) }}
 {{- range $namespace, $granted := $rules }}
 {{ include "fleetwire.grant" (dict "root" $ "name" $name "namespace" $namespace "rules" $granted) }}
+{{- end }}
 {{- end }}

@@ -34,6 +34,10 @@ valueFrom:
 - {{ printf "--tasks-prefix=%s" .Values.topics.tasksPrefix | quote }}
 - {{ printf "--alerts-topic=%s" .Values.alertsTopic | quote }}
 - {{ printf "--fleet-topic=%s" .Values.fleetTopic | quote }}
+{{- if .Values.goAgents.resync }}
+- --resync
+- {{ printf "--spec-topic=%s" .Values.goAgents.specTopic | quote }}
+{{- end }}
 {{- end }}
 
 {{- define "fleetwire.serveArgs" -}}
@@ -68,6 +72,9 @@ valueFrom:
 {{- if $runner.inventory }}
 - --inventory=/etc/rules/inventory
 {{- end }}
+{{- if $runner.vaultSecret }}
+- --vault-password-file=/etc/vault/password
+{{- end }}
 {{- range $runner.envVars }}
 - --env-vars={{ . }}
 {{- end }}
@@ -75,5 +82,36 @@ valueFrom:
 {{ include "fleetwire.listenArg" (first .) }}
 {{- range $runner.extraArgs }}
 - {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{/* Refuses ports that senders could not rely on. Takes the root, the runner's name and its values. */}}
+{{- define "fleetwire.checkPorts" -}}
+{{- $name := print "rules." (index . 1) }}
+{{- $runner := last . }}
+{{- $ports := list }}
+{{- range $runner.ports }}{{ $ports = append $ports (toString .) }}{{ end }}
+{{- if ne (len $ports) (len (uniq $ports)) }}{{ fail (print $name ".ports has one number twice") }}{{ end }}
+{{- if gt (int $runner.replicas) 1 }}
+{{- fail (print $name ".replicas: a runner with ports has one replica, since the Service would also send requests to a standby, which takes none") }}
+{{- end }}
+{{- if and (first .).Values.networkPolicy.enabled (not $runner.from) }}
+{{- fail (print $name ".from: name the peers that may reach its ports, which networkPolicy closes") }}
+{{- end }}
+{{- /* A rulebook of another shape is left to the runner, which says what is wrong with it. */}}
+{{- range $ruleset := fromYamlArray $runner.rulebook }}
+{{- if and (kindIs "map" $ruleset) (kindIs "slice" $ruleset.sources) }}
+{{- range $source := $ruleset.sources }}
+{{- range $plugin, $arguments := kindIs "map" $source | ternary $source dict }}
+{{- if regexMatch `(^|\.)(webhook|alertmanager)$` $plugin }}
+{{- $given := kindIs "map" $arguments | ternary $arguments dict }}
+{{- $port := $given.port | default 5000 | toString }}
+{{- if and (has $port $ports) (regexMatch `^(localhost|127\..*|::1)$` ($given.host | default "localhost" | toString)) }}
+{{- fail (printf "%s.rulebook: %s listens on loopback, where no Service reaches port %s. Give it host: 0.0.0.0" $name $plugin $port) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -9,13 +9,9 @@
 {{- $workload := dict "component" "hub" "suffix" "" "replicas" .Values.replicas "strategy" "Recreate" "tokenSecret" $token }}
 {{- $mounts := list }}
 {{- $volumes := list }}
-{{- range $what, $secret := dict "login" .Values.alertmanager.loginSecret "ca" .Values.alertmanager.caSecret }}
-{{- if $secret }}
-{{- if not $.Values.alertmanager.urls }}{{ fail (printf "alertmanager.%sSecret needs alertmanager.urls" $what) }}{{ end }}
-{{- $name := printf "alertmanager-%s" $what }}
-{{- $mounts = append $mounts (dict "name" $name "mountPath" (printf "/etc/alertmanager/%s" $what) "readOnly" true) }}
-{{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret)) }}
-{{- end }}
+{{- $secrets := dict "alertmanager/login" .Values.alertmanager.loginSecret "alertmanager/ca" .Values.alertmanager.caSecret }}
+{{- if and (values $secrets | compact) (not .Values.alertmanager.urls) }}
+{{- fail "alertmanager's Secrets need alertmanager.urls" }}
 {{- end }}
 {{- if (.Values.access).file }}
 {{- $mounts = append $mounts (dict "name" "access" "mountPath" "/etc/access" "readOnly" true) }}
@@ -28,7 +24,7 @@
 {{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" $secret)) }}
 {{- end }}
 {{ include "fleetwire.surroundings" . }}
-{{ include "fleetwire.workload" (merge (dict "args" (include "fleetwire.serveArgs" .) "mounts" $mounts "volumes" $volumes) $workload $pod) }}
+{{ include "fleetwire.workload" (merge (dict "args" (include "fleetwire.serveArgs" .) "mounts" $mounts "volumes" $volumes "secrets" $secrets) $workload $pod) }}
 {{ include "fleetwire.doctor" (merge (dict "args" (printf "- doctor\n%s" (include "fleetwire.hubArgs" .))) $pod) }}
 {{- with (.Values.access).file }}
 ---

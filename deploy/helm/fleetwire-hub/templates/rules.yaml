@@ -1,7 +1,8 @@
 {{- range $name, $runner := .Values.rules }}
 {{- $component := print "rules-" $name }}
 {{- $suffix := print "-" $component }}
-{{- $files := dict "rulebook.yml" $runner.rulebook "vars.yml" ($runner.vars | default dict | toYaml) }}
+{{- $vars := $runner.vars | default dict }}
+{{- $files := dict "rulebook.yml" $runner.rulebook "vars.yml" (kindIs "string" $vars | ternary $vars (toYaml $vars)) }}
 {{- with $runner.inventory }}{{ $_ := set $files "inventory" . }}{{ end }}
 {{- $items := list }}
 ---
@@ -32,7 +33,30 @@ data:
   "env" (list (include "fleetwire.databaseVariable" $ | fromYaml))
   "envFrom" $runner.envFrom
   "resources" $runner.resources
+  "ports" $runner.ports
+  "secrets" (dict "vault" $runner.vaultSecret)
   "mounts" (list (dict "name" "rules" "mountPath" "/etc/rules" "readOnly" true))
   "volumes" (list (dict "name" "rules" "configMap" (dict "name" (print (include "fleetwire.name" $) $suffix) "items" $items)))
 ) }}
+{{- if $runner.ports }}
+{{- include "fleetwire.checkPorts" (list $ $name $runner) }}
+{{- if $.Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "fleetwire.metadata" (list $ $suffix) }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "fleetwire.podsOf" (list $ $component) | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        {{- range $runner.ports }}
+        - port: {{ . }}
+        {{- end }}
+      from:
+        {{- toYaml $runner.from | nindent 8 }}
+{{- end }}
+{{- end }}
 {{- end }}
