@@ -59,7 +59,7 @@ class ActiveRunner:
         self._connected = self._connecting = False
         self._fault: str | None = None
         self._housekeeping_at = self._clocks_at = self._expiry_at = 0.0
-        self._read_all_at = math.inf
+        self._read_all_at = self._ended_at = math.inf
         state.use(planner.plan)
 
     def problems(self) -> list[str]:
@@ -159,6 +159,9 @@ class ActiveRunner:
 
     def _has_read_all(self, goal: float) -> bool:
         ended = self._pushed.ended or any(feed.ended for feed in self._generated)
+        if ended:
+            self._ended_at = min(self._ended_at, time.monotonic())
+            ended = self._pushed.have_had_their_turn(self._ended_at)
         if not self._settings.once:
             return ended
         ended = ended or not (self._generated or self._pushed)

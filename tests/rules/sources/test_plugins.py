@@ -66,6 +66,13 @@ def test_the_queue_takes_what_the_peers_does(door, folders, caplog):
     assert "larger than the limit" in caplog.text
 
 
+def test_a_source_that_ends_at_once_leaves_a_slower_one_time_to_start(door, folders):
+    write(folders.sources / "slow.py", "\n    import time; time.sleep(1.5)" + COUNTS)
+    door.write({"generic": {"payload": {"n": "first"}}}, {"slow": {"limit": 1}})
+    door.run_to_its_end(plugins=folders)
+    assert [each["n"] for each in door.events] == ["first", 0]
+
+
 def test_filters_run_in_order_and_may_drop_split_or_fail(door, folders, caplog):
     code = """
         def main(event, password):

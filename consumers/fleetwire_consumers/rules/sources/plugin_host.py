@@ -94,6 +94,7 @@ async def _run(call: Call, answers: BinaryIO, output: BinaryIO) -> None:
     plugin = runpy.run_path(call.file)
     if "main" not in plugin:
         raise TypeError(f"{call.file} needs an `async def main(queue, args)`")
+    await queue.put([])  # tells the runner that it has begun
     await plugin["main"](queue, call.arguments)
 
 

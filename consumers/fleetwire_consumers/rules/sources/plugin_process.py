@@ -1,5 +1,6 @@
 """Runs a source plugin in a process of its own, and starts it again when it fails."""
 
+import math
 import os
 import signal
 import subprocess
@@ -31,6 +32,8 @@ log = get_logger(__name__)
 
 SOUND_SECONDS = 5.0
 """A plugin that has failed counts as a problem until it has run again for so long."""
+_LAST_TURN_SECONDS = 1.0
+_LONGEST_START_SECONDS = 30.0
 _EVENTS_AT_ONCE = 1000
 _LONGEST_LINE = 65_536
 
@@ -38,6 +41,7 @@ _LONGEST_LINE = 65_536
 class PluginProcess:
     def __init__(self, call: PluginCall, inbox: Inbox) -> None:
         self.ended = False
+        self._began_at = math.inf
         self._call, self._inbox = call, inbox
         # It may print any argument, and a connection string does not look like a secret.
         self._redactor = CallRedactor((), VariableRedactor(call.arguments))
@@ -53,6 +57,11 @@ class PluginProcess:
     @property
     def problem(self) -> str | None:
         return self._failure if time.monotonic() < self._sound_at else None
+
+    def has_had_its_turn(self, end: float) -> bool:
+        """Since another source ended: a process may start later than the other sources do."""
+        began = min(max(self._began_at, end), end + _LONGEST_START_SECONDS)
+        return self.ended or bool(self._failure) or time.monotonic() > began + _LAST_TURN_SECONDS
 
     def close(self) -> None:
         with self._lock:
@@ -123,6 +132,7 @@ class PluginProcess:
             if line == b"" or len(events) >= _EVENTS_AT_ONCE:
                 is_stored, events = self._store(events), []
                 if line == b"" and is_stored:
+                    self._began_at = min(self._began_at, time.monotonic())
                     self._tell(process, b"")
 
     def _read(self, line: bytes | None) -> list[Event]:

@@ -68,6 +68,11 @@ class PushedFeed:
     def busy(self) -> bool:
         return any(each.inbox.waiting_since < math.inf for each in self._sources)
 
+    def have_had_their_turn(self, end: float) -> bool:
+        """`end` is when a source ended, by the monotonic clock."""
+        running = (each.running for each in self._sources)
+        return all(it.has_had_its_turn(end) for it in running if isinstance(it, PluginProcess))
+
     def follow(self, routes: Sequence[PushRoute]) -> None:
         """A source whose arguments an edit has left alone goes on undisturbed."""
         before, self._sources, new = self._sources, [], []
