@@ -60,6 +60,8 @@ def connect(settings: KafkaSettings) -> Generator[Finding, None, "BrokerProbe | 
         raise
     except Failure as failure:
         fix = "correct it in --kafka-config; docs/kafka.md has an example for each login"
+        if "MSK" in str(failure):
+            fix = "docs/hosted-kafka.md says what the IAM login needs"
         yield Check("kafka", "settings").failed(failure, fix)
         return None
     try:

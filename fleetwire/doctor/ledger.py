@@ -44,6 +44,8 @@ def check_ledger_file(check: Check, path: Path | None, hub: str, uid: str | None
         notes = _notes(real) if real.exists() else {}
         heartbeat = read_heartbeat(notes.get(HEARTBEAT_KEY), str(path))
     except sqlite3.Error as error:
+        if error.sqlite_errorcode in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY_ROLLBACK):
+            return check.skipped(f"a write to {path} is under way, or is undone at the next start")
         return check.failed(f"{path} cannot be read as a ledger: {error}", _ITS_OWN)
     except Failure as failure:
         return check.failed(failure, "run the later release")

@@ -1,5 +1,11 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
 import pytest
 
+from fleetwire.doctor.findings import Check
+from fleetwire.doctor.ledger import check_ledger_file
 from tests.doctor.support import assert_only_fault, examine, with_status
 from tests.go.test_export import Installation
 from tests.security.roles import config_file
@@ -55,6 +61,16 @@ def test_the_ledgers_file(go, forked_commands):
     assert (go.folder / "ledger").read_bytes() == before
     (go.folder / "ledger").write_text("some other file, which is long enough for a header " * 9)
     assert_only_fault(examined(go), "ledger file", says="cannot be read", fix="--ledger")
+
+
+def test_a_ledger_that_a_crash_left_half_written_is_no_fault(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "live")) as db:
+        db.executescript("CREATE TABLE notes (key, value); PRAGMA cache_size = 1")
+        db.execute("INSERT INTO notes VALUES ('a', zeroblob(1000000))")
+        for suffix in ("", "-journal"):
+            shutil.copy(tmp_path / f"live{suffix}", tmp_path / f"ledger{suffix}")
+    found = check_ledger_file(Check("ledger", "file"), tmp_path / "ledger", "east", None)
+    assert found.status == "skipped"
 
 
 def test_serve_with_the_shared_topic_and_a_resync(secure_kafka, hub, tmp_path):
