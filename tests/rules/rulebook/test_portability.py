@@ -5,6 +5,8 @@ import json
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.portability import notes
+from fleetwire_consumers.rules.templating.vaulted import Vaulted
+from tests.rules.support import loaded, rule
 from tests.rules.test_cases import CASES
 from tests.support import fleetwire
 
@@ -36,6 +38,11 @@ def test_each_cause_is_one_note_and_no_warning(tmp_path):
         f"{path}:12:11: {said}: it has no action webhook",
     ]
     assert "Warnings: 0" in result.stderr
+
+
+def test_a_vaulted_value_is_text():
+    say = rule("event.a", {"debug": {"msg": Vaulted("$ANSIBLE_VAULT;1.1;AES256")}})
+    assert notes(loaded(say, sources=[{"range": {"limit": 1}}])) == []
 
 
 def test_of_the_recorded_cases_just_those_that_it_refused_have_a_note(tmp_path):

@@ -31,6 +31,19 @@ def test_a_rule_fires_once_through_the_command(each_bench):
     assert bench.once() == []
 
 
+def test_a_null_option_is_not_given(bench):
+    bench.write(
+        rule(IMPORTED, SAY_CLUSTER),
+        source={
+            "topic": bench.topic,
+            "offset": None,
+            "check_hostname": "{{ unset | default(None, true) }}",
+        },
+    )
+    bench.send(cluster_event(bench.hub))
+    assert bench.once() == ["edge-1"]
+
+
 def test_a_record_that_is_larger_than_a_fetch_is_read(bench):
     bench.write(rule(IMPORTED, SAY_CLUSTER))
     noise = random.Random(1).randbytes(2 * _FETCH_BYTES).hex()  # too large even when compressed

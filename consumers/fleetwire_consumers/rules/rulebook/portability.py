@@ -142,7 +142,8 @@ def _having(action: str, key: str) -> str:
 def _is_one_of(value: Any, types: Types) -> bool:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return type(value) in types and (
+    kind = str if isinstance(value, str) else type(value)  # a vaulted value is text too
+    return kind in types and (
         not isinstance(value, list) or all(isinstance(each, str) for each in value)
     )
 
