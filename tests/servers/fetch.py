@@ -21,6 +21,9 @@ POSTGRES = ("postgresql==18.6",)
 CHART_TOOLS = ("kubernetes-helm==4.2.0", "kustomize==5.8.1")
 KUBECTL = ("kubernetes-client==1.34.3",)
 BUILDAH = ("buildah==1.43.0", "netavark==1.17.2")
+OAUTH2_PROXY = ("oauth2-proxy==7.15.1",)
+APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
+KEYCLOAK = "org.keycloak:keycloak-quarkus-dist:26.7.3:tar.gz"
 JDK = "openjdk=21"
 MAVEN = "maven=3.9"
 OLDEST_JAVA = 17
@@ -54,6 +57,19 @@ def kubectl() -> Path:
 
 def buildah() -> Path:
     return _conda_prefix("buildah", *BUILDAH)
+
+
+def oauth2_proxy() -> Path:
+    return _conda_prefix("oauth2-proxy", *OAUTH2_PROXY)
+
+
+def apicurio() -> Path:
+    return _maven_archive("apicurio", APICURIO)
+
+
+def keycloak() -> Path:
+    [home] = _maven_archive("keycloak", KEYCLOAK).glob("keycloak-*")
+    return home
 
 
 def java() -> Path:
@@ -147,12 +163,28 @@ def _machine_java() -> Path | None:
 
 
 def _download_kafka(target: Path) -> None:
+    _maven(target, "copy-dependencies")
+
+
+def _maven_archive(name: str, artifact: str) -> Path:
+    need_server()
+
+    def unpack(target: Path) -> None:
+        _maven(target, "copy", f"-Dartifact={artifact}")
+        [archive] = target.glob("*.tar.gz")
+        subprocess.run(["tar", "-xzf", archive, "--no-same-owner"], cwd=target, check=True)
+        archive.unlink()
+
+    return cached(name, artifact, unpack)
+
+
+def _maven(target: Path, goal: str, *flags: str) -> None:
     maven = shutil.which("mvn") or _conda_prefix("maven", MAVEN, JDK) / "bin/mvn"
     environment = dict(os.environ)
     if not _machine_java():
         environment["JAVA_HOME"] = str(java().parents[1])
     target.mkdir()
-    shutil.copy(KAFKA_POM, target)
+    shutil.copy(KAFKA_POM, target)  # which also pins the plugin
     result = subprocess.run(
         [
             maven,
@@ -161,7 +193,8 @@ def _download_kafka(target: Path) -> None:
             "--strict-checksums",
             f"-Dmaven.repo.local={target / 'repository'}",
             "-DoutputDirectory=.",
-            "org.apache.maven.plugins:maven-dependency-plugin:copy-dependencies",
+            *flags,
+            f"org.apache.maven.plugins:maven-dependency-plugin:{goal}",
         ],
         cwd=target,
         env=environment,
@@ -169,7 +202,7 @@ def _download_kafka(target: Path) -> None:
         text=True,
     )
     if result.returncode:
-        raise RuntimeError(f"Maven could not fetch Kafka:\n{result.stdout}{result.stderr}")
+        raise RuntimeError(f"Maven could not fetch {target.name}:\n{result.stdout}{result.stderr}")
     shutil.rmtree(target / "repository")
 
 

@@ -31,7 +31,7 @@ _FLEET_UNSENT = Gauge("fleetwire_fleet_events_unpublished", "Fleet events that w
 ALERTMANAGER_UP = Gauge(
     "fleetwire_alertmanager_up", "1 if it took what it was last sent.", ["alertmanager"]
 )
-JOB_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["job"])
+JOB_FAULTS = Counter("fleetwire_hub_upkeep_faults", "Background jobs that failed.", ["work"])
 
 OF_HUBS_HEALTH = frozenset(
     family.name
