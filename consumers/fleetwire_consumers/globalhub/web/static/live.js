@@ -54,10 +54,12 @@ function patchChildren(parent, fresh) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (response.redirected) return location.reload(); // to log in again
-  if (response.status >= 500 || response.status === 403) throw new Error(response.statusText);
+  // A proxy's login is at another origin, to which only the page itself may follow.
+  const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (response.status >= 500) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const isProxysRefusal = [401, 403].includes(response.status) && !page.querySelector("#main[data-live]");
+  if (response.type === "opaqueredirect" || isProxysRefusal) return location.reload(); // to log in again
   for (const region of document.querySelectorAll("[data-live]")) {
     patch(region, page.getElementById(region.id));
   }
@@ -101,6 +103,14 @@ function offerThemes(button) {
     localStorage.theme = root.dataset.theme;
   });
 }
+
+// A form may not follow a proxy to its login at another origin, and the browser would say nothing.
+addEventListener("securitypolicyviolation", (event) => {
+  if (event.effectiveDirective !== "form-action") return;
+  const warning = document.getElementById("offline");
+  warning.textContent = "Your login has ended, so nothing was done. Reload the page to log in again.";
+  warning.scrollIntoView();
+});
 
 addEventListener("DOMContentLoaded", () => {
   offerThemes(document.getElementById("theme"));
