@@ -2,7 +2,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.globalhub.conftest import fleet  # noqa: F401
+from tests.ecosystem.conftest import export, feed
+from tests.globalhub.conftest import fleet
+from tests.globalhub.web.conftest import browser
+
+__all__ = ["browser", "export", "feed", "fleet"]
 
 
 @pytest.fixture

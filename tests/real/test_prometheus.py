@@ -52,6 +52,8 @@ STORIES = {
     ),
     "WatchFailing": (15, 31, [exporter("watch_healthy", "1x9 0x20 1x9", kind="Policy"), LEADS]),
     "KafkaFailing": (16, 34, [exporter("retries_total", "_x10 1+2x19 39x9", source="kafka")]),
+    "ReceiverFailing": (16, 34, [exporter("retries_total", "_x10 1+2x19 39x9", source="receiver")]),
+    "EventsRefused": (10, 31, [exporter("dead_letters", "0x9 2x20 0x9")]),
     "LedgerLost": (10, 71, [exporter("baselines_total", "_x10 1x99", cause="lost")]),
     "GlobalHubDown": (15, 31, [bad_from_minute_10("up", 1, 0), series("up", "1x40", RUNNER)]),
     "HubStale": (
@@ -145,8 +147,13 @@ def test_real_faults_fire_the_alerts_through_real_scrapes(rules, hub_api, tmp_pa
 
     hub_api.client.create(ManagedCluster("edge-1").imported(1).snapshot())
     where = ("--kafka", kafka.bootstrap)
+    export = ("export", "--hub", "east", "--kubeconfig", hub_api.kubeconfig_path)
+    receiver = cleanup.enter_context(Target())
+    receiver.answer = lambda _: 400
+    to = ("--to", receiver.url, "--ledger", tmp_path / "ledger.db", "--backfill", "3650d")
     commands = {
-        EXPORTER: ("export", *where, "--hub", "east", "--kubeconfig", hub_api.kubeconfig_path),
+        EXPORTER: (*export, *where),
+        "to-a-url": (*export, *to),
         HUB: (
             *("serve", *where, "--db", tmp_path / "hub.db", "--access", access),
             f"--alertmanager=http://127.0.0.1:{refusing.getsockname()[1]}",
@@ -168,7 +175,7 @@ def test_real_faults_fire_the_alerts_through_real_scrapes(rules, hub_api, tmp_pa
                 {
                     "targets": [f"127.0.0.1:{port}"],
                     "labels": dict.fromkeys(TARGET_LABELS - {"instance"}, name)
-                    | {"namespace": "fleetwire"},
+                    | {"namespace": "fleetwire", "service": name.replace("to-a-url", EXPORTER)},
                 }
             ],
         }
@@ -187,7 +194,7 @@ def test_real_faults_fire_the_alerts_through_real_scrapes(rules, hub_api, tmp_pa
         assert firing().keys() == {*names, "LedgerLost", "RecordsLost", "ActionsFailed"}
 
     eventually(lambda: all(probe(port, "/readyz")[0] == 200 for port in ports.values()))
-    eventually(lambda: fire("AlertmanagerFailing") or True)
+    eventually(lambda: fire("AlertmanagerFailing", "EventsRefused") or True)
     assert firing()["LedgerLost"]["annotations"]["summary"].startswith("east took a new baseline")
     with httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as client:
         for port in ports.values():
@@ -195,7 +202,9 @@ def test_real_faults_fire_the_alerts_through_real_scrapes(rules, hub_api, tmp_pa
 
     access.write_text("- nonsense")
     kafka.kill()
-    eventually(lambda: firing().keys() >= {"AccessFileBroken", "KafkaFailing"})
+    receiver.answer = lambda _: 503
+    hub_api.client.create(ManagedCluster("edge-2").imported(1).snapshot())
+    eventually(lambda: firing().keys() >= {"AccessFileBroken", "KafkaFailing", "ReceiverFailing"})
 
     for alert in alerts_in(rules):
         selectors = re.findall(r"\b(?:fleetwire_\w+|up\b)(?:\{.*?\})?", alert["expr"])

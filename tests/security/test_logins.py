@@ -8,6 +8,9 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.serialization import pkcs12
 
 from fleetwire import Failure, subscribe
 from fleetwire_runtime.kafka import Connection, KafkaSettings
@@ -147,6 +150,36 @@ def test_sasl_plain(secure_kafka, hub):
     secure_kafka.grant("bob", "topic", f"{hub}.*", "READ")
     properties = secure_kafka.plain_config("bob") | {"sasl.mechanism": "plain"}
     assert feed.read(kafka=secure_kafka.sasl_bootstrap, kafka_config=properties) == ["edge-1"]
+
+
+def test_scram_sha_256(secure_kafka, hub):
+    feed = Feed(secure_kafka, f"{hub}.")
+    feed.add_hub("eu", ["edge-1"])
+    secure_kafka.grant(hub, "topic", f"{hub}.*", "READ")
+    properties = secure_kafka.add_scram_user(hub, SECRET, 256)
+    assert feed.read(kafka=secure_kafka.sasl_bootstrap, kafka_config=properties) == ["edge-1"]
+
+
+def test_a_pkcs12_key_store_logs_in(secure_kafka, hub, tmp_path):
+    feed = Feed(secure_kafka, f"{hub}.")
+    feed.add_hub("eu", ["edge-1"])
+    secure_kafka.grant(hub, "topic", f"{hub}.*", "READ")
+    identity = secure_kafka.authority.issue_client(hub)
+    key = serialization.load_pem_private_key(identity.key.read_bytes(), None)
+    certificate = x509.load_pem_x509_certificate(identity.certificate.read_bytes())
+    locked = serialization.BestAvailableEncryption(SECRET.encode())
+    store = tmp_path / "user.p12"
+    store.write_bytes(pkcs12.serialize_key_and_certificates(b"me", key, certificate, None, locked))
+
+    def read(password):
+        login = {"ssl.keystore.location": str(store), "ssl.keystore.password": password}
+        properties = secure_kafka.tls_config() | login
+        return feed.read(kafka=secure_kafka.mutual_tls_bootstrap, kafka_config=properties)
+
+    assert read(SECRET) == ["edge-1"]
+    with pytest.raises(Failure, match="PKCS#12") as refusal:
+        read("not-the-secret")
+    assert "not-the-secret" not in str(refusal.value)
 
 
 def test_host_names_are_verified_unless_that_is_switched_off(secure_kafka, tmp_path, caplog):

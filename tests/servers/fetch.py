@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import rattler
@@ -64,12 +65,22 @@ def oauth2_proxy() -> Path:
 
 
 def apicurio() -> Path:
-    return _maven_archive("apicurio", APICURIO)
+    need_server()
+    [jar] = cached("apicurio", APICURIO, partial(_unpack, APICURIO)).glob("*-runner.jar")
+    return jar
 
 
 def keycloak() -> Path:
-    [home] = _maven_archive("keycloak", KEYCLOAK).glob("keycloak-*")
-    return home
+    """Built for a database in memory."""
+
+    def build(target: Path) -> None:
+        _unpack(KEYCLOAK, target, "--strip-components=1")
+        quick = {"JAVA": str(java()), "JAVA_OPTS": "-Xmx1g -XX:TieredStopAtLevel=1"}
+        command = [target / "bin/kc.sh", "build", "--db=dev-mem"]
+        subprocess.run(command, env=os.environ | quick, check=True)
+
+    need_server()
+    return cached("keycloak", f"{KEYCLOAK} built", build)
 
 
 def java() -> Path:
@@ -166,16 +177,11 @@ def _download_kafka(target: Path) -> None:
     _maven(target, "copy-dependencies")
 
 
-def _maven_archive(name: str, artifact: str) -> Path:
-    need_server()
-
-    def unpack(target: Path) -> None:
-        _maven(target, "copy", f"-Dartifact={artifact}")
-        [archive] = target.glob("*.tar.gz")
-        subprocess.run(["tar", "-xzf", archive, "--no-same-owner"], cwd=target, check=True)
-        archive.unlink()
-
-    return cached(name, artifact, unpack)
+def _unpack(artifact: str, target: Path, *flags: str) -> None:
+    _maven(target, "copy", f"-Dartifact={artifact}")
+    [archive] = target.glob("*.tar.gz")
+    subprocess.run(["tar", "-xzf", archive, "--no-same-owner", *flags], cwd=target, check=True)
+    archive.unlink()
 
 
 def _maven(target: Path, goal: str, *flags: str) -> None:

@@ -70,9 +70,9 @@ class SecureKafkaServer(KafkaServer):
             "ssl.key.location": str(identity.key),
         }
 
-    def scram_config(self, user: str, password: str) -> ClientConfig:
+    def scram_config(self, user: str, password: str, bits: int = 512) -> ClientConfig:
         credentials = {"sasl.username": user, "sasl.password": password}
-        return self._sasl_config("SCRAM-SHA-512") | credentials
+        return self._sasl_config(f"SCRAM-SHA-{bits}") | credentials
 
     def plain_config(self, user: str) -> ClientConfig:
         credentials = {"sasl.username": user, "sasl.password": self.plain_users[user]}
@@ -85,13 +85,13 @@ class SecureKafkaServer(KafkaServer):
             "sasl.oauthbearer.config": f"principal={user}",
         }
 
-    def add_scram_user(self, user: str, password: str) -> ClientConfig:
+    def add_scram_user(self, user: str, password: str, bits: int = 512) -> ClientConfig:
         """Add the user or change the password, and return its properties once they work."""
-        mechanism = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
+        mechanism = ScramCredentialInfo(ScramMechanism[f"SCRAM_SHA_{bits}"], 4096)
         credential = UserScramCredentialUpsertion(user, mechanism, password.encode())
         admin = self.admin()
         admin.alter_user_scram_credentials([credential])[user].result()
-        config = self.scram_config(user, password)
+        config = self.scram_config(user, password, bits)
         eventually(lambda: can_connect(config))
         return config
 
@@ -143,7 +143,10 @@ class SecureKafkaServer(KafkaServer):
             "listener.name.wronghost.ssl.keystore.location": _keystore(
                 self.authority.issue_server_for_wrong_host()
             ),
-            "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN,OAUTHBEARER",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-256,SCRAM-SHA-512,PLAIN,OAUTHBEARER",
+            "listener.name.sasl.scram-sha-256.sasl.jaas.config": (
+                f"{SECURITY}.scram.ScramLoginModule required;"
+            ),
             "listener.name.sasl.scram-sha-512.sasl.jaas.config": (
                 f"{SECURITY}.scram.ScramLoginModule required;"
             ),

@@ -18,6 +18,11 @@ _HINTS = {
     "certificate verify failed": "the certificate must also name the host that we connect to",
     "SSL alert number": "the broker may want a client certificate, or another one",
     "SSL connection closed by peer": "if that keeps happening, check that the listener speaks TLS",
+    # librdkafka sends the client's login as it is, and RFC 6749 has the provider decode it.
+    **dict.fromkeys(
+        ("invalid_client", "unauthorized_client"),
+        "a + or % in the client's id or secret may have to be percent-encoded",
+    ),
 }
 NO_COMPRESSION = "put compression.type=none in --kafka-config"
 # Event Hubs gives the first for a compressed batch.
