@@ -66,22 +66,15 @@ def read_yaml(path: Path, dialect: Dialect = KUBERNETES) -> Any:
 
 
 def parse_one(text: str, name: str, dialect: Dialect = KUBERNETES) -> Any:
-    return only_document(Source(text, name, dialect))
-
-
-def only_document(source: Source) -> Any:
-    documents = _documents(source)
+    documents = parse_yaml(text, name, dialect)
     if len(documents) > 1:
-        raise Failure(f"{source.name} holds {len(documents)} YAML documents; one was expected")
+        raise Failure(f"{name} holds {len(documents)} YAML documents; one was expected")
     return documents[0] if documents else None
 
 
 def parse_yaml(text: str, name: str, dialect: Dialect = KUBERNETES) -> list[Any]:
     """Every document that is not empty, as what JSON can hold. `name` begins each error."""
-    return _documents(Source(text, name, dialect))
-
-
-def _documents(source: Source) -> list[Any]:
+    source = Source(text, name, dialect)
     documents = json_values(source)
     if documents is None:
         return [value_of(node, source) for node in compose(source)]

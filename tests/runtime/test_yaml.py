@@ -80,10 +80,11 @@ def test_rulebooks_and_variables_are_read_as_ansible_reads_them_but_for_its_misr
 
 @pytest.mark.parametrize("text", ["a: hunter2\nb: 1\na: 2", '{"a": "hunter2", "a": 2}'])
 def test_a_key_given_twice_never_loses_a_value_silently(text, saved, caplog):
-    assert rulebook(saved(text))["a"] == 2
+    with pytest.raises(Failure, match="'a' is given twice") as refusal:
+        rulebook(saved(text))
     assert read_yaml(saved(text))["a"] == 2
-    assert caplog.text.count("'a' is given twice") == 2
-    assert "hunter2" not in caplog.text
+    assert "'a' is given twice" in caplog.text
+    assert "hunter2" not in f"{refusal.value}{caplog.text}"
     assert rulebook(saved("a: 1\na: 1")) == {"a": 1}
 
 

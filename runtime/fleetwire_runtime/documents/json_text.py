@@ -7,6 +7,7 @@ from typing import Any
 
 from fleetwire_runtime.documents.nodes import MAX_DEPTH
 from fleetwire_runtime.documents.source import Source
+from fleetwire_runtime.documents.values import repeated
 from fleetwire_runtime.errors import Failure
 
 _FILLER = re.compile(r"(?:[\s\ufeff]|#.*|---|\.\.\.)*+")
@@ -44,7 +45,7 @@ def json_values(source: Source) -> list[Any] | None:
     except ValueError:
         raise Failure(f"{source.name} holds a number that is too long") from None
     for key in twice:
-        source.repeated(source.name, key)
+        source.doubt(f"{source.name}: {repeated(key)}")
     return values
 
 

@@ -1,12 +1,11 @@
 """A text, and complaints about places in it. None quotes a line: it may hold a secret."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import yaml
 
-from fleetwire_runtime.documents.dialects import ANSIBLE, Dialect
+from fleetwire_runtime.documents.dialects import Dialect
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
 
@@ -18,7 +17,6 @@ class Source:
     text: str
     name: str
     dialect: Dialect
-    warn: Callable[[str], object] = log.warning
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -41,9 +39,4 @@ class Source:
         """A likely mistake. What kubectl takes we must take too, so there it is a warning."""
         if not self.dialect.like_kubectl:
             raise Failure(message)
-        self.warn(message)
-
-    def repeated(self, place: str, key: str) -> None:
-        """The last value wins, for kubectl and for Ansible."""
-        message = f"{place}: the key {key[:60]!r} is given twice, with different values"
-        (self.warn if self.dialect is ANSIBLE else self.doubt)(message)
+        log.warning(message)

@@ -26,6 +26,10 @@ def value_of(node: yaml.Node, source: Source) -> Any:
     return _scalar(node, source)
 
 
+def repeated(key: str) -> str:
+    return f"the key {key[:60]!r} is given twice, with different values"
+
+
 def _unknown_tag(node: yaml.Node, source: Source) -> None:
     if node.tag != "!vault":
         source.doubt(f"{source.place_of(node)}: a ! begins a tag; put text that has one in quotes")
@@ -63,7 +67,7 @@ def _mapping(node: yaml.Node, source: Source) -> dict[str, Any]:
             continue
         key, value = _key(key_node, source), value_of(value_node, source)
         if key in written and found[key] != value:
-            source.repeated(source.place_of(key_node), key)
+            source.doubt(f"{source.place_of(key_node)}: {repeated(key)}")
         written.add(key)
         found[key] = value
     return found

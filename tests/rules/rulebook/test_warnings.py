@@ -114,8 +114,7 @@ def test_what_ansible_rulebook_passes_over_is_named(tmp_path):
     source = {**GENERIC, "range": None, "filters": [{"json_filter": None, "exclude_keys": ["n"]}]}
     ruleset = {"name": "{{ as_it_is }}", "sources": [source], "rules": []}
     path = tmp_path / "rules.yml"
-    path.write_text(yaml.safe_dump([ruleset], sort_keys=False) + "  hosts: a\n  hosts: b\n")
-    twice, second, unindented = fleetwire("rules", "check", path).stdout.splitlines()
-    assert "'hosts' is given twice" in twice
+    path.write_text(yaml.safe_dump([ruleset], sort_keys=False) + "  hosts: a\n")
+    second, unindented = fleetwire("rules", "check", path).stdout.splitlines()
     assert "range has no effect" in second
     assert "exclude_keys has no effect; indent it under json_filter" in unindented

@@ -22,11 +22,8 @@ from fleetwire_runtime.documents.dialects import ANSIBLE
 from fleetwire_runtime.documents.nodes import compose
 from fleetwire_runtime.documents.source import Source
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.files import only_document, read_yaml_text
-from fleetwire_runtime.logs import get_logger
+from fleetwire_runtime.files import parse_one, read_yaml_text
 from fleetwire_runtime.text import did_you_mean, one_line
-
-log = get_logger(__name__)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -48,13 +45,11 @@ class Document:
     location: Location = ()
     subject: str = ""
     """Begins each message, such as "rule 'x': "."""
-    warnings: tuple[str, ...] = ()
-    """Of a whole rulebook: the keys that it gives twice."""
 
     @classmethod
-    def read(cls, path: Path, warn: Callable[[str], object] = log.warning) -> Self:
+    def read(cls, path: Path) -> Self:
         text = read_yaml_text(path)
-        return cls(path, text, only_document(Source(text, str(path), ANSIBLE, warn)))
+        return cls(path, text, parse_one(text, str(path), ANSIBLE))
 
     def __getitem__(self, key: str | int) -> Self:
         try:

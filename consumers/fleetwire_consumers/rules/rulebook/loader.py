@@ -1,6 +1,6 @@
 """Builds a rulebook from its document."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import takewhile
@@ -24,7 +24,7 @@ from fleetwire_consumers.rules.rulebook.schema import (
 )
 from fleetwire_consumers.rules.rulebook.sources.loading import load_source
 from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
-from fleetwire_consumers.rules.rulebook.steps import ActionStep, Warn, load_steps
+from fleetwire_consumers.rules.rulebook.steps import ActionStep, load_steps
 from fleetwire_consumers.rules.templating.templates import (
     TemplateError,
     names_used,
@@ -32,6 +32,8 @@ from fleetwire_consumers.rules.templating.templates import (
     templates_in,
 )
 from fleetwire_consumers.rules.templating.vaulted import revealed, sealed, vaulted_in
+
+Warn = Callable[[str], None]
 
 MAX_ENTRIES = 1000
 MAX_JOINED_ENTRIES = 50
@@ -56,7 +58,7 @@ def load_rulebook(
         keys = written.validate(RulesetKeys)
         named[_new_name(written["name"], given, named, "ruleset")] = written, keys
     rulesets = {}
-    warnings = list(document.warnings)
+    warnings: list[str] = []
     for name, (written, keys) in named.items():
         sourceless = for_case and not keys.sources
         what = "sources, under 'sources:'"
@@ -133,7 +135,7 @@ def _load_rule(
     actions = [written["action"]]
     if "actions" in written.data:
         actions = written["actions"].items("actions", may_be_empty=True)
-    steps = load_steps(actions, variables, rulesets, warn)
+    steps = load_steps(actions, variables, rulesets)
     is_plain = len(entries) == 1 and kind != "not_all" and not throttle
     defines = entries[0].defined_by if is_plain else None
     initialises = defines is not None and any(map(defines, _facts_set_at_once(steps)))

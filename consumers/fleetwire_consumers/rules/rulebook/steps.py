@@ -17,14 +17,11 @@ from fleetwire_consumers.rules.templating.templates import (
     names_used,
     render,
     templates_in,
-    unknown_filter,
 )
 from fleetwire_consumers.rules.templating.variables import Events, template_names
 from fleetwire_consumers.rules.templating.vaulted import sealed, vaulted_in
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.text import did_you_mean
-
-Warn = Callable[[str], None]
 
 _NO_CONTROLS = ControlKeys()
 
@@ -139,7 +136,7 @@ class _LazyArguments(Mapping[str, Any]):
 
 
 def load_steps(
-    written: list[Document], variables: dict[str, Any], rulesets: Collection[str], warn: Warn
+    written: list[Document], variables: dict[str, Any], rulesets: Collection[str]
 ) -> tuple[ActionStep, ...]:
     steps: list[ActionStep] = []
     for each in written:
@@ -148,8 +145,8 @@ def load_steps(
         step = _load_step(name, occurrence, arguments, variables)
         if step.target and not is_template(step.target) and step.target not in rulesets:
             hint = did_you_mean(step.target, rulesets)
-            warn(arguments["ruleset"].say(f"no ruleset is called {step.target!r}.{hint}"))
-        _check_arguments(step, warn)
+            raise arguments["ruleset"].error(f"no ruleset is called {step.target!r}.{hint}")
+        _check_arguments(step)
         steps.append(step)
     return tuple(steps)
 
@@ -202,14 +199,12 @@ def _names_in(written: Document, template: str) -> frozenset[str]:
         raise written.error(str(error)) from None
 
 
-def _check_arguments(step: ActionStep, warn: Warn) -> None:
+def _check_arguments(step: ActionStep) -> None:
     """As far as they can be checked before their templates are filled in."""
     templated = set()
     for location, text in templates_in(step.written.data):
         templated.add(location[0])
         _names_in(step.written.at(location), text)
-        if cause := unknown_filter(text):
-            warn(step.written.at(location).say(f"this action will fail: {cause}"))
     unknown = dict.fromkeys(step.arguments.keys() - step.model.model_fields.keys())
     try:
         step.model.model_validate(unknown | _without_nulls(step.model, step.arguments))

@@ -65,9 +65,7 @@ class Vault:
         return self._concealer(value)
 
     def read(self, path: Path) -> Document:
-        warnings: list[str] = []
-        document = Document.read(path, warnings.append)
-        return self.opened(replace(document, warnings=tuple(warnings)))
+        return self.opened(Document.read(path))
 
     def opened(self, document: Document) -> Document:
         """The same, with a `Vaulted` for each text in the vault's format."""

@@ -55,9 +55,18 @@ def render(value: Any, context: Mapping[str, Any]) -> Any:
 
 @lru_cache(maxsize=4096)
 def names_used(text: str) -> frozenset[str]:
-    """The variables that the template reads. It is parsed, but not compiled, which is slow."""
+    """The variables that the template reads. It is checked, but not compiled, which is slow."""
     with _errors():
-        names = list(_parsed(text).find_all(nodes.Name))
+        tree = _parsed(text)
+        for node in tree.find_all((nodes.Filter, nodes.Test)):
+            assert isinstance(node, nodes.Filter | nodes.Test)
+            known = _SANDBOX.filters if isinstance(node, nodes.Filter) else _SANDBOX.tests
+            if node.name not in known:
+                kind = type(node).__name__.lower()
+                raise TemplateError(
+                    f"no {kind} is called {node.name}.{did_you_mean(node.name, known)}"
+                )
+        names = list(tree.find_all(nodes.Name))
     own = {name.name for name in names if name.ctx != "load"} | {"loop", *_SANDBOX.globals}
     return frozenset(name.name for name in names) - own
 
@@ -75,19 +84,6 @@ def names_needed(text: str) -> frozenset[str]:
                 case nodes.Test(name="defined" | "undefined", node=nodes.Name(name=tested)):
                     spared.add(tested)
     return names_used(text).intersection(each.name for each in bare) - spared
-
-
-@lru_cache(maxsize=4096)
-def unknown_filter(text: str) -> str | None:
-    """A sentence on the first filter or test that does not exist."""
-    with _errors():
-        for node in _parsed(text).find_all((nodes.Filter, nodes.Test)):
-            assert isinstance(node, nodes.Filter | nodes.Test)
-            known = _SANDBOX.filters if isinstance(node, nodes.Filter) else _SANDBOX.tests
-            if node.name not in known:
-                kind = type(node).__name__.lower()
-                return f"no {kind} is called {node.name}.{did_you_mean(node.name, known)}"
-    return None
 
 
 def paths_used(text: str) -> list[Location]:
