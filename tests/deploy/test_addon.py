@@ -34,7 +34,8 @@ def assert_accepted(api, obj, namespace=None):
 @pytest.fixture
 def central(api_server, tmp_path):
     ocm.install_crds(api_server, tmp_path)
-    return api_server
+    yield api_server
+    api_server.client.remove_crd("ManifestWork")  # other tests install their own
 
 
 @pytest.mark.parametrize(("values", "name"), [(ALL, "0" * 63), (TO_A_URL, "1e3")])

@@ -156,7 +156,8 @@ def broken_connections(kafka, folder):
         "host name": tls | {"bootstrap.servers": kafka.wrong_host_bootstrap},
         "no certificate": tls | {"bootstrap.servers": kafka.mutual_tls_bootstrap},
         "password": kafka.plain_config("alice") | {"sasl.password": "not-her-password"},
-        "mechanism": kafka.plain_config("alice") | {"sasl.mechanism": "SCRAM-SHA-256"},
+        "mechanism": kafka.plain_config("alice")
+        | {"sasl.mechanism": "SCRAM-SHA-256", "bootstrap.servers": kafka.only_plain_bootstrap},
         "half": {"bootstrap.servers": kafka.tls_bootstrap, "ssl.ca.location": "ca.crt"},
     }
 

@@ -53,6 +53,7 @@ class SecureKafkaServer(KafkaServer):
         self.tls_bootstrap = self._listen("TLS", "SSL")
         self.mutual_tls_bootstrap = self._listen("MUTUAL", "SSL")
         self.sasl_bootstrap = self._listen("SASL", "SASL_SSL")
+        self.only_plain_bootstrap = self._listen("ONLYPLAIN", "SASL_SSL")
         self.wrong_host_bootstrap = self._listen("WRONGHOST", "SSL")
 
     def tls_config(self) -> ClientConfig:
@@ -151,6 +152,10 @@ class SecureKafkaServer(KafkaServer):
                 f"{SECURITY}.scram.ScramLoginModule required;"
             ),
             "listener.name.sasl.plain.sasl.jaas.config": (
+                f"{SECURITY}.plain.PlainLoginModule required {passwords};"
+            ),
+            "listener.name.onlyplain.sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.onlyplain.plain.sasl.jaas.config": (
                 f"{SECURITY}.plain.PlainLoginModule required {passwords};"
             ),
             "listener.name.sasl.oauthbearer.sasl.jaas.config": (

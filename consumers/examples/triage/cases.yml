@@ -8,14 +8,14 @@
         labels: &labels {alertname: EtcdNoLeader, severity: critical, hub: hub-a, cluster: edge-1}
   delays: [0, 600]
   fired:
-    - {rule: An alert follows an upgrade, events: {upgrade: 0, alert: 1}}
+    - {rule: An alert comes with an upgrade, events: {upgrade: 0, alert: 1}}
 
-- name: an alert of another hub's cluster, an older one and a late one do not
+- name: an alert of another hub's cluster, a resolved one and a late one do not
   rulebook: triage.yml
   events:
     - body: *upgraded
     - alert: {<<: *alert, labels: {<<: *labels, hub: hub-b}}
-    - alert: {<<: *alert, startsAt: "2026-03-01T11:00:00Z"}
+    - alert: {<<: *alert, status: resolved}
     - alert: {<<: *alert, startsAt: "2026-03-01T12:40:00Z"}
   delays: [0, 600, 0, 1800]
   fired: []

@@ -1,5 +1,5 @@
-# Opens an incident when a critical alert follows a cluster's upgrade within half an hour.
-- name: Alerts after an upgrade
+# Opens an incident when a cluster has a critical alert within half an hour of its upgrade.
+- name: Alerts around an upgrade
   hosts: localhost
   sources:
     - ansible.eda.kafka:
@@ -12,7 +12,7 @@
         token: "{{ listen_token }}"
         skip_original_data: true  # one event for each alert is enough
   rules:
-    - name: An alert follows an upgrade
+    - name: An alert comes with an upgrade
       condition:
         all:
           - events.upgrade << event.body.reason == "Upgraded"
@@ -21,7 +21,6 @@
             and event.alert.labels.severity == "critical"
             and event.alert.labels.hub == events.upgrade.body.leafHubName
             and event.alert.labels.cluster == events.upgrade.body.clusterName
-            and event.alert.startsAt > events.upgrade.body.createdAt
         timeout: 30 minutes
       action:
         servicenow_incident:
@@ -32,7 +31,7 @@
             upgrade/{{ events.upgrade.body.leafHubName }}/{{ events.upgrade.body.clusterName }}
           short_description: >-
             {{ events.alert.alert.labels.alertname }} on {{ events.upgrade.body.clusterName }}
-            after its upgrade
+            around its upgrade
           description: |
             Hub: {{ events.upgrade.body.leafHubName }}
             Upgraded at {{ events.upgrade.body.createdAt }}: {{ events.upgrade.body.message }}

@@ -174,7 +174,7 @@ def _play(rulebook: Rulebook, case: Case, written: Document) -> list[Match]:
         rehearsal.notice(event, now)
         for name, ruleset in rulebook.rulesets.items():
             with suppress(FilterFailed):
-                source = next(iter(ruleset.sources), None)
+                source = ruleset.source_of(event)
                 for data in [] if engine.shutdown else received(source, event, now):
                     engine.accept(name, Item(data, str(index), now, event_time(event, now)))
                     judge()

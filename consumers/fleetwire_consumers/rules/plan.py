@@ -97,12 +97,18 @@ class Planner:
                 elif isinstance(source, GeneratedSource):
                     source.script()
                     plan.generated.append((ruleset.name, source))
-                elif isinstance(source, WebhookSource) and settings.once:
-                    log.warning("a run that ends by itself does not listen", source=source.name)
-                elif isinstance(source, WebhookSource):
-                    _listen(plan, PushRoute(ruleset.name, source, source.listener()))
-                elif isinstance(source, PluginSource) and not settings.since:
+                elif settings.since:
+                    log.warning(
+                        "a replay reads only Kafka, and not this source", source=source.name
+                    )
+                elif isinstance(source, PluginSource):
                     plan.pushed.append(PushRoute(ruleset.name, source, source.call()))
+                elif settings.once:
+                    log.warning("under --once, a source does not listen", source=source.name)
+                elif isinstance(source, WebhookSource):
+                    plan.pushed.append(PushRoute(ruleset.name, source, source.listener()))
+        if settings.since and not (plan.connections or plan.generated):
+            raise Failure(f"{settings.rulebook} has no Kafka source, and only Kafka keeps a past")
         if not settings.dry_run:
             self._workers.check(plan.rulebook)
         return plan
@@ -115,13 +121,3 @@ def _route(plan: Plan, route: SourceRoute) -> None:
             return
     route.subscription.kafka.resolve()
     plan.connections.append([route])
-
-
-def _listen(plan: Plan, route: PushRoute) -> None:
-    def address(of: PushRoute) -> tuple[str | None, int] | None:
-        keys = of.settings
-        return (keys.host, keys.port) if isinstance(keys, ListenerKeys) else None
-
-    if address(route) in map(address, plan.pushed):
-        raise route.source.arguments["port"].error("another source listens on this port")
-    plan.pushed.append(route)

@@ -87,10 +87,11 @@ class Trigger:
         requests.trigger(connection, self._runner, history, queued, actor)
 
     def _event(self, body: Event, now: float, identity: str) -> Event:
-        """Through the filters of the ruleset's first source, which may give it its hosts."""
+        """Through the filters of the ruleset's source, which may give it its hosts."""
         event = {"body": body, "meta": {"source": {"name": "trigger", "type": "internal"}}}
+        source = self._ruleset.source_of(event)
         try:
-            return self._ruleset.sources[0].events(event, now, identity)[0]
+            return source.events(event, now, identity)[0] if source else event
         except (FilterFailed, IndexError):
             raise Failure(
                 "the filters of the ruleset's source take no event of a cluster"

@@ -61,6 +61,8 @@ class Database:
         with self._faults(), self._engine.begin() as connection:
             if self.is_postgres:
                 connection.exec_driver_sql(_POSTGRES_SETTINGS)
+            elif flushed and not Path(self.name).exists():  # SQLite would go on writing to it
+                raise Failure(f"the database {self.name} has been deleted")
             else:
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if flushed else 'NORMAL'}")
                 # Waits for the write lock now; a later upgrade from reading would fail at once.

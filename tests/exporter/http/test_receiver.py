@@ -109,7 +109,9 @@ def test_the_token_and_the_certificate_rotate_with_no_restart(tmp_path):
         return listener.requests[-1].client, listener.requests[-1].headers["authorization"]
 
     with Listener(authority) as listener:
-        assert receiver(listener.url, ca=authority.certificate).post(stored()).status is None
+        refused = receiver(listener.url, ca=authority.certificate).post(stored())
+        assert refused.status is None
+        assert "--to-cert" in refused.cause
         files["token_file"].write_bytes(b"\xef\xbb\xbfone\r\n\r\n")
         first.certificate.rename(files["cert"])
         first.key.rename(files["key"])

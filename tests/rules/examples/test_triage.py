@@ -44,4 +44,4 @@ def test_an_alert_after_an_upgrade_opens_an_incident(clean_kafka, snow, tmp_path
         eventually(lambda: snow.incidents, timeout=90)
         assert TOKEN not in runner.stdout + runner.stderr
     summaries = [each["short_description"] for each in snow.incidents]
-    assert summaries == ["EtcdNoLeader on edge-1 after its upgrade"]
+    assert summaries == ["EtcdNoLeader on edge-1 around its upgrade"]

@@ -54,7 +54,8 @@ def test_a_quoted_number_from_the_field_fails_a_strict_check():
         ([FOREIGN], 'event.state == "DOWN"', "have only body and meta, not 'state'"),
         ([FOREIGN], 'event.body.reason == "Importd"', "Did you mean 'Imported'?"),
         ([FOREIGN], 'event.body.reasn == "Imported"', "Did you mean 'reason'?"),
-        ([WEBHOOK], 'event.body.reason == "Imported"', "not 'body'. Did you mean 'payload'?"),
+        ([WEBHOOK], 'event.body.reason == "imported"', "Did you mean 'Imported'?"),
+        ([WEBHOOK], 'event.meta.headers["X-Gitlab-Token"] == "a"', "X-Gitlab-Token is left out"),
         ([WEBHOOK], 'event.payload.reason == "imported"', "Did you mean 'Imported'?"),
         ([HUBS], 'event.payload.reason == "Imported"', "not 'payload'. Did you mean 'body'?"),
         ([HUBS], "event.body.clusterName == edge-1", "put text in quotes"),
@@ -79,6 +80,7 @@ def test_a_test_that_cannot_hold_as_it_seems_to(sources, condition, message):
         ([HUBS, WEBHOOK], 'event.body.reason == "Imported" or event.payload.ref == "main"'),
         ([FOREIGN], 'event.body.reason == "BackOff" and event.body.labels.app != "web"'),
         ([FOREIGN], 'event.body.names contains "a" and event.body.version > 3'),
+        ([WEBHOOK], 'event.body.reason == "Imported" and event.meta.headers["X-Event-Key"] == "a"'),
         ([WEBHOOK], 'event.payload.status == "up" and event.meta.endpoint == "hook"'),
         ([ALERTMANAGER], 'event.alert.labels.job != "web" or event.payload.status == "firing"'),
         ([{**WEBHOOK, "filters": [{"event_splitter": {"splitter_key": "a"}}]}], "event.body.b"),
@@ -92,7 +94,7 @@ def test_a_sound_test_gets_no_warning(sources, condition):
 @pytest.mark.parametrize(
     ("sources", "condition", "text", "message"),
     [
-        ([WEBHOOK], "event.payload.up", "{{ event.body.name }}", "Did you mean 'payload'?"),
+        ([WEBHOOK], "event.payload.up", "{{ event.paylod.name }}", "Did you mean 'payload'?"),
         ([HUBS], 'event.body.policyName == "p"', "{{ event.body.labels.a }}", "clusterLabels"),
         ([GENERIC], "event.n == 3", "{{ who | default(whom) }}", "whom is not set"),
         ([GENERIC], "event.n == 3", "{{ who.name | default('x') }}", "who is not set"),
@@ -105,9 +107,9 @@ def test_a_template(sources, condition, text, message):
 
 def test_what_the_rules_post_is_among_a_rulesets_events():
     post = rule("event.payload.up", {"post_event": {"event": {"next": 1}}}, "post")
-    rules = post, rule("event.next == 1", name="next"), rule("event.body.up")
+    rules = post, rule("event.next == 1", name="next"), rule("event.other.up")
     (warning,) = warnings(loaded(*rules, sources=[WEBHOOK]))
-    assert "not 'body'" in warning
+    assert "not 'other'" in warning
 
 
 def test_what_ansible_rulebook_passes_over_is_named(tmp_path):

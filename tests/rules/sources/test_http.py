@@ -3,6 +3,7 @@
 import base64
 import gzip
 import hmac
+import json
 import logging
 import shutil
 import socket
@@ -19,7 +20,7 @@ from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, attributes_of, to_str
 from tests.rules.support import SAY_CLUSTER, ago, overdue, rule
 from tests.servers.certificates import CertificateAuthority
 from tests.servers.waiting import eventually
-from tests.support import cluster_event, probe
+from tests.support import cluster_event, fleetwire, fleetwire_json, probe
 
 TOKEN = "S3CR3T-0123456789"
 
@@ -54,7 +55,7 @@ def test_a_request_is_the_peers_event(door, name, caplog):
     assert probe(door.port, "/") == (0, "")
 
 
-def test_bodies_as_they_are_sent(door):
+def test_bodies_as_they_are_sent(door, caplog):
     door.write(door.webhook())
     latin = {"Content-Type": "application/json; charset=latin-1"}
     huge = b'"' + b"x" * MAX_RECORD_BYTES + b'"'
@@ -64,6 +65,7 @@ def test_bodies_as_they_are_sent(door):
             door.post(content='{"a": "é"}'.encode("latin-1"), headers=latin),
             door.post(content=gzip.compress(b"[1]"), headers={"Content-Encoding": "gzip"}),
             door.post("/%ff", json="text", headers={"X-Odd": b"\xff"}),
+            door.post(content=rb'[NaN, "\ud83d x"]'),
         ]
         refused = [
             door.post(content=b"{nope"),
@@ -77,16 +79,25 @@ def test_bodies_as_they_are_sent(door):
             door.post(content=gzip.compress(huge), headers={"Content-Encoding": "gzip"}),
             door.post(json={}, headers={"Origin": "https://a-page.invalid"}),
         ]
-    assert [each.status_code for each in taken] == [200] * 4
-    assert [each["payload"] for each in door.events] == [{"a": "é"}, {"a": "é"}, [1], "text"]
+    assert [each.status_code for each in taken] == [200] * 5
+    assert [each["payload"] for each in door.events] == [
+        {"a": "é"},
+        {"a": "é"},
+        [1],
+        "text",
+        [None, "? x"],
+    ]
     assert [each.status_code for each in refused] == [400] * 6 + [413] * 3 + [403]
     assert "4,194,304 bytes" in refused[7].text
+    assert caplog.text.count("a request was refused") == len({400, 403, 413})
+    assert "Task was destroyed" not in caplog.text
 
 
 @pytest.mark.parametrize("source", ["ansible.eda.webhook", "ansible.eda.alertmanager"])
 def test_a_token_is_needed_and_no_credential_is_kept(door, source):
     door.write({source: {"port": door.port, "token": TOKEN + "\n"}})
     others = dict.fromkeys(["Cookie", "Proxy-Authorization", "X-Gitlab-Token", "x-api-key"], TOKEN)
+    others |= {"X-Functions-Key": TOKEN, "X-Original-URI": f"/?code={TOKEN}"}
     with door.running():
         for wrong in ("", "Bearer", "Bearer é".encode(), f"Basic {TOKEN}", f"Bearer {TOKEN}x"):
             assert door.post(json={}, headers={"Authorization": wrong}).status_code == 401
@@ -114,13 +125,13 @@ def test_a_token_is_needed_and_no_credential_is_kept(door, source):
 )
 def test_a_signature_is_checked_and_left_out(door, keys, header, sign):
     door.write(door.webhook(hmac_secret=TOKEN, **keys))
-    signed = {header: sign(TOKEN.encode(), b'{"n": 1}')}
+    signed = dict.fromkeys([header, "X-Hub-Signature"], sign(TOKEN.encode(), b'{"n": 1}'))
     with door.running():
         assert door.post(content=b'{"n": 1}').status_code == 400
         assert door.post(content=b'{"n": 2}', headers=signed).status_code == 401
         assert door.post(content=b'{"n": 1}', headers=signed).status_code == 200
     [event] = door.events
-    assert header not in event["meta"]["headers"]
+    assert signed.keys().isdisjoint(event["meta"]["headers"])
 
 
 def test_mutual_tls_and_a_renewed_certificate(door, monkeypatch):
@@ -155,6 +166,7 @@ def test_mutual_tls_and_a_renewed_certificate(door, monkeypatch):
     ("arguments", "complaint"),
     [
         ({"port": None}, "port is missing"),
+        ({"port": True}, "port: Input should be a valid integer"),
         ({"token": ""}, "token is empty"),
         ({"token": None}, "token is empty"),
         ({"hmac_secret": "{{ '' }}"}, "hmac_secret is empty"),
@@ -305,3 +317,40 @@ def test_the_request_that_shuts_the_runner_down_is_answered(door):
     with door.running():
         assert door.post(json={"last": True}).status_code == 200
         eventually(lambda: probe(door.port, "/")[0] == 0)
+
+
+def test_no_request_is_taken_into_a_database_that_was_deleted(door):
+    door.write(door.webhook())
+    answers = []
+
+    def post_after_a_delete():
+        with door.running():
+            for file in door.folder.glob("fleetwire.db*"):
+                file.unlink()
+            answers.append(door.post(json={}).status_code)
+
+    with pytest.raises(Failure, match="has been deleted"):
+        post_after_a_delete()
+    assert answers == [503]
+
+
+@pytest.mark.usefixtures("forked_commands")
+def test_a_case_and_an_explanation_take_an_event_through_its_own_source(door):
+    alerts = {"alertmanager": None, "filters": [{"dashes_to_underscores": None}]}
+    rules = [rule('event.alert.app_name == "x"'), rule("event.payload.n == 1", name="posted")]
+    door.write({"kafka": {"topic": "a"}}, door.webhook(), alerts, rules=rules)
+    events = [{"alert": {"app-name": "x"}}, {"payload": {"n": 1}}]
+    case = {
+        "rulebook": "rules.yml",
+        "events": events,
+        "fired": [{"rule": "hit"}, {"rule": "posted"}],
+    }
+    (door.folder / "case.json").write_text(json.dumps(case))
+    fleetwire("rules", "test", door.folder / "case.json")
+    door.write(door.webhook(), alerts, rules=rules)
+    explain = ("rules", "explain", door.path, "--event", "-")
+    for event, name in ((events[0], "hit"), ({"n": 1}, "posted")):
+        [found] = fleetwire_json(*explain, "--rule", name, input=json.dumps(event))
+        assert found["outcome"] == "fired"
+    refused = fleetwire("rules", "replay", door.path, "--since", "1d", expect=1)
+    assert "has no Kafka source" in refused.stderr

@@ -53,7 +53,8 @@ def test_the_queue_takes_what_the_peers_does(door, folders, caplog):
             await queue.put({"n": args["first"], "day": datetime.date(2026, 3, 1)})
             await queue.put([{"n": 2}, "no map", {"n": "x" * 5_000_000}, {"n": 3}])
             await queue.put([])
-            for n in range(4, 100):
+            await queue.put({"n": 4, "file": "caf\\udce9", "ratio": float("nan")})
+            for n in range(5, 100):
                 queue.put_nowait({"n": n})
     """
     write(folders.sources / "mine.py", code)
@@ -62,6 +63,7 @@ def test_the_queue_takes_what_the_peers_does(door, folders, caplog):
     assert [each["n"] for each in door.events] == list(range(1, 100))
     assert door.events[0]["day"] == "2026-03-01"
     assert door.events[0]["meta"]["source"] == {"name": "ours", "type": "mine"}
+    assert (door.events[3]["file"], door.events[3]["ratio"]) == ("caf?", None)
     assert "it is not a map" in caplog.text
     assert "larger than the limit" in caplog.text
 
@@ -76,10 +78,12 @@ def test_a_source_that_ends_at_once_leaves_a_slower_one_time_to_start(door, fold
 def test_filters_run_in_order_and_may_drop_split_or_fail(door, folders, caplog):
     code = """
         def main(event, password):
+            print("checking with", password)
             if event["n"] == 6:
                 raise ValueError(f"{password} was refused")
             return {0: [], 3: [event, {"n": -3}], 9: None}.get(event["n"], event)
     """
+    caplog.set_level(logging.INFO)
     write(folders.filters / "picks.py", code)
     write(folders.filters / "noop.py", DOUBLES)  # the folder comes before what is built in
     filters = [{"noop": {"times": 3}}, {"picks": {"password": SECRET}}]
@@ -88,6 +92,7 @@ def test_filters_run_in_order_and_may_drop_split_or_fail(door, folders, caplog):
     assert [each["n"] for each in door.events] == [3, -3, 12]
     assert "the filter picks failed: ValueError: ********** was refused" in caplog.text
     assert "must return a map" in caplog.text
+    assert "checking with **********" in caplog.text
 
 
 def test_a_collections_plugins_are_found_through_its_redirects(door, collection):
@@ -117,7 +122,9 @@ def test_a_collections_plugins_are_found_through_its_redirects(door, collection)
     door.write({"acme.tools.old": {"feedback": True}, "filters": filters})
     door.run_to_its_end(once=True)
     assert [each["n"] for each in door.events] == [0, 2, 4]
-    for name, complaint in (("loop", "redirected more than"), ("gone", "removed.*Use counts")):
+    write(collection / "galaxy.yml", "")
+    complaints = {"loop": "redirected more", "gone": "removed.*Use counts", "typo": "has no typo"}
+    for name, complaint in complaints.items():
         door.write({f"acme.tools.{name}": None})
         with pytest.raises(Failure, match=complaint):
             door.runner()

@@ -19,7 +19,6 @@ from fleetwire_consumers.rules.explain.rows import Explanation, explain
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.loader import load_rulebook
 from fleetwire_consumers.rules.rulebook.model import Rulebook
-from fleetwire_consumers.rules.rulebook.sources.kafka import KafkaSource
 from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
 from fleetwire_consumers.rules.rulebook.sources.meta import event_time
 from fleetwire_consumers.rules.rulebook.vault import NO_PASSWORDS, Vault
@@ -141,7 +140,8 @@ def _arrival(entry: Document, position: int, topics: Topics, wraps: bool) -> Arr
             raise entry.error(f"event {position}: {error}") from None
     if data.keys() >= _OF_A_ROW:
         return of_row(data, topics)
-    return of_event({"body": data} if wraps and "body" not in data else data, topics)
+    is_whole = "body" in data or "payload" in data or isinstance(data.get("alert"), dict)
+    return of_event({"body": data} if wraps and not is_whole else data, topics)
 
 
 def _expects_a_body(rulebook: Rulebook) -> bool:
@@ -149,5 +149,5 @@ def _expects_a_body(rulebook: Rulebook) -> bool:
     rulesets = rulebook.rulesets.values()
     entries = (entry for each in rulesets for rule in each.rules.values() for entry in rule.entries)
     paths = (path for entry in entries for path in paths_in(entry.tree))
-    from_kafka = (isinstance(source, KafkaSource) for each in rulesets for source in each.sources)
-    return any(from_kafka) or any(path.is_own and path.steps[:1] == ("body",) for path in paths)
+    with_one = ("body" in source.roots for each in rulesets for source in each.sources)
+    return any(with_one) or any(path.is_own and path.steps[:1] == ("body",) for path in paths)

@@ -26,7 +26,7 @@ class Routes:
 
     def source_for(self, ruleset: Ruleset, arrival: Arrival) -> EventSource | None:
         """None for a ruleset that has none. Raises `NotRead`."""
-        first, topic = next(iter(ruleset.sources), None), arrival.topic
+        first, topic = ruleset.source_of(arrival.event), arrival.topic
         if topic is None or not any(self._kafka.values()):
             return first
         readers = self._readers(topic)

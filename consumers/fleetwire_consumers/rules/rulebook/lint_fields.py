@@ -18,6 +18,7 @@ from fleetwire_consumers.rules.conditions.tree import (
 )
 from fleetwire_consumers.rules.conditions.values import COMPARISONS, MEMBERSHIPS, as_list
 from fleetwire_consumers.rules.rulebook.shapes import LABELS, WORDS, Expected, fields_of, nearly
+from fleetwire_consumers.rules.rulebook.sources.http import is_credential
 from fleetwire_runtime.text import did_you_mean
 from fleetwire_schemas.events import PolicyEvent
 from fleetwire_schemas.vocabulary import KNOWN_REASONS, POLICY_REASON
@@ -46,6 +47,12 @@ def unknown_field(steps: Steps, expected: Expected) -> str | None:
         return None
     if steps[0] not in expected.roots:
         return _unknown_root(str(steps[0]), expected.roots, expected)
+    if (
+        expected.only_requests
+        and steps[:2] == ("meta", "headers")
+        and is_credential(_dotted(steps))
+    ):
+        return f"the header {steps[2]} is left out of events, as it may hold a credential"
     for count in range(1, len(steps)):
         shape, step = expected.shape_at(steps[:count]), str(steps[count])
         if not isinstance(shape, Mapping) or shape is LABELS:
@@ -97,7 +104,7 @@ def _in_place_of(what: str, expected: Expected) -> str:
 def _unknown_root(name: str, roots: frozenset[str], expected: Expected) -> str | None:
     if expected.posted is None or name in expected.posted:
         return None
-    holder = "body" if "body" in roots else "payload"
+    holder = "payload" if "payload" in roots else "body"
     hint = did_you_mean(name, roots)
     if name in ("body", "payload"):
         hint = f" Did you mean {holder!r}?"

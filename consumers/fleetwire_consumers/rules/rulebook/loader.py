@@ -22,6 +22,7 @@ from fleetwire_consumers.rules.rulebook.schema import (
     RulesetKeys,
     ThrottleKeys,
 )
+from fleetwire_consumers.rules.rulebook.sources.http import refuse_a_shared_port
 from fleetwire_consumers.rules.rulebook.sources.loading import load_source
 from fleetwire_consumers.rules.rulebook.sources.lookup import NO_FOLDERS, PluginFolders
 from fleetwire_consumers.rules.rulebook.steps import ActionStep, load_steps
@@ -75,6 +76,7 @@ def load_rulebook(
             ttl=keys.default_events_ttl,
             written=written,
         )
+    refuse_a_shared_port(source for each in rulesets.values() for source in each.sources)
     secrets = {each.secret for each in vaulted_in([document.data, given]) if each.secret}
     return Rulebook(
         document.path, rulesets, variables, sealed(given), frozenset(secrets), (*warnings,)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fleetwire_consumers.rules.actions.redaction import (
 )
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import Steps
+from fleetwire_consumers.rules.conditions.values import getter
 from fleetwire_consumers.rules.rulebook.builtins import BuiltIn
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.sources.base import EventSource
@@ -57,6 +59,13 @@ class Ruleset:
     strategy: str | None
     ttl: float
     written: Document
+
+    def source_of(self, event: dict[str, Any]) -> EventSource | None:
+        """For one that no source brought: the one that it names, or the first of its shape."""
+        name = getter(("meta", "source", "name"))(event)
+        named = (each for each in self.sources if each.name == name)
+        shaped = (each for each in self.sources if not event.keys().isdisjoint(each.roots))
+        return next(chain(named, shaped, self.sources), None)
 
 
 @dataclass(frozen=True)

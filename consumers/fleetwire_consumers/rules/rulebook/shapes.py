@@ -52,6 +52,7 @@ class Expected:
     surely_in: str | None = None
     """The root that holds nothing but those. Of any other, only a near miss is worth a word."""
     samples: tuple[Event, ...] = ()
+    only_requests: bool = False
 
     @classmethod
     def of(cls, ruleset: Ruleset, rulebook: Rulebook) -> Self:
@@ -69,7 +70,7 @@ class Expected:
         kinds = tuple(model for topic in topics for model in topic.models)
         if not (is_sure or _speaks_of_our_events(ruleset)):
             kinds = ()
-        return cls(roots, posted, kinds, "body" if is_sure else None)
+        return cls(roots, posted, kinds, "body" if is_sure else None, (), not from_kafka)
 
     def only(self, kinds: Collection[type[BaseModel]]) -> Self:
         return replace(self, kinds=tuple(kinds))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +29,7 @@ MAX_EVENTS = 10_000
 PATIENCE_SECONDS = 20.0
 """For a body to arrive, and again for its events to be stored."""
 _CERTIFICATE_SECONDS = 5.0
+_QUIET_SECONDS = 60.0
 
 # Its report of a request that it cannot parse quotes the headers.
 _UNHEARD = logging.Logger("aiohttp", logging.CRITICAL)
@@ -40,6 +42,7 @@ class Listener:
     def __init__(self, name: str, keys: ListenerKeys, inbox: Inbox) -> None:
         self._name, self._keys, self._inbox = name, keys, inbox
         self._requests = 0
+        self._quiet_until: dict[int, float] = {}
         self._loop = asyncio.new_event_loop()
         try:
             self._runner = self._loop.run_until_complete(self._listen())
@@ -50,10 +53,17 @@ class Listener:
         self._thread.start()
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self._stop(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    async def _stop(self) -> None:
+        await self._runner.cleanup()
+        lingering = [task for task in asyncio.all_tasks() if task is not asyncio.current_task()]
+        for task in lingering:  # on a body that was refused
+            task.cancel()
+        await asyncio.gather(*lingering, return_exceptions=True)
 
     async def _listen(self) -> web.AppRunner:
         keys = self._keys
@@ -101,7 +111,7 @@ class Listener:
             status, text = self._refusal(request) or await self._store(request)
         except web.HTTPRequestEntityTooLarge:
             status, text = _TOO_LARGE
-        except (Malformed, web.RequestPayloadError, LookupError) as error:
+        except (Malformed, web.RequestPayloadError) as error:
             status, text = 400, str(error)
         except FilterFailed as error:
             status, text = 422, str(error)
@@ -110,6 +120,9 @@ class Listener:
         finally:
             self._requests -= 1
         metrics.REQUESTS.labels(self._name, status).inc()
+        if status >= 400 and time.monotonic() >= self._quiet_until.get(status, 0):
+            self._quiet_until[status] = time.monotonic() + _QUIET_SECONDS
+            log.warning("a request was refused", source=self._name, status=status, cause=text)
         return web.Response(status=status, body=text.encode(errors="replace"), headers=_TEXT)
 
     def _refusal(self, request: web.Request) -> tuple[int, str] | None:
@@ -132,8 +145,9 @@ class Listener:
             return 400, f"the header {keys.hmac_header} is missing"
         if not keys.takes_signature(request.headers.get(keys.hmac_header, ""), body):
             return 401, "the signature is wrong"
-        charset, signature = request.charset or "utf-8", keys.hmac_header * bool(keys.hmac_secret)
-        event, identity = read_request(endpoint, request.raw_headers, body, charset, signature)
+        event, identity = read_request(
+            endpoint, request.raw_headers, body, request.charset or "utf-8", keys.leaves_out
+        )
         if len(events := keys.events_of(event)) > MAX_EVENTS:
             return 413, f"a request may hold {MAX_EVENTS:,} events at most"
         stored = asyncio.wrap_future(self._inbox.put(events, identity))

@@ -5,6 +5,7 @@ is stored. The end of its input, which a killed runner also causes, tells it to 
 """
 
 import asyncio
+import json
 import logging
 import os
 import runpy
@@ -67,7 +68,8 @@ class _Queue:
     def _send(self, data: Any) -> Future[None]:
         events = data if isinstance(data, list) else [data]
         stored: Future[None] = Future()
-        lines = msgspec.json.Encoder(enc_hook=str).encode_lines(events)
+        plain = msgspec.to_builtins(events, enc_hook=str, str_keys=True)
+        lines = "".join(f"{json.dumps(event)}\n" for event in plain).encode()
         with self._lock:
             self._unstored.append((events, stored))
             self._output.write(lines + b"\n")

@@ -23,7 +23,7 @@ from fleetwire_consumers.rules.rulebook.sources.filters import Event, FilterFail
 from fleetwire_consumers.rules.rulebook.sources.plugin import PluginCall
 from fleetwire_consumers.rules.sources import plugin_host
 from fleetwire_consumers.rules.sources.inbox import Inbox, NotStored
-from fleetwire_consumers.rules.sources.records import read_body
+from fleetwire_consumers.rules.sources.loose_json import read_loose_json
 from fleetwire_runtime.backoff import Backoff
 from fleetwire_runtime.logs import get_logger
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
@@ -139,7 +139,7 @@ class PluginProcess:
         try:
             if line is None:
                 raise Malformed(f"it is larger than the limit of {MAX_RECORD_BYTES:,} bytes")
-            if not isinstance(event := read_body(line, "utf-8"), dict):
+            if not isinstance(event := read_loose_json(line), dict):
                 raise Malformed("it is not a map")
         except Malformed as error:
             self._pass_over(error)

@@ -20,6 +20,7 @@ _FINAL = (400, 413, 422)
 _LONGEST_RETRY_AFTER = 600
 _MAX_ANSWER_BYTES = 64 * 1024
 _EXCERPT_CHARS = 300
+_HUNG_UP = re.compile("EOF|closed connection|reset by peer|Broken pipe|alert")
 _PIECE = re.compile(r"[A-Za-z0-9]{8,}")
 
 
@@ -89,7 +90,11 @@ class Receiver:
                 decode_content=False,
             )
         except (HTTPError, OSError) as error:
-            return Answer(None, f"no answer: {self._excerpt(_cause_of(error), token)}")
+            cause = self._excerpt(_cause_of(error), token)
+            # TLS 1.3 refuses a client's certificate only after the handshake, by hanging up.
+            if self._url.scheme == "https" and _HUNG_UP.search(cause):
+                cause += " (if it wants a client certificate, check --to-cert)"
+            return Answer(None, f"no answer: {cause}")
         text = _text_of(response, deadline)
         if (answer := Answer(response.status)).is_taken:
             return answer

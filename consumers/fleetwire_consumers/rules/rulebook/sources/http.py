@@ -2,6 +2,9 @@
 
 import base64
 import hmac
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
@@ -10,8 +13,18 @@ from fleetwire_consumers.rules.conditions.values import ABSENT, as_list, dotted
 from fleetwire_consumers.rules.rulebook.schema import Keys
 from fleetwire_consumers.rules.rulebook.sources.base import EventSource
 from fleetwire_consumers.rules.rulebook.sources.filters import Event
+from fleetwire_runtime.errors import Failure
 
 _LOCKS = ("token", "hmac_secret", "certfile", "cafile", "capath")
+_CREDENTIAL = re.compile(
+    r"auth(?!or\b)|cookie|token|secret|passw|credential|jwt"
+    r"|(api|access|functions|license|private|subscription).?key",
+    re.IGNORECASE,
+)
+
+
+def is_credential(header: str) -> bool:
+    return bool(_CREDENTIAL.search(header))
 
 
 class ListenerKeys(Keys):
@@ -38,6 +51,11 @@ class ListenerKeys(Keys):
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         return str(value) if type(value) is int else value
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _is_no_truth(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, bool) else value
 
     @field_validator("token")
     @classmethod
@@ -74,6 +92,11 @@ class ListenerKeys(Keys):
         if self.hmac_format == "hex":
             return _same(given.lower(), digest.hex())
         return _same(given, base64.b64encode(digest).decode())
+
+    def leaves_out(self, header: str) -> bool:
+        """A sender may sign in several ways, and each signature would let a request be repeated."""
+        is_signature = header.lower() == self.hmac_header.lower() or "signature" in header.lower()
+        return is_credential(header) or (is_signature and self.hmac_secret is not None)
 
     def events_of(self, request: Event) -> list[Event]:
         """`request` has `payload` and `meta`."""
@@ -121,7 +144,7 @@ class AlertmanagerKeys(ListenerKeys):
 
 class WebhookSource(EventSource):
     keys: ClassVar[type[ListenerKeys]] = ListenerKeys
-    roots: ClassVar[tuple[str, ...]] = ("payload",)
+    roots: ClassVar[tuple[str, ...]] = ("payload", "body")
     guards = (*_LOCKS, "keyfile", "password", "hmac_algo", "hmac_header", "hmac_format")
 
     def _check_arguments(self) -> None:
@@ -143,4 +166,14 @@ class WebhookSource(EventSource):
 
 class AlertmanagerSource(WebhookSource):
     keys = AlertmanagerKeys
-    roots = ("payload", "alert")
+    roots = ("payload", "body", "alert")
+
+
+def refuse_a_shared_port(sources: Iterable[EventSource]) -> None:
+    taken = {}
+    for source in (each for each in sources if isinstance(each, WebhookSource)):
+        with suppress(Failure):  # which a check or a run reports
+            keys = source.listener()
+            taken[source] = keys.host, keys.port
+        if source in taken and [*taken.values()].count(taken[source]) > 1:
+            raise source.arguments["port"].error("another source listens on this port")

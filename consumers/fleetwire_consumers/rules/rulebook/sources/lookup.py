@@ -45,8 +45,10 @@ def look_up(kind: Kind, name: str, folder: Path | None, built_in: Collection[str
         files = (f"{each}/{parts[1]}.py" for each in (*folders, f"plugins/event_{kind}"))
         if file := find_in_collection(parts[0], files):
             return file
-        advice = f"run `ansible-galaxy collection install {parts[0]}`, or name its folder with"
-        raise _not_found(kind, name, built_in, advice)
+        advice = f"run `ansible-galaxy collection install {parts[0]}`"
+        if find_in_collection(parts[0], ["MANIFEST.json", "galaxy.yml"]):
+            advice = f"the installed {parts[0]} has no {parts[1]}: check its spelling"
+        raise _not_found(kind, name, built_in, f"{advice}, or name its folder with")
     raise Failure(f"the {kind} {name} is redirected more than {_MOST_REDIRECTS} times")
 
 

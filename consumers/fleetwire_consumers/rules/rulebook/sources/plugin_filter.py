@@ -2,6 +2,7 @@
 
 import inspect
 import runpy
+import sys
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from fleetwire_consumers.rules.conditions.values import as_list
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.sources.filters import Event, FilterFailed
 from fleetwire_runtime.documents.json_text import nests_too_deep
+from fleetwire_runtime.logs import get_logger
+
+log = get_logger(__name__)
 
 
 class PluginFilter:
@@ -24,7 +28,7 @@ class PluginFilter:
         self._arguments = arguments.rendered(variables)
         self._redactor = CallRedactor((), VariableRedactor(variables | self._arguments))
         try:
-            self._main = runpy.run_path(str(file)).get("main")
+            self._main = runpy.run_path(str(file), {"print": self._print}).get("main")
         except (Exception, SystemExit) as error:
             raise arguments.error(f"{file}: {self._cause(error)}", at_key=True) from None
         if not callable(self._main) or inspect.iscoroutinefunction(self._main):
@@ -45,6 +49,16 @@ class PluginFilter:
         if not all(isinstance(each, dict) and not nests_too_deep(each) for each in events):
             raise FilterFailed(f"the filter {self._name} must return a map or a list of maps")
         return list(events)
+
+    def _print(
+        self, *values: object, sep: str | None = None, file: Any = None, **more: Any
+    ) -> None:
+        """Our output is for results, and what a filter prints may hold a secret."""
+        if file not in (None, sys.stdout, sys.stderr):
+            print(*values, sep=sep, file=file, **more)
+            return
+        text = self._redactor.excerpt((" " if sep is None else sep).join(map(str, values)))
+        log.info("a filter says", filter=self._name, text=text)
 
     def _cause(self, error: BaseException) -> str:
         return self._redactor.excerpt(f"{type(error).__name__}: {error}")
