@@ -1,5 +1,6 @@
 """librdkafka's mock cluster: a broker on loopback that lives as long as its producer does."""
 
+import signal
 from collections.abc import Iterable
 from contextlib import closing
 
@@ -13,6 +14,8 @@ from fleetwire_runtime.kafka.connection import REQUEST_SECONDS
 class MockBroker:
     def __init__(self, topics: Iterable[str]) -> None:
         """The topics exist from the start, so no consumer has to wait to discover them."""
+        # Its thread inherits the mask. Without, a Ctrl-C that lands there ends the broker.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             self._host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
             [broker] = self._host.list_topics(timeout=REQUEST_SECONDS).brokers.values()
@@ -22,6 +25,8 @@ class MockBroker:
             raise Failure(
                 f"the embedded broker did not start: {error_of(exception).str()}"
             ) from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self.address = f"{broker.host}:{broker.port}"
         self.settings = KafkaSettings(self.address)
 
