@@ -38,7 +38,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+        if len(body) < length:
+            return  # the sender was killed
         headers = {name.lower(): value for name, value in self.headers.items()}
         peer = isinstance(self.connection, ssl.SSLSocket) and self.connection.getpeercert()
         client = peer["subject"][0][0][1] if peer else None
