@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from fleetwire_consumers.globalhub.scopes.grants import WHOLE_FLEET, Scope
 from fleetwire_consumers.globalhub.web.access_file import AccessFile, Entry
 from fleetwire_runtime.errors import UsageError
-from fleetwire_runtime.probes import Address
+from fleetwire_runtime.probes import Address, is_loopback
 from fleetwire_runtime.tokens import VARIABLE
 
 SESSION_SECONDS = 30 * 24 * 3600
@@ -110,13 +110,6 @@ def new_session(entry: Entry) -> str:
 def _signed(entry: Entry, end: str) -> str:
     text = f"session {end} {entry.name}".strip()
     return f"{end}.{hmac.digest((entry.token or '').encode(), text.encode(), 'sha256').hex()}"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def host_name(header: str) -> str:

@@ -9,9 +9,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetwire_consumers.globalhub.web.access import Access, is_loopback
+from fleetwire_consumers.globalhub.web.access import Access
 from fleetwire_runtime.errors import Failure
-from fleetwire_runtime.probes import Address, Problems
+from fleetwire_runtime.probes import Address, Problems, is_loopback
 
 DEFAULT_ADDRESS = Address("127.0.0.1", 8080)
 

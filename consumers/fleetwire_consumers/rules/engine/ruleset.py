@@ -10,7 +10,7 @@ from fleetwire_consumers.rules.actions import Rejected
 from fleetwire_consumers.rules.conditions.compiler import Test
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import paths_in
-from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal, getter
+from fleetwire_consumers.rules.conditions.values import ABSENT, bucket, equal
 from fleetwire_consumers.rules.engine.deadlines import JoinedNotAll, NotAll
 from fleetwire_consumers.rules.engine.index import Index
 from fleetwire_consumers.rules.engine.joins import AllOf
@@ -19,14 +19,13 @@ from fleetwire_consumers.rules.engine.matchers import AnyOf, Matcher, Renamed, R
 from fleetwire_consumers.rules.engine.memory import Item, StateId, StateMap, WorkingMemory
 from fleetwire_consumers.rules.engine.throttles import THROTTLES
 from fleetwire_consumers.rules.rulebook.model import Rule, Ruleset
+from fleetwire_consumers.rules.rulebook.sources.meta import source_name_of
 
 Hits = dict[int, list[int]]
 """By the position of a rule, in order: the entries of it that an event fits."""
 
 Offer = Callable[[Item, list[int]], Sequence[Item]]
 Watcher = Callable[[Matcher, Offer, Item, list[int]], Sequence[Item]]
-
-_SOURCE_NAME = getter(("meta", "source", "name"))
 
 
 class Shadow(NamedTuple):
@@ -136,7 +135,7 @@ class RulesetMatcher:
 
     def facts_from(self, source: str) -> list[Item]:
         facts = self._facts.values.values()
-        return [each for each in facts if _SOURCE_NAME(each.data) == source]
+        return [each for each in facts if source_name_of(each.data) == source]
 
     def drop(self, fact: Item) -> None:
         self._facts.remove(str(fact.sequence))

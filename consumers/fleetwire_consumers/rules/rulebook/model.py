@@ -15,10 +15,10 @@ from fleetwire_consumers.rules.actions.redaction import (
 )
 from fleetwire_consumers.rules.conditions.entries import ConditionEntry
 from fleetwire_consumers.rules.conditions.tree import Steps
-from fleetwire_consumers.rules.conditions.values import getter
 from fleetwire_consumers.rules.rulebook.builtins import BuiltIn
 from fleetwire_consumers.rules.rulebook.document import Document
 from fleetwire_consumers.rules.rulebook.sources.base import EventSource
+from fleetwire_consumers.rules.rulebook.sources.meta import source_name_of
 from fleetwire_consumers.rules.rulebook.steps import ActionStep
 from fleetwire_consumers.rules.templating.templates import is_template, names_used
 from fleetwire_consumers.rules.templating.variables import Events, masked
@@ -62,7 +62,7 @@ class Ruleset:
 
     def source_of(self, event: dict[str, Any]) -> EventSource | None:
         """For one that no source brought: the one that it names, or the first of its shape."""
-        name = getter(("meta", "source", "name"))(event)
+        name = source_name_of(event)
         named = (each for each in self.sources if each.name == name)
         shaped = (each for each in self.sources if not event.keys().isdisjoint(each.roots))
         return next(chain(named, shaped, self.sources), None)

@@ -17,7 +17,7 @@ from fleetwire_consumers.rules.sources.inbox import Inbox, NotStored
 from fleetwire_consumers.rules.sources.requests import read_request
 from fleetwire_runtime.errors import Failure
 from fleetwire_runtime.logs import get_logger
-from fleetwire_runtime.probes import Address
+from fleetwire_runtime.probes import Address, is_loopback
 from fleetwire_schemas.cloudevent import MAX_RECORD_BYTES, Malformed
 
 log = get_logger(__name__)
@@ -88,7 +88,7 @@ class Listener:
             log.info(
                 "a source is listening on loopback only; give it a host to widen that", **where
             )
-        if not self._is_guarded and not address.host.startswith(("127.", "::1", "localhost")):
+        if not self._is_guarded and not is_loopback(address.host):
             log.warning("whoever reaches this source can fire its rules; give it a token", **where)
         return runner
 

@@ -5,7 +5,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from ipaddress import ip_address
 
 import urllib3
 from urllib3.exceptions import HTTPError
@@ -13,6 +12,7 @@ from urllib3.exceptions import HTTPError
 from fleetwire_exporter.publish.http.binding import request_of
 from fleetwire_exporter.publish.http.credentials import Credentials
 from fleetwire_exporter.settings import ReceiverSettings
+from fleetwire_runtime.probes import is_loopback
 from fleetwire_runtime.text import one_line
 from fleetwire_schemas.formats import Mode
 
@@ -68,9 +68,7 @@ class Receiver:
 
     @property
     def _is_local(self) -> bool:
-        with suppress(ValueError):
-            return ip_address((self._url.host or "").strip("[]")).is_loopback
-        return self._url.host == "localhost"
+        return is_loopback((self._url.host or "").strip("[]"))
 
     def _ask(self, method: str, headers: dict[str, str], body: bytes | None) -> Answer:
         pool, token = self._credentials.current()

@@ -11,6 +11,8 @@ from fleetwire_schemas.cloudevent import format_time
 LATEST_TIME = 2e11
 """In the year 8307, so that a deadline after it is still a date."""
 
+source_name_of = getter(("meta", "source", "name"))
+
 _TIMES = (getter(("body", "createdAt")), getter(("meta", "headers", "ce_time")))
 
 
